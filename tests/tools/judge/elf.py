@@ -1,0 +1,119 @@
+"""The little ELF that the judge needs: sections, symbols, and a copy with fewer units."""
+
+import mmap
+import struct
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
+SECTION = struct.Struct("<IIQQQQIIQQ")
+SYMBOL = struct.Struct("<IBBHQQ")
+SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x2, 0x4, 0x800
+SHT_PROGBITS, SHT_STRTAB = 1, 3
+SHN_LORESERVE = 0xFF00
+
+# The kernel's register names in DWARF order, by e_machine.
+REGISTERS = {
+    62: ["ax", "dx", "cx", "bx", "si", "di", "bp", "sp", *(f"r{n}" for n in range(8, 16))],
+    183: [*(f"x{n}" for n in range(31)), "sp"],
+}
+
+
+class Section(NamedTuple):
+    name: str
+    flags: int
+    address: int
+    offset: int
+    size: int
+
+    def holds(self, address: int) -> bool:
+        return 0 <= address - self.address < self.size
+
+
+class Elf:
+    """A linked little-endian x86-64 or arm64 file with uncompressed DWARF."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with path.open("rb") as file:
+            self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if len(self.data) < HEADER.size or self.data[:6] != b"\x7fELF\2\1":
+            raise ValueError(f"{path}: not a little-endian 64-bit ELF file")
+        self.header = HEADER.unpack_from(self.data)
+        machine, table, count, names = (self.header[i] for i in (2, 6, 12, 13))
+        if machine not in REGISTERS:
+            raise ValueError(f"{path}: neither x86-64 nor arm64")
+        self.registers = REGISTERS[machine]
+        rows = [SECTION.unpack_from(self.data, table + i * SECTION.size) for i in range(count)]
+        sections = [Section(self._string(rows[names][4] + row[0]), *row[2:6]) for row in rows]
+        self.sections = {section.name: section for section in sections}
+        self._code = [section for section in sections if section.flags & SHF_EXECINSTR]
+        info = self.sections.get(".debug_info")
+        if info is None or info.flags & SHF_COMPRESSED:
+            raise ValueError(f"{path}: no uncompressed .debug_info")
+
+    def _string(self, offset: int) -> str:
+        return self.data[offset : self.data.find(b"\0", offset)].decode(errors="replace")
+
+    def contents(self, name: str) -> memoryview:
+        section = self.sections[name]
+        return memoryview(self.data)[section.offset : section.offset + section.size]
+
+    def is_code(self, address: int) -> bool:
+        """False for the addresses that discarded functions leave behind."""
+        return any(section.holds(address) for section in self._code)
+
+    def is_shared_data(self, address: int) -> bool:
+        """Whether every CPU sees the same loaded object there."""
+        return any(
+            section.flags & SHF_ALLOC and section.holds(address) and "percpu" not in section.name
+            for section in self.sections.values()
+        )
+
+    @cached_property
+    def symbols(self) -> dict[str, set[int]]:
+        found: dict[str, set[int]] = defaultdict(set)
+        names = self.sections[".strtab"].offset
+        for name, _, _, section, address, _ in SYMBOL.iter_unpack(self.contents(".symtab")):
+            if name and 0 < section < SHN_LORESERVE:
+                found[self._string(names + name)].add(address)
+        return dict(found)
+
+    def units(self) -> list[memoryview]:
+        info, units, start = self.contents(".debug_info"), [], 0
+        while start < len(info):
+            end = start + 4 + int.from_bytes(info[start : start + 4], "little")
+            units.append(info[start:end])
+            start = end
+        return units
+
+    def write_with_units(self, path: Path, units: Iterable[memoryview]) -> None:
+        """Write the debug sections with only these units.
+
+        llvm-dwarfdump parses every unit even when asked for one. Cutting the others out is
+        sound as long as no unit refers to another, which holds without LTO and dwz.
+        """
+        parts: dict[str, bytes | memoryview] = {
+            name: self.contents(name)
+            for name in self.sections
+            if name.startswith(".debug_") and name not in (".debug_aranges", ".debug_frame")
+        }
+        parts[".debug_info"] = b"".join(units)
+        names = "\0".join(["", *parts, ".shstrtab", ""])
+        parts[".shstrtab"] = names.encode()
+        rows = [bytes(SECTION.size)]
+        with path.open("wb") as file:
+            file.seek(HEADER.size)
+            for name, part in parts.items():
+                kind = SHT_STRTAB if name == ".shstrtab" else SHT_PROGBITS
+                at = names.index(f"{name}\0")
+                rows.append(SECTION.pack(at, kind, 0, 0, file.tell(), len(part), 0, 0, 1, 0))
+                file.write(part)
+            table = file.seek(-file.tell() % 8, 1)
+            file.writelines(rows)
+            file.seek(0)
+            sizes = HEADER.size, 0, 0, SECTION.size, len(rows), len(rows) - 1
+            file.write(HEADER.pack(*self.header[:5], 0, table, 0, *sizes))
