@@ -1,1 +1,134 @@
-//! x
+//! Walks the DWARF of a kernel, its modules or a program once, in parallel, into one SQLite file.
+//!
+//! ```
+//! use probedex_indexer::{Options, index};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let program = std::env::current_exe()?;
+//! let summary = index(&program, &folder.path().join("program.db"), &Options::default(), &())?;
+//! assert!(summary.functions > 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The same input gives the same bytes, whatever the number of threads. `probedex-query` answers
+//! probe questions from the result.
+
+mod code;
+mod dwarf;
+mod error;
+mod input;
+pub mod limits;
+mod merge;
+mod object;
+mod output;
+mod progress;
+mod read;
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use error::{Error, Fault, Problem};
+
+/// Room for the deepest nesting that [`limits`] allows. Only the pages that are used cost memory.
+const STACK_SIZE: usize = 64 << 20;
+
+/// What to index, beyond the input itself.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// A folder of modules to put in the kernel's index.
+    pub modules: Option<PathBuf>,
+    /// The input's separate debug file, in place of a search for it.
+    pub debug_file: Option<PathBuf>,
+    /// The root under which debug files are searched, in place of `/`.
+    pub symfs: Option<PathBuf>,
+    /// The path that a program will have where it is traced, in place of the input's.
+    pub installed_as: Option<PathBuf>,
+    /// How many threads to use, in place of one for each core.
+    pub threads: Option<NonZeroUsize>,
+}
+
+/// Hears from a run, on any of its threads. `()` ignores everything.
+#[allow(unused_variables)]
+pub trait Observer: Sync {
+    /// `done` of `total` bytes of input have been read.
+    fn progress(&self, done: u64, total: u64) {}
+
+    /// The run is about to read `path`, or to find that it is missing. The index depends on no other files.
+    fn consulting(&self, path: &Path) {}
+
+    /// A module could not be read. The index records it with this reason, and the run goes on.
+    fn unreadable_module(&self, path: &Path, reason: &str) {}
+
+    /// The last resort for a debug file that is in none of the usual places.
+    fn fetch_debuginfo(&self, build_id: &str) -> Option<PathBuf> {
+        None
+    }
+}
+
+impl Observer for () {}
+
+/// What a run did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Whether the input had DWARF, and not symbols alone.
+    pub has_dwarf: bool,
+    /// Modules, the unreadable ones included.
+    pub modules: usize,
+    /// Function bodies and bare function symbols.
+    pub functions: u64,
+    /// Inlined copies.
+    pub inline_instances: u64,
+    /// Distinct types.
+    pub types: usize,
+    /// The size of the index.
+    pub bytes: u64,
+    /// How long each phase took, in order.
+    pub phases: Vec<(&'static str, Duration)>,
+    /// The time, over all threads, in work that other threads can run beside.
+    pub parallel_time: Duration,
+}
+
+/// The GNU build ID of the ELF file at `path`, in hex.
+pub fn build_id(path: &Path) -> Result<Option<String>, Error> {
+    input::elf::Elf::open(path).map(|elf| elf.build_id)
+}
+
+/// Indexes the ELF file `input` into `output`, which appears whole or not at all. Only an index or
+/// an empty file is ever replaced.
+pub fn index(input: &Path, output: &Path, options: &Options, observer: &dyn Observer) -> Result<Summary, Error> {
+    let file = output::file::Pending::create(output)?;
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, NonZeroUsize::get));
+    threads.stack_size(STACK_SIZE).build()?.install(|| {
+        let clock = progress::Clock::default();
+        let (mut phases, mut start) = (Vec::new(), Instant::now());
+        let mut end_phase = |name| phases.push((name, std::mem::replace(&mut start, Instant::now()).elapsed()));
+
+        let read::Drafts { image, mut objects, pools } = read::read(input, input::locate::Locator { options, observer }, &clock)?;
+        end_phase("read");
+        object::symbols::settle_uniqueness(&mut objects);
+        let merged = merge::merge(&objects, pools, &clock);
+        end_phase("merge");
+        output::write(&file, input, &image, &objects, &merged, &clock)?;
+        end_phase("write");
+        let bytes = file.publish()?;
+        end_phase("sync");
+
+        let declarations = merged.functions.declarations.iter().map(|draft| &draft.head.record);
+        let summary = Summary {
+            has_dwarf: objects[0].record.has_dwarf,
+            modules: objects.len() - 1,
+            functions: declarations.clone().map(|record| u64::from(record.bodies)).sum(),
+            inline_instances: declarations.map(|record| u64::from(record.inlines)).sum(),
+            types: merged.types.list.len(),
+            bytes,
+            phases,
+            parallel_time: clock.parallel_time(),
+        };
+        // Freeing millions of small things takes a while, and the caller need not wait for it.
+        let merge::Merged { types, functions, locations, .. } = merged;
+        rayon::spawn(move || drop((objects, types, functions, locations)));
+        Ok(summary)
+    })
+}

@@ -1,1 +1,42 @@
-//! x
+//! The probedex index file: its records, how they are stored, and the SQL views over them.
+//!
+//! This crate is the only place that knows the stored layout. `probedex-indexer` fills a file
+//! through [`Writer`], and `probedex-query` reads one through [`Index`].
+
+#[macro_use]
+mod macros;
+
+mod address;
+mod arch;
+mod error;
+mod features;
+mod location;
+mod packed;
+mod records;
+mod refusal;
+mod scope;
+mod store;
+
+pub use address::{Address, AddressRange, FileOffset, Point};
+pub use arch::{Arch, ArchFacts, Register};
+pub use error::{Error, Result, TooWide};
+pub use features::{Feature, Features};
+pub use location::{Base, Chain, Load, Location, Opaque, Piece};
+pub use records::code::{Ban, Code, Flow, FlowKind};
+pub use records::function::{Body, Declaration, Variable};
+pub use records::global::Global;
+pub use records::image::{Codegen, File, FunctionNames, Image, ImageKind, Object, Segment, Unit};
+pub use records::instance::{Block, Contents, Instance, LocationRange, Role};
+pub use records::lines::{LineBlock, LinePage, LineRow};
+pub use records::location::StoredLocation;
+pub use records::marker::{Marker, MarkerArgument};
+pub use records::symbol::{Symbol, SymbolKind, Uniqueness};
+pub use records::types::{Enumerator, Member, Type, TypeKind};
+pub use records::{DeclarationId, FileId, GlobalId, InstanceId, LocationId, ObjectId, TypeId, UnitId};
+pub use refusal::Refusal;
+pub use scope::split_scope;
+pub use store::header::{FORMAT_VERSION, is_index};
+pub use store::read::{Counts, Index};
+pub use store::rows::{Keys, Rows};
+pub use store::table::Record;
+pub use store::write::Writer;

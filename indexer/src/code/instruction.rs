@@ -1,0 +1,40 @@
+//! What the architectures' decoders have in common.
+
+use probedex_schema::{Address, Arch, FlowKind, Refusal};
+
+use super::{arm64, other, x86};
+
+/// The kernel steps or emulates different instructions for the two kinds of probe.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ProbeKind {
+    Kprobe,
+    Uprobe,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Instruction {
+    /// From the start of the bytes that are decoded.
+    pub(super) offset: usize,
+    pub(super) length: usize,
+    pub(super) flow: Option<FlowKind>,
+    pub(super) refusal: Option<Refusal>,
+}
+
+/// Decodes `bytes`, which lie at `address`, up to their end or to the first invalid instruction.
+#[inline]
+pub(super) fn decode(arch: Arch, kind: ProbeKind, bytes: &[u8], address: Address, visit: impl FnMut(Instruction)) {
+    match arch {
+        Arch::X86_64 | Arch::I386 => x86::decode(arch, kind, bytes, address, visit),
+        Arch::Arm64 => arm64::decode(kind, bytes, address, visit),
+        _ => other::decode(arch, bytes, visit),
+    }
+}
+
+/// The addresses that the code computes, among which an IFUNC resolver chooses.
+pub(super) fn addresses_taken(arch: Arch, bytes: &[u8], address: Address) -> Vec<Address> {
+    match arch {
+        Arch::X86_64 => x86::addresses_taken(bytes, address),
+        Arch::Arm64 => arm64::addresses_taken(bytes, address),
+        _ => Vec::new(),
+    }
+}

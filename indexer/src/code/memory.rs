@@ -1,0 +1,34 @@
+//! An object's loaded bytes, by address.
+
+use std::borrow::Cow;
+
+use probedex_schema::{Address, AddressRange};
+
+use crate::error::Result;
+use crate::input::elf::{Elf, Section};
+use crate::input::space::Space;
+
+pub(crate) struct Memory<'a> {
+    sections: Vec<(AddressRange, Cow<'a, [u8]>)>,
+}
+
+impl<'a> Memory<'a> {
+    /// The sections of `elf` that `wanted` picks.
+    pub(crate) fn load(elf: &'a Elf, space: &Space, wanted: impl Fn(&Section) -> bool) -> Result<Self> {
+        let sections = elf.sections.iter().filter(|section| section.allocated && section.has_bytes && wanted(section));
+        let load = |section| Ok((space.range_of(section), elf.data(section)?));
+        let mut sections: Vec<(AddressRange, _)> = sections.map(load).collect::<Result<_>>()?;
+        sections.sort_by_key(|section| section.0);
+        Ok(Self { sections })
+    }
+
+    /// The bytes from `address` to the end of its section.
+    pub(super) fn from(&self, address: Address) -> Option<&[u8]> {
+        let (range, bytes) = self.sections[..self.sections.partition_point(|s| s.0.start <= address)].last()?;
+        bytes.get((address.0 - range.start.0) as usize..)
+    }
+
+    pub(super) fn bytes(&self, range: AddressRange) -> Option<&[u8]> {
+        self.from(range.start)?.get(..range.size() as usize)
+    }
+}

@@ -1,0 +1,12 @@
+//! The machine code of an object: where its instructions are, and which of them can be probed.
+
+mod arm64;
+pub(crate) mod facts;
+mod instruction;
+pub(crate) mod memory;
+mod other;
+mod patches;
+pub(crate) mod rules;
+pub(crate) mod stretch;
+mod tables;
+mod x86;

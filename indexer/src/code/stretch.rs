@@ -1,0 +1,129 @@
+//! Cutting an object's code into stretches, and decoding each.
+
+use probedex_schema::{Address, AddressRange, Arch, Ban, Code, Flow, FlowKind, Refusal, SymbolKind};
+
+use super::instruction::{self, ProbeKind};
+use super::memory::Memory;
+use super::rules::Rules;
+use super::x86;
+use crate::input::space::Space;
+use crate::input::symbols::{RawSymbol, Symbols};
+
+/// One range of a body's code. `B` names the body.
+#[derive(Clone, Copy)]
+pub(crate) struct BodyRange<'a, B> {
+    pub(crate) range: AddressRange,
+    pub(crate) body: B,
+    /// All the ranges of that body.
+    pub(crate) siblings: &'a [AddressRange],
+}
+
+pub(crate) struct Stretches<'a, B> {
+    pub(crate) space: &'a Space,
+    pub(crate) symbols: &'a Symbols,
+    pub(crate) memory: &'a Memory<'a>,
+    /// For a kernel or a module.
+    pub(crate) rules: Option<&'a Rules<'a>>,
+    /// In address order.
+    pub(crate) bodies: &'a [BodyRange<'a, B>],
+}
+
+/// The items of a sorted list whose address is in `range`.
+fn within<T>(sorted: &[T], range: AddressRange, address: impl Fn(&T) -> Address) -> &[T] {
+    let rest = &sorted[sorted.partition_point(|item| address(item) < range.start)..];
+    &rest[..rest.iter().take_while(|item| address(item) < range.end).count()]
+}
+
+impl<B: Copy> Stretches<'_, B> {
+    /// The kernel decodes from the start of a symbol, so only symbols start its stretches. A
+    /// program has a boundary wherever a function or a part of one starts.
+    pub(crate) fn ranges(&self) -> Vec<AddressRange> {
+        let is_start = |symbol: &&RawSymbol| symbol.is_code() && (self.rules.is_some() || symbol.kind != SymbolKind::Label);
+        let mut starts: Vec<Address> = self.symbols.list.iter().filter(is_start).map(|symbol| symbol.address).collect();
+        if self.rules.is_none() {
+            starts.extend(self.bodies.iter().map(|body| body.range.start));
+            starts.sort_unstable();
+        }
+        starts.dedup();
+        let range = |(position, &start): (usize, &Address)| {
+            let section = self.space.code_around(start)?;
+            Some(AddressRange { start, end: starts.get(position + 1).map_or(section.end, |&next| section.end.min(next)) })
+        };
+        starts.iter().enumerate().filter_map(range).collect()
+    }
+
+    /// Decodes one of `ranges`, and names the body that it belongs to.
+    pub(crate) fn decode(&self, range: AddressRange) -> (Code, Option<B>) {
+        let before = &self.bodies[..self.bodies.partition_point(|body| body.range.start <= range.start)];
+        let body = before.last().filter(|body| body.range.contains(range.start));
+        let aliases = self.symbols.at(range.start);
+        let mut code = Code::new(range, self.space.arch);
+        code.entry_offset = aliases.first().map_or(0, |symbol| symbol.entry_offset.into());
+        code.refusal = self.rules.zip(aliases.first()).and_then(|(rules, symbol)| rules.refusal(symbol));
+        if aliases.iter().any(|symbol| symbol.thumb) {
+            code.refusal = Some(Refusal::Instruction);
+        }
+        let ends = aliases.iter().filter(|symbol| symbol.size > 0).map(|symbol| AddressRange::sized(range.start, symbol.size).end);
+        let end = ends.chain(body.map(|body| body.range.end)).max().map_or(range.end, |end| end.min(range.end));
+        match self.memory.bytes(AddressRange { end, ..range }) {
+            Some(bytes) => self.scan(&mut code, bytes, body.map_or(&[range], |body| body.siblings)),
+            None => code.refusal = Some(Refusal::NoCode),
+        }
+        (code, body.map(|body| body.body))
+    }
+
+    fn scan(&self, code: &mut Code, bytes: &[u8], function: &[AddressRange]) {
+        let (arch, range, start) = (self.space.arch, code.range(), code.address);
+        let kind = if self.rules.is_some() { ProbeKind::Kprobe } else { ProbeKind::Uprobe };
+        let patches = self.rules.map(|rules| &rules.patches);
+        let mut bans = patches.map_or(Vec::new(), |patches| within(&patches.bans, range, |ban| ban.range.start).to_vec());
+        let mut flows = Vec::with_capacity(bytes.len() / 16);
+        instruction::decode(arch, kind, bytes, start, |instruction| {
+            code.mark_instruction(instruction.offset);
+            let place = AddressRange::sized(start.plus(instruction.offset as u64), instruction.length as u64);
+            if let Some(kind) = instruction.flow {
+                let leaves = matches!(kind, FlowKind::Jump(target) if !function.iter().any(|range| range.contains(target)));
+                flows.push(Flow { end: place.end, kind: if leaves { FlowKind::Leave } else { kind } });
+            }
+            if let Some(refusal) = instruction.refusal {
+                let is_replaced = patches.is_some_and(|patches| patches.always_replaced.binary_search(&place.start).is_ok());
+                match bans.last_mut() {
+                    _ if is_replaced => {}
+                    Some(last) if last.refusal == refusal && last.range.end == place.start => last.range.end = place.end,
+                    _ => bans.push(Ban { range: place, refusal }),
+                }
+            }
+        });
+        if let Some(patches) = patches {
+            // These jumps come and go at run time.
+            let after = |label: Address| (1..16).map(|n| label.plus(n)).find(|&next| code.starts_instruction(next));
+            let labels = within(&patches.jump_labels, range, |label| label.0).iter();
+            let labels = labels.filter_map(|&(label, target)| Some(Flow { end: after(label)?, kind: FlowKind::Branch(target) }));
+            let ends = AddressRange { start: start.plus(1), ..range };
+            let optional: Vec<Flow> = labels.chain(within(&patches.optional_jumps, ends, |flow| flow.end).iter().copied()).collect();
+            if !optional.is_empty() {
+                flows.retain(|flow| !optional.iter().any(|other| other.end == flow.end));
+                flows.extend(optional);
+                flows.sort_by_key(|flow| flow.end);
+            }
+            if arch == Arch::X86_64 && bytes.starts_with(x86::ENDBR64) {
+                let landing = start.plus(x86::ENDBR64.len() as u64);
+                let inherited = bans.iter().find(|ban| ban.range.contains(landing));
+                bans.extend(inherited.map(|ban| Ban { range: AddressRange::sized(start, 1), refusal: ban.refusal }));
+            }
+        }
+        code.padding = code.size - bytes.len() as u64;
+        code.set_flows(&flows);
+        code.set_bans(&bans);
+    }
+
+    /// The functions among which the IFUNC resolver `symbol` chooses.
+    pub(crate) fn implementations(&self, symbol: &RawSymbol) -> Vec<Address> {
+        let bytes = self.memory.bytes(AddressRange::sized(symbol.address, symbol.size)).unwrap_or_default();
+        let mut targets = instruction::addresses_taken(self.space.arch, bytes, symbol.address);
+        targets.retain(|&target| self.symbols.at(target).iter().any(|symbol| symbol.kind == SymbolKind::Function));
+        targets.sort_unstable();
+        targets.dedup();
+        targets
+    }
+}

@@ -1,0 +1,125 @@
+//! The tables in which a kernel or a module lists places in its code.
+
+use std::borrow::Cow;
+
+use gimli::Endianity;
+use object::{Object, ObjectKind};
+use probedex_schema::Address;
+
+use crate::error::{Problem, Result};
+use crate::input::elf::Elf;
+use crate::input::space::Space;
+use crate::input::symbols::Symbols;
+
+/// x86 uses the second for other ends, and then has the first too.
+pub(super) const FTRACE_SECTIONS: [&str; 2] = ["__mcount_loc", "__patchable_function_entries"];
+
+/// Where a table is, and the sizes that its entries have had in various kernels, smallest first.
+pub(super) struct Source {
+    /// In a module.
+    pub(super) section: &'static str,
+    /// In a vmlinux.
+    pub(super) bounds: [&'static str; 2],
+    pub(super) strides: &'static [usize],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tables<'a> {
+    pub(super) elf: &'a Elf,
+    pub(super) space: &'a Space,
+    pub(super) symbols: &'a Symbols,
+}
+
+/// How a table names an address.
+#[derive(Clone, Copy)]
+enum Pointer {
+    /// As a signed 32-bit distance from the field.
+    Relative,
+    Word,
+}
+
+/// A table whose entries each start with a place in the code.
+pub(super) struct Table<'a> {
+    tables: Tables<'a>,
+    start: Address,
+    bytes: Cow<'a, [u8]>,
+    stride: usize,
+    pointer: Pointer,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Row<'t> {
+    table: &'t Table<'t>,
+    start: Address,
+    pub(super) bytes: &'t [u8],
+}
+
+impl<'a> Tables<'a> {
+    fn find(self, source: &Source) -> Result<(Address, Cow<'a, [u8]>)> {
+        let Self { elf, space, symbols } = self;
+        let named = elf.section(source.section).filter(|section| section.allocated);
+        let bounds = symbols.between(source.bounds[0], source.bounds[1]).filter(|_| elf.kind != ObjectKind::Relocatable);
+        let Some(range) = bounds.or(named.map(|section| space.range_of(section))) else { return Ok(Default::default()) };
+        let mut holders = elf.sections.iter().filter(|section| section.allocated && section.has_bytes);
+        let Some(section) = holders.find(|section| space.range_of(section).contains(range.start)) else {
+            return Ok(Default::default());
+        };
+        let (skip, size) = (range.start.offset_from(space.range_of(section).start) as usize, range.size() as usize);
+        let bytes = match elf.data(section)? {
+            Cow::Borrowed(bytes) => bytes.get(skip..).and_then(|rest| rest.get(..size)).map(Cow::Borrowed),
+            Cow::Owned(bytes) => bytes.get(skip..).and_then(|rest| rest.get(..size)).map(|part| part.to_vec().into()),
+        };
+        Ok((range.start, bytes.ok_or_else(|| Problem::KernelTable(source.section).at(&elf.path))?))
+    }
+
+    /// A table of structs. Its layout is the first under which the entries point into code.
+    pub(super) fn table(self, source: &Source) -> Result<Table<'a>> {
+        let (start, bytes) = self.find(source)?;
+        let mut table = Table { tables: self, start, bytes, stride: 1, pointer: Pointer::Relative };
+        for pointer in [Pointer::Relative, Pointer::Word] {
+            for &stride in source.strides {
+                (table.pointer, table.stride) = (pointer, stride);
+                let strays = table.rows().filter(|row| row.address(0).and_then(|a| self.space.code_around(a)).is_none());
+                if table.bytes.len().is_multiple_of(stride) && strays.count() * 10 <= table.bytes.len() / stride {
+                    return Ok(table);
+                }
+            }
+        }
+        Err(Problem::KernelTable(source.section).at(&self.elf.path))
+    }
+
+    /// A table of pointers, without the blanked ones.
+    pub(super) fn words(self, source: &Source) -> Result<Vec<Address>> {
+        let (start, bytes) = self.find(source)?;
+        let size = usize::from(self.elf.arch.facts().word_size);
+        let mut words: Vec<u64> = bytes.chunks_exact(size).map(|word| self.elf.endian().read_uint(word)).collect();
+        // A relocatable vmlinux can leave its pointers to be filled in at boot.
+        if self.elf.kind != ObjectKind::Relocatable && words.contains(&0) {
+            for (place, relocation) in self.elf.file()?.dynamic_relocations().into_iter().flatten() {
+                if let Some(word @ 0) = words.get_mut(place.wrapping_sub(start.0) as usize / size) {
+                    *word = relocation.addend() as u64;
+                }
+            }
+        }
+        Ok(words.into_iter().filter(|&word| word != 0).map(|word| self.space.address(word)).collect())
+    }
+}
+
+impl Table<'_> {
+    pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let starts = (0..).step_by(self.stride).map(|offset| self.start.plus(offset));
+        starts.zip(self.bytes.chunks_exact(self.stride)).map(|(start, bytes)| Row { table: self, start, bytes })
+    }
+}
+
+impl Row<'_> {
+    /// The address in the entry's pointer number `field`.
+    pub(super) fn address(self, field: usize) -> Option<Address> {
+        let Tables { elf, space, .. } = self.table.tables;
+        let bytes = |size: usize| self.bytes.get(field * size..(field + 1) * size);
+        Some(match self.table.pointer {
+            Pointer::Relative => self.start.plus(field as u64 * 4).plus(elf.endian().read_i32(bytes(4)?) as u64),
+            Pointer::Word => space.address(elf.endian().read_uint(bytes(elf.arch.facts().word_size.into())?)),
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! Every unit of an object, and the way from a reference to the unit that it leads to.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+use gimli::{AttributeValue, UnitHeader, UnitType};
+
+use super::entry::Entry;
+use super::sections::DebugFile;
+use super::split::Skeleton;
+use super::unit::Unit;
+use super::{Result, Slice};
+use crate::error::{self, Fault, Problem};
+
+/// A unit's place in its [`Catalog`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct UnitNumber(pub(crate) u32);
+
+struct Slot<'a> {
+    file: usize,
+    header: UnitHeader<Slice<'a>>,
+    skeleton: Option<UnitHeader<Slice<'a>>>,
+    /// Kept only for a unit that another refers to.
+    shared: OnceLock<Result<Box<Unit<'a>>>>,
+}
+
+pub(crate) struct Catalog<'a> {
+    /// The main file first, then the alternate if there is one, then the split files.
+    files: &'a [DebugFile<'a>],
+    slots: Vec<Slot<'a>>,
+    /// For each file, the slots of its `.debug_info`.
+    info_slots: Vec<Range<usize>>,
+    signatures: HashMap<u64, (usize, usize)>,
+    /// The units to walk.
+    pub(crate) roots: Vec<UnitNumber>,
+}
+
+/// Follows a reference out of a unit.
+pub(super) trait Units {
+    fn resolve<'u>(&'u self, from: &Unit<'_>, reference: AttributeValue<Slice<'_>>) -> Result<Entry<'u>>;
+}
+
+pub(super) fn in_unit<T>(
+    file: &DebugFile<'_>,
+    offset: usize,
+    result: std::result::Result<T, impl Into<Fault>>,
+) -> error::Result<T> {
+    result.map_err(|fault| Problem::Dwarf { offset, fault: fault.into() }.at(&file.elf.path))
+}
+
+impl<'a> Catalog<'a> {
+    pub(crate) fn new(files: &'a [DebugFile<'a>], skeletons: &[Skeleton<'a>]) -> error::Result<Self> {
+        let mut catalog =
+            Self { files, slots: Vec::new(), info_slots: Vec::new(), signatures: HashMap::default(), roots: Vec::new() };
+        for (number, file) in files.iter().enumerate() {
+            let first = catalog.slots.len();
+            catalog.add_units(number, file.dwarf.units())?;
+            catalog.info_slots.push(first..catalog.slots.len());
+            catalog.add_units(number, file.dwarf.type_units())?;
+        }
+        catalog.roots = (0..).map(UnitNumber).take(catalog.slots.partition_point(|slot| slot.file == 0)).collect();
+        catalog.replace_skeletons(skeletons)?;
+        Ok(catalog)
+    }
+
+    fn add_units(
+        &mut self,
+        file: usize,
+        headers: impl Iterator<Item = gimli::Result<UnitHeader<Slice<'a>>>>,
+    ) -> error::Result<()> {
+        let mut offset = 0;
+        for header in headers {
+            let header = in_unit(&self.files[file], offset, header)?;
+            offset += header.length_including_self();
+            if let UnitType::Type { type_signature, type_offset } | UnitType::SplitType { type_signature, type_offset } =
+                header.type_()
+            {
+                self.signatures.entry(type_signature.0).or_insert((self.slots.len(), type_offset.0));
+            }
+            self.slots.push(Slot { file, header, skeleton: None, shared: OnceLock::new() });
+        }
+        Ok(())
+    }
+
+    fn replace_skeletons(&mut self, skeletons: &[Skeleton<'a>]) -> error::Result<()> {
+        let mut split_units = HashMap::default();
+        for (number, slot) in self.slots.iter().enumerate() {
+            let file = &self.files[slot.file];
+            let id = match slot.header.type_() {
+                UnitType::SplitCompilation(id) => Some(id),
+                UnitType::Compilation if file.dwarf.file_type == gimli::DwarfFileType::Dwo => {
+                    in_unit(file, slot.header.offset().0, file.dwarf.unit(slot.header))?.dwo_id
+                }
+                _ => None,
+            };
+            split_units.extend(id.map(|id| (id, number)));
+        }
+        for skeleton in skeletons {
+            let stale = || Problem::MissingPart(skeleton.path.clone()).at(&self.files[0].elf.path);
+            let number = *split_units.get(&skeleton.id).ok_or_else(stale)?;
+            self.slots[number].skeleton = Some(skeleton.header);
+            if let Some(root) = self.slot_holding(0, skeleton.header.offset().0) {
+                self.roots[root] = UnitNumber(number as u32);
+            }
+        }
+        Ok(())
+    }
+
+    fn slot_holding(&self, file: usize, offset: usize) -> Option<usize> {
+        let range = self.info_slots.get(file)?.clone();
+        let before = self.slots[range.clone()].partition_point(|slot| slot.header.offset().0 <= offset);
+        Some(range.start + before.checked_sub(1)?)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub(crate) fn size_of(&self, number: UnitNumber) -> usize {
+        self.slots[number.0 as usize].header.length_including_self()
+    }
+
+    fn load(&self, number: usize) -> Result<Unit<'a>> {
+        let slot = &self.slots[number];
+        let skeleton = slot.skeleton.map(|header| (&self.files[0], header));
+        Unit::load(UnitNumber(number as u32), &self.files[slot.file], slot.header, skeleton)
+    }
+
+    /// Runs `work` on a unit, then lets its pages go.
+    pub(super) fn with_unit<T>(&self, number: UnitNumber, work: impl FnOnce(&Unit<'a>) -> Result<T>) -> error::Result<T> {
+        let slot = &self.slots[number.0 as usize];
+        let file = &self.files[slot.file];
+        let result = self.load(number.0 as usize).and_then(|unit| {
+            let result = work(&unit);
+            file.elf.bytes.release(unit.bytes);
+            result
+        });
+        in_unit(file, slot.header.offset().0, result)
+    }
+}
+
+impl Units for Catalog<'_> {
+    fn resolve<'u>(&'u self, from: &Unit<'_>, reference: AttributeValue<Slice<'_>>) -> Result<Entry<'u>> {
+        let in_file = |file: usize, offset: usize| {
+            self.slot_holding(file, offset).map(|slot| (slot, offset - self.slots[slot].header.offset().0))
+        };
+        let target = match reference {
+            AttributeValue::DebugInfoRef(offset) => in_file(self.slots[from.number.0 as usize].file, offset.0),
+            AttributeValue::DebugInfoRefSup(offset) => in_file(1, offset.0),
+            AttributeValue::DebugTypesRef(signature) => self.signatures.get(&signature.0).copied(),
+            _ => None,
+        };
+        let (slot, offset) = target.ok_or(Fault::Dangling)?;
+        let unit = self.slots[slot].shared.get_or_init(|| self.load(slot).map(Box::new));
+        unit.as_deref().map_err(|fault| *fault)?.entry_at(offset)
+    }
+}

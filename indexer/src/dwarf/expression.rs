@@ -1,0 +1,187 @@
+//! Turning a DWARF expression into a [`Location`]. Every operation counts: one that no chain can
+//! follow makes the value opaque.
+
+use gimli::{Expression, Operation, Reader};
+use probedex_schema::{Base, Chain, Location, Opaque, Piece, Register};
+use smallvec::SmallVec;
+
+use super::unit::Unit;
+use super::{Result, Slice};
+use crate::input::space::Space;
+
+/// The largest constant that is kept, in bytes.
+const CONSTANT_SIZE: usize = 64;
+/// No fetch can follow more loads than this.
+const LOADS: usize = 16;
+
+type Value = std::result::Result<Chain, Opaque>;
+
+/// The frame at one point of a function.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Frame {
+    pub(super) base: Option<Chain>,
+    pub(super) cfa: Option<Chain>,
+}
+
+pub(super) struct Decoded {
+    pub(super) location: Location,
+    /// Whether another frame would give another location.
+    pub(super) uses_frame: bool,
+}
+
+struct Machine<'m> {
+    unit: &'m Unit<'m>,
+    space: &'m Space,
+    frame: &'m Frame,
+    uses_frame: bool,
+    stack: SmallVec<[Value; 4]>,
+    /// The location of the current piece, once an operation has settled it.
+    settled: Option<Location>,
+}
+
+pub(super) fn decode(expression: Expression<Slice<'_>>, unit: &Unit<'_>, space: &Space, frame: &Frame) -> Result<Decoded> {
+    let mut machine = Machine { unit, space, frame, uses_frame: false, stack: SmallVec::new(), settled: None };
+    let (mut input, mut pieces) = (expression.0, Vec::new());
+    while !input.is_empty() {
+        match Operation::parse(&mut input, unit.raw.encoding()) {
+            Ok(Operation::Piece { size_in_bits, bit_offset }) => {
+                let location = machine.take_location();
+                let is_shifted = bit_offset.is_some_and(|offset| offset != 0);
+                let location = if is_shifted { Location::Opaque(Opaque::Computed) } else { location };
+                pieces.push(Piece { bits: size_in_bits, location });
+            }
+            Ok(operation) => machine.step(operation)?,
+            Err(gimli::Error::InvalidExpression(_)) => {
+                return Ok(Decoded { location: Location::Opaque(Opaque::Undecoded), uses_frame: false });
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let location = if pieces.is_empty() { machine.take_location() } else { Location::Pieces(pieces) };
+    Ok(Decoded { location, uses_frame: machine.uses_frame })
+}
+
+/// A value that is given as its bytes.
+pub(super) fn constant(mut bytes: Slice<'_>) -> Location {
+    let size = bytes.len();
+    let mut word = || {
+        let size = bytes.len().min(8);
+        let value = (size > 0).then(|| bytes.read_uint(size))?.ok()?;
+        Some(Piece { bits: size as u64 * 8, location: Location::Value(Chain::new(Base::Zero, value as i64)) })
+    };
+    match size {
+        0..=8 => word().map_or(Location::Opaque(Opaque::OptimizedOut), |piece| piece.location),
+        9..=CONSTANT_SIZE => Location::Pieces(std::iter::from_fn(word).collect()),
+        _ => Location::Opaque(Opaque::Computed),
+    }
+}
+
+fn number(value: i64) -> Value {
+    Ok(Chain::new(Base::Zero, value))
+}
+
+fn register(register: gimli::Register, offset: i64) -> Chain {
+    Chain::new(Base::Register(Register(register.0)), offset)
+}
+
+impl Machine<'_> {
+    fn take_location(&mut self) -> Location {
+        let top = self.stack.pop().unwrap_or(Err(Opaque::OptimizedOut));
+        self.stack.clear();
+        self.settled.take().unwrap_or_else(|| top.map_or_else(Location::Opaque, Location::Memory))
+    }
+
+    fn pop(&mut self) -> Value {
+        self.stack.pop().unwrap_or(Err(Opaque::Undecoded))
+    }
+
+    fn address(&self, raw: u64) -> Value {
+        let address = self.space.address(raw);
+        self.space.data_obstacle(address).map_or(Ok(Chain::address(address)), Err)
+    }
+
+    fn in_frame(&mut self, chain: Option<Chain>, offset: i64) -> Value {
+        self.uses_frame = true;
+        chain.map(|chain| chain.plus(offset)).ok_or(Opaque::UnknownFrame)
+    }
+
+    fn step(&mut self, operation: Operation<Slice<'_>>) -> Result<()> {
+        if let Some(settled) = &mut self.settled {
+            // Only a piece may follow an operation that names the location.
+            if !matches!(settled, Location::Opaque(_)) {
+                let is_unset = matches!(operation, Operation::Uninitialized);
+                *settled = Location::Opaque(if is_unset { Opaque::OptimizedOut } else { Opaque::Undecoded });
+            }
+            return Ok(());
+        }
+        let indexed = |index| self.unit.file.dwarf.address(&self.unit.raw, index);
+        let value = match operation {
+            Operation::UnsignedConstant { value } => number(value as i64),
+            Operation::SignedConstant { value } => number(value),
+            Operation::Address { address } => self.address(address),
+            Operation::AddressIndex { index } => self.address(indexed(index)?),
+            Operation::ConstantIndex { index } => number(indexed(index)? as i64),
+            Operation::RegisterOffset { register: name, offset, .. } => Ok(register(name, offset)),
+            Operation::FrameOffset { offset } => self.in_frame(self.frame.base.clone(), offset),
+            Operation::CallFrameCFA => self.in_frame(self.frame.cfa.clone(), 0),
+            Operation::EntryValue { expression } => self.entry_value(expression),
+            Operation::PlusConstant { value } => self.pop().map(|chain| chain.plus(value as i64)),
+            Operation::Deref { size, space: false, .. } => self.pop().and_then(|chain| {
+                (size <= 8 && chain.loads.len() < LOADS).then(|| chain.load(size)).ok_or(Opaque::Computed)
+            }),
+            Operation::Pick { index } => {
+                self.stack.iter().rev().nth(index.into()).cloned().unwrap_or(Err(Opaque::Undecoded))
+            }
+            Operation::Neg => self.fold_one(i64::wrapping_neg),
+            Operation::Not => self.fold_one(|value| !value),
+            Operation::Plus | Operation::Minus | Operation::Mul | Operation::Shl => self.combine(&operation),
+            Operation::Nop => return Ok(()),
+            other => {
+                self.settled = Some(self.settle(other));
+                return Ok(());
+            }
+        };
+        self.stack.push(value);
+        Ok(())
+    }
+
+    fn settle(&mut self, operation: Operation<Slice<'_>>) -> Location {
+        match operation {
+            Operation::Register { register: name } => Location::Value(register(name, 0)),
+            Operation::StackValue => self.pop().map_or_else(Location::Opaque, Location::Value),
+            Operation::ImplicitValue { data } => constant(data),
+            Operation::ImplicitPointer { .. } => Location::Opaque(Opaque::ImplicitPointer),
+            Operation::TLS => Location::Opaque(Opaque::ThreadLocal),
+            // The caller would have passed this parameter, had the clone not dropped it.
+            Operation::ParameterRef { .. } | Operation::Uninitialized => Location::Opaque(Opaque::OptimizedOut),
+            _ => Location::Opaque(Opaque::Computed),
+        }
+    }
+
+    fn entry_value(&self, mut expression: Slice<'_>) -> Value {
+        match Operation::parse(&mut expression, self.unit.raw.encoding()) {
+            Ok(Operation::Register { register }) if expression.is_empty() => {
+                Ok(Chain::new(Base::EntryRegister(Register(register.0)), 0))
+            }
+            _ => Err(Opaque::Computed),
+        }
+    }
+
+    fn fold_one(&mut self, fold: fn(i64) -> i64) -> Value {
+        number(fold(self.pop()?.as_constant().ok_or(Opaque::Computed)?))
+    }
+
+    /// GCC also writes large constants as shifts of small ones.
+    fn combine(&mut self, operation: &Operation<Slice<'_>>) -> Value {
+        let (right, left) = (self.pop(), self.pop());
+        let (left, right) = (left?, right?);
+        match (operation, left.as_constant(), right.as_constant()) {
+            (Operation::Plus, _, Some(amount)) => Ok(left.plus(amount)),
+            (Operation::Plus, Some(amount), _) => Ok(right.plus(amount)),
+            (Operation::Minus, _, Some(amount)) => Ok(left.plus(amount.wrapping_neg())),
+            (Operation::Mul, Some(a), Some(b)) => number(a.wrapping_mul(b)),
+            (Operation::Shl, Some(value), Some(shift @ 0..64)) => number(value << shift),
+            _ => Err(Opaque::Computed),
+        }
+    }
+}

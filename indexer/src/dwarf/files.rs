@@ -1,0 +1,64 @@
+//! The source files that a unit names by number.
+
+use std::path::{Component, Path, PathBuf};
+
+use foldhash::HashMap;
+use probedex_schema::{File, FileId};
+
+use super::Result;
+use super::attribute::At;
+use super::catalog::Units;
+use super::draft::Key;
+use super::entry::Entry;
+use super::unit::Unit;
+use crate::input::text;
+
+/// The key of file `number` of `unit`, which the pool then has.
+pub(super) fn key(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -> Result<Option<Key>> {
+    let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else { return Ok(None) };
+    let Some(entry) = header.file(number).filter(|_| number > 0 || header.version() >= 5) else { return Ok(None) };
+    let string = |value| unit.line_file.dwarf.attr_line_string(value).map(|string| string.slice());
+    let name = string(entry.path_name())?;
+    // Folder 0 is the one that the compiler ran in.
+    let folder = entry.directory(header).filter(|_| entry.directory_index() != 0).map(string).transpose()?;
+    let base = unit.raw.comp_dir.or(header.directory(0).and_then(|base| unit.line_file.dwarf.attr_line_string(base).ok()));
+    let parts = [base.map_or(&[][..], |base| base.slice()), folder.unwrap_or_default(), name];
+    Ok(Some(pool.entry(Key::of(parts)).or_insert_with(|| describe(parts.map(text))).0))
+}
+
+/// The file in which `entry` is declared.
+pub(super) fn declaring<'u>(
+    entry: Entry<'u>,
+    units: &'u dyn Units,
+    pool: &mut HashMap<Key, (Key, File)>,
+) -> Result<Option<Key>> {
+    let holder = entry.holder(At::DeclFile, units)?;
+    holder.number(At::DeclFile).map_or(Ok(None), |number| key(holder.unit, number, pool))
+}
+
+fn describe([base, folder, name]: [String; 3]) -> (Key, File) {
+    let base = tidy(Path::new(&base));
+    let whole = tidy(&base.join(folder).join(name));
+    let inside = whole.strip_prefix(&base).ok().filter(|_| !base.as_os_str().is_empty());
+    let string = |path: &Path| path.to_string_lossy().into_owned();
+    let file = File {
+        id: FileId(0),
+        path: string(inside.unwrap_or(&whole)),
+        name: string(whole.file_name().unwrap_or_default().as_ref()),
+        directory: inside.map(|_| string(&base)),
+    };
+    (Key::of(&whole), file)
+}
+
+/// Removes `.` and `..` without asking the file system, which may be another machine's.
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
+            other => tidy.push(other),
+        }
+    }
+    tidy
+}

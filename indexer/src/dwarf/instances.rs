@@ -1,0 +1,213 @@
+//! The bodies of a unit, and the copies inlined in them.
+
+use probedex_schema::{Address, AddressRange, Block, Point, Role};
+use smallvec::SmallVec;
+
+use super::attribute::At;
+use super::draft::{DraftBody, DraftInstance};
+use super::entry::Entry;
+use super::expression::Frame;
+use super::signature::{Declared, Signature, is_own_variable};
+use super::walk::Walk;
+use super::{Result, files, lists};
+use crate::error::Fault;
+use crate::input::text;
+
+pub(super) type Ranges = SmallVec<[AddressRange; 2]>;
+
+/// The function whose code is being walked.
+pub(super) struct BodyState<'u> {
+    pub(super) entry: Entry<'u>,
+    number: u32,
+    /// The one with the entry first.
+    pub(super) ranges: Ranges,
+    /// From its lowest address to its highest.
+    pub(super) hull: AddressRange,
+    pub(super) prologue_end: Option<Address>,
+    /// Worked out when a variable first needs them.
+    pub(super) frames: Option<Vec<(AddressRange, Frame)>>,
+}
+
+/// The instance whose blocks are being walked.
+struct Scope<'s, 'u> {
+    signature: &'s Signature<'u>,
+    ranges: &'s [AddressRange],
+    entry: Point,
+    /// Variables that this copy has and its origin lacks.
+    extra: Vec<Declared<'u>>,
+    /// The positions of the variables that it has an entry for.
+    seen: SmallVec<[u32; 16]>,
+    inlined: SmallVec<[Entry<'u>; 8]>,
+}
+
+impl BodyState<'_> {
+    pub(super) fn holds(&self, range: AddressRange) -> bool {
+        self.hull.start <= range.start && range.end <= self.hull.end
+    }
+}
+
+impl<'u> Walk<'u> {
+    pub(super) fn body(&mut self, entry: Entry<'u>) -> Result<()> {
+        let space = self.object.space;
+        let mut ranges = Ranges::new();
+        let is_code = |range: AddressRange| space.code_around(range.start).is_some_and(|code| range.end <= code.end);
+        lists::ranges(entry, space, is_code, &mut ranges)?;
+        let Some(&first) = ranges.first() else { return Ok(()) };
+        let hull = ranges.iter().fold(first, |a, b| AddressRange { start: a.start.min(b.start), end: a.end.max(b.end) });
+        let marks = &self.prologue_ends;
+        let prologue_end = marks.get(marks.partition_point(|&mark| mark < first.start)).filter(|&&mark| first.contains(mark));
+        let number = self.draft.instances.len() as u32;
+        let mut body = BodyState { entry, number, ranges, hull, prologue_end: prologue_end.copied(), frames: None };
+        self.instance(entry, &mut body, None)?;
+
+        // LLVM marks a function whose arguments or result it has changed.
+        if entry.holder(At::CallingConvention, self.units)?.number(At::CallingConvention) == Some(gimli::DW_CC_nocall.0.into()) {
+            self.draft.instances[number as usize].role = Role::CallWithoutResult;
+        }
+        let (name, linkage_name) = (self.inherited_string(entry, At::Name)?, self.inherited_string(entry, At::LinkageName)?);
+        self.draft.bodies.push(DraftBody {
+            instances: number..self.draft.instances.len() as u32,
+            linked_as: text(linkage_name.or(name).unwrap_or_default()),
+            symbol: None,
+            is_mangled: linkage_name.is_some() && linkage_name != name,
+        });
+        Ok(())
+    }
+
+    /// Records a body, or a copy inlined in `caller`, and then the copies inlined in it.
+    fn instance(&mut self, entry: Entry<'u>, body: &mut BodyState<'u>, caller: Option<(u32, &Signature<'u>)>) -> Result<()> {
+        let mut ranges = Ranges::new();
+        match caller {
+            Some(_) => lists::ranges(entry, self.object.space, |range| body.holds(range), &mut ranges)?,
+            None => ranges.clone_from(&body.ranges),
+        }
+        let Some(start) = self.entry_point(entry, &ranges, body)? else { return Ok(()) };
+        let signature = self.signature(entry)?;
+        let mut instance = DraftInstance::new(signature.key, start.address);
+        (instance.entry, instance.body) = (start, Some(body.number));
+        // Link-time optimisation moves code to units of its own, which have no statics or types.
+        let origin = signature.origin.unit;
+        instance.home = if origin.is_compile_unit() { origin.number } else { self.draft.number };
+        if let Some((number, caller)) = caller {
+            instance.parent = Some(number).filter(|&number| number != body.number);
+            instance.call_file = entry.number(At::CallFile).map_or(Ok(None), |file| self.call_file(entry, file))?;
+            instance.call_line = entry.number(At::CallLine).unwrap_or(0) as u32;
+            // When GCC splits a function and inlines the second half back, the function seems to
+            // call itself from the place of its own name.
+            let call = (instance.call_file, instance.call_line, entry.number(At::CallColumn));
+            if caller.key == signature.key && call == (signature.file, signature.line, signature.column) {
+                instance.role = Role::Continuation;
+            }
+        }
+
+        let lengths = |walk: &Self| {
+            let draft = &walk.draft;
+            [draft.ranges.len(), draft.locations.len(), draft.in_fixed_slots.len(), draft.blocks.len()].map(|n| n as u32)
+        };
+        let before = lengths(self);
+        self.spend(ranges.len())?;
+        self.draft.ranges.extend_from_slice(&ranges);
+        let (extra, seen, inlined) = Default::default();
+        let mut scope = Scope { signature: &signature, ranges: &ranges, entry: start, extra, seen, inlined };
+        self.block(entry, &ranges, body, &mut scope)?;
+        self.omitted_variables(&mut scope)?;
+        if !scope.extra.is_empty() {
+            instance.declaration = self.declare(&signature, &scope.extra)?;
+        }
+        let after = lengths(self);
+        [instance.ranges, instance.locations, instance.in_fixed_slots, instance.blocks] =
+            std::array::from_fn(|list| before[list]..after[list]);
+
+        let number = self.draft.instances.len() as u32;
+        self.draft.instances.push(instance);
+        scope.inlined.into_iter().try_for_each(|copy| self.instance(copy, body, Some((number, &signature))))
+    }
+
+    fn call_file(&mut self, entry: Entry<'u>, number: u64) -> Result<Option<super::draft::Key>> {
+        if let Some(&known) = self.call_files.get(&number) {
+            return Ok(known);
+        }
+        let key = files::key(entry.unit, number, &mut self.pool.files)?;
+        Ok(*self.call_files.entry(number).or_insert(key))
+    }
+
+    fn entry_point(&self, entry: Entry<'u>, ranges: &[AddressRange], body: &BodyState<'u>) -> Result<Option<Point>> {
+        let first = ranges.first().map(|range| range.start);
+        let address = match entry.address(At::EntryPc)? {
+            Some(raw) => Some(self.object.space.address(raw)),
+            None => first.map(|first| first.plus(entry.number(At::EntryPc).unwrap_or(0))),
+        };
+        let view = entry.number(At::EntryView).unwrap_or(0) as u32;
+        let is_near = |address: &Address| body.hull.start <= *address && *address <= body.hull.end;
+        Ok(address.filter(is_near).or(first).map(|address| Point { address, view }))
+    }
+
+    /// Records the variables of `block`, whose code is `ranges`, and of the blocks inside it.
+    fn block(
+        &mut self,
+        block: Entry<'u>,
+        ranges: &[AddressRange],
+        body: &mut BodyState<'u>,
+        scope: &mut Scope<'_, 'u>,
+    ) -> Result<()> {
+        let mut nested = SmallVec::new();
+        let mut inner_blocks = SmallVec::<[Entry<'u>; 8]>::new();
+        for child in block.children() {
+            match child.tag() {
+                gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable => {
+                    let Some((position, is_nested)) = self.position(child, block, scope)? else { continue };
+                    scope.seen.push(position);
+                    nested.extend(is_nested.then_some(position));
+                    let (ranges, entry) = if is_nested { (ranges, None) } else { (scope.ranges, Some(scope.entry)) };
+                    self.locate(child, position, ranges, entry, body)?;
+                }
+                gimli::DW_TAG_inlined_subroutine => scope.inlined.push(child),
+                gimli::DW_TAG_lexical_block | gimli::DW_TAG_GNU_formal_parameter_pack => inner_blocks.push(child),
+                _ => {}
+            }
+        }
+        if !nested.is_empty() && !ranges.is_empty() {
+            self.spend(ranges.len())?;
+            self.draft.blocks.push(Block { ranges: ranges.into(), variables: nested });
+        }
+        for inner in inner_blocks {
+            let mut ranges = Ranges::new();
+            lists::ranges(inner, self.object.space, |range| body.holds(range), &mut ranges)?;
+            self.block(inner, &ranges, body, scope)?;
+        }
+        Ok(())
+    }
+
+    /// A variable's position in the declaration, and whether it is in an inner block. GCC can leave
+    /// the variables of a function that it inlined away among the caller's; those have none.
+    fn position(&self, variable: Entry<'u>, block: Entry<'u>, scope: &mut Scope<'_, 'u>) -> Result<Option<(u32, bool)>> {
+        let variables = &scope.signature.variables;
+        if let Some(position) = scope.signature.position_of(variable.origin(self.units)?) {
+            return Ok(Some((position as u32, variables[position].nested)));
+        }
+        if variable.has(At::AbstractOrigin) || !variable.has(At::Name) || !is_own_variable(variable) {
+            return Ok(None);
+        }
+        let nested = block.tag() == gimli::DW_TAG_lexical_block;
+        scope.extra.push(Declared { entry: variable, nested });
+        Ok(Some(((variables.len() + scope.extra.len() - 1) as u32, nested)))
+    }
+
+    /// A static or a constant has its location on the origin, and a copy need not mention it.
+    fn omitted_variables(&mut self, scope: &mut Scope<'_, 'u>) -> Result<()> {
+        scope.seen.sort_unstable();
+        for &position in &scope.signature.located {
+            if scope.seen.binary_search(&position).is_err() {
+                let origin = scope.signature.variables[position as usize].entry;
+                self.locate_by_origin(origin, position, scope.ranges, Some(scope.entry))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Many entries can share one long list, so the output is bounded apart from the input.
+    pub(super) fn spend(&mut self, ranges: usize) -> Result<()> {
+        self.ranges_left = self.ranges_left.checked_sub(ranges).ok_or(Fault::TooLarge)?;
+        Ok(())
+    }
+}

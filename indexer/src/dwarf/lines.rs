@@ -1,0 +1,143 @@
+//! A unit's line program, turned into blocks.
+
+use gimli::LineInstruction;
+use probedex_schema::{Address, FileId, LineBlock, LineRow, Point};
+
+use super::draft::{Key, Pool};
+use super::unit::Unit;
+use super::{Result, files};
+use crate::input::space::Space;
+
+/// How far back a statement is looked for among the others at its address.
+const REPEAT_WINDOW: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Lines {
+    pub(super) blocks: Vec<(Key, LineBlock)>,
+    /// Where the compiler marks the end of a prologue, in order.
+    pub(super) prologue_ends: Vec<Address>,
+}
+
+/// Keeps the rows that start a statement, and those that give instructions to another line.
+struct Builder<'b> {
+    unit: &'b Unit<'b>,
+    pool: &'b mut Pool,
+    lines: Lines,
+    /// The rows of the current page, each with its file's number.
+    rows: Vec<(u32, LineRow)>,
+    /// The last of them that has code.
+    owner: Option<usize>,
+    page: Address,
+}
+
+pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool) -> Result<Lines> {
+    let Some(mut program) = unit.raw.line_program.clone() else { return Ok(Lines::default()) };
+    let mut builder = Builder { unit, pool, lines: Lines::default(), rows: Vec::new(), owner: None, page: Address(0) };
+    let (mut instructions, mut state) = (program.header().instructions(), gimli::LineRow::new(program.header()));
+    let mut previous: Option<(u32, LineRow)> = None;
+    // The section that the sequence is in, if it is in one.
+    let mut section = None;
+    let mut view = 0u32;
+    while let Some(instruction) = instructions.next_instruction(program.header())? {
+        // A view counts rows since the address last moved, by any means but a fixed advance.
+        let (sets, is_fixed) = (
+            matches!(instruction, LineInstruction::SetAddress(_)),
+            matches!(instruction, LineInstruction::FixedAddPc(_)),
+        );
+        let before = state.address();
+        let is_row = state.execute(instruction, &mut program)?;
+        if sets || (state.address() != before && !is_fixed) {
+            view = 0;
+        }
+        if !is_row {
+            continue;
+        }
+        let address = space.address(state.address());
+        let code = *section.get_or_insert_with(|| space.code_around(address));
+        if let Some((file, row)) = previous.take().filter(|(_, row)| row.point.address < address) {
+            builder.give_code(file, row, code.map_or(address, |code| code.end.min(address)))?;
+        }
+        if state.end_sequence() {
+            (section, view) = (None, 0);
+        } else if code.is_some_and(|code| code.contains(address)) {
+            let (file, line) = (state.file_index() as u32, state.line().map_or(0, |line| line.get() as u32));
+            let (statement, prologue_end) = (state.is_stmt(), state.prologue_end());
+            let row = LineRow { point: Point { address, view }, size: 0, line, statement, prologue_end };
+            if prologue_end {
+                builder.lines.prologue_ends.push(address);
+            }
+            if statement && line != 0 || prologue_end {
+                builder.add_statement(file, row)?;
+            }
+            (previous, view) = ((line != 0).then_some((file, row)), view.saturating_add(1));
+        }
+        state.reset(program.header());
+    }
+    builder.flush()?;
+    builder.lines.prologue_ends.sort_unstable();
+    Ok(builder.lines)
+}
+
+impl Builder<'_> {
+    /// A row of the same line at the same address.
+    #[inline]
+    fn twin(&self, file: u32, row: &LineRow) -> Option<usize> {
+        let recent = self.rows.iter().enumerate().rev().take(REPEAT_WINDOW);
+        let mut here = recent.take_while(|(_, (_, other))| other.point.address == row.point.address);
+        here.find(|(_, (other_file, other))| (*other_file, other.line) == (file, row.line)).map(|(position, _)| position)
+    }
+
+    #[inline]
+    fn add_statement(&mut self, file: u32, row: LineRow) -> Result<()> {
+        self.enter_page(row.point.address)?;
+        match self.twin(file, &row) {
+            Some(twin) => self.rows[twin].1.prologue_end |= row.prologue_end,
+            None => self.rows.push((file, row)),
+        }
+        Ok(())
+    }
+
+    /// Gives the code from `row` up to `end` to the row's line.
+    #[inline]
+    fn give_code(&mut self, file: u32, row: LineRow, end: Address) -> Result<()> {
+        let mut row = LineRow { statement: false, prologue_end: false, ..row };
+        while row.point.address < end {
+            let start = row.point.address;
+            self.enter_page(start)?;
+            let size = (end.0 - start.0).min(LineBlock::PAGE_SIZE - (start.0 - self.page.0));
+            let continued = self.owner.filter(|&owner| {
+                let (owner_file, owner) = &self.rows[owner];
+                (*owner_file, owner.line) == (file, row.line) && owner.point.address.plus(owner.size.into()) == start
+            });
+            let owner = self.twin(file, &row).or(continued).unwrap_or_else(|| {
+                // Only a statement's view is ever asked for, and 0 packs smallest.
+                self.rows.push((file, LineRow { point: Point::first(start), ..row }));
+                self.rows.len() - 1
+            });
+            self.rows[owner].1.size += size as u32;
+            (self.owner, row.point.address) = (Some(owner), start.plus(size));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn enter_page(&mut self, address: Address) -> Result<()> {
+        let page = LineBlock::page_of(address);
+        if std::mem::replace(&mut self.page, page) == page { Ok(()) } else { self.flush() }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let mut order: Vec<u64> = (0..).zip(&self.rows).map(|(position, row)| u64::from(row.0) << 32 | position).collect();
+        order.sort_unstable();
+        let mut rows = Vec::new();
+        for of_file in order.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let Some(file) = files::key(self.unit, of_file[0] >> 32, &mut self.pool.files)? else { continue };
+            rows.clear();
+            rows.extend(of_file.iter().map(|&key| self.rows[key as u32 as usize].1));
+            self.lines.blocks.push((file, LineBlock::new(0, FileId(0), &rows)?));
+        }
+        self.rows.clear();
+        self.owner = None;
+        Ok(())
+    }
+}

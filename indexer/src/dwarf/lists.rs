@@ -1,0 +1,110 @@
+//! Range lists and location lists, with the empty ranges that gimli's iterators drop.
+//!
+//! GCC gives an empty range a meaning: a statement that left no instruction, or a location that
+//! holds between two views of one address.
+
+use gimli::{AttributeValue, Expression, RawLocListEntry as Loc, RawRngListEntry as Rng, Reader};
+use probedex_schema::{AddressRange, Point};
+
+use super::attribute::At;
+use super::entry::Entry;
+use super::unit::Unit;
+use super::{Result, Slice};
+use crate::input::space::Space;
+
+/// Turns the entries of one list into ranges.
+struct Cursor<'c> {
+    unit: &'c Unit<'c>,
+    space: &'c Space,
+    base: u64,
+}
+
+impl Cursor<'_> {
+    /// `None` for an entry that only sets the base address.
+    #[inline]
+    fn range(&mut self, entry: Rng<usize>) -> Result<Option<AddressRange>> {
+        let indexed = |index| self.unit.file.dwarf.address(&self.unit.raw, index);
+        let (start, end) = match entry {
+            Rng::OffsetPair { begin, end } | Rng::AddressOrOffsetPair { begin, end } => {
+                (self.base.wrapping_add(begin), self.base.wrapping_add(end))
+            }
+            Rng::StartEnd { begin, end } => (begin, end),
+            Rng::StartLength { begin, length } => (begin, begin.wrapping_add(length)),
+            Rng::StartxEndx { begin, end } => (indexed(begin)?, indexed(end)?),
+            Rng::StartxLength { begin, length } => indexed(begin).map(|start| (start, start.wrapping_add(length)))?,
+            Rng::BaseAddress { addr } => {
+                self.base = addr;
+                return Ok(None);
+            }
+            Rng::BaseAddressx { addr } => {
+                self.base = indexed(addr)?;
+                return Ok(None);
+            }
+        };
+        Ok(Some(AddressRange { start: self.space.address(start), end: self.space.address(end) }))
+    }
+}
+
+/// Appends the code ranges of `entry` that `keep` accepts.
+pub(super) fn ranges(
+    entry: Entry<'_>,
+    space: &Space,
+    keep: impl Fn(AddressRange) -> bool,
+    out: &mut impl Extend<AddressRange>,
+) -> Result<()> {
+    let (unit, dwarf) = (entry.unit, &entry.unit.file.dwarf);
+    let mut add = |range: Option<AddressRange>| out.extend(range.filter(|&range| range.start <= range.end && keep(range)));
+    if let Some(value) = entry.value(At::Ranges) {
+        let Some(offset) = dwarf.attr_ranges_offset(&unit.raw, value)? else { return Ok(()) };
+        let mut cursor = Cursor { unit, space, base: unit.raw.low_pc };
+        let mut list = dwarf.raw_ranges(&unit.raw, offset)?;
+        while let Some(item) = list.next()? {
+            add(cursor.range(item)?);
+        }
+    } else if let Some(low) = entry.address(At::LowPc)? {
+        let high = entry.address(At::HighPc)?.or_else(|| entry.number(At::HighPc).map(|size| low.wrapping_add(size)));
+        add(Some(AddressRange { start: space.address(low), end: space.address(high.unwrap_or(low)) }));
+    }
+    Ok(())
+}
+
+/// Calls `visit` with the start, end and expression of each item of the list that `value` names.
+pub(super) fn locations<'u>(
+    entry: Entry<'u>,
+    value: AttributeValue<Slice<'u>>,
+    space: &Space,
+    mut visit: impl FnMut(Point, Point, Expression<Slice<'u>>) -> Result<()>,
+) -> Result<()> {
+    let (unit, dwarf) = (entry.unit, &entry.unit.file.dwarf);
+    let Some(offset) = dwarf.attr_locations_offset(&unit.raw, value)? else { return Ok(()) };
+    let mut views = None;
+    if let Some(offset) = entry.number(At::LocationViews) {
+        views.insert(unit.file.view_sections[usize::from(unit.raw.header.version() >= 5)]).skip(offset as usize)?;
+    }
+    let mut next_view = || views.as_mut().map_or(Ok(0), |views| views.read_uleb128_u32());
+    let mut cursor = Cursor { unit, space, base: unit.raw.low_pc };
+    let mut list = dwarf.raw_locations(&unit.raw, offset)?;
+    while let Some(item) = list.next()? {
+        let (bounds, expression) = match item {
+            Loc::OffsetPair { begin, end, data } | Loc::AddressOrOffsetPair { begin, end, data } => {
+                (Rng::OffsetPair { begin, end }, Some(data))
+            }
+            Loc::StartEnd { begin, end, data } => (Rng::StartEnd { begin, end }, Some(data)),
+            Loc::StartLength { begin, length, data } => (Rng::StartLength { begin, length }, Some(data)),
+            Loc::StartxEndx { begin, end, data } => (Rng::StartxEndx { begin, end }, Some(data)),
+            Loc::StartxLength { begin, length, data } => (Rng::StartxLength { begin, length }, Some(data)),
+            Loc::BaseAddress { addr } => (Rng::BaseAddress { addr }, None),
+            Loc::BaseAddressx { addr } => (Rng::BaseAddressx { addr }, None),
+            // Neither GCC nor LLVM writes one.
+            Loc::DefaultLocation { .. } => continue,
+        };
+        if let (Some(range), Some(expression)) = (cursor.range(bounds)?, expression) {
+            let start = Point { address: range.start, view: next_view()? };
+            let end = Point { address: range.end, view: next_view()? };
+            if start < end {
+                visit(start, end, expression)?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! Where each variable of an instance is, with the frame resolved.
+
+use gimli::{AttributeValue, Expression};
+use probedex_schema::{AddressRange, Base, Chain, Location, LocationId, LocationRange, Opaque, Point};
+
+use super::attribute::At;
+use super::entry::Entry;
+use super::expression::{self, Frame};
+use super::instances::BodyState;
+use super::walk::Walk;
+use super::{Result, Slice, lists};
+
+/// An expression that has been decoded before.
+#[derive(Clone, Copy)]
+pub(super) enum Known {
+    /// It gives no value.
+    Nothing,
+    Fixed(LocationId),
+    /// It has to be decoded anew for each frame.
+    InFrame,
+}
+
+/// The location that `entry` has for its whole scope, if that holds with no function running.
+pub(super) fn static_location(entry: Entry<'_>, walk: &Walk<'_>) -> Result<Option<Location>> {
+    let location = match (entry.value(At::Location), entry.attribute(At::ConstValue)) {
+        (Some(AttributeValue::Exprloc(expression)), _) => {
+            expression::decode(expression, entry.unit, walk.object.space, &Frame::default())?.location
+        }
+        (None, Some(constant)) => match (entry.number(At::ConstValue), constant.raw_value()) {
+            (Some(value), _) => Location::Value(Chain::new(Base::Zero, value as i64)),
+            (_, AttributeValue::Block(bytes)) => expression::constant(bytes),
+            _ => Location::Opaque(Opaque::Computed),
+        },
+        _ => return Ok(None),
+    };
+    Ok(Some(location).filter(is_static))
+}
+
+fn is_static(location: &Location) -> bool {
+    match location {
+        Location::Value(chain) | Location::Memory(chain) => matches!(chain.base, Base::Zero | Base::Image),
+        Location::Pieces(pieces) => pieces.iter().all(|piece| matches!(piece.location, Location::Opaque(_)) || is_static(&piece.location)),
+        Location::Opaque(opaque) => !matches!(opaque, Opaque::OptimizedOut | Opaque::UnknownFrame),
+    }
+}
+
+/// The points of a scope. The entry of an inlined copy can lie outside its ranges.
+fn spans(ranges: &[AddressRange], entry: Option<Point>) -> impl Iterator<Item = (Point, Point)> {
+    let outside = entry.filter(|entry| !ranges.iter().any(|range| range.contains(entry.address)));
+    let code = ranges.iter().filter(|range| range.size() > 0);
+    let at_entry = outside.map(|entry| (entry, Point { view: entry.view.saturating_add(1), ..entry }));
+    code.map(|range| (Point::first(range.start), Point::first(range.end))).chain(at_entry)
+}
+
+impl<'u> Walk<'u> {
+    /// Records the locations of `variable`, whose scope is `ranges` and the point `entry`.
+    pub(super) fn locate(
+        &mut self,
+        variable: Entry<'u>,
+        position: u32,
+        ranges: &[AddressRange],
+        entry: Option<Point>,
+        body: &mut BodyState<'u>,
+    ) -> Result<()> {
+        match variable.value(At::Location) {
+            Some(AttributeValue::Exprloc(expression)) => {
+                let prologue_end = self.note_fixed_slot(expression, position, body)?.map(Point::first);
+                let entered = Point::first(body.ranges[0].start);
+                for (start, end) in spans(ranges, entry) {
+                    let start = prologue_end.filter(|&ready| entered <= start && start < ready).unwrap_or(start);
+                    self.add_expression(position, start, end, expression, body)?;
+                }
+                Ok(())
+            }
+            Some(list) => lists::locations(variable, list, self.object.space, |start, end, expression| {
+                match body.holds(AddressRange { start: start.address, end: end.address }) {
+                    true => self.add_expression(position, start, end, expression, body),
+                    false => Ok(()),
+                }
+            }),
+            None if variable.has(At::ConstValue) => self.locate_by_origin(variable, position, ranges, entry),
+            None => self.locate_by_origin(variable.origin(self.units)?, position, ranges, entry),
+        }
+    }
+
+    /// Records the location of a static or a constant, which holds in every copy of its function.
+    pub(super) fn locate_by_origin(
+        &mut self,
+        origin: Entry<'u>,
+        position: u32,
+        ranges: &[AddressRange],
+        entry: Option<Point>,
+    ) -> Result<()> {
+        let Some(location) = static_location(origin, self)? else { return Ok(()) };
+        let location = self.pool.location_id(location);
+        spans(ranges, entry).try_for_each(|(start, end)| self.add(LocationRange { variable: position, start, end, location }))
+    }
+
+    /// Notes a variable that has one stack slot for its whole scope. If the slot is given from the
+    /// stack pointer, it means the one after the prologue, and the end of that is returned.
+    fn note_fixed_slot(
+        &mut self,
+        expression: Expression<Slice<'u>>,
+        position: u32,
+        body: &BodyState<'u>,
+    ) -> Result<Option<probedex_schema::Address>> {
+        let first = gimli::Operation::parse(&mut { expression.0 }, self.unit.raw.encoding());
+        let stack_pointer = self.object.space.arch.facts().stack_pointer.0;
+        let from_stack_pointer = matches!(first, Ok(gimli::Operation::RegisterOffset { register, .. }) if register.0 == stack_pointer);
+        let in_frame = from_stack_pointer || matches!(first, Ok(gimli::Operation::FrameOffset { .. }));
+        // A pointer to a slot is a value, and needs no store.
+        if in_frame && self.is_memory(expression)? {
+            self.draft.in_fixed_slots.push(position);
+        }
+        Ok(body.prologue_end.filter(|_| from_stack_pointer))
+    }
+
+    fn is_memory(&self, expression: Expression<Slice<'u>>) -> Result<bool> {
+        let frame = Frame { base: Some(Chain::new(Base::Zero, 0)), cfa: None };
+        let location = expression::decode(expression, self.unit, self.object.space, &frame)?.location;
+        Ok(!matches!(location, Location::Value(chain) if chain.loads.is_empty()))
+    }
+
+    fn add_expression(
+        &mut self,
+        variable: u32,
+        start: Point,
+        end: Point,
+        expression: Expression<Slice<'u>>,
+        body: &mut BodyState<'u>,
+    ) -> Result<()> {
+        let (unit, space) = (self.unit, self.object.space);
+        let known = match self.expressions.get(expression.0.slice()) {
+            Some(&known) => known,
+            None => {
+                let decoded = expression::decode(expression, unit, space, &Frame::default())?;
+                let known = match decoded.location {
+                    _ if decoded.uses_frame => Known::InFrame,
+                    Location::Opaque(Opaque::OptimizedOut) => Known::Nothing,
+                    location => Known::Fixed(self.pool.location_id(location)),
+                };
+                *self.expressions.entry(expression.0.slice()).or_insert(known)
+            }
+        };
+        match known {
+            Known::Nothing => Ok(()),
+            Known::Fixed(location) => self.add(LocationRange { variable, start, end, location }),
+            Known::InFrame => {
+                let frames = match &body.frames {
+                    Some(frames) => frames,
+                    None => body.frames.insert(self.object.frames.of_body(body.entry, &body.ranges, body.prologue_end, space)?),
+                };
+                let overlapping = &frames[frames.partition_point(|(range, _)| range.end <= start.address)..];
+                for (range, frame) in overlapping.iter().take_while(|(range, _)| Point::first(range.start) < end) {
+                    let (start, end) = (start.max(Point::first(range.start)), end.min(Point::first(range.end)));
+                    let location = self.pool.location_id(expression::decode(expression, unit, space, frame)?.location);
+                    self.add(LocationRange { variable, start, end, location })?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn add(&mut self, range: LocationRange) -> Result<()> {
+        if range.start < range.end {
+            self.spend(1)?;
+            self.pool.location_uses[range.location.0 as usize] += 1;
+            self.draft.locations.push(range);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! The names of things in namespaces and classes.
+
+use super::Result;
+use super::attribute::At;
+use super::catalog::Units;
+use super::entry::Entry;
+use crate::error::Fault;
+use crate::input::text;
+use crate::limits;
+
+/// The names of the namespaces and classes around `entry`, innermost first, and the name of the
+/// function that it is local to.
+pub(super) fn surroundings<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<(Vec<&'u [u8]>, Option<&'u [u8]>)> {
+    let (mut names, mut inner) = (Vec::new(), entry);
+    for _ in 0..limits::NESTING {
+        let Some(outer) = inner.declaration(units)?.parent() else { return Ok((names, None)) };
+        let name = outer.declaration(units)?.string(At::Name)?;
+        match outer.tag() {
+            gimli::DW_TAG_subprogram => return Ok((names, name)),
+            gimli::DW_TAG_lexical_block => {}
+            _ => names.extend(name),
+        }
+        inner = outer;
+    }
+    Err(Fault::Cycle)
+}
+
+/// The namespaces and classes around `entry`, joined by `::`. Anonymous ones are left out.
+pub(super) fn scope<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<String>> {
+    let (mut names, _) = surroundings(entry, units)?;
+    names.reverse();
+    Ok((!names.is_empty()).then(|| text(&names.join(&b"::"[..]))))
+}
+
+/// The scope and the name in a mangled Rust or C++ function name.
+pub(crate) fn demangle(symbol: &str) -> Option<(Option<String>, String)> {
+    let path = match rustc_demangle::try_demangle(symbol) {
+        Ok(rust) => format!("{rust:#}"),
+        Err(_) if symbol.starts_with("_Z") => {
+            let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+            cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok()?
+        }
+        Err(_) => return None,
+    };
+    let (scope, name) = probedex_schema::split_scope(&path);
+    Some((scope.map(Into::into), name.into()))
+}

@@ -1,0 +1,159 @@
+//! A function as the source declares it: its name, and its variables in order.
+
+use std::hash::Hash;
+use std::rc::Rc;
+
+use probedex_schema::{Declaration, DeclarationId, InstanceId, ObjectId, Variable};
+
+use super::attribute::At;
+use super::draft::{DraftDeclaration, Key, Typed, hasher};
+use super::entry::Entry;
+use super::walk::Walk;
+use super::{Result, files, names};
+use crate::input::text;
+
+#[derive(Clone, Copy)]
+pub(super) struct Declared<'u> {
+    pub(super) entry: Entry<'u>,
+    /// Whether it is in an inner block.
+    pub(super) nested: bool,
+}
+
+pub(super) struct Signature<'u> {
+    pub(super) key: Key,
+    /// The entry that every copy of the function refers to.
+    pub(super) origin: Entry<'u>,
+    /// In the order of their entries.
+    pub(super) variables: Vec<Declared<'u>>,
+    /// The positions of the outermost variables that have a location here.
+    pub(super) located: Vec<u32>,
+    pub(super) file: Option<Key>,
+    pub(super) line: u32,
+    pub(super) column: Option<u64>,
+}
+
+impl Signature<'_> {
+    pub(super) fn position_of(&self, variable: Entry<'_>) -> Option<usize> {
+        self.variables.binary_search_by_key(&variable.id(), |declared| declared.entry.id()).ok()
+    }
+}
+
+/// Whether `entry` is a variable of the function's own that a user could name. Compilers add
+/// others, such as `__func__`.
+pub(super) fn is_own_variable(entry: Entry<'_>) -> bool {
+    match entry.tag() {
+        gimli::DW_TAG_formal_parameter => true,
+        gimli::DW_TAG_variable => entry.has(At::Name) && !entry.has(At::Declaration) && !entry.flag(At::Artificial),
+        _ => false,
+    }
+}
+
+fn gather<'u>(scope: Entry<'u>, nested: bool, out: &mut Vec<Declared<'u>>) {
+    for entry in scope.children() {
+        match entry.tag() {
+            gimli::DW_TAG_lexical_block => gather(entry, true, out),
+            gimli::DW_TAG_GNU_formal_parameter_pack => gather(entry, nested, out),
+            _ if is_own_variable(entry) && !entry.has(At::AbstractOrigin) => out.push(Declared { entry, nested }),
+            _ => {}
+        }
+    }
+}
+
+/// A declaration that has a name and nothing else.
+pub(crate) fn bare_declaration(object: ObjectId, scope: Option<String>, name: String) -> DraftDeclaration {
+    let record = Declaration {
+        id: DeclarationId(0),
+        object,
+        name,
+        scope,
+        linkage_name: None,
+        file: None,
+        line: 0,
+        returns: None,
+        external: false,
+        first_instance: InstanceId(0),
+        bodies: 0,
+        inlines: 0,
+    };
+    DraftDeclaration { head: Typed { record, type_key: None }, file: None, variables: Vec::new() }
+}
+
+impl<'u> Walk<'u> {
+    /// The signature of the function that `instance` is code of.
+    pub(super) fn signature(&mut self, instance: Entry<'u>) -> Result<Rc<Signature<'u>>> {
+        let origin = instance.origin(self.units)?;
+        if let Some(known) = self.signatures.get(&origin.id()) {
+            return Ok(known.clone());
+        }
+        let mut signature = Signature {
+            key: Key::NONE,
+            origin,
+            variables: Vec::new(),
+            located: Vec::new(),
+            file: files::declaring(origin, self.units, &mut self.pool.files)?,
+            line: self.declared_line(origin)?,
+            column: origin.holder(At::DeclColumn, self.units)?.number(At::DeclColumn),
+        };
+        gather(origin, false, &mut signature.variables);
+        let is_located = |v: &Declared<'_>| !v.nested && (v.entry.has(At::Location) || v.entry.has(At::ConstValue));
+        signature.located = (0..).zip(&signature.variables).filter(|(_, v)| is_located(v)).map(|(n, _)| n).collect();
+        signature.key = self.declare(&signature, &[])?;
+        Ok(self.signatures.entry(origin.id()).or_insert(Rc::new(signature)).clone())
+    }
+
+    pub(super) fn declared_line(&self, entry: Entry<'u>) -> Result<u32> {
+        Ok(entry.holder(At::DeclLine, self.units)?.number(At::DeclLine).unwrap_or(0) as u32)
+    }
+
+    pub(super) fn inherited_string(&self, entry: Entry<'u>, at: At) -> Result<Option<&'u [u8]>> {
+        entry.holder(at, self.units)?.string(at)
+    }
+
+    /// Makes sure that the pool has the function, with `extra` variables that one copy adds.
+    pub(super) fn declare(&mut self, signature: &Signature<'u>, extra: &[Declared<'u>]) -> Result<Key> {
+        let (origin, units) = (signature.origin, self.units);
+        let linkage_name = self.inherited_string(origin, At::LinkageName)?;
+        let name = self.inherited_string(origin, At::Name)?.or(linkage_name).unwrap_or_default();
+        let (scope, returns) = (names::scope(origin, units)?, origin.holder(At::Type, units)?);
+        let external = origin.holder(At::External, units)?.flag(At::External);
+        let variables = || signature.variables.iter().chain(extra);
+
+        let mut hasher = hasher();
+        (self.object.id, name, linkage_name, &scope, signature.file, signature.line, external).hash(&mut hasher);
+        self.types.key_for(returns)?.hash(&mut hasher);
+        for &Declared { entry, nested } in variables() {
+            (entry.string(At::Name)?, entry.tag().0, nested, entry.number(At::DeclLine)).hash(&mut hasher);
+            self.types.key_for(entry)?.hash(&mut hasher);
+        }
+        let key = Key::finish(hasher);
+        if self.pool.declarations.contains_key(&key) {
+            return Ok(key);
+        }
+
+        let mut draft = bare_declaration(self.object.id, scope, text(name));
+        let head = &mut draft.head.record;
+        head.linkage_name = linkage_name.filter(|&linkage| linkage != name).map(text);
+        // rustc calls an impl block `{impl#3}`, and only the mangled name says whose it is.
+        if head.scope.as_ref().is_some_and(|scope| scope.contains("{impl#"))
+            && let Some((scope, _)) = head.linkage_name.as_deref().and_then(names::demangle)
+        {
+            head.scope = scope;
+        }
+        (head.line, head.external, draft.file) = (signature.line, external, signature.file);
+        draft.head.type_key = self.types.draft_for(returns, &mut self.pool.types)?;
+        for (position, &Declared { entry, nested }) in (0..).zip(variables()) {
+            let record = Variable {
+                declaration: DeclarationId(0),
+                position,
+                name: text(entry.string(At::Name)?.unwrap_or_default()),
+                type_id: None,
+                line: entry.number(At::DeclLine).unwrap_or(0) as u32,
+                parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
+                nested,
+            };
+            draft.variables.push(Typed { record, type_key: self.types.draft_for(entry, &mut self.pool.types)? });
+        }
+        self.pool.declarations.insert(key, draft);
+        Ok(key)
+    }
+}

@@ -1,0 +1,84 @@
+//! Types as C writes them.
+
+use super::Result;
+use super::attribute::At;
+use super::catalog::Units;
+use super::entry::Entry;
+use super::names;
+use super::types::dimensions;
+use crate::input::text;
+
+/// The steps that one spelling may take. Types that share their parts can have a spelling of
+/// exponential length.
+const STEPS: u32 = 400;
+
+pub(super) struct Speller<'u> {
+    units: &'u dyn Units,
+    steps_left: u32,
+}
+
+/// A type's own name, with its namespaces.
+pub(super) fn qualified_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<String>> {
+    let Some(name) = entry.declaration(units)?.string(At::Name)?.map(text) else { return Ok(None) };
+    Ok(Some(names::scope(entry, units)?.map_or(name.clone(), |scope| format!("{scope}::{name}"))))
+}
+
+/// Spells `entry`, without the first `skipped` dimensions of an array.
+pub(super) fn spell<'u>(entry: Entry<'u>, skipped: usize, units: &'u dyn Units) -> Result<String> {
+    Speller { units, steps_left: STEPS }.around(Some(entry), skipped, String::new())
+}
+
+impl<'u> Speller<'u> {
+    /// C spells a type from the inside out, around the declarator so far.
+    fn around(&mut self, entry: Option<Entry<'u>>, skipped: usize, inner: String) -> Result<String> {
+        let before = |head: &str| match inner.is_empty() || inner.starts_with('[') {
+            true => format!("{head}{inner}"),
+            false => format!("{head} {inner}"),
+        };
+        let grouped = || if inner.starts_with(['*', '&']) { format!("({inner})") } else { inner.clone() };
+        let Some(entry) = entry else { return Ok(before("void")) };
+        let Some(steps_left) = self.steps_left.checked_sub(1) else { return Ok(before("...")) };
+        self.steps_left = steps_left;
+        let (target, name) = (entry.type_(self.units)?, qualified_name(entry, self.units)?);
+        let tagged = |keyword: &str| before(&format!("{keyword}{}", name.as_deref().unwrap_or("{...}")));
+        let mut qualified = |qualifier: &str| match target.map(Entry::tag) {
+            Some(gimli::DW_TAG_pointer_type) => self.around(target, 0, before(qualifier)),
+            _ => Ok(format!("{qualifier} {}", self.around(target, 0, inner.clone())?)),
+        };
+        match entry.tag() {
+            // One unit may declare as a class what another defines as a struct.
+            gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => Ok(tagged("struct ")),
+            gimli::DW_TAG_union_type => Ok(tagged("union ")),
+            gimli::DW_TAG_enumeration_type => Ok(tagged("enum ")),
+            _ if name.is_some() => Ok(tagged("")),
+            gimli::DW_TAG_const_type => qualified("const"),
+            gimli::DW_TAG_volatile_type => qualified("volatile"),
+            gimli::DW_TAG_restrict_type => qualified("restrict"),
+            gimli::DW_TAG_atomic_type => qualified("_Atomic"),
+            gimli::DW_TAG_pointer_type => self.around(target, 0, format!("*{inner}")),
+            gimli::DW_TAG_reference_type => self.around(target, 0, format!("&{inner}")),
+            gimli::DW_TAG_rvalue_reference_type => self.around(target, 0, format!("&&{inner}")),
+            gimli::DW_TAG_array_type => {
+                let bounds = dimensions(entry).skip(skipped).map(|count| count.map_or("[]".into(), |n| format!("[{n}]")));
+                self.around(target, 0, grouped() + &bounds.collect::<String>())
+            }
+            gimli::DW_TAG_subroutine_type => {
+                let parameters = self.parameters(entry)?;
+                self.around(target, 0, format!("{}({parameters})", grouped()))
+            }
+            _ => Ok(before("?")),
+        }
+    }
+
+    fn parameters(&mut self, function: Entry<'u>) -> Result<String> {
+        let mut parameters = Vec::new();
+        for child in function.children().take(STEPS as usize) {
+            match child.tag() {
+                gimli::DW_TAG_formal_parameter => parameters.push(self.around(child.type_(self.units)?, 0, String::new())?),
+                gimli::DW_TAG_unspecified_parameters => parameters.push("...".into()),
+                _ => {}
+            }
+        }
+        Ok(if parameters.is_empty() { "void".into() } else { parameters.join(", ") })
+    }
+}

@@ -1,0 +1,142 @@
+//! The walk over one unit.
+
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use probedex_schema::{Address, Codegen, ObjectId};
+
+use super::attribute::At;
+use super::catalog::{Catalog, UnitNumber, Units};
+use super::draft::{DraftUnit, Key, Pool};
+use super::entry::{Entry, EntryId};
+use super::frames::Frames;
+use super::locations::Known;
+use super::signature::Signature;
+use super::types::Types;
+use super::unit::Unit;
+use super::{Result, lines};
+use crate::input::space::Space;
+use crate::{error, limits};
+
+/// What the walks of one object's units share.
+#[derive(Clone, Copy)]
+pub(crate) struct ObjectContext<'a> {
+    pub(crate) id: ObjectId,
+    pub(crate) space: &'a Space,
+    pub(crate) frames: &'a Frames<'a>,
+    /// The bytes of all its DWARF.
+    pub(crate) size: usize,
+}
+
+pub(super) struct Walk<'u> {
+    pub(super) unit: &'u Unit<'u>,
+    pub(super) units: &'u dyn Units,
+    pub(super) object: ObjectContext<'u>,
+    pub(super) pool: &'u mut Pool,
+    pub(super) draft: DraftUnit,
+    pub(super) types: Types<'u>,
+    pub(super) prologue_ends: Vec<Address>,
+    pub(super) ranges_left: usize,
+    pub(super) signatures: HashMap<EntryId, Rc<Signature<'u>>>,
+    pub(super) expressions: HashMap<&'u [u8], Known>,
+    pub(super) call_files: HashMap<u64, Option<Key>>,
+}
+
+pub(crate) fn unit(catalog: &Catalog<'_>, number: UnitNumber, object: ObjectContext<'_>, pool: &mut Pool) -> error::Result<DraftUnit> {
+    catalog.with_unit(number, |unit| {
+        let mut draft = DraftUnit { number, ..DraftUnit::default() };
+        let mut prologue_ends = Vec::new();
+        match unit.root().tag() {
+            // Its entries belong to the units that import it.
+            gimli::DW_TAG_partial_unit => return Ok(draft),
+            gimli::DW_TAG_compile_unit => {
+                let lines = lines::read(unit, object.space, pool)?;
+                (draft.lines, prologue_ends, draft.codegen) = (lines.blocks, lines.prologue_ends, Some(codegen(unit)?));
+            }
+            _ => {}
+        }
+        let walk = Walk {
+            unit,
+            units: catalog,
+            object,
+            pool,
+            draft,
+            types: Types::new(unit, catalog),
+            prologue_ends,
+            ranges_left: object.size.saturating_mul(limits::RANGES_PER_BYTE),
+            signatures: HashMap::default(),
+            expressions: HashMap::default(),
+            call_files: HashMap::default(),
+        };
+        walk.run()
+    })
+}
+
+impl<'u> Walk<'u> {
+    fn run(mut self) -> Result<DraftUnit> {
+        let (mut pending, mut imported) = (vec![self.unit], HashSet::default());
+        while let Some(unit) = pending.pop() {
+            for entry in unit.entries() {
+                match entry.tag() {
+                    gimli::DW_TAG_structure_type
+                    | gimli::DW_TAG_class_type
+                    | gimli::DW_TAG_union_type
+                    | gimli::DW_TAG_enumeration_type
+                    | gimli::DW_TAG_typedef => self.types.define(entry, &mut self.pool.types)?,
+                    gimli::DW_TAG_subprogram if unit.number == self.unit.number && has_code(entry) => self.body(entry)?,
+                    gimli::DW_TAG_variable if is_at_file_level(entry) => self.global(entry)?,
+                    gimli::DW_TAG_imported_unit => {
+                        let other = entry.reference(At::Import, self.units)?.map(|root| root.unit);
+                        pending.extend(other.filter(|other| !other.is_compile_unit() && imported.insert(other.number)));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        self.types.define_reached(&mut self.pool.types)?;
+        let mut draft = self.draft;
+        draft.definitions = self.types.definitions;
+        draft.locations.shrink_to_fit();
+        Ok(draft)
+    }
+}
+
+fn has_code(entry: Entry<'_>) -> bool {
+    entry.has(At::LowPc) || entry.has(At::Ranges)
+}
+
+fn is_at_file_level(variable: Entry<'_>) -> bool {
+    variable.parent().is_none_or(|parent| matches!(parent.tag(), gimli::DW_TAG_namespace | gimli::DW_TAG_module))
+}
+
+/// GCC records its switches. Other compilers show what they did in where they keep parameters.
+fn codegen(unit: &Unit<'_>) -> Result<Codegen> {
+    let producer = unit.root().string(At::Producer)?.unwrap_or_default();
+    let is_gcc = producer.starts_with(b"GNU ");
+    let mut switches = producer.split(|&byte| byte == b' ').filter(|word| word.starts_with(b"-")).peekable();
+    let optimized = if is_gcc && switches.peek().is_some() {
+        switches.rfind(|switch| switch.starts_with(b"-O")).is_some_and(|level| level != b"-O0")
+    } else {
+        let (mut in_slots, mut elsewhere) = (0, 0);
+        for entry in unit.entries() {
+            match entry.tag() {
+                gimli::DW_TAG_subprogram if !is_gcc && entry.has(At::AllCalls) => return Ok(Codegen::Optimized),
+                gimli::DW_TAG_formal_parameter if entry.has(At::Location) => {
+                    let expression = entry.value(At::Location).and_then(|value| value.exprloc_value());
+                    let first = expression.and_then(|expression| expression.0.first().copied()).map(gimli::DwOp);
+                    match first.is_some_and(|op| op == gimli::DW_OP_fbreg || (gimli::DW_OP_breg0..=gimli::DW_OP_breg31).contains(&op)) {
+                        true => in_slots += 1,
+                        false => elsewhere += 1,
+                    }
+                }
+                _ => {}
+            }
+        }
+        in_slots <= elsewhere
+    };
+    Ok(match (optimized, is_gcc) {
+        (false, _) => Codegen::Unoptimized,
+        (true, true) => Codegen::StatementMarkers,
+        (true, false) => Codegen::Optimized,
+    })
+}

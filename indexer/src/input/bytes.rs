@@ -1,0 +1,117 @@
+//! The bytes of an input file: mapped, or decompressed into memory.
+
+use std::io::Read;
+use std::ops::Deref;
+use std::path::Path;
+
+use memmap2::{Mmap, UncheckedAdvice};
+
+use crate::error::Problem;
+use crate::limits;
+
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+
+pub(crate) enum Bytes {
+    Mapped(Mmap),
+    Owned(Vec<u8>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Compression {
+    Gzip,
+    Xz,
+    Zlib,
+    Zstd,
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
+
+impl Bytes {
+    /// Opens an ELF file, which may be compressed as a whole, as modules are.
+    pub(crate) fn open_elf(path: &Path) -> Result<Self, Problem> {
+        let metadata = std::fs::metadata(path)?;
+        if !metadata.is_file() {
+            return Err(Problem::NotAFile);
+        } else if metadata.len() == 0 {
+            return Err(Problem::Empty);
+        }
+        let file = std::fs::File::open(path)?;
+        // SAFETY: the map is only read. Another process can still change the file beneath us, which
+        // yields a parse error, or truncate it, which ends this process before any index appears.
+        #[allow(unsafe_code)]
+        let map = unsafe { Mmap::map(&file)? };
+        let compression = match &map[..] {
+            [0x1f, 0x8b, ..] => Compression::Gzip,
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Compression::Xz,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Compression::Zstd,
+            start => return expect_elf(start).map(|()| Self::Mapped(map)),
+        };
+        let mut start = Vec::new();
+        compression.read(&map, 1024, &mut start, "it")?;
+        expect_elf(&start)?;
+        compression.expand(&map, None, "it").map(Self::Owned)
+    }
+
+    /// Lets the pages under `part` go. They are read again if they are touched again.
+    pub(crate) fn release(&self, part: &[u8]) {
+        let (Self::Mapped(map), true) = (self, self.as_ptr_range().contains(&part.as_ptr())) else { return };
+        let offset = part.as_ptr().addr() - map.as_ptr().addr();
+        // SAFETY: the map is read-only and backed by the file, so dropping pages changes no byte.
+        // A failure only leaves them resident.
+        #[allow(unsafe_code)]
+        let _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, part.len()) };
+    }
+}
+
+fn expect_elf(start: &[u8]) -> Result<(), Problem> {
+    let has = |offset: usize, magic: &[u8]| start.get(offset..).is_some_and(|rest| rest.starts_with(magic));
+    if has(0, ELF_MAGIC) {
+        Ok(())
+    } else if has(0x202, b"HdrS") || has(0x38, b"ARM\x64") || has(4, b"zimg") || has(0x38, b"RSC\x05") {
+        Err(Problem::BootImage)
+    } else if has(0, b"SQLite format 3\0") && has(68, b"PDEX") {
+        Err(Problem::AlreadyAnIndex)
+    } else {
+        Err(Problem::NotElf)
+    }
+}
+
+impl Compression {
+    /// Decompresses `input`, which says that it holds `size` bytes if it says so at all.
+    pub(crate) fn expand(self, input: &[u8], size: Option<u64>, what: &str) -> Result<Vec<u8>, Problem> {
+        let limit = limits::decompressed_size(input.len());
+        let too_large = || Problem::Expands { what: what.into(), limit };
+        let mut output = Vec::new();
+        if let Some(size) = size {
+            let fits = size <= limit && output.try_reserve_exact(size as usize).is_ok();
+            fits.then_some(()).ok_or_else(too_large)?;
+        }
+        self.read(input, size.unwrap_or(limit + 1), &mut output, what)?;
+        if size.is_some_and(|size| size != output.len() as u64) {
+            return Err(Problem::Decompress { what: what.into(), cause: std::io::ErrorKind::UnexpectedEof.into() });
+        }
+        if output.len() as u64 > limit { Err(too_large()) } else { Ok(output) }
+    }
+
+    fn read(self, input: &[u8], most: u64, output: &mut Vec<u8>, what: &str) -> Result<(), Problem> {
+        let mut read = || {
+            let decoder: Box<dyn Read> = match self {
+                Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+                Self::Xz => Box::new(lzma_rust2::XzReader::new(input, true)),
+                Self::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(input)),
+                Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+            };
+            decoder.take(most).read_to_end(output)
+        };
+        read().map(drop).map_err(|cause| Problem::Decompress { what: what.into(), cause })
+    }
+}

@@ -1,0 +1,14 @@
+//! Finding and opening ELF files, and reading all but their DWARF.
+
+pub(crate) mod bytes;
+pub(crate) mod elf;
+pub(crate) mod locate;
+pub(crate) mod markers;
+mod relocate;
+pub(crate) mod space;
+pub(crate) mod symbols;
+
+/// Text from a binary.
+pub(crate) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

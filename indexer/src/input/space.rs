@@ -1,0 +1,94 @@
+//! The addresses of one object, and what lies where.
+
+use probedex_schema::{Address, AddressRange, Arch, FileOffset, Opaque, Segment};
+
+use super::elf::{Elf, Section};
+
+pub(crate) struct Space {
+    pub(crate) arch: Arch,
+    /// Added to the file's addresses. It keeps the modules of one index apart.
+    bias: u64,
+    /// Each sorted.
+    code: Vec<AddressRange>,
+    loaded: Vec<AddressRange>,
+    per_cpu: Vec<AddressRange>,
+    relocatable: bool,
+}
+
+pub(crate) fn is_per_cpu(section: &Section) -> bool {
+    section.name.ends_with(".data..percpu")
+}
+
+impl Space {
+    pub(crate) fn new(elf: &Elf, bias: u64) -> Self {
+        let ranges = |wanted: fn(&Section) -> bool| {
+            let sections = elf.sections.iter().filter(|section| section.allocated && wanted(section));
+            let mut ranges: Vec<_> = sections.map(|section| section_range(section, bias)).collect();
+            ranges.retain(|range| range.size() > 0);
+            ranges.sort_unstable();
+            ranges
+        };
+        Self {
+            arch: elf.arch,
+            bias,
+            code: ranges(|section| section.executable),
+            loaded: ranges(|section| !is_per_cpu(section) && !section.thread_local),
+            per_cpu: ranges(is_per_cpu),
+            relocatable: elf.kind == object::ObjectKind::Relocatable,
+        }
+    }
+
+    /// The index's address for one that the file gives.
+    #[inline]
+    pub(crate) fn address(&self, raw: u64) -> Address {
+        Address(raw.wrapping_add(self.bias))
+    }
+
+    pub(crate) fn range_of(&self, section: &Section) -> AddressRange {
+        section_range(section, self.bias)
+    }
+
+    /// The code section that holds `address`. The linker leaves the DWARF of discarded code behind,
+    /// at addresses that none does.
+    pub(crate) fn code_around(&self, address: Address) -> Option<AddressRange> {
+        last_starting_by(&self.code, address).filter(|range| range.contains(address))
+    }
+
+    /// Why a variable at `address` is not simply memory there.
+    pub(crate) fn data_obstacle(&self, address: Address) -> Option<Opaque> {
+        let is_in = |ranges| last_starting_by(ranges, address).is_some_and(|range| address <= range.end);
+        if self.per_cpu.iter().any(|range| range.contains(address)) {
+            Some(Opaque::PerCpu)
+        } else if is_in(&self.loaded) {
+            None
+        } else {
+            Some(if self.relocatable { Opaque::External } else { Opaque::OptimizedOut })
+        }
+    }
+
+    /// From the lowest address that is loaded to the highest.
+    pub(crate) fn extent(&self) -> AddressRange {
+        let start = self.loaded.first().map_or(Address(self.bias), |range| range.start);
+        AddressRange { start, end: self.loaded.iter().map(|range| range.end).max().unwrap_or(start) }
+    }
+
+    /// A module's sections. The kernel places each on its own.
+    pub(crate) fn module_segments(&self, elf: &Elf) -> Vec<Segment> {
+        let segment = |section: &Section| Segment {
+            range: self.range_of(section),
+            offset: FileOffset(0),
+            file_size: 0,
+            init: section.name.starts_with(".init"),
+        };
+        elf.sections.iter().filter(|section| section.allocated && section.size > 0).map(segment).collect()
+    }
+}
+
+fn section_range(section: &Section, bias: u64) -> AddressRange {
+    AddressRange::sized(Address(section.address.wrapping_add(bias)), section.size)
+}
+
+/// The last of the sorted `ranges` that starts at or before `address`.
+fn last_starting_by(ranges: &[AddressRange], address: Address) -> Option<AddressRange> {
+    ranges[..ranges.partition_point(|range| range.start <= address)].last().copied()
+}

@@ -1,0 +1,51 @@
+//! The third phase: encoding rows on every thread while one at a time writes them.
+
+pub(crate) mod file;
+mod jobs;
+mod pipeline;
+
+use std::path::Path;
+
+use probedex_schema::{Image, Keys, Rows, TooWide, Writer};
+
+use crate::error::{Error, Problem, Result};
+use crate::merge::Merged;
+use crate::object::DraftObject;
+use crate::progress::Clock;
+
+enum Batch {
+    Rows(Vec<Rows>),
+    Keys(Keys),
+}
+
+/// The instance whose contents the format cannot hold.
+type Overflow = (probedex_schema::Address, TooWide);
+type Job<'a> = Box<dyn FnOnce() -> std::result::Result<Batch, Overflow> + Send + 'a>;
+
+pub(crate) fn write(file: &file::Pending, input: &Path, image: &Image, objects: &[DraftObject], merged: &Merged<'_>, clock: &Clock) -> Result<()> {
+    let failure = |error: probedex_schema::Error| Error::Output { path: file.target().into(), cause: error.into() };
+    let run = |jobs: Vec<Job<'_>>, writer: &mut Writer| {
+        pipeline::in_order(jobs, |job| clock.in_parallel(job), |batch| match batch {
+            Ok(Batch::Rows(tables)) => tables.iter().try_for_each(|rows| writer.write(rows)).map_err(failure),
+            Ok(Batch::Keys(keys)) => writer.write_keys(&keys).map_err(failure),
+            Err((address, cause)) => Err(Problem::TooWide(address, cause).at(input)),
+        })
+    };
+    let mut writer = Writer::create(file.path()).map_err(failure)?;
+    let encoder = jobs::Encoder { image, objects, merged };
+    run(encoder.indexed_tables(), &mut writer)?;
+
+    // The code keeps the writer busy while the first keys are sorted.
+    let sort = |mut keys: Keys| -> Job<'_> {
+        Box::new(move || {
+            keys.sort();
+            Ok(Batch::Keys(keys))
+        })
+    };
+    let mut keys = writer.take_keys();
+    keys.sort_by_key(Keys::count);
+    let mut jobs = encoder.code();
+    jobs.extend(keys.into_iter().map(sort));
+    run(jobs, &mut writer)?;
+    writer.finish().map_err(failure)
+}

@@ -1,0 +1,93 @@
+//! The first phase: reading the input and its modules, all in parallel.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use probedex_schema::{Address, Arch, Image, ImageKind, ObjectId};
+use rayon::prelude::*;
+
+use crate::code::facts::{self, KernelFacts};
+use crate::dwarf::draft::Pool;
+use crate::error::{Error, Problem, Result};
+use crate::input::locate::{self, Locator};
+use crate::object::{Context, DraftObject, Opened, module_name_of_path};
+use crate::progress::{Clock, Progress};
+
+/// The addresses that each module is given.
+const MODULE_STRIDE: u64 = 1 << 30;
+
+pub(crate) struct Drafts {
+    pub(crate) image: Image,
+    pub(crate) objects: Vec<DraftObject>,
+    pub(crate) pools: Vec<Pool>,
+}
+
+fn weight(path: &Path) -> u64 {
+    path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+pub(crate) fn read(input: &Path, locator: Locator<'_>, clock: &Clock) -> Result<Drafts> {
+    let options = locator.options;
+    let main = Opened::new(ObjectId(0), input, options.debug_file.as_deref(), 0, locator)?;
+    if options.modules.is_some() && main.kind != ImageKind::Kernel {
+        return Err(Problem::ModulesWithoutKernel.at(input));
+    }
+    let modules = options.modules.as_deref().map_or(Ok(Vec::new()), locate::modules_in)?;
+    let total = weight(input) + modules.iter().map(|path| weight(path)).sum::<u64>();
+    let pools = (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
+    let context = Context { locator, progress: Progress::new(locator.observer, total), clock, pools };
+
+    let symbols = std::sync::OnceLock::new();
+    let beside_the_walk = || {
+        let (image, facts, prepared) = clock.in_parallel(|| {
+            let read = main.symbols()?;
+            let symbols = symbols.get_or_init(|| read);
+            let facts = main.kernel_facts(symbols)?;
+            let image = main.image(symbols, facts.as_ref(), options.installed_as.as_deref())?;
+            main.prepare(symbols, facts.as_ref()).map(|prepared| (image, facts, prepared))
+        })?;
+        let modules = facts.map_or(Vec::new(), |facts| read_modules(&modules, &image, &facts, &context));
+        Ok::<_, Error>((image, prepared, modules))
+    };
+    let (rest, walked) = rayon::join(beside_the_walk, || main.walk(weight(input), &context));
+    let (image, prepared, modules) = rest?;
+    let objects = [main.finish(walked?, prepared, &context)?].into_iter().chain(modules).collect();
+    let pools = context.pools.into_iter().map(|pool| pool.into_inner().unwrap_or_default()).collect();
+    Ok(Drafts { image, objects, pools })
+}
+
+fn read_modules(paths: &[PathBuf], kernel: &Image, facts: &KernelFacts, context: &Context<'_>) -> Vec<DraftObject> {
+    // Modules go in the kernel's half of the address space, where signed and unsigned order agree.
+    let is_upper_half = kernel.text_start.is_some_and(|start| (start.0 as i64) < 0);
+    let region = if is_upper_half { 0xffff_f000_0000_0000 } else { 0x7000_0000_0000 };
+    let read = |(position, path): (usize, &PathBuf)| {
+        let (id, bias) = (ObjectId(position as u32 + 1), region + position as u64 * MODULE_STRIDE);
+        let draft = context.clock.in_parallel(|| read_module(id, path, bias, kernel.arch, facts, context));
+        draft.unwrap_or_else(|error| {
+            // The path is left out, so that the index does not depend on where the tree is.
+            let reason = match error {
+                Error::Input { problem, .. } => problem.to_string(),
+                other => other.to_string(),
+            };
+            context.locator.observer.unreadable_module(path, &reason);
+            DraftObject::unreadable(id, module_name_of_path(path), Address(bias), reason)
+        })
+    };
+    paths.par_iter().with_max_len(1).enumerate().map(read).collect()
+}
+
+fn read_module(id: ObjectId, path: &Path, bias: u64, arch: Arch, facts: &KernelFacts, context: &Context<'_>) -> Result<DraftObject> {
+    let module = Opened::new(id, path, None, bias, context.locator)?;
+    let foreign = match facts::module_release(&module.binary)?.zip(facts.release.as_ref()) {
+        _ if module.kind != ImageKind::Module => Some("it is a linked program".into()),
+        _ if module.binary.arch != arch => Some(format!("it is for {}", module.binary.arch.label())),
+        Some((built_for, release)) if built_for != *release => Some(format!("it is for {built_for}, not {release}")),
+        _ => None,
+    };
+    if let Some(reason) = foreign {
+        return Err(Problem::ForeignModule(reason).at(path));
+    }
+    let symbols = module.symbols()?;
+    let prepared = module.prepare(&symbols, Some(facts))?;
+    module.finish(module.walk(weight(path), context)?, prepared, context)
+}

@@ -1,0 +1,128 @@
+//! The probe syntax that a kernel takes.
+
+use crate::store::table::Column;
+
+coded_enum! {
+    /// A form that only some kernels have. The label is the form as a user writes it.
+    pub enum Feature {
+        /// `x8` to `x64`.
+        HexTypes = 0 => ":x8 to :x64",
+        /// `$comm`.
+        Comm = 1 => "$comm",
+        /// `$argN` at a function's entry.
+        Arguments = 2 => "$argN",
+        /// `$argN` in a return probe.
+        ArgumentsAtReturn = 3 => "$argN in a return probe",
+        /// `+uN(…)`.
+        UserReads = 4 => "+u",
+        /// `\N`.
+        Immediates = 5 => "\\N",
+        /// `:ustring`.
+        UserStrings = 6 => ":ustring",
+        /// `:symbol`.
+        SymbolType = 7 => ":symbol",
+        /// `:symstr`.
+        SymbolStrings = 8 => ":symstr",
+        /// `:char`.
+        CharType = 9 => ":char",
+        /// `TYPE[N]`.
+        Arrays = 10 => ":TYPE[N]",
+        /// `:%pd` and `:%pD`.
+        FileNames = 11 => ":%pd",
+        /// `f:` events.
+        Fprobes = 12 => "fprobe events",
+        /// `PLACE%return`.
+        ReturnSuffix = 13 => "%return",
+        /// Several probes in one event.
+        SharedEvents = 14 => "several probes in an event",
+        /// A return probe written with an offset, such as `_stext+N`.
+        ReturnAtOffset = 15 => "return probes at SYMBOL+OFFSET",
+        /// A uprobe's reference counter.
+        Semaphores = 16 => "uprobe semaphores",
+        /// kallsyms holds data symbols.
+        DataSymbols = 17 => "@SYMBOL",
+    }
+}
+
+impl Feature {
+    /// The text in the kernel's tracing README that announces the form, and the first mainline
+    /// release that has it. Forms that depend on the configuration have no such release.
+    fn evidence(self) -> (Option<&'static str>, Option<(u32, u32)>) {
+        let (marker, since) = match self {
+            Self::HexTypes => ("x8/16/32/64", (4, 9)),
+            Self::Comm => ("$comm", (4, 8)),
+            Self::Arguments => ("$comm, $arg<N>", (4, 20)),
+            Self::ArgumentsAtReturn => ("kernel return probes support", (6, 9)),
+            Self::UserReads => ("[u]<offset>", (5, 3)),
+            Self::Immediates => ("\\imm-value", (5, 4)),
+            Self::UserStrings => ("ustring", (5, 3)),
+            Self::SymbolType => ("string, symbol", (4, 20)),
+            Self::SymbolStrings => ("symstr", (6, 2)),
+            Self::CharType => ("char, string", (6, 3)),
+            Self::Arrays => ("<array-size>", (4, 20)),
+            Self::FileNames => ("%pd/%pD", (6, 10)),
+            Self::ReturnSuffix => ("]%return", (5, 10)),
+            Self::SharedEvents => ("Create/append/", (5, 4)),
+            Self::ReturnAtOffset => ("place (kretprobe): ", (4, 12)),
+            Self::Semaphores => ("ref_ctr_offset", (4, 20)),
+            Self::Fprobes => return (Some("f[:[<group>/]"), None),
+            Self::DataSymbols => return (None, None),
+        };
+        (Some(marker), Some(since))
+    }
+}
+
+/// A set of [`Feature`]s.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Features(u32);
+
+impl Features {
+    /// The release assumed for a kernel that says nothing of itself.
+    const BASELINE: (u32, u32) = (5, 4);
+
+    /// The forms that a kernel's tracing README announces.
+    pub fn of_readme(readme: &str) -> Self {
+        Self::matching(|feature| feature.evidence().0.is_some_and(|marker| readme.contains(marker)))
+    }
+
+    /// The forms that every kernel of a release such as `6.1.0-9-amd64` has.
+    pub fn of_release(release: Option<&str>) -> Self {
+        let version = release.and_then(|release| {
+            let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+            Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+        });
+        let version = version.unwrap_or(Self::BASELINE);
+        Self::matching(|feature| feature.evidence().1.is_some_and(|since| since <= version))
+    }
+
+    /// Every form.
+    pub fn all() -> Self {
+        Self::matching(|_| true)
+    }
+
+    /// Whether the set holds `feature`.
+    pub fn has(self, feature: Feature) -> bool {
+        self.0 & (1 << feature as u32) != 0
+    }
+
+    /// The set with `feature` added.
+    pub fn with(self, feature: Feature) -> Self {
+        Self(self.0 | 1 << feature as u32)
+    }
+
+    fn matching(test: impl Fn(Feature) -> bool) -> Self {
+        Feature::ALL.iter().copied().filter(|&feature| test(feature)).fold(Self(0), Self::with)
+    }
+}
+
+impl Column for Features {
+    const SQL_TYPE: &str = "INT";
+
+    fn store(&self, rows: &mut crate::Rows) {
+        self.0.store(rows);
+    }
+
+    fn get(value: rusqlite::types::ValueRef<'_>) -> Option<Self> {
+        u32::get(value).map(Self)
+    }
+}

@@ -1,0 +1,164 @@
+//! What is known of the instructions: where they start, where they jump, and which are refused.
+
+use crate::packed::{Packed, Packer};
+use crate::{Address, AddressRange, Arch, InstanceId, Refusal};
+
+record! {
+    /// A stretch of code that is decoded as one: a function, or one part of a function.
+    pub struct Code in "_code", key 1 {
+        /// Its first address.
+        pub address: Address,
+        /// Its bytes, up to the next stretch.
+        pub size: u64,
+        /// The body that it belongs to.
+        pub body: Option<InstanceId>,
+        /// Why none of it can be probed.
+        pub refusal: Option<Refusal>,
+        /// Bytes from the start to where a probe on the function belongs (POWER's local entry).
+        pub entry_offset: u32,
+        /// The bytes at its end that belong to no function.
+        pub padding: u64,
+        // One bit for each multiple of `alignment`, set where an instruction starts.
+        alignment: u32,
+        starts: Vec<u8>,
+        flows: Packed,
+        bans: Packed,
+    }
+}
+
+/// A range of instructions that cannot be probed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ban {
+    /// The addresses.
+    pub range: AddressRange,
+    /// Why.
+    pub refusal: Refusal,
+}
+
+/// An instruction after which control may not simply go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flow {
+    /// The address after the instruction.
+    pub end: Address,
+    /// Where control goes.
+    pub kind: FlowKind,
+}
+
+/// Where control goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowKind {
+    /// To the target, or on.
+    Branch(Address),
+    /// To the target.
+    Jump(Address),
+    /// Out of the function.
+    Leave,
+    /// To a place that is computed at run time.
+    Indirect,
+}
+
+impl Code {
+    /// A stretch in which no instruction is known yet.
+    pub fn new(range: AddressRange, arch: Arch) -> Self {
+        Self {
+            address: range.start,
+            size: range.size(),
+            body: None,
+            refusal: None,
+            entry_offset: 0,
+            padding: 0,
+            alignment: arch.facts().instruction_alignment.into(),
+            starts: Vec::with_capacity(range.size().min(1 << 16) as usize / 8 + 1),
+            flows: Packed::default(),
+            bans: Packed::default(),
+        }
+    }
+
+    /// Its addresses.
+    pub fn range(&self) -> AddressRange {
+        AddressRange::sized(self.address, self.size)
+    }
+
+    /// Records that an instruction starts `offset` bytes in.
+    #[inline]
+    pub fn mark_instruction(&mut self, offset: usize) {
+        let bit = offset >> self.alignment.trailing_zeros();
+        if self.starts.len() <= bit / 8 {
+            self.starts.resize(bit / 8 + 1, 0);
+        }
+        self.starts[bit / 8] |= 1 << (bit % 8);
+    }
+
+    /// Whether an instruction starts at `address`.
+    pub fn starts_instruction(&self, address: Address) -> bool {
+        let (bit, rest) = super::instance::split(address.offset_from(self.address) as u64, self.alignment.into());
+        rest == 0 && self.starts.get((bit / 8) as usize).is_some_and(|byte| byte & 1 << (bit % 8) != 0)
+    }
+
+    /// The addresses of its instructions, in order.
+    pub fn instructions(&self) -> impl Iterator<Item = Address> {
+        let addresses = (0..self.starts.len() as u64 * 8).map(|bit| self.address.plus(bit * u64::from(self.alignment)));
+        addresses.filter(|&address| self.starts_instruction(address))
+    }
+
+    /// Stores `flows`, which are in address order.
+    pub fn set_flows(&mut self, flows: &[Flow]) {
+        let (mut packer, mut previous) = (Packer::default(), self.address);
+        for flow in flows {
+            let gap = flow.end.offset_from(std::mem::replace(&mut previous, flow.end)) as u64;
+            let (kind, target) = match flow.kind {
+                FlowKind::Branch(target) => (0, Some(target)),
+                FlowKind::Jump(target) => (1, Some(target)),
+                FlowKind::Leave => (2, None),
+                FlowKind::Indirect => (3, None),
+            };
+            packer.push(gap << 2 | kind);
+            target.into_iter().for_each(|target| packer.push_signed(target.offset_from(flow.end)));
+        }
+        self.flows = packer.finish();
+    }
+
+    /// Its jumps and returns, in address order.
+    pub fn flows(&self) -> impl Iterator<Item = Flow> {
+        let (mut numbers, mut end) = (self.flows.numbers(), self.address);
+        std::iter::from_fn(move || {
+            let number = numbers.next()?;
+            end = end.plus(number >> 2);
+            let kind = match number & 3 {
+                0 => FlowKind::Branch(end.plus(numbers.next_signed()? as u64)),
+                1 => FlowKind::Jump(end.plus(numbers.next_signed()? as u64)),
+                2 => FlowKind::Leave,
+                _ => FlowKind::Indirect,
+            };
+            Some(Flow { end, kind })
+        })
+    }
+
+    /// Stores `bans`. Where they overlap, the earlier in the list gives the reason.
+    pub fn set_bans(&mut self, bans: &[Ban]) {
+        let mut packer = Packer::default();
+        for ban in bans {
+            packer.push_signed(ban.range.start.offset_from(self.address));
+            packer.push_pair(ban.range.size(), ban.refusal as u64);
+        }
+        self.bans = packer.finish();
+    }
+
+    /// The ranges in it that cannot be probed.
+    pub fn bans(&self) -> impl Iterator<Item = Ban> {
+        let mut numbers = self.bans.numbers();
+        std::iter::from_fn(move || {
+            let range = AddressRange::sized(self.address.plus(numbers.next_signed()? as u64), numbers.next()?);
+            Some(Ban { range, refusal: Refusal::from_code(numbers.next()?)? })
+        })
+    }
+
+    /// Why `address` cannot be probed. [`Refusal::InitText`] means that nothing else is wrong.
+    pub fn refusal_at(&self, address: Address) -> Option<Refusal> {
+        let whole = self.refusal.filter(|&refusal| refusal != Refusal::InitText);
+        let is_padding = address.offset_from(self.address) as u64 >= self.size.saturating_sub(self.padding);
+        let boundary = (!self.starts_instruction(address)).then_some(Refusal::InsideInstruction);
+        let ban = || self.bans().find(|ban| ban.range.contains(address)).map(|ban| ban.refusal);
+        whole.or(is_padding.then_some(Refusal::Padding)).or(boundary).or_else(ban).or(self.refusal)
+    }
+}

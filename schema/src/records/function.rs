@@ -1,0 +1,82 @@
+//! Functions as the source declares them.
+
+use crate::{Address, DeclarationId, FileId, InstanceId, ObjectId, TypeId};
+
+record! {
+    /// A function of the source, shared by its bodies and inlined copies in one object.
+    pub struct Declaration in "_declarations", key 1, indexed [name, linkage_name, file] {
+        /// Its id.
+        pub id: DeclarationId,
+        /// The object.
+        pub object: ObjectId,
+        /// Its name, without namespaces or classes.
+        pub name: String,
+        /// The namespaces and classes around it, joined by `::`.
+        pub scope: Option<String>,
+        /// Its mangled name, where that differs.
+        pub linkage_name: Option<String>,
+        /// Where it is defined.
+        pub file: Option<FileId>,
+        /// The line of its definition, or 0.
+        pub line: u32,
+        /// Its return type, unless that is `void`.
+        pub returns: Option<TypeId>,
+        /// Whether other units can call it.
+        pub external: bool,
+        /// Its instances have consecutive ids from this one on: the bodies, then the inlined copies.
+        pub first_instance: InstanceId,
+        /// The number of bodies.
+        pub bodies: u32,
+        /// The number of inlined copies.
+        pub inlines: u32,
+    }
+}
+
+impl Declaration {
+    /// The name with its namespaces and classes.
+    pub fn qualified_name(&self) -> std::borrow::Cow<'_, str> {
+        match &self.scope {
+            Some(scope) => format!("{scope}::{}", self.name).into(),
+            None => self.name.as_str().into(),
+        }
+    }
+}
+
+record! {
+    /// A parameter or local variable of a [`Declaration`].
+    pub struct Variable in "_variables", key 2, indexed [name] {
+        /// The function.
+        pub declaration: DeclarationId,
+        /// Its place among the function's variables, from 0.
+        pub position: u32,
+        /// Its name.
+        pub name: String,
+        /// Its type.
+        pub type_id: Option<TypeId>,
+        /// The line that declares it, or 0.
+        pub line: u32,
+        /// Whether it is a parameter.
+        pub parameter: bool,
+        /// Whether it is declared in an inner block, and so in scope only where a
+        /// [`Block`](crate::Block) lists it.
+        pub nested: bool,
+    }
+}
+
+record! {
+    /// What the views need to know of an out-of-line [`Instance`](crate::Instance) that has DWARF.
+    pub struct Body in "_bodies", key 1 {
+        /// The instance.
+        pub id: InstanceId,
+        /// The function.
+        pub declaration: DeclarationId,
+        /// Its symbol, where that is not the function's name.
+        pub symbol: Option<String>,
+        /// Its bytes of code.
+        pub size: u64,
+        /// The lowest entry address of it and the copies inlined in it.
+        pub first_entry: Address,
+        /// The highest such address.
+        pub last_entry: Address,
+    }
+}

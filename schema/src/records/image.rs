@@ -1,0 +1,164 @@
+//! What was indexed: the image, its objects, their units and source files.
+
+use crate::packed::Packed;
+use crate::store::table::Column;
+use crate::{Address, AddressRange, Arch, Features, FileId, FileOffset, GlobalId, ObjectId, UnitId};
+
+coded_enum! {
+    /// What kind of file was indexed.
+    pub enum ImageKind {
+        /// A vmlinux, with or without modules.
+        Kernel = 0 => "kernel",
+        /// One module, without its kernel.
+        Module = 1 => "module",
+        /// A program or a library.
+        Program = 2 => "program",
+    }
+}
+
+record! {
+    /// The facts that hold for a whole index.
+    pub struct Image in "_image", key 1 {
+        /// What was indexed.
+        pub kind: ImageKind,
+        /// Its architecture.
+        pub arch: Arch,
+        /// The kernel release, as `uname -r` prints it.
+        pub release: Option<String>,
+        /// The probe syntax that the kernel takes.
+        pub features: Features,
+        /// The address of a kernel's `_stext`.
+        pub text_start: Option<Address>,
+        /// The path by which uprobes name a program.
+        pub path: Option<String>,
+        /// Whether the code always runs at its link-time addresses.
+        pub fixed_addresses: bool,
+    }
+}
+
+/// A run of addresses that is loaded as one: a program's segment, a module's section, or a
+/// kernel's init memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// Its addresses in memory.
+    pub range: AddressRange,
+    /// Where its bytes are in the file.
+    pub offset: FileOffset,
+    /// How many of them the file holds.
+    pub file_size: u64,
+    /// Whether the kernel frees it after start-up.
+    pub init: bool,
+}
+
+impl Segment {
+    /// The place in the file of the byte at `address`.
+    pub fn file_offset(&self, address: Address) -> Option<FileOffset> {
+        let delta = address.0.checked_sub(self.range.start.0).filter(|&delta| delta < self.file_size)?;
+        self.offset.0.checked_add(delta).map(FileOffset)
+    }
+
+    /// The address of the byte at `offset` in the file.
+    pub fn address(&self, offset: FileOffset) -> Option<Address> {
+        let delta = offset.0.checked_sub(self.offset.0).filter(|&delta| delta < self.file_size)?;
+        Some(self.range.start.plus(delta))
+    }
+}
+
+impl Column for Vec<Segment> {
+    const SQL_TYPE: &str = "BLOB";
+
+    fn store(&self, rows: &mut crate::Rows) {
+        let numbers = |s: &Segment| [s.range.start.0, s.range.size(), s.offset.0, s.file_size, s.init.into()];
+        Packed::from_numbers(self.iter().flat_map(numbers)).store(rows);
+    }
+
+    fn get(value: rusqlite::types::ValueRef<'_>) -> Option<Self> {
+        let numbers: Vec<u64> = Packed::get(value)?.numbers().collect();
+        let segment = |&[start, size, offset, file_size, init]: &[u64; 5]| Segment {
+            range: AddressRange::sized(Address(start), size),
+            offset: FileOffset(offset),
+            file_size,
+            init: init != 0,
+        };
+        Some(numbers.as_chunks().0.iter().map(segment).collect())
+    }
+}
+
+record! {
+    /// One ELF file of an index: a vmlinux, a module or a program.
+    pub struct Object in "_objects", key 1, indexed [name] {
+        /// Its id.
+        pub id: ObjectId,
+        /// `vmlinux`, a module's name as loaded, or a program's file name.
+        pub name: String,
+        /// Its GNU build ID, in hex.
+        pub build_id: Option<String>,
+        /// Its lowest address.
+        pub start: Address,
+        /// The address after its highest.
+        pub end: Address,
+        /// Whether it had DWARF, and not symbols alone.
+        pub has_dwarf: bool,
+        /// Why it could not be read, in which case the index holds nothing else of it.
+        pub error: Option<String>,
+        /// Its segments.
+        pub segments: Vec<Segment>,
+    }
+}
+
+coded_enum! {
+    /// How a unit was compiled, which decides what its line rows and stack slots mean.
+    pub enum Codegen {
+        /// Optimised, with a statement row wherever the line changes.
+        Optimized = 0 => "optimized",
+        /// Optimised by GCC, with a statement row only where a statement begins.
+        StatementMarkers = 1 => "statement-markers",
+        /// Not optimised: variables live in stack slots, which the prologue fills.
+        Unoptimized = 2 => "unoptimized",
+    }
+}
+
+record! {
+    /// A compile unit.
+    pub struct Unit in "_units", key 1 {
+        /// Its id.
+        pub id: UnitId,
+        /// The object that holds it.
+        pub object: ObjectId,
+        /// How it was compiled.
+        pub codegen: Codegen,
+        /// The globals and statics that it defines or declares, in order.
+        pub globals: Vec<GlobalId>,
+    }
+}
+
+record! {
+    /// A source file.
+    pub struct File in "_files", key 1, indexed [path, name] {
+        /// Its id.
+        pub id: FileId,
+        /// Its path, relative to `directory` where it lies in there.
+        pub path: String,
+        /// The last component of the path.
+        pub name: String,
+        /// The folder that the compiler ran in, if `path` is relative.
+        pub directory: Option<String>,
+    }
+}
+
+impl File {
+    /// The path as it was on the machine that compiled the file.
+    pub fn full_path(&self) -> std::path::PathBuf {
+        std::path::Path::new(self.directory.as_deref().unwrap_or_default()).join(&self.path)
+    }
+}
+
+record! {
+    /// Every name that a function of one object goes by, for globs to scan.
+    pub struct FunctionNames in "_function_names", key 1 {
+        /// The object.
+        pub object: ObjectId,
+        /// The qualified source names and the symbol names, sorted, each ended by a line feed.
+        pub names: String,
+    }
+}

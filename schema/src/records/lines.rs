@@ -1,0 +1,99 @@
+//! The line table.
+
+use super::instance::{combine, split};
+use crate::packed::{Packed, Packer};
+use crate::{Address, FileId, Point, TooWide};
+
+/// One row of the line table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LineRow {
+    /// Where the row begins.
+    pub point: Point,
+    /// The bytes of code from there on that belong to the line. A statement that left no
+    /// instruction has none.
+    pub size: u32,
+    /// The source line.
+    pub line: u32,
+    /// Whether a statement begins here.
+    pub statement: bool,
+    /// Whether the function's prologue ends here.
+    pub prologue_end: bool,
+}
+
+record! {
+    /// The rows of one source file in one page of code.
+    pub struct LineBlock in "_line_blocks", key 1, indexed [page, file] {
+        /// Its row.
+        pub id: u64,
+        /// The first address of the page.
+        pub page: Address,
+        /// The source file.
+        pub file: FileId,
+        /// The lowest line.
+        pub first_line: u32,
+        // The radices of a row's fields; see `new`.
+        lines: u64,
+        sizes: u64,
+        flags: u64,
+        rows: Packed,
+    }
+}
+
+record! {
+    /// A page of code that has lines. It lets the `lines` view find an address without a scan.
+    pub struct LinePage in "_line_pages", key 1 {
+        /// The first address of the page.
+        pub page: Address,
+    }
+}
+
+impl LineBlock {
+    /// The bytes in a page. No row crosses from one page into the next.
+    pub const PAGE_SIZE: u64 = 4096;
+
+    /// The page that holds `address`.
+    pub fn page_of(address: Address) -> Address {
+        Address(address.0 & !(Self::PAGE_SIZE - 1))
+    }
+
+    /// Packs `rows`, which lie in one page, each as one number with the fields
+    /// (view, line, size, flags, offset in the page).
+    pub fn new(id: u64, file: FileId, rows: &[LineRow]) -> Result<Self, TooWide> {
+        let flags_of = |row: &LineRow| u64::from(row.statement) | u64::from(row.prologue_end) << 1;
+        let radix = |field: &dyn Fn(&LineRow) -> u64| rows.iter().map(field).max().unwrap_or(0) + 1;
+        let page = Self::page_of(rows.first().map(|row| row.point.address).unwrap_or_default());
+        let first_line = rows.iter().map(|row| row.line).min().unwrap_or(0);
+        let lines = radix(&|row| (row.line - first_line).into());
+        let (sizes, flags) = (radix(&|row| row.size.into()), radix(&flags_of));
+        let mut packer = Packer::default();
+        for row in rows {
+            let number = combine(row.point.view.into(), lines, (row.line - first_line).into())?;
+            let rest = (u64::from(row.size) * flags + flags_of(row)) * Self::PAGE_SIZE;
+            let offset = row.point.address.0 % Self::PAGE_SIZE;
+            packer.push(combine(number, sizes * flags * Self::PAGE_SIZE, rest + offset)?);
+        }
+        Ok(Self { id, page, file, first_line, lines, sizes, flags, rows: packer.finish() })
+    }
+
+    /// A copy with another row id and file.
+    pub fn placed(&self, id: u64, file: FileId) -> Self {
+        Self { id, file, ..self.clone() }
+    }
+
+    /// The rows, in the order of the line program.
+    pub fn rows(&self) -> impl Iterator<Item = LineRow> {
+        self.rows.numbers().map(|number| {
+            let (number, offset) = split(number, Self::PAGE_SIZE);
+            let (number, flags) = split(number, self.flags);
+            let (number, size) = split(number, self.sizes);
+            let (view, line) = split(number, self.lines);
+            LineRow {
+                point: Point { address: self.page.plus(offset), view: view as u32 },
+                size: size as u32,
+                line: self.first_line.wrapping_add(line as u32),
+                statement: flags & 1 != 0,
+                prologue_end: flags & 2 != 0,
+            }
+        })
+    }
+}

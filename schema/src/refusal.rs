@@ -1,0 +1,79 @@
+//! Why the kernel will not put a probe at a place.
+
+
+coded_enum! {
+    /// Why a place cannot be probed.
+    pub enum Refusal {
+        /// Not in the text that the kernel probes.
+        OutsideText = 0 => "outside-text",
+        /// In code that is freed after start-up. Nothing else stands in the way.
+        InitText = 1 => "init-text",
+        /// On the kprobe blacklist, itself or as a clone of a listed function.
+        Blacklist = 2 => "blacklist",
+        /// In `.kprobes.text`.
+        KprobesText = 3 => "kprobes-text",
+        /// In `.noinstr.text`.
+        Noinstr = 4 => "noinstr",
+        /// In exception entry code.
+        EntryText = 5 => "entry-text",
+        /// In a function that has no ftrace site.
+        Notrace = 6 => "notrace",
+        /// On a static branch.
+        JumpLabel = 7 => "jump-label",
+        /// On a static call.
+        StaticCall = 8 => "static-call",
+        /// On the trap of a `BUG` or `WARN`.
+        BugTrap = 9 => "bug-trap",
+        /// In the padding between functions.
+        Padding = 10 => "padding",
+        /// On an ftrace site, where kprobes cannot use ftrace.
+        FtraceSite = 11 => "ftrace-site",
+        /// In code that is rewritten at boot.
+        Alternative = 12 => "alternative",
+        /// On an instruction that the kernel can neither step nor emulate.
+        Instruction = 13 => "instruction",
+        /// Not at the start of an instruction.
+        InsideInstruction = 14 => "inside-instruction",
+        /// On an instruction with an exception fixup.
+        ExceptionTable = 15 => "exception-table",
+        /// Between a load-exclusive and its store-exclusive.
+        ExclusiveSequence = 16 => "exclusive-sequence",
+        /// In hypervisor or identity-mapped text.
+        HypervisorText = 17 => "hypervisor-text",
+        /// The indexed file has no bytes for this code.
+        NoCode = 18 => "no-code",
+        /// An inlined copy whose entry lies outside the function that holds it.
+        OutsideFunction = 19 => "outside-function",
+        /// In a weak function that another definition replaces.
+        Overridden = 20 => "overridden",
+    }
+}
+
+impl Refusal {
+    /// The reason, as the end of a sentence about a place.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::OutsideText => "it is outside the text that the kernel lets kprobes into",
+            Self::InitText => "it is init code, which is freed after start-up",
+            Self::Blacklist => "it is on the kprobe blacklist",
+            Self::KprobesText => "it is in the code that kprobes themselves run",
+            Self::Noinstr => "it is in noinstr text",
+            Self::EntryText => "it is in exception entry text",
+            Self::Notrace => "it is in a notrace function, which has no ftrace site",
+            Self::JumpLabel => "it is a jump label, which the kernel patches",
+            Self::StaticCall => "it is a static call, which the kernel patches",
+            Self::BugTrap => "it is the trap of a BUG or WARN",
+            Self::Padding => "it is padding between functions",
+            Self::FtraceSite => "it is an ftrace site, which this kernel does not share with kprobes",
+            Self::Alternative => "it is in code that the kernel rewrites at boot to suit the CPU",
+            Self::Instruction => "the kernel cannot step or emulate the instruction there",
+            Self::InsideInstruction => "it is not the start of an instruction",
+            Self::ExceptionTable => "the instruction there has an exception fixup",
+            Self::ExclusiveSequence => "it is between a load-exclusive and its store-exclusive",
+            Self::HypervisorText => "it is in hypervisor or identity-mapped text",
+            Self::NoCode => "the indexed file holds debuginfo only; index the binary, which has the code",
+            Self::OutsideFunction => "the compiler left no code for this copy",
+            Self::Overridden => "it is in a weak function that another definition replaces",
+        }
+    }
+}

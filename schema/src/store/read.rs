@@ -1,0 +1,296 @@
+//! Reading an index.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, Params};
+
+use super::table::Record;
+use super::{checksum, header};
+use crate::{
+    Address, AddressRange, Code, Declaration, DeclarationId, Error, File, FileId, FunctionNames, Global, GlobalId, Image,
+    Instance, InstanceId, LineBlock, Location, LocationId, Marker, Member, Object, ObjectId, Result,
+    StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
+};
+
+/// An open index. Every page is checked as it is read.
+pub struct Index {
+    connection: Connection,
+    path: PathBuf,
+    image: Image,
+}
+
+/// How much an index holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Modules, the unreadable ones included.
+    pub modules: u64,
+    /// Compile units.
+    pub units: u64,
+    /// Function bodies with DWARF.
+    pub functions: u64,
+    /// Inlined copies.
+    pub inline_instances: u64,
+    /// Distinct types.
+    pub types: u64,
+    /// Symbols.
+    pub symbols: u64,
+}
+
+fn sql_address(address: Address) -> i64 {
+    address.0 as i64
+}
+
+fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
+    let detail = match error.sqlite_error() {
+        Some(error) if error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA => "a page fails its checksum".into(),
+        _ => error.to_string(),
+    };
+    Error::Damaged { path: path.into(), detail }
+}
+
+/// The records of `R`'s table that `clause` selects.
+fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params) -> rusqlite::Result<Vec<R>> {
+    let mut statement = connection.prepare_cached(&["SELECT * FROM ", R::TABLE.name, " ", clause].concat())?;
+    statement.query_map(params, |row| R::decode(row).ok_or(rusqlite::Error::InvalidQuery))?.collect()
+}
+
+fn only<R>(mut records: Vec<R>) -> rusqlite::Result<R> {
+    records.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)
+}
+
+impl Index {
+    /// Opens the index at `path`, read-only.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        header::check(path)?;
+        let open = || {
+            let connection = checksum::open_for_reading(path)?;
+            connection.set_prepared_statement_cache_capacity(64);
+            let image = only(select(&connection, "", [])?)?;
+            Ok(Self { connection, path: path.into(), image })
+        };
+        open().map_err(|error| damaged(path, &error))
+    }
+
+    /// The file's path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The facts that hold for the whole index.
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
+    /// The read-only connection, for queries on the views.
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// Checks every page and every SQLite index of the file.
+    pub fn verify(&self) -> Result<()> {
+        let bad_page = std::fs::File::open(&self.path).and_then(checksum::first_bad_page);
+        let detail = match bad_page.map_err(|cause| Error::Io { path: self.path.clone(), cause })? {
+            Some(page) => format!("page {page} fails its checksum"),
+            None => self.checked(self.connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)))?,
+        };
+        if detail == "ok" { Ok(()) } else { Err(Error::Damaged { path: self.path.clone(), detail }) }
+    }
+
+    /// Counts what the index holds.
+    pub fn counts(&self) -> Result<Counts> {
+        let count = |sql: &str| {
+            self.checked(self.connection.query_row(sql, [], |row| row.get::<_, i64>(0))).map(|count| count as u64)
+        };
+        Ok(Counts {
+            modules: count("SELECT count(*) FROM _objects WHERE id > 0")?,
+            units: count("SELECT count(*) FROM _units")?,
+            functions: count("SELECT count(*) FROM _bodies")?,
+            inline_instances: count("SELECT coalesce(sum(inlines), 0) FROM _declarations")?,
+            types: count("SELECT count(*) FROM _types")?,
+            symbols: count("SELECT count(*) FROM _symbols")?,
+        })
+    }
+
+    fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+        result.map_err(|error| damaged(&self.path, &error))
+    }
+
+    fn select<R: Record>(&self, clause: &str, params: impl Params) -> Result<Vec<R>> {
+        self.checked(select(&self.connection, clause, params))
+    }
+
+    fn by_id<R: Record>(&self, id: u32) -> Result<R> {
+        self.checked(select(&self.connection, "WHERE rowid = ?", [id]).and_then(only))
+    }
+
+    /// The records named `name`, or `name` followed by `separator` and anything.
+    fn by_stem<R: Record>(&self, name: &str, separator: u8) -> Result<Vec<R>> {
+        let (from, to) = (format!("{name}{}", separator as char), format!("{name}{}", (separator + 1) as char));
+        let mut records = self.select("WHERE name = ?", [name])?;
+        records.extend(self.select("WHERE name >= ? AND name < ?", [from, to])?);
+        Ok(records)
+    }
+
+    /// An object.
+    pub fn object(&self, id: ObjectId) -> Result<Object> {
+        self.by_id(id.0)
+    }
+
+    /// The objects called `name`.
+    pub fn objects_named(&self, name: &str) -> Result<Vec<Object>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// Every object.
+    pub fn objects(&self) -> Result<Vec<Object>> {
+        self.select("", [])
+    }
+
+    /// The modules that could not be read.
+    pub fn unreadable_objects(&self) -> Result<Vec<Object>> {
+        self.select("WHERE error NOT NULL", [])
+    }
+
+    /// A compile unit.
+    pub fn unit(&self, id: UnitId) -> Result<Unit> {
+        self.by_id(id.0)
+    }
+
+    /// A source file.
+    pub fn file(&self, id: FileId) -> Result<File> {
+        self.by_id(id.0)
+    }
+
+    /// The source files whose last component is `name`.
+    pub fn files_named(&self, name: &str) -> Result<Vec<File>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// Every name that a function of `object` goes by.
+    pub fn function_names(&self, object: ObjectId) -> Result<FunctionNames> {
+        self.by_id(object.0)
+    }
+
+    /// A function.
+    pub fn declaration(&self, id: DeclarationId) -> Result<Declaration> {
+        self.by_id(id.0)
+    }
+
+    /// The functions called `name`, in every object.
+    pub fn declarations_named(&self, name: &str) -> Result<Vec<Declaration>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// The functions called `name` or `name<…>`, in every object.
+    pub fn declarations_with_generics(&self, name: &str) -> Result<Vec<Declaration>> {
+        self.by_stem(name, b'<')
+    }
+
+    /// The functions whose mangled name is `name`.
+    pub fn declarations_linked_as(&self, name: &str) -> Result<Vec<Declaration>> {
+        self.select("WHERE linkage_name = ?", [name])
+    }
+
+    /// The functions that are defined in `file`, in every object.
+    pub fn declarations_in(&self, file: FileId) -> Result<Vec<Declaration>> {
+        self.select("WHERE file = ?", [file.0])
+    }
+
+    /// A function's variables, by position.
+    pub fn variables(&self, declaration: DeclarationId) -> Result<Vec<Variable>> {
+        self.select("WHERE declaration = ?", [declaration.0])
+    }
+
+    /// A body or an inlined copy.
+    pub fn instance(&self, id: InstanceId) -> Result<Instance> {
+        self.by_id(id.0)
+    }
+
+    /// A function's bodies and, if `inlines`, its inlined copies, each in address order.
+    pub fn instances_of(&self, declaration: &Declaration, inlines: bool) -> Result<Vec<Instance>> {
+        let first = i64::from(declaration.first_instance.0);
+        let count = i64::from(declaration.bodies) + if inlines { i64::from(declaration.inlines) } else { 0 };
+        self.select("WHERE id >= ? AND id < ?", [first, first + count])
+    }
+
+    /// The instances whose entry is in `range`, in address order.
+    pub fn instances_entered_in(&self, range: AddressRange) -> Result<Vec<Instance>> {
+        self.select("WHERE address >= ? AND address < ?", [sql_address(range.start), sql_address(range.end)])
+    }
+
+    /// A location.
+    pub fn location(&self, id: LocationId) -> Result<Location> {
+        Ok(self.by_id::<StoredLocation>(id.0)?.location())
+    }
+
+    /// The globals and file-level statics called `name`, in every object.
+    pub fn globals_named(&self, name: &str) -> Result<Vec<Global>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// A global or file-level static.
+    pub fn global(&self, id: GlobalId) -> Result<Global> {
+        self.by_id(id.0)
+    }
+
+    /// A type.
+    pub fn type_(&self, id: TypeId) -> Result<Type> {
+        self.by_id(id.0)
+    }
+
+    /// The types called `name`.
+    pub fn types_named(&self, name: &str) -> Result<Vec<Type>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// The members of a struct or union, in order.
+    pub fn members(&self, owner: TypeId) -> Result<Vec<Member>> {
+        self.select("WHERE owner = ?", [owner.0])
+    }
+
+    /// The symbols called `name`, in every object.
+    pub fn symbols_named(&self, name: &str) -> Result<Vec<Symbol>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// The symbols in `range`, from the highest address down, for as long as `wanted` holds.
+    pub fn symbols_downward(&self, range: AddressRange, mut wanted: impl FnMut(Symbol) -> bool) -> Result<()> {
+        let mut scan = || {
+            let sql = "SELECT * FROM _symbols WHERE address >= ? AND address < ? ORDER BY address DESC";
+            let mut statement = self.connection.prepare_cached(sql)?;
+            let mut rows = statement.query([sql_address(range.start), sql_address(range.end)])?;
+            while let Some(row) = rows.next()? {
+                if !wanted(Symbol::decode(row).ok_or(rusqlite::Error::InvalidQuery)?) {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        self.checked(scan())
+    }
+
+    /// The stretch of code that holds `address`.
+    pub fn code_at(&self, address: Address) -> Result<Option<Code>> {
+        let below: Vec<Code> = self.select("WHERE address <= ? ORDER BY address DESC LIMIT 1", [sql_address(address)])?;
+        Ok(below.into_iter().find(|code| code.range().contains(address)))
+    }
+
+    /// The line blocks of `file` in `code` that may have rows from line `first` to line `last`.
+    pub fn line_blocks_of(&self, file: FileId, first: u32, last: u32, code: AddressRange) -> Result<Vec<LineBlock>> {
+        let (start, end) = (sql_address(LineBlock::page_of(code.start)), sql_address(code.end));
+        let clause = "WHERE file = ? AND first_line <= ? AND first_line + lines > ? AND +page >= ? AND +page < ?";
+        self.select(clause, [file.0.into(), last.into(), first.into(), start, end])
+    }
+
+    /// The line blocks of the pages that `range` touches.
+    pub fn line_blocks_at(&self, range: AddressRange) -> Result<Vec<LineBlock>> {
+        let first = LineBlock::page_of(range.start);
+        self.select("WHERE page >= ? AND page < ?", [sql_address(first), sql_address(range.end)])
+    }
+
+    /// Every SDT marker.
+    pub fn markers(&self) -> Result<Vec<Marker>> {
+        self.select("", [])
+    }
+}

@@ -1,0 +1,124 @@
+//! How records map to tables, and fields to columns.
+
+use rusqlite::types::ValueRef;
+
+use super::rows::Rows;
+use crate::Address;
+
+/// A struct that is stored as one row of a table.
+pub trait Record: Sized {
+    #[doc(hidden)]
+    const TABLE: &Table;
+    #[doc(hidden)]
+    fn encode(&self, rows: &mut Rows);
+    #[doc(hidden)]
+    fn decode(row: &rusqlite::Row<'_>) -> Option<Self>;
+}
+
+/// The shape of a table.
+#[derive(Debug)]
+pub struct Table {
+    pub(crate) name: &'static str,
+    /// Each column's name and SQL type.
+    pub(crate) columns: &'static [(&'static str, &'static str)],
+    /// How many leading columns are the primary key: one, the rowid, or two.
+    pub(crate) key_columns: usize,
+    /// The columns that have an index each.
+    pub(crate) indexed: &'static [&'static str],
+}
+
+impl Table {
+    pub(crate) fn definition(&self) -> String {
+        let mut columns: Vec<String> = self.columns.iter().map(|(name, kind)| format!("{name} {kind}")).collect();
+        if self.key_columns == 1 {
+            columns[0] = format!("{} INTEGER PRIMARY KEY", self.columns[0].0);
+            return format!("CREATE TABLE {}({})", self.name, columns.join(","));
+        }
+        let key = format!("PRIMARY KEY({},{})", self.columns[0].0, self.columns[1].0);
+        format!("CREATE TABLE {}({},{key}) WITHOUT ROWID", self.name, columns.join(","))
+    }
+
+    pub(crate) fn index_name(&self, column: &str) -> String {
+        format!("{}_by_{column}", self.name)
+    }
+
+    pub(crate) fn position(&self, column: &str) -> usize {
+        self.columns.iter().take_while(|(name, _)| *name != column).count()
+    }
+}
+
+/// A field's type that is stored as one column.
+pub(crate) trait Column: Sized {
+    const SQL_TYPE: &str;
+    fn store(&self, rows: &mut Rows);
+    /// `None` means that the stored value is not one that `store` writes.
+    fn get(value: ValueRef<'_>) -> Option<Self>;
+}
+
+/// Integers are stored in two's complement, which is also how SQLite reads a hex literal.
+macro_rules! integer_columns {
+    ($($type:ty: $to:expr, $from:expr;)+) => {$(
+        impl Column for $type {
+            const SQL_TYPE: &str = "INT";
+
+            #[inline]
+            fn store(&self, rows: &mut Rows) {
+                rows.push_integer($to(*self));
+            }
+
+            #[inline]
+            fn get(value: ValueRef<'_>) -> Option<Self> {
+                value.as_i64().ok().and_then($from)
+            }
+        }
+    )+};
+}
+
+integer_columns! {
+    i64: |number| number, Some;
+    u64: |number| number as i64, |number| Some(number as u64);
+    u32: i64::from, |number| u32::try_from(number).ok();
+    bool: i64::from, |number| Some(number != 0);
+    Address: |address: Address| address.0 as i64, |number| Some(Address(number as u64));
+}
+
+impl Column for String {
+    const SQL_TYPE: &str = "TEXT";
+
+    fn store(&self, rows: &mut Rows) {
+        rows.push_text(self);
+    }
+
+    fn get(value: ValueRef<'_>) -> Option<Self> {
+        value.as_str().ok().map(str::to_owned)
+    }
+}
+
+impl Column for Vec<u8> {
+    const SQL_TYPE: &str = "BLOB";
+
+    fn store(&self, rows: &mut Rows) {
+        rows.push_blob(self);
+    }
+
+    fn get(value: ValueRef<'_>) -> Option<Self> {
+        value.as_blob().ok().map(<[u8]>::to_vec)
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    const SQL_TYPE: &str = T::SQL_TYPE;
+
+    #[inline]
+    fn store(&self, rows: &mut Rows) {
+        match self {
+            Some(value) => value.store(rows),
+            None => rows.push_null(),
+        }
+    }
+
+    #[inline]
+    fn get(value: ValueRef<'_>) -> Option<Self> {
+        if value == ValueRef::Null { Some(None) } else { T::get(value).map(Some) }
+    }
+}

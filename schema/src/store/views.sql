@@ -1,0 +1,124 @@
+-- The public views. They must work in a stock sqlite3 3.40. Text in braces comes from views.rs.
+--
+-- Joins state each relation in both directions (a function's range of instance ids and an instance's
+-- function; a body's range of entry addresses and an instance's body), so that the planner has an
+-- index whichever end a query starts from.
+
+CREATE VIEW functions AS
+SELECT i.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
+  i.address, printf('0x%x', i.address) AS address_hex, b.size,
+  f.path AS file, nullif(d.line, 0) AS line, coalesce(t.spelling, 'void') AS return_type, d.external,
+  {continuation} AS continuation, {refusal} AS refusal, o.name AS module
+FROM _declarations d
+JOIN _instances i ON i.declaration = d.id AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies
+JOIN _bodies b ON b.id = i.id
+LEFT JOIN _files f ON f.id = d.file
+LEFT JOIN _types t ON t.id = d.returns
+LEFT JOIN _objects o ON o.id = d.object;
+
+CREATE VIEW inline_instances AS
+SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex, i.view,
+  b.id AS function_id, c.name AS function, coalesce(i.parent, i.body) AS parent_id,
+  g.path AS call_file, nullif(i.call_line, 0) AS call_line, f.path AS file, nullif(d.line, 0) AS line,
+  {continuation} AS continuation, {refusal} AS refusal, o.name AS module
+FROM _declarations d
+JOIN _instances i ON i.declaration = d.id
+  AND i.id >= d.first_instance + d.bodies AND i.id < d.first_instance + d.bodies + d.inlines
+JOIN _bodies b ON b.id = i.body AND i.address BETWEEN b.first_entry AND b.last_entry
+JOIN _declarations c ON c.id = b.declaration AND b.id >= c.first_instance AND b.id < c.first_instance + c.bodies
+LEFT JOIN _files f ON f.id = d.file
+LEFT JOIN _files g ON g.id = i.call_file
+LEFT JOIN _objects o ON o.id = d.object;
+
+-- Bodies and inlined copies alike.
+CREATE VIEW _scopes AS
+SELECT i.*, d.name, d.file, d.object, b.id AS function_id, i.address - i.reach AS base
+FROM _declarations d
+JOIN _instances i ON i.declaration = d.id
+  AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
+JOIN _bodies b ON b.id = i.body AND i.address BETWEEN b.first_entry AND b.last_entry;
+
+CREATE VIEW ranges AS
+SELECT i.id AS scope_id, i.name, i.function_id, i.address,
+  i.base + j.key AS low_pc, i.base + j.key + j.value AS high_pc,
+  printf('0x%x', i.base + j.key) AS low_hex, printf('0x%x', i.base + j.key + j.value) AS high_hex
+FROM _scopes i, json_each({ranges}) j;
+
+CREATE VIEW variables AS
+SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, t.spelling AS type, v.type_id,
+  i.name AS function, i.function_id, i.id AS scope_id, v.position,
+  i.address, printf('0x%x', i.address) AS address_hex, f.path AS file, nullif(v.line, 0) AS line, o.name AS module
+FROM _scopes i
+JOIN _variables v ON v.declaration = i.declaration
+LEFT JOIN _types t ON t.id = v.type_id
+LEFT JOIN _files f ON f.id = i.file
+LEFT JOIN _objects o ON o.id = i.object
+UNION ALL
+SELECT g.name, iif(g.external, 'global', 'static'), t.spelling, g.type_id,
+  CAST(NULL AS TEXT), CAST(NULL AS INT), CAST(NULL AS INT), CAST(NULL AS INT),
+  g.address, iif(g.address ISNULL, NULL, printf('0x%x', g.address)), f.path, nullif(g.line, 0), o.name
+FROM _globals g
+LEFT JOIN _types t ON t.id = g.type_id
+LEFT JOIN _files f ON f.id = g.file
+LEFT JOIN _objects o ON o.id = g.object
+WHERE g.defined;
+
+CREATE VIEW variable_locations AS
+SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, v.position, i.address,
+  i.base + j.value / i.lengths AS low_pc, i.base + j.value / i.lengths + j.value % i.lengths AS high_pc,
+  printf('0x%x', i.base + j.value / i.lengths) AS low_hex,
+  j.key / i.positions / i.views % i.views AS low_view, j.key / i.positions % i.views AS high_view,
+  l.text AS location
+FROM _scopes i, json_each({locations}) j
+JOIN _variables v ON v.declaration = i.declaration AND v.position = j.key % i.positions
+LEFT JOIN _locations l ON l.id = j.key / i.positions / i.views / i.views;
+
+CREATE VIEW pubnames AS
+SELECT name, 'function' AS kind, address, address_hex, file, line, module FROM functions
+WHERE external AND NOT continuation AND instr(symbol, '.') = 0
+UNION ALL
+SELECT g.name, 'variable', g.address, iif(g.address ISNULL, NULL, printf('0x%x', g.address)),
+  f.path, nullif(g.line, 0), o.name
+FROM _globals g
+LEFT JOIN _files f ON f.id = g.file
+LEFT JOIN _objects o ON o.id = g.object
+WHERE g.defined AND g.external;
+
+CREATE VIEW symbols AS
+SELECT s.name, s.version, {symbol kind} AS kind,
+  s.address, iif(s.address ISNULL, NULL, printf('0x%x', s.address)) AS address_hex, s.size, s.external,
+  o.name AS module
+FROM _symbols s
+LEFT JOIN _objects o ON o.id = s.object;
+
+CREATE VIEW types AS
+SELECT t.id, t.name, {type kind} AS kind, t.spelling AS type, t.size, t.target AS target_id, t.count,
+  t.signed, t.declared
+FROM _types t;
+
+CREATE VIEW members AS
+SELECT m.name, t.name AS parent, m.owner AS parent_id, m.position, u.spelling AS type, m.type_id,
+  m.bit_offset / 8 AS offset, m.size, m.bit_offset, m.bit_size
+FROM _types t
+JOIN _members m ON m.owner = t.id
+LEFT JOIN _types u ON u.id = m.type_id;
+
+CREATE VIEW enumerators AS
+SELECT e.name, e.value, t.name AS parent, e.owner AS parent_id, e.position
+FROM _types t
+JOIN _enumerators e ON e.owner = t.id;
+
+-- `a` only passes the computed address through, to make it a column. SQLite then copies a query's
+-- `address = X` into the two comparisons with the page, and reads that page's blocks alone.
+CREATE VIEW lines AS
+SELECT a.value AS address, printf('0x%x', a.value) AS address_hex, j.value / 4096 / b.flags % b.sizes AS size,
+  f.path AS file, b.first_line + j.value / 4096 / b.flags / b.sizes % b.lines AS line,
+  j.value / 4096 % b.flags & 1 AS is_stmt, j.value / 4096 / b.flags / b.sizes / b.lines AS view, p.page
+FROM _line_pages p
+JOIN _line_blocks b ON b.page = p.page
+JOIN _files f ON f.id = b.file, json_each({line rows}) j, json_each(b.page + j.value % 4096) a
+WHERE a.value >= p.page AND a.value <= p.page + 4095;
+
+CREATE VIEW modules AS
+SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, end - start AS size, has_dwarf, error
+FROM _objects;

@@ -1,0 +1,120 @@
+//! Writing an index.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+
+use super::header::{APPLICATION_ID, FORMAT_VERSION};
+use super::rows::{Keys, Rows};
+use super::{checksum, views};
+use crate::Result;
+use crate::records::TABLES;
+
+/// Rows in one `INSERT`. Running a statement costs more than storing a row.
+const ROWS_PER_STATEMENT: usize = 64;
+
+/// Fills an empty file. The same calls in the same order give the same bytes.
+///
+/// Indexes are not left to SQLite, whose sorter would run on the writing thread. Their keys are
+/// handed out to be sorted elsewhere and then go, in order, into `WITHOUT ROWID` tables. Such a
+/// table is stored exactly like an index (SQLite's "imposter tables" rest on that), so `finish`
+/// only has to relabel it.
+pub struct Writer {
+    connection: Connection,
+    keys: Vec<Keys>,
+}
+
+impl Writer {
+    /// Starts an index in the empty file at `path`. The caller syncs the file and moves it into place.
+    pub fn create(path: &Path) -> Result<Self> {
+        let connection = checksum::open_for_writing(path)?;
+        connection.set_prepared_statement_cache_capacity(128);
+        connection.execute_batch(&format!(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;
+             PRAGMA cache_size = 128; PRAGMA foreign_keys = OFF; BEGIN;
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+        ))?;
+        let mut keys = Vec::new();
+        for table in TABLES {
+            connection.execute_batch(&table.definition())?;
+            for column in table.indexed {
+                let columns = if table.key_columns == 2 { "a, b, c" } else { "a, b" };
+                let name = table.index_name(column);
+                connection
+                    .execute_batch(&format!("CREATE TABLE {name}({columns}, PRIMARY KEY({columns})) WITHOUT ROWID"))?;
+                keys.push(Keys::new(table, column));
+            }
+        }
+        connection.execute_batch(&views::definitions())?;
+        Ok(Self { connection, keys })
+    }
+
+    /// Appends `rows` to their table. Their keys follow those of the rows before.
+    pub fn write(&mut self, rows: &Rows) -> Result<()> {
+        let table = rows.table;
+        self.keys.iter_mut().filter(|keys| keys.table.name == table.name).for_each(|keys| keys.gather(rows));
+        self.insert(table.name, table.columns.len(), rows.len(), |row, column| rows.value(row, column))
+    }
+
+    /// Hands out the keys of every table that has rows by now. Such a table gets no more rows.
+    pub fn take_keys(&mut self) -> Vec<Keys> {
+        self.keys.extract_if(.., |keys| keys.count() > 0).collect()
+    }
+
+    /// Stores an index from its sorted keys.
+    pub fn write_keys(&mut self, keys: &Keys) -> Result<()> {
+        let name = keys.table.index_name(keys.column);
+        self.insert(&name, 1 + keys.table.key_columns, keys.count(), |row, column| keys.value(row, column))
+    }
+
+    /// Stores the indexes that were not handed out, and closes the file.
+    pub fn finish(mut self) -> Result<()> {
+        for mut keys in self.take_keys() {
+            keys.sort();
+            self.write_keys(&keys)?;
+        }
+        self.connection.execute_batch("PRAGMA writable_schema = ON")?;
+        for table in TABLES {
+            for column in table.indexed {
+                let name = table.index_name(column);
+                let sql = format!("CREATE INDEX {name} ON {}({column}) WHERE {column} NOT NULL", table.name);
+                self.connection.execute(
+                    "UPDATE sqlite_schema SET type = 'index', tbl_name = ?, sql = ? WHERE name = ?",
+                    [table.name, &sql, &name],
+                )?;
+            }
+        }
+        self.connection.execute_batch("COMMIT")?;
+        self.connection.close().map_err(|(_, error)| error.into())
+    }
+
+    fn insert<'a>(
+        &self,
+        table: &str,
+        columns: usize,
+        rows: usize,
+        value: impl Fn(usize, usize) -> ValueRef<'a>,
+    ) -> Result<()> {
+        let mut next = 0;
+        for per_statement in [ROWS_PER_STATEMENT, 1] {
+            if rows - next < per_statement {
+                continue;
+            }
+            let tuple = format!("({})", vec!["?"; columns].join(","));
+            // With OR FAIL, SQLite keeps no journal to undo half a statement.
+            let sql = format!("INSERT OR FAIL INTO {table} VALUES {}", vec![tuple; per_statement].join(","));
+            let mut statement = self.connection.prepare_cached(&sql)?;
+            while rows - next >= per_statement {
+                for row in 0..per_statement {
+                    for column in 0..columns {
+                        statement.raw_bind_parameter(row * columns + column + 1, value(next + row, column))?;
+                    }
+                }
+                statement.raw_execute()?;
+                next += per_statement;
+            }
+        }
+        Ok(())
+    }
+}
