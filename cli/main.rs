@@ -1,6 +1,42 @@
-//! x
+//! The `probedex` command: flags, finding inputs, and all terminal and tracefs I/O.
+
+mod args;
+mod cache;
+mod debuginfod;
+mod failure;
+mod indexing;
+mod info;
+mod inputs;
+mod manual;
+mod output;
+mod probe;
+mod running;
+mod sql;
+mod terminal;
+
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+
+// Indexing makes millions of small allocations on many threads, and this one uses huge pages.
 #[global_allocator]
-static A: mimalloc::MiMalloc = mimalloc::MiMalloc;
-fn main(){ let a:Vec<String>=std::env::args().collect();
-let o=probedex_indexer::Options{threads:a[3].parse().ok(), modules:a.get(4).map(Into::into),..Default::default()};
-match probedex_indexer::index(a[1].as_ref(),a[2].as_ref(),&o,&()){Ok(s)=>println!("{s:?}"),Err(e)=>println!("{e}")} }
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    manual::complete_if_asked();
+    let (cli, matches) = match Cli::from_command_line() {
+        Ok(parsed) => parsed,
+        Err(error) => return failure::report_usage(&error),
+    };
+    terminal::set_verbosity(cli.quiet, cli.verbose > 0);
+    let result = match &cli.command {
+        Command::Index(args) => indexing::run(args),
+        Command::Probe(args) => probe::run(args, &matches),
+        Command::Sql(args) => sql::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Cache(args) => cache::run(args),
+        Command::Completions { shell } => manual::completions(*shell),
+        Command::Man { folder } => manual::pages(folder),
+    };
+    result.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+}

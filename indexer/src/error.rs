@@ -41,9 +41,13 @@ pub enum Problem {
     BootImage,
     #[error("the ELF file is cut short or damaged ({0}); copy or build it again")]
     Elf(#[from] object::Error),
-    #[error("the ELF file is cut short: its section {0} ends past the end of the file; copy or build it again")]
+    #[error(
+        "the ELF file is cut short: its section {0} ends past the end of the file; copy or build it again"
+    )]
     CutShort(String),
-    #[error("its architecture, {0}, is not supported (x86-64, arm64, i386, arm, riscv64, ppc64le and s390x are)")]
+    #[error(
+        "its architecture, {0}, is not supported (x86-64, arm64, i386, arm, riscv64, ppc64le and s390x are)"
+    )]
     Architecture(String),
     #[error("it is an object file or a core dump; name a linked program, a vmlinux or a .ko")]
     NotLinked,
@@ -63,7 +67,9 @@ pub enum Problem {
     Dwarf { offset: usize, fault: Fault },
     #[error("its call-frame information cannot be read: {0}")]
     Frames(gimli::Error),
-    #[error("its table {0} has a layout that probedex does not know, so it cannot tell which places are safe")]
+    #[error(
+        "its table {0} has a layout that probedex does not know, so it cannot tell which places are safe"
+    )]
     KernelTable(&'static str),
     #[error("a module's sections may take at most {} bytes", limits::MODULE_SIZE)]
     ModuleTooLarge,

@@ -35,6 +35,7 @@ const STACK_SIZE: usize = 64 << 20;
 
 /// What to index, beyond the input itself.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Options {
     /// A folder of modules to put in the kernel's index.
     pub modules: Option<PathBuf>,
@@ -46,6 +47,8 @@ pub struct Options {
     pub installed_as: Option<PathBuf>,
     /// How many threads to use, in place of one for each core.
     pub threads: Option<NonZeroUsize>,
+    /// Whether a module that cannot be read fails the run, and is not just marked in the index.
+    pub require_all_modules: bool,
 }
 
 /// Hears from a run, on any of its threads. `()` ignores everything.
@@ -95,19 +98,31 @@ pub fn build_id(path: &Path) -> Result<Option<String>, Error> {
     input::elf::Elf::open(path).map(|elf| elf.build_id)
 }
 
+/// The file of the module `name` under `folder`. `-` and `_` are alike.
+pub fn find_module(folder: &Path, name: &str) -> Option<PathBuf> {
+    let name = name.replace('-', "_");
+    input::locate::modules_in(folder).ok()?.into_iter().find(|path| object::module_name_of_path(path) == name)
+}
+
 /// Indexes the ELF file `input` into `output`, which appears whole or not at all. Only an index or
 /// an empty file is ever replaced.
-pub fn index(input: &Path, output: &Path, options: &Options, observer: &dyn Observer) -> Result<Summary, Error> {
+pub fn index(
+    input: &Path,
+    output: &Path,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Summary, Error> {
     let file = output::file::Pending::create(output)?;
     let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, NonZeroUsize::get));
     threads.stack_size(STACK_SIZE).build()?.install(|| {
         let clock = progress::Clock::default();
         let (mut phases, mut start) = (Vec::new(), Instant::now());
-        let mut end_phase = |name| phases.push((name, std::mem::replace(&mut start, Instant::now()).elapsed()));
+        let mut end_phase =
+            |name| phases.push((name, std::mem::replace(&mut start, Instant::now()).elapsed()));
 
-        let read::Drafts { image, mut objects, pools } = read::read(input, input::locate::Locator { options, observer }, &clock)?;
+        let read::Drafts { image, objects, pools } =
+            read::read(input, input::locate::Locator { options, observer }, &clock)?;
         end_phase("read");
-        object::symbols::settle_uniqueness(&mut objects);
         let merged = merge::merge(&objects, pools, &clock);
         end_phase("merge");
         output::write(&file, input, &image, &objects, &merged, &clock)?;

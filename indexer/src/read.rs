@@ -46,42 +46,65 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>, clock: &Clock) -> Result<
             let image = main.image(symbols, facts.as_ref(), options.installed_as.as_deref())?;
             main.prepare(symbols, facts.as_ref()).map(|prepared| (image, facts, prepared))
         })?;
-        let modules = facts.map_or(Vec::new(), |facts| read_modules(&modules, &image, &facts, &context));
+        let modules =
+            facts.map_or(Ok(Vec::new()), |facts| read_modules(&modules, &image, &facts, &context))?;
         Ok::<_, Error>((image, prepared, modules))
     };
     let (rest, walked) = rayon::join(beside_the_walk, || main.walk(weight(input), &context));
     let (image, prepared, modules) = rest?;
-    let objects = [main.finish(walked?, prepared, &context)?].into_iter().chain(modules).collect();
+    let mut objects: Vec<_> =
+        [main.finish(walked?, prepared, &context)?].into_iter().chain(modules).collect();
+    for position in 1..objects.len() {
+        objects[position].record.first_unit = objects[position - 1].record.units().end;
+    }
+    crate::object::symbols::settle_uniqueness(&mut objects);
     let pools = context.pools.into_iter().map(|pool| pool.into_inner().unwrap_or_default()).collect();
     Ok(Drafts { image, objects, pools })
 }
 
-fn read_modules(paths: &[PathBuf], kernel: &Image, facts: &KernelFacts, context: &Context<'_>) -> Vec<DraftObject> {
+fn read_modules(
+    paths: &[PathBuf],
+    kernel: &Image,
+    facts: &KernelFacts,
+    context: &Context<'_>,
+) -> Result<Vec<DraftObject>> {
     // Modules go in the kernel's half of the address space, where signed and unsigned order agree.
     let is_upper_half = kernel.text_start.is_some_and(|start| (start.0 as i64) < 0);
     let region = if is_upper_half { 0xffff_f000_0000_0000 } else { 0x7000_0000_0000 };
     let read = |(position, path): (usize, &PathBuf)| {
         let (id, bias) = (ObjectId(position as u32 + 1), region + position as u64 * MODULE_STRIDE);
         let draft = context.clock.in_parallel(|| read_module(id, path, bias, kernel.arch, facts, context));
-        draft.unwrap_or_else(|error| {
+        draft.or_else(|error| {
+            if context.locator.options.require_all_modules {
+                return Err(error);
+            }
             // The path is left out, so that the index does not depend on where the tree is.
             let reason = match error {
                 Error::Input { problem, .. } => problem.to_string(),
                 other => other.to_string(),
             };
             context.locator.observer.unreadable_module(path, &reason);
-            DraftObject::unreadable(id, module_name_of_path(path), Address(bias), reason)
+            Ok(DraftObject::unreadable(id, module_name_of_path(path), Address(bias), reason))
         })
     };
-    paths.par_iter().with_max_len(1).enumerate().map(read).collect()
+    paths.par_iter().with_max_len(1).enumerate().map(read).collect::<Vec<_>>().into_iter().collect()
 }
 
-fn read_module(id: ObjectId, path: &Path, bias: u64, arch: Arch, facts: &KernelFacts, context: &Context<'_>) -> Result<DraftObject> {
+fn read_module(
+    id: ObjectId,
+    path: &Path,
+    bias: u64,
+    arch: Arch,
+    facts: &KernelFacts,
+    context: &Context<'_>,
+) -> Result<DraftObject> {
     let module = Opened::new(id, path, None, bias, context.locator)?;
     let foreign = match facts::module_release(&module.binary)?.zip(facts.release.as_ref()) {
         _ if module.kind != ImageKind::Module => Some("it is a linked program".into()),
         _ if module.binary.arch != arch => Some(format!("it is for {}", module.binary.arch.label())),
-        Some((built_for, release)) if built_for != *release => Some(format!("it is for {built_for}, not {release}")),
+        Some((built_for, release)) if built_for != *release => {
+            Some(format!("it is for {built_for}, not {release}"))
+        }
         _ => None,
     };
     if let Some(reason) = foreign {

@@ -1,6 +1,5 @@
 //! What probedex knows of each architecture's registers and calling convention.
 
-
 /// A register, by its DWARF number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(pub u16);
@@ -40,11 +39,18 @@ pub struct ArchFacts {
     pub first_stack_argument: i64,
     /// The registers that the kernel's `$arg1`, `$arg2`… read.
     pub argument_registers: &'static [u16],
+    /// The registers that the kernel can read and that hold no variables.
+    other_registers: &'static [&'static str],
     /// The fetch for each DWARF register number, or "" where the kernel has none.
     fetches: &'static [&'static str],
 }
 
 impl ArchFacts {
+    /// Whether the kernel takes `fetch`, such as `%di`, as a register.
+    pub fn has_register(&self, fetch: &str) -> bool {
+        self.fetches.contains(&fetch) || self.other_registers.contains(&fetch)
+    }
+
     /// The fetch that reads `register`, if the kernel has one.
     pub fn fetch(&self, register: Register) -> Option<&'static str> {
         self.fetches.get(usize::from(register.0)).copied().filter(|fetch| !fetch.is_empty())
@@ -73,6 +79,7 @@ const X86_64: ArchFacts = ArchFacts {
     stack_pointer: Register(7),
     first_stack_argument: 8,
     argument_registers: &[5, 4, 1, 2, 8, 9],
+    other_registers: &["%ip", "%flags", "%cs", "%ss", "%orig_ax"],
     fetches: &[
         "%ax", "%dx", "%cx", "%bx", "%si", "%di", "%bp", "%sp", "%r8", "%r9", "%r10", "%r11", "%r12", "%r13",
         "%r14", "%r15",
@@ -86,6 +93,7 @@ const ARM64: ArchFacts = ArchFacts {
     stack_pointer: Register(31),
     first_stack_argument: 0,
     argument_registers: &[0, 1, 2, 3, 4, 5, 6, 7],
+    other_registers: &["%lr", "%pc", "%pstate"],
     fetches: &[
         "%x0", "%x1", "%x2", "%x3", "%x4", "%x5", "%x6", "%x7", "%x8", "%x9", "%x10", "%x11", "%x12", "%x13",
         "%x14", "%x15", "%x16", "%x17", "%x18", "%x19", "%x20", "%x21", "%x22", "%x23", "%x24", "%x25",
@@ -100,6 +108,7 @@ const I386: ArchFacts = ArchFacts {
     stack_pointer: Register(4),
     first_stack_argument: 4,
     argument_registers: &[0, 2, 1],
+    other_registers: &["%sp", "%ip", "%flags", "%cs", "%ss", "%ds", "%es", "%fs", "%gs", "%orig_ax"],
     // A trap from kernel mode saves no stack pointer, and `$stack` makes up for that.
     fetches: &["%ax", "%cx", "%dx", "%bx", "$stack", "%bp", "%si", "%di"],
 };
@@ -111,6 +120,7 @@ const ARM: ArchFacts = ArchFacts {
     stack_pointer: Register(13),
     first_stack_argument: 0,
     argument_registers: &[0, 1, 2, 3],
+    other_registers: &["%cpsr", "%ORIG_r0"],
     fetches: &[
         "%r0", "%r1", "%r2", "%r3", "%r4", "%r5", "%r6", "%r7", "%r8", "%r9", "%r10", "%fp", "%ip", "%sp",
         "%lr", "%pc",
@@ -124,6 +134,7 @@ const RISCV64: ArchFacts = ArchFacts {
     stack_pointer: Register(2),
     first_stack_argument: 0,
     argument_registers: &[10, 11, 12, 13, 14, 15, 16, 17],
+    other_registers: &["%epc", "%status", "%badaddr", "%cause", "%orig_a0"],
     fetches: &[
         "", "%ra", "%sp", "%gp", "%tp", "%t0", "%t1", "%t2", "%s0", "%s1", "%a0", "%a1", "%a2", "%a3", "%a4",
         "%a5", "%a6", "%a7", "%s2", "%s3", "%s4", "%s5", "%s6", "%s7", "%s8", "%s9", "%s10", "%s11", "%t3",
@@ -139,6 +150,7 @@ const PPC64LE: ArchFacts = ArchFacts {
     // The first eight doublewords of the parameter save area are the callee's to fill.
     first_stack_argument: 96,
     argument_registers: &[3, 4, 5, 6, 7, 8, 9, 10],
+    other_registers: &["%msr", "%xer", "%link", "%ctr", "%nip", "%ccr", "%softe", "%trap", "%dar", "%dsisr"],
     fetches: &[
         "%gpr0", "%gpr1", "%gpr2", "%gpr3", "%gpr4", "%gpr5", "%gpr6", "%gpr7", "%gpr8", "%gpr9", "%gpr10",
         "%gpr11", "%gpr12", "%gpr13", "%gpr14", "%gpr15", "%gpr16", "%gpr17", "%gpr18", "%gpr19", "%gpr20",
@@ -155,6 +167,7 @@ const S390X: ArchFacts = ArchFacts {
     // The register save area comes first, and the callee fills it.
     first_stack_argument: 160,
     argument_registers: &[2, 3, 4, 5, 6],
+    other_registers: &[],
     fetches: &[
         "%r0", "%r1", "%r2", "%r3", "%r4", "%r5", "%r6", "%r7", "%r8", "%r9", "%r10", "%r11", "%r12", "%r13",
         "%r14", "%r15",

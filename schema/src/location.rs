@@ -118,7 +118,8 @@ impl Chain {
     }
 
     fn describe(&self, arch: Arch, out: &mut String) -> fmt::Result {
-        let add = |out: &mut String, offset: i64| if offset == 0 { Ok(()) } else { write!(out, "{offset:+}") };
+        let add =
+            |out: &mut String, offset: i64| if offset == 0 { Ok(()) } else { write!(out, "{offset:+}") };
         let register = |register: Register| match arch.facts().fetch(register) {
             Some(name) => name.to_owned(),
             None => format!("reg{}", register.0),

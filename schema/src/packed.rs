@@ -101,7 +101,8 @@ impl Packer {
     }
 
     fn push_leading(&mut self, number: u64) {
-        let digits = eight_digits((number / 100_000_000) as u32) << 32 | eight_digits((number % 100_000_000) as u32);
+        let digits =
+            eight_digits((number / 100_000_000) as u32) << 32 | eight_digits((number % 100_000_000) as u32);
         self.append(digits, significant_bits(digits));
     }
 
@@ -178,14 +179,18 @@ mod tests {
 
     fn evaluate(sql: &str, packed: &Packed) -> Vec<(u64, u64)> {
         let connection = rusqlite::Connection::open_in_memory().unwrap();
-        let mut statement = connection.prepare(&format!("SELECT key + 0, value FROM json_each({sql})")).unwrap();
+        let mut statement =
+            connection.prepare(&format!("SELECT key + 0, value FROM json_each({sql})")).unwrap();
         let pair = |row: &rusqlite::Row<'_>| Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64));
         statement.query_map([&packed.0[..]], pair).unwrap().map(Result::unwrap).collect()
     }
 
     #[test]
     fn bytes_read_as_decimal_text() {
-        assert_eq!(Packed::from_numbers([0, 305, 100_000_007]).0[..], [0x0A, 0x30, 0x5A, 0x10, 0, 0, 0, 0x7A]);
+        assert_eq!(
+            Packed::from_numbers([0, 305, 100_000_007]).0[..],
+            [0x0A, 0x30, 0x5A, 0x10, 0, 0, 0, 0x7A]
+        );
         assert_eq!(Packed::from_numbers([12]).0[..], [0x12]);
         assert!(Packed::from_numbers([]).0.is_empty());
     }

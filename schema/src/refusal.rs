@@ -1,6 +1,5 @@
 //! Why the kernel will not put a probe at a place.
 
-
 coded_enum! {
     /// Why a place cannot be probed.
     pub enum Refusal {

@@ -28,14 +28,22 @@ pub(super) fn decode(kind: ProbeKind, bytes: &[u8], address: Address, mut visit:
             // A branch to itself is one that a module's loader has yet to point elsewhere.
             () if word == 0x1400_0000 || is(0xffff_0000, 0xd65f_0000) => Some(FlowKind::Leave),
             () if is(0xfc00_0000, 0x1400_0000) => Some(FlowKind::Jump(target(0, 26))),
-            () if is(0xff00_0000, 0x5400_0000) || is(0x7e00_0000, 0x3400_0000) => Some(FlowKind::Branch(target(5, 19))),
+            () if is(0xff00_0000, 0x5400_0000) || is(0x7e00_0000, 0x3400_0000) => {
+                Some(FlowKind::Branch(target(5, 19)))
+            }
             () if is(0x7e00_0000, 0x3600_0000) => Some(FlowKind::Branch(target(5, 14))),
             () if is(0xfeff_0000, 0xd61f_0000) => Some(FlowKind::Indirect),
             () => None,
         };
-        let in_sequence = kind == ProbeKind::Kprobe && exclusive_load.is_some_and(|load| offset - load <= EXCLUSIVE_WINDOW * 4);
+        let in_sequence = kind == ProbeKind::Kprobe
+            && exclusive_load.is_some_and(|load| offset - load <= EXCLUSIVE_WINDOW * 4);
         let refusal = is_refused(word, kind).then_some(Refusal::Instruction);
-        visit(Instruction { offset, length: 4, flow, refusal: refusal.or(in_sequence.then_some(Refusal::ExclusiveSequence)) });
+        visit(Instruction {
+            offset,
+            length: 4,
+            flow,
+            refusal: refusal.or(in_sequence.then_some(Refusal::ExclusiveSequence)),
+        });
         // The kernel's test also takes the acquiring loads and releasing stores of this class.
         if is(0x3f00_0000, 0x0800_0000) {
             exclusive_load = is(0x0040_0000, 0x0040_0000).then_some(offset);
@@ -49,16 +57,17 @@ fn is_refused(word: u32, kind: ProbeKind) -> bool {
     let is_plain_branch = [0xd61f_0000, 0xd63f_0000, 0xd65f_0000].contains(&(word & 0xffff_fc1f));
     // `nop`, `xpaclri`, `paci*` and `bti`.
     let is_steppable_hint = matches!(word >> 5 & 0x7f, 0 | 7 | 8 | 10 | 24..=27 | 32 | 34 | 36 | 38);
-    let is_simulated_literal = kind == ProbeKind::Kprobe && (is(0xbf00_0000, 0x1800_0000) || is(0xff00_0000, 0x9800_0000));
+    let is_simulated_literal =
+        kind == ProbeKind::Kprobe && (is(0xbf00_0000, 0x1800_0000) || is(0xff00_0000, 0x9800_0000));
     let refused = [
-        is(0xffff_0000, 0),                                       // udf
-        is(0xff00_0000, 0xd400_0000),                             // svc, hvc, smc, brk
-        is(0xfe00_0000, 0xd600_0000) && !is_plain_branch,         // eret, authenticated branches
+        is(0xffff_0000, 0),                                           // udf
+        is(0xff00_0000, 0xd400_0000),                                 // svc, hvc, smc, brk
+        is(0xfe00_0000, 0xd600_0000) && !is_plain_branch,             // eret, authenticated branches
         is(0xfff8_f01f, 0xd500_401f) || is(0xfff0_0000, 0xd510_0000), // msr
-        is(0xfff0_0000, 0xd530_0000) && word >> 5 & 0xffff == DAIF, // mrs
+        is(0xfff0_0000, 0xd530_0000) && word >> 5 & 0xffff == DAIF,   // mrs
         is(0xffff_f01f, 0xd503_201f) && !is_steppable_hint,
-        is(0x3f80_0000, 0x0800_0000),                             // exclusive loads and stores
-        is(0x3b20_0c00, 0x1900_0400),                             // memory copy and set
+        is(0x3f80_0000, 0x0800_0000), // exclusive loads and stores
+        is(0x3b20_0c00, 0x1900_0400), // memory copy and set
         is(0x3b00_0000, 0x1800_0000) && !is_simulated_literal,
     ];
     refused.contains(&true)
@@ -70,7 +79,8 @@ pub(super) fn addresses_taken(bytes: &[u8], address: Address) -> Vec<Address> {
     for (offset, word) in words(bytes) {
         if word & 0x9f00_0000 == 0x9000_0000 {
             let distance = (field(word, 5, 19) << 2 | i64::from(word >> 29 & 3)) << 12;
-            pages[(word & 31) as usize] = Some(Address(address.plus(offset as u64).0 & !0xfff).plus(distance as u64));
+            pages[(word & 31) as usize] =
+                Some(Address(address.plus(offset as u64).0 & !0xfff).plus(distance as u64));
         } else if word & 0xffc0_0000 == 0x9100_0000 {
             taken.extend(pages[(word >> 5 & 31) as usize].map(|page| page.plus((word >> 10 & 0xfff).into())));
         }

@@ -42,7 +42,8 @@ impl KernelFacts {
         };
         // kallsyms holds data too exactly when it is well larger than the list of code symbols.
         let memory = Memory::load(elf, space, |section| section.name == ".rodata")?;
-        let count = symbols.named("kallsyms_num_syms").and_then(|symbol| memory.from(symbol.address)?.get(..4));
+        let count =
+            symbols.named("kallsyms_num_syms").and_then(|symbol| memory.from(symbol.address)?.get(..4));
         let code = symbols.list.iter().filter(|symbol| symbol.is_code()).count() + symbols.padding.len();
         let data = symbols.list.len() + symbols.padding.len() - code;
         if count.is_some_and(|count| elf.endian().read_u32(count) as usize > code + data / 2) {
@@ -52,7 +53,8 @@ impl KernelFacts {
             release,
             features,
             refuses_notrace: memmem::find(&strings, b"Could not probe notrace function").is_some(),
-            kprobes_use_ftrace: symbols.named("kprobe_ftrace_handler").is_some() || matches!(elf.arch, Arch::X86_64 | Arch::I386),
+            kprobes_use_ftrace: symbols.named("kprobe_ftrace_handler").is_some()
+                || matches!(elf.arch, Arch::X86_64 | Arch::I386),
         })
     }
 
@@ -71,7 +73,8 @@ impl KernelFacts {
 /// The value of `key` in a module's `.modinfo`.
 pub(crate) fn module_info(elf: &Elf, key: &str) -> Result<Option<String>> {
     let info = elf.data_of(".modinfo")?;
-    let value = info.split(|&byte| byte == 0).find_map(|item| item.strip_prefix(key.as_bytes())?.strip_prefix(b"="));
+    let value =
+        info.split(|&byte| byte == 0).find_map(|item| item.strip_prefix(key.as_bytes())?.strip_prefix(b"="));
     Ok(value.map(text))
 }
 

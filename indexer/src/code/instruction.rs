@@ -22,7 +22,13 @@ pub(super) struct Instruction {
 
 /// Decodes `bytes`, which lie at `address`, up to their end or to the first invalid instruction.
 #[inline]
-pub(super) fn decode(arch: Arch, kind: ProbeKind, bytes: &[u8], address: Address, visit: impl FnMut(Instruction)) {
+pub(super) fn decode(
+    arch: Arch,
+    kind: ProbeKind,
+    bytes: &[u8],
+    address: Address,
+    visit: impl FnMut(Instruction),
+) {
     match arch {
         Arch::X86_64 | Arch::I386 => x86::decode(arch, kind, bytes, address, visit),
         Arch::Arm64 => arm64::decode(kind, bytes, address, visit),

@@ -15,7 +15,8 @@ pub(crate) struct Memory<'a> {
 impl<'a> Memory<'a> {
     /// The sections of `elf` that `wanted` picks.
     pub(crate) fn load(elf: &'a Elf, space: &Space, wanted: impl Fn(&Section) -> bool) -> Result<Self> {
-        let sections = elf.sections.iter().filter(|section| section.allocated && section.has_bytes && wanted(section));
+        let sections =
+            elf.sections.iter().filter(|section| section.allocated && section.has_bytes && wanted(section));
         let load = |section| Ok((space.range_of(section), elf.data(section)?));
         let mut sections: Vec<(AddressRange, _)> = sections.map(load).collect::<Result<_>>()?;
         sections.sort_by_key(|section| section.0);
@@ -24,7 +25,8 @@ impl<'a> Memory<'a> {
 
     /// The bytes from `address` to the end of its section.
     pub(super) fn from(&self, address: Address) -> Option<&[u8]> {
-        let (range, bytes) = self.sections[..self.sections.partition_point(|s| s.0.start <= address)].last()?;
+        let (range, bytes) =
+            self.sections[..self.sections.partition_point(|s| s.0.start <= address)].last()?;
         bytes.get((address.0 - range.start.0) as usize..)
     }
 

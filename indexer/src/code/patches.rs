@@ -7,21 +7,35 @@ use super::memory::Memory;
 use super::tables::{Row, Source, Tables};
 use crate::error::Result;
 
-const JUMP_LABELS: Source =
-    Source { section: "__jump_table", bounds: ["__start___jump_table", "__stop___jump_table"], strides: &[12, 16, 24] };
-const STATIC_CALLS: Source =
-    Source { section: ".static_call_sites", bounds: ["__start_static_call_sites", "__stop_static_call_sites"], strides: &[8] };
+const JUMP_LABELS: Source = Source {
+    section: "__jump_table",
+    bounds: ["__start___jump_table", "__stop___jump_table"],
+    strides: &[12, 16, 24],
+};
+const STATIC_CALLS: Source = Source {
+    section: ".static_call_sites",
+    bounds: ["__start_static_call_sites", "__stop_static_call_sites"],
+    strides: &[8],
+};
 const BUGS: Source = Source {
     section: "__bug_table",
     bounds: ["__start___bug_table", "__stop___bug_table"],
     strides: &[6, 8, 10, 12, 16, 20, 24],
 };
-const FIXUPS: Source = Source { section: "__ex_table", bounds: ["__start___ex_table", "__stop___ex_table"], strides: &[12, 8] };
-const CFI_TRAPS: Source = Source { section: ".kcfi_traps", bounds: ["__start___kcfi_traps", "__stop___kcfi_traps"], strides: &[4] };
-const ALTERNATIVES: Source =
-    Source { section: ".altinstructions", bounds: ["__alt_instructions", "__alt_instructions_end"], strides: &[12, 13, 14] };
-const PARAVIRT_CALLS: Source =
-    Source { section: ".parainstructions", bounds: ["__parainstructions", "__parainstructions_end"], strides: &[8, 16] };
+const FIXUPS: Source =
+    Source { section: "__ex_table", bounds: ["__start___ex_table", "__stop___ex_table"], strides: &[12, 8] };
+const CFI_TRAPS: Source =
+    Source { section: ".kcfi_traps", bounds: ["__start___kcfi_traps", "__stop___kcfi_traps"], strides: &[4] };
+const ALTERNATIVES: Source = Source {
+    section: ".altinstructions",
+    bounds: ["__alt_instructions", "__alt_instructions_end"],
+    strides: &[12, 13, 14],
+};
+const PARAVIRT_CALLS: Source = Source {
+    section: ".parainstructions",
+    bounds: ["__parainstructions", "__parainstructions_end"],
+    strides: &[8, 16],
+};
 
 /// The longest `mov`, `add` and `je` before the trap of a kCFI check.
 const CFI_CHECK_SIZE: u64 = 13;
@@ -89,7 +103,9 @@ impl Patches {
     fn add_alternative(&mut self, row: Row<'_>, arch: Arch, memory: &Memory<'_>) {
         let (Some(place), Some(replacement)) = (row.address(0), row.address(1)) else { return };
         let (flags, size, replacement_size) = match *row.bytes {
-            [_, _, _, _, _, _, _, _, _, _, flags, _, size, replacement_size] => (flags, size, replacement_size),
+            [_, _, _, _, _, _, _, _, _, _, flags, _, size, replacement_size] => {
+                (flags, size, replacement_size)
+            }
             _ => (0, row.bytes[10], row.bytes[11]),
         };
         let decode = |start: Address, size: u8| {
@@ -108,14 +124,16 @@ impl Patches {
                 self.ban(place.plus(instruction.offset as u64), 1, Refusal::Alternative);
             }
         } else {
-            let first_is_safe = variant.first().map_or(replacement_size == 0, |first| first.refusal.is_none());
+            let first_is_safe =
+                variant.first().map_or(replacement_size == 0, |first| first.refusal.is_none());
             let safe = u8::from(first_is_safe);
             self.ban(place.plus(safe.into()), size.saturating_sub(safe).into(), Refusal::Alternative);
             self.always_replaced.extend((flags & DIRECT_CALL != 0).then_some(place));
         }
         for instruction in original.iter().chain(&variant) {
             if let Some(FlowKind::Jump(target)) = instruction.flow {
-                self.optional_jumps.push(Flow { end: place.plus(size.into()), kind: FlowKind::Branch(target) });
+                self.optional_jumps
+                    .push(Flow { end: place.plus(size.into()), kind: FlowKind::Branch(target) });
             }
         }
     }

@@ -13,8 +13,11 @@ use crate::input::elf::Elf;
 use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
 
-const BLACKLIST: Source =
-    Source { section: "_kprobe_blacklist", bounds: ["__start_kprobe_blacklist", "__stop_kprobe_blacklist"], strides: &[] };
+const BLACKLIST: Source = Source {
+    section: "_kprobe_blacklist",
+    bounds: ["__start_kprobe_blacklist", "__stop_kprobe_blacklist"],
+    strides: &[],
+};
 
 /// Each banned region of a vmlinux, named as in `__NAME_text_start`, and whether only arm64 bans it.
 const REGIONS: &[(&str, Refusal, bool)] = &[
@@ -39,7 +42,13 @@ pub(crate) struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub(crate) fn read(elf: &Elf, space: &Space, symbols: &'a Symbols, memory: &Memory<'_>, facts: &KernelFacts) -> Result<Self> {
+    pub(crate) fn read(
+        elf: &Elf,
+        space: &Space,
+        symbols: &'a Symbols,
+        memory: &Memory<'_>,
+        facts: &KernelFacts,
+    ) -> Result<Self> {
         let tables = Tables { elf, space, symbols };
         let (mut text, mut init_text, mut regions) = (Vec::new(), Vec::new(), Vec::new());
         if elf.kind == ObjectKind::Relocatable {
@@ -92,7 +101,9 @@ impl<'a> Rules<'a> {
 
     fn ban(&self, symbol: &RawSymbol) -> Option<Refusal> {
         let region = self.regions.iter().find(|region| region.range.contains(symbol.address));
-        region.map(|region| region.refusal).or(self.has_any(&self.blacklist, symbol).then_some(Refusal::Blacklist))
+        region
+            .map(|region| region.refusal)
+            .or(self.has_any(&self.blacklist, symbol).then_some(Refusal::Blacklist))
     }
 
     fn is_traced(&self, symbol: &RawSymbol) -> bool {
@@ -106,15 +117,21 @@ impl<'a> Rules<'a> {
 }
 
 fn ftrace_sites(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Vec<Address>> {
-    let section = FTRACE_SECTIONS.into_iter().find(|name| tables.elf.section(name).is_some()).unwrap_or_default();
-    let mut sites = tables.words(&Source { section, bounds: ["__start_mcount_loc", "__stop_mcount_loc"], strides: &[] })?;
+    let section =
+        FTRACE_SECTIONS.into_iter().find(|name| tables.elf.section(name).is_some()).unwrap_or_default();
+    let mut sites = tables.words(&Source {
+        section,
+        bounds: ["__start_mcount_loc", "__stop_mcount_loc"],
+        strides: &[],
+    })?;
     if tables.elf.arch == Arch::Arm64 {
         // The word names the first of the function's no-ops, and the call is the second. With
         // per-site ftrace_ops, two more come before the function.
         for site in &mut sites {
             let function = site.plus(8);
             if !tables.symbols.at(function).is_empty() && tables.symbols.at(*site).is_empty() {
-                let has_landing_pad = memory.from(function).is_some_and(|code| code.starts_with(arm64::BTI_C));
+                let has_landing_pad =
+                    memory.from(function).is_some_and(|code| code.starts_with(arm64::BTI_C));
                 *site = function.plus(if has_landing_pad { 4 } else { 0 });
             }
             *site = site.plus(4);

@@ -38,8 +38,11 @@ impl<B: Copy> Stretches<'_, B> {
     /// The kernel decodes from the start of a symbol, so only symbols start its stretches. A
     /// program has a boundary wherever a function or a part of one starts.
     pub(crate) fn ranges(&self) -> Vec<AddressRange> {
-        let is_start = |symbol: &&RawSymbol| symbol.is_code() && (self.rules.is_some() || symbol.kind != SymbolKind::Label);
-        let mut starts: Vec<Address> = self.symbols.list.iter().filter(is_start).map(|symbol| symbol.address).collect();
+        let is_start = |symbol: &&RawSymbol| {
+            symbol.is_code() && (self.rules.is_some() || symbol.kind != SymbolKind::Label)
+        };
+        let mut starts: Vec<Address> =
+            self.symbols.list.iter().filter(is_start).map(|symbol| symbol.address).collect();
         if self.rules.is_none() {
             starts.extend(self.bodies.iter().map(|body| body.range.start));
             starts.sort_unstable();
@@ -47,7 +50,10 @@ impl<B: Copy> Stretches<'_, B> {
         starts.dedup();
         let range = |(position, &start): (usize, &Address)| {
             let section = self.space.code_around(start)?;
-            Some(AddressRange { start, end: starts.get(position + 1).map_or(section.end, |&next| section.end.min(next)) })
+            Some(AddressRange {
+                start,
+                end: starts.get(position + 1).map_or(section.end, |&next| section.end.min(next)),
+            })
         };
         starts.iter().enumerate().filter_map(range).collect()
     }
@@ -63,8 +69,12 @@ impl<B: Copy> Stretches<'_, B> {
         if aliases.iter().any(|symbol| symbol.thumb) {
             code.refusal = Some(Refusal::Instruction);
         }
-        let ends = aliases.iter().filter(|symbol| symbol.size > 0).map(|symbol| AddressRange::sized(range.start, symbol.size).end);
-        let end = ends.chain(body.map(|body| body.range.end)).max().map_or(range.end, |end| end.min(range.end));
+        let ends = aliases
+            .iter()
+            .filter(|symbol| symbol.size > 0)
+            .map(|symbol| AddressRange::sized(range.start, symbol.size).end);
+        let end =
+            ends.chain(body.map(|body| body.range.end)).max().map_or(range.end, |end| end.min(range.end));
         match self.memory.bytes(AddressRange { end, ..range }) {
             Some(bytes) => self.scan(&mut code, bytes, body.map_or(&[range], |body| body.siblings)),
             None => code.refusal = Some(Refusal::NoCode),
@@ -76,7 +86,8 @@ impl<B: Copy> Stretches<'_, B> {
         let (arch, range, start) = (self.space.arch, code.range(), code.address);
         let kind = if self.rules.is_some() { ProbeKind::Kprobe } else { ProbeKind::Uprobe };
         let patches = self.rules.map(|rules| &rules.patches);
-        let mut bans = patches.map_or(Vec::new(), |patches| within(&patches.bans, range, |ban| ban.range.start).to_vec());
+        let mut bans = patches
+            .map_or(Vec::new(), |patches| within(&patches.bans, range, |ban| ban.range.start).to_vec());
         let mut flows = Vec::with_capacity(bytes.len() / 16);
         instruction::decode(arch, kind, bytes, start, |instruction| {
             code.mark_instruction(instruction.offset);
@@ -86,21 +97,29 @@ impl<B: Copy> Stretches<'_, B> {
                 flows.push(Flow { end: place.end, kind: if leaves { FlowKind::Leave } else { kind } });
             }
             if let Some(refusal) = instruction.refusal {
-                let is_replaced = patches.is_some_and(|patches| patches.always_replaced.binary_search(&place.start).is_ok());
+                let is_replaced = patches
+                    .is_some_and(|patches| patches.always_replaced.binary_search(&place.start).is_ok());
                 match bans.last_mut() {
                     _ if is_replaced => {}
-                    Some(last) if last.refusal == refusal && last.range.end == place.start => last.range.end = place.end,
+                    Some(last) if last.refusal == refusal && last.range.end == place.start => {
+                        last.range.end = place.end
+                    }
                     _ => bans.push(Ban { range: place, refusal }),
                 }
             }
         });
         if let Some(patches) = patches {
             // These jumps come and go at run time.
-            let after = |label: Address| (1..16).map(|n| label.plus(n)).find(|&next| code.starts_instruction(next));
+            let after =
+                |label: Address| (1..16).map(|n| label.plus(n)).find(|&next| code.starts_instruction(next));
             let labels = within(&patches.jump_labels, range, |label| label.0).iter();
-            let labels = labels.filter_map(|&(label, target)| Some(Flow { end: after(label)?, kind: FlowKind::Branch(target) }));
+            let labels = labels.filter_map(|&(label, target)| {
+                Some(Flow { end: after(label)?, kind: FlowKind::Branch(target) })
+            });
             let ends = AddressRange { start: start.plus(1), ..range };
-            let optional: Vec<Flow> = labels.chain(within(&patches.optional_jumps, ends, |flow| flow.end).iter().copied()).collect();
+            let optional: Vec<Flow> = labels
+                .chain(within(&patches.optional_jumps, ends, |flow| flow.end).iter().copied())
+                .collect();
             if !optional.is_empty() {
                 flows.retain(|flow| !optional.iter().any(|other| other.end == flow.end));
                 flows.extend(optional);
@@ -109,7 +128,9 @@ impl<B: Copy> Stretches<'_, B> {
             if arch == Arch::X86_64 && bytes.starts_with(x86::ENDBR64) {
                 let landing = start.plus(x86::ENDBR64.len() as u64);
                 let inherited = bans.iter().find(|ban| ban.range.contains(landing));
-                bans.extend(inherited.map(|ban| Ban { range: AddressRange::sized(start, 1), refusal: ban.refusal }));
+                bans.extend(
+                    inherited.map(|ban| Ban { range: AddressRange::sized(start, 1), refusal: ban.refusal }),
+                );
             }
         }
         code.padding = code.size - bytes.len() as u64;
@@ -121,7 +142,9 @@ impl<B: Copy> Stretches<'_, B> {
     pub(crate) fn implementations(&self, symbol: &RawSymbol) -> Vec<Address> {
         let bytes = self.memory.bytes(AddressRange::sized(symbol.address, symbol.size)).unwrap_or_default();
         let mut targets = instruction::addresses_taken(self.space.arch, bytes, symbol.address);
-        targets.retain(|&target| self.symbols.at(target).iter().any(|symbol| symbol.kind == SymbolKind::Function));
+        targets.retain(|&target| {
+            self.symbols.at(target).iter().any(|symbol| symbol.kind == SymbolKind::Function)
+        });
         targets.sort_unstable();
         targets.dedup();
         targets

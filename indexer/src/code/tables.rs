@@ -58,16 +58,23 @@ impl<'a> Tables<'a> {
     fn find(self, source: &Source) -> Result<(Address, Cow<'a, [u8]>)> {
         let Self { elf, space, symbols } = self;
         let named = elf.section(source.section).filter(|section| section.allocated);
-        let bounds = symbols.between(source.bounds[0], source.bounds[1]).filter(|_| elf.kind != ObjectKind::Relocatable);
-        let Some(range) = bounds.or(named.map(|section| space.range_of(section))) else { return Ok(Default::default()) };
+        let bounds = symbols
+            .between(source.bounds[0], source.bounds[1])
+            .filter(|_| elf.kind != ObjectKind::Relocatable);
+        let Some(range) = bounds.or(named.map(|section| space.range_of(section))) else {
+            return Ok(Default::default());
+        };
         let mut holders = elf.sections.iter().filter(|section| section.allocated && section.has_bytes);
         let Some(section) = holders.find(|section| space.range_of(section).contains(range.start)) else {
             return Ok(Default::default());
         };
-        let (skip, size) = (range.start.offset_from(space.range_of(section).start) as usize, range.size() as usize);
+        let (skip, size) =
+            (range.start.offset_from(space.range_of(section).start) as usize, range.size() as usize);
         let bytes = match elf.data(section)? {
             Cow::Borrowed(bytes) => bytes.get(skip..).and_then(|rest| rest.get(..size)).map(Cow::Borrowed),
-            Cow::Owned(bytes) => bytes.get(skip..).and_then(|rest| rest.get(..size)).map(|part| part.to_vec().into()),
+            Cow::Owned(bytes) => {
+                bytes.get(skip..).and_then(|rest| rest.get(..size)).map(|part| part.to_vec().into())
+            }
         };
         Ok((range.start, bytes.ok_or_else(|| Problem::KernelTable(source.section).at(&elf.path))?))
     }
@@ -79,8 +86,12 @@ impl<'a> Tables<'a> {
         for pointer in [Pointer::Relative, Pointer::Word] {
             for &stride in source.strides {
                 (table.pointer, table.stride) = (pointer, stride);
-                let strays = table.rows().filter(|row| row.address(0).and_then(|a| self.space.code_around(a)).is_none());
-                if table.bytes.len().is_multiple_of(stride) && strays.count() * 10 <= table.bytes.len() / stride {
+                let strays = table
+                    .rows()
+                    .filter(|row| row.address(0).and_then(|a| self.space.code_around(a)).is_none());
+                if table.bytes.len().is_multiple_of(stride)
+                    && strays.count() * 10 <= table.bytes.len() / stride
+                {
                     return Ok(table);
                 }
             }
@@ -92,7 +103,8 @@ impl<'a> Tables<'a> {
     pub(super) fn words(self, source: &Source) -> Result<Vec<Address>> {
         let (start, bytes) = self.find(source)?;
         let size = usize::from(self.elf.arch.facts().word_size);
-        let mut words: Vec<u64> = bytes.chunks_exact(size).map(|word| self.elf.endian().read_uint(word)).collect();
+        let mut words: Vec<u64> =
+            bytes.chunks_exact(size).map(|word| self.elf.endian().read_uint(word)).collect();
         // A relocatable vmlinux can leave its pointers to be filled in at boot.
         if self.elf.kind != ObjectKind::Relocatable && words.contains(&0) {
             for (place, relocation) in self.elf.file()?.dynamic_relocations().into_iter().flatten() {
@@ -108,7 +120,11 @@ impl<'a> Tables<'a> {
 impl Table<'_> {
     pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         let starts = (0..).step_by(self.stride).map(|offset| self.start.plus(offset));
-        starts.zip(self.bytes.chunks_exact(self.stride)).map(|(start, bytes)| Row { table: self, start, bytes })
+        starts.zip(self.bytes.chunks_exact(self.stride)).map(|(start, bytes)| Row {
+            table: self,
+            start,
+            bytes,
+        })
     }
 }
 
@@ -118,7 +134,9 @@ impl Row<'_> {
         let Tables { elf, space, .. } = self.table.tables;
         let bytes = |size: usize| self.bytes.get(field * size..(field + 1) * size);
         Some(match self.table.pointer {
-            Pointer::Relative => self.start.plus(field as u64 * 4).plus(elf.endian().read_i32(bytes(4)?) as u64),
+            Pointer::Relative => {
+                self.start.plus(field as u64 * 4).plus(elf.endian().read_i32(bytes(4)?) as u64)
+            }
             Pointer::Word => space.address(elf.endian().read_uint(bytes(elf.arch.facts().word_size.into())?)),
         })
     }

@@ -9,7 +9,13 @@ use super::instruction::{Instruction, ProbeKind};
 pub(super) const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 
 #[inline]
-pub(super) fn decode(arch: Arch, kind: ProbeKind, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
+pub(super) fn decode(
+    arch: Arch,
+    kind: ProbeKind,
+    bytes: &[u8],
+    address: Address,
+    mut visit: impl FnMut(Instruction),
+) {
     let bitness = u32::from(arch.facts().word_size) * 8;
     let mut decoder = Decoder::new(bitness, bytes, DecoderOptions::NO_INVALID_CHECK);
     let mut decoded = iced_x86::Instruction::default();
@@ -56,7 +62,9 @@ fn kprobes_refuse(decoded: &iced_x86::Instruction, control: FlowControl, raw: &[
             decoded.op0_kind() != OpKind::Register || prefixes(raw).contains(&0x67)
         }
         _ if matches!(decoded.op0_kind(), OpKind::FarBranch16 | OpKind::FarBranch32) => true,
-        FlowControl::Return => matches!(decoded.mnemonic(), Mnemonic::Iret | Mnemonic::Iretd | Mnemonic::Iretq),
+        FlowControl::Return => {
+            matches!(decoded.mnemonic(), Mnemonic::Iret | Mnemonic::Iretd | Mnemonic::Iretq)
+        }
         // `vmcall` and its neighbours.
         _ => decoded.op_count() == 0 && matches!(raw, [.., 0x0f, 0x01, 0xc0..=0xc7]),
     }
@@ -64,7 +72,10 @@ fn kprobes_refuse(decoded: &iced_x86::Instruction, control: FlowControl, raw: &[
 
 fn uprobes_refuse(decoded: &iced_x86::Instruction, control: FlowControl, raw: &[u8], arch: Arch) -> bool {
     let prefixes = prefixes(raw);
-    let is_relative = matches!(control, FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch | FlowControl::Call);
+    let is_relative = matches!(
+        control,
+        FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch | FlowControl::Call
+    );
     let is_vex = decoded.encoding() != iced_x86::EncodingKind::Legacy;
     // The kernel tests the first opcode byte, even where a VEX prefix gives it another meaning.
     let opcode = match raw[prefixes.len()..] {
@@ -93,5 +104,9 @@ pub(super) fn addresses_taken(bytes: &[u8], address: Address) -> Vec<Address> {
         Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 => Some(decoded.immediate(1)),
         _ => None,
     };
-    Decoder::with_ip(64, bytes, address.0, DecoderOptions::NONE).into_iter().filter_map(taken).map(Address).collect()
+    Decoder::with_ip(64, bytes, address.0, DecoderOptions::NONE)
+        .into_iter()
+        .filter_map(taken)
+        .map(Address)
+        .collect()
 }

@@ -90,7 +90,11 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub(super) fn new(abbreviation: &Abbreviation, header: &UnitHeader<Slice<'_>>, all_slots: &mut Vec<Slot>) -> Self {
+    pub(super) fn new(
+        abbreviation: &Abbreviation,
+        header: &UnitHeader<Slice<'_>>,
+        all_slots: &mut Vec<Slot>,
+    ) -> Self {
         let specs = abbreviation.attributes();
         let size_of = |specs: &[AttributeSpecification]| -> Option<u32> {
             specs.iter().map(|spec| spec.size(header).map(|size| size as u32)).sum()
@@ -99,13 +103,15 @@ impl Shape {
         let mut before = Some(0);
         for (position, &spec) in specs.iter().enumerate() {
             if let Some(at) = At::of(spec.name()).filter(|&at| slots[at as usize] == 0) {
-                let place = before.map(Place::FromStart).or_else(|| size_of(&specs[position..]).map(Place::FromEnd));
+                let place =
+                    before.map(Place::FromStart).or_else(|| size_of(&specs[position..]).map(Place::FromEnd));
                 all_slots.push(Slot { spec, place: place.unwrap_or(Place::After(position as u32)) });
                 slots[at as usize] = (all_slots.len() as u32 - first_slot) as u8;
             }
             before = before.and_then(|before| Some(before + spec.size(header)? as u32));
         }
-        let (code, tag, has_children) = (abbreviation.code(), abbreviation.tag(), abbreviation.has_children());
+        let (code, tag, has_children) =
+            (abbreviation.code(), abbreviation.tag(), abbreviation.has_children());
         Self { code, tag, has_children, size: before, first_slot, slots }
     }
 

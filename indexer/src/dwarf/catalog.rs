@@ -51,15 +51,21 @@ pub(super) fn in_unit<T>(
 
 impl<'a> Catalog<'a> {
     pub(crate) fn new(files: &'a [DebugFile<'a>], skeletons: &[Skeleton<'a>]) -> error::Result<Self> {
-        let mut catalog =
-            Self { files, slots: Vec::new(), info_slots: Vec::new(), signatures: HashMap::default(), roots: Vec::new() };
+        let mut catalog = Self {
+            files,
+            slots: Vec::new(),
+            info_slots: Vec::new(),
+            signatures: HashMap::default(),
+            roots: Vec::new(),
+        };
         for (number, file) in files.iter().enumerate() {
             let first = catalog.slots.len();
             catalog.add_units(number, file.dwarf.units())?;
             catalog.info_slots.push(first..catalog.slots.len());
             catalog.add_units(number, file.dwarf.type_units())?;
         }
-        catalog.roots = (0..).map(UnitNumber).take(catalog.slots.partition_point(|slot| slot.file == 0)).collect();
+        catalog.roots =
+            (0..).map(UnitNumber).take(catalog.slots.partition_point(|slot| slot.file == 0)).collect();
         catalog.replace_skeletons(skeletons)?;
         Ok(catalog)
     }
@@ -73,8 +79,8 @@ impl<'a> Catalog<'a> {
         for header in headers {
             let header = in_unit(&self.files[file], offset, header)?;
             offset += header.length_including_self();
-            if let UnitType::Type { type_signature, type_offset } | UnitType::SplitType { type_signature, type_offset } =
-                header.type_()
+            if let UnitType::Type { type_signature, type_offset }
+            | UnitType::SplitType { type_signature, type_offset } = header.type_()
             {
                 self.signatures.entry(type_signature.0).or_insert((self.slots.len(), type_offset.0));
             }
@@ -128,7 +134,11 @@ impl<'a> Catalog<'a> {
     }
 
     /// Runs `work` on a unit, then lets its pages go.
-    pub(super) fn with_unit<T>(&self, number: UnitNumber, work: impl FnOnce(&Unit<'a>) -> Result<T>) -> error::Result<T> {
+    pub(super) fn with_unit<T>(
+        &self,
+        number: UnitNumber,
+        work: impl FnOnce(&Unit<'a>) -> Result<T>,
+    ) -> error::Result<T> {
         let slot = &self.slots[number.0 as usize];
         let file = &self.files[slot.file];
         let result = self.load(number.0 as usize).and_then(|unit| {
@@ -146,7 +156,9 @@ impl Units for Catalog<'_> {
             self.slot_holding(file, offset).map(|slot| (slot, offset - self.slots[slot].header.offset().0))
         };
         let target = match reference {
-            AttributeValue::DebugInfoRef(offset) => in_file(self.slots[from.number.0 as usize].file, offset.0),
+            AttributeValue::DebugInfoRef(offset) => {
+                in_file(self.slots[from.number.0 as usize].file, offset.0)
+            }
             AttributeValue::DebugInfoRefSup(offset) => in_file(1, offset.0),
             AttributeValue::DebugTypesRef(signature) => self.signatures.get(&signature.0).copied(),
             _ => None,

@@ -78,7 +78,12 @@ impl<'u> Entry<'u> {
 
     fn reader(self, bytes: &'u [u8]) -> EntriesRaw<'u, Slice<'u>> {
         let raw = &self.unit.raw;
-        EntriesRaw::new(Slice::new(bytes, self.unit.endian), raw.encoding(), &raw.abbreviations, UnitOffset(0))
+        EntriesRaw::new(
+            Slice::new(bytes, self.unit.endian),
+            raw.encoding(),
+            &raw.abbreviations,
+            UnitOffset(0),
+        )
     }
 
     /// Loading the unit has already stepped over every attribute, so one that is there can be read.
@@ -137,7 +142,9 @@ impl<'u> Entry<'u> {
     }
 
     pub(super) fn address(self, at: At) -> Result<Option<u64>> {
-        self.attribute(at).map_or(Ok(None), |value| Ok(self.unit.file.dwarf.attr_address(&self.unit.raw, value.raw_value())?))
+        self.attribute(at).map_or(Ok(None), |value| {
+            Ok(self.unit.file.dwarf.attr_address(&self.unit.raw, value.raw_value())?)
+        })
     }
 
     #[inline(always)]

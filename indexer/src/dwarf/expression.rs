@@ -39,8 +39,14 @@ struct Machine<'m> {
     settled: Option<Location>,
 }
 
-pub(super) fn decode(expression: Expression<Slice<'_>>, unit: &Unit<'_>, space: &Space, frame: &Frame) -> Result<Decoded> {
-    let mut machine = Machine { unit, space, frame, uses_frame: false, stack: SmallVec::new(), settled: None };
+pub(super) fn decode(
+    expression: Expression<Slice<'_>>,
+    unit: &Unit<'_>,
+    space: &Space,
+    frame: &Frame,
+) -> Result<Decoded> {
+    let mut machine =
+        Machine { unit, space, frame, uses_frame: false, stack: SmallVec::new(), settled: None };
     let (mut input, mut pieces) = (expression.0, Vec::new());
     while !input.is_empty() {
         match Operation::parse(&mut input, unit.raw.encoding()) {
@@ -153,7 +159,9 @@ impl Machine<'_> {
             Operation::ImplicitPointer { .. } => Location::Opaque(Opaque::ImplicitPointer),
             Operation::TLS => Location::Opaque(Opaque::ThreadLocal),
             // The caller would have passed this parameter, had the clone not dropped it.
-            Operation::ParameterRef { .. } | Operation::Uninitialized => Location::Opaque(Opaque::OptimizedOut),
+            Operation::ParameterRef { .. } | Operation::Uninitialized => {
+                Location::Opaque(Opaque::OptimizedOut)
+            }
             _ => Location::Opaque(Opaque::Computed),
         }
     }

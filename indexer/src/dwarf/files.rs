@@ -15,13 +15,20 @@ use crate::input::text;
 
 /// The key of file `number` of `unit`, which the pool then has.
 pub(super) fn key(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -> Result<Option<Key>> {
-    let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else { return Ok(None) };
-    let Some(entry) = header.file(number).filter(|_| number > 0 || header.version() >= 5) else { return Ok(None) };
+    let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else {
+        return Ok(None);
+    };
+    let Some(entry) = header.file(number).filter(|_| number > 0 || header.version() >= 5) else {
+        return Ok(None);
+    };
     let string = |value| unit.line_file.dwarf.attr_line_string(value).map(|string| string.slice());
     let name = string(entry.path_name())?;
     // Folder 0 is the one that the compiler ran in.
     let folder = entry.directory(header).filter(|_| entry.directory_index() != 0).map(string).transpose()?;
-    let base = unit.raw.comp_dir.or(header.directory(0).and_then(|base| unit.line_file.dwarf.attr_line_string(base).ok()));
+    let base = unit
+        .raw
+        .comp_dir
+        .or(header.directory(0).and_then(|base| unit.line_file.dwarf.attr_line_string(base).ok()));
     let parts = [base.map_or(&[][..], |base| base.slice()), folder.unwrap_or_default(), name];
     Ok(Some(pool.entry(Key::of(parts)).or_insert_with(|| describe(parts.map(text))).0))
 }

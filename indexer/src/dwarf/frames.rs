@@ -33,7 +33,11 @@ type CfaRow = (AddressRange, Register, i64);
 macro_rules! with_section {
     ($table:expr, $endian:expr, $space:expr, |$section:ident, $bases:ident| $body:expr) => {{
         let word_size = $space.arch.facts().word_size;
-        let vendor = if $space.arch == probedex_schema::Arch::Arm64 { gimli::Vendor::AArch64 } else { gimli::Vendor::Default };
+        let vendor = if $space.arch == probedex_schema::Arch::Arm64 {
+            gimli::Vendor::AArch64
+        } else {
+            gimli::Vendor::Default
+        };
         match &$table.eh_bases {
             Some($bases) => {
                 let mut $section = EhFrame::new(&$table.data, $endian);
@@ -42,7 +46,8 @@ macro_rules! with_section {
                 $body
             }
             None => {
-                let (mut $section, $bases) = (DebugFrame::new(&$table.data, $endian), &BaseAddresses::default());
+                let (mut $section, $bases) =
+                    (DebugFrame::new(&$table.data, $endian), &BaseAddresses::default());
                 $section.set_address_size(word_size);
                 $section.set_vendor(vendor);
                 $body
@@ -57,18 +62,25 @@ impl<'a> Frames<'a> {
             let eh_bases = elf.section(name).filter(|_| name == ".eh_frame");
             let eh_bases = eh_bases.map(|section| BaseAddresses::default().set_eh_frame(section.address));
             let mut table = Table { data: elf.data_of(name)?, eh_bases, entries: Vec::new() };
-            let entries = with_section!(table, elf.endian(), space, |section, bases| list_entries(&section, bases, space));
+            let entries = with_section!(table, elf.endian(), space, |section, bases| list_entries(
+                &section, bases, space
+            ));
             table.entries = entries.map_err(Problem::Frames).in_file(&elf.path)?;
             error::Result::Ok(table)
         };
-        Ok(Self { tables: [load(debug, ".debug_frame")?, load(binary, ".eh_frame")?], endian: debug.endian() })
+        Ok(Self {
+            tables: [load(debug, ".debug_frame")?, load(binary, ".eh_frame")?],
+            endian: debug.endian(),
+        })
     }
 
     fn cfa_rows(&self, address: Address, space: &Space, out: &mut Vec<CfaRow>) -> gimli::Result<()> {
         for table in &self.tables {
             let before = &table.entries[..table.entries.partition_point(|(range, _)| range.start <= address)];
             if let Some(&(_, offset)) = before.last().filter(|(range, _)| range.contains(address)) {
-                return with_section!(table, self.endian, space, |section, bases| read_rows(&section, bases, offset, space, out));
+                return with_section!(table, self.endian, space, |section, bases| read_rows(
+                    &section, bases, offset, space, out
+                ));
             }
         }
         Ok(())
@@ -91,7 +103,9 @@ impl<'a> Frames<'a> {
         }
         let mut bases = Vec::new();
         match body.value(At::FrameBase) {
-            Some(gimli::AttributeValue::Exprloc(base)) => bases.extend(ranges.iter().map(|&range| (range, base))),
+            Some(gimli::AttributeValue::Exprloc(base)) => {
+                bases.extend(ranges.iter().map(|&range| (range, base)))
+            }
             Some(list) => lists::locations(body, list, space, |start, end, base| {
                 bases.push((AddressRange { start: start.address, end: end.address }, base));
                 Ok(())
@@ -99,9 +113,12 @@ impl<'a> Frames<'a> {
             None => {}
         }
         let is_list = body.value(At::FrameBase).is_some_and(|value| value.exprloc_value().is_none());
-        let prologue = Prologue { rows: &rows, start: ranges.first().map(|range| range.start), end: prologue_end };
-        let spans = ranges.iter().copied().chain(rows.iter().map(|row| row.0)).chain(bases.iter().map(|base| base.0));
-        let mut cuts: Vec<Address> = spans.flat_map(|range| [range.start, range.end]).chain(prologue_end).collect();
+        let prologue =
+            Prologue { rows: &rows, start: ranges.first().map(|range| range.start), end: prologue_end };
+        let spans =
+            ranges.iter().copied().chain(rows.iter().map(|row| row.0)).chain(bases.iter().map(|base| base.0));
+        let mut cuts: Vec<Address> =
+            spans.flat_map(|range| [range.start, range.end]).chain(prologue_end).collect();
         cuts.sort_unstable();
         cuts.dedup();
         let mut sorted_rows = rows.clone();
@@ -133,7 +150,9 @@ impl<'a> Frames<'a> {
 }
 
 fn covering<T>(sorted: &[T], address: Address, range: impl Fn(&T) -> AddressRange) -> Option<&T> {
-    sorted[..sorted.partition_point(|item| range(item).start <= address)].last().filter(|item| range(item).contains(address))
+    sorted[..sorted.partition_point(|item| range(item).start <= address)]
+        .last()
+        .filter(|item| range(item).contains(address))
 }
 
 struct Prologue<'p> {
@@ -146,20 +165,30 @@ struct Prologue<'p> {
 impl Prologue<'_> {
     /// LLVM names a register as the frame base for a whole function, though it has that value only
     /// once the prologue has run. Its distance to the CFA then gives the base everywhere else.
-    fn base_in_register(&self, register: Register, at: Address, cfa: Option<Chain>, space: &Space) -> Option<Chain> {
+    fn base_in_register(
+        &self,
+        register: Register,
+        at: Address,
+        cfa: Option<Chain>,
+        space: &Space,
+    ) -> Option<Chain> {
         let first = self.rows.first();
         let is_initial = |row: &CfaRow| first.is_some_and(|first| (first.1, first.2) == (row.1, row.2));
         let grows = self.rows.iter().any(|row| !is_initial(row));
         let settled = match register == space.arch.facts().stack_pointer {
             // Where the prologue is put off to the paths that need it, its marked end is no guide.
-            true => self.end.and_then(|end| self.rows.iter().find(|row| row.0.contains(end))).filter(|row| !(grows && is_initial(row))),
+            true => self
+                .end
+                .and_then(|end| self.rows.iter().find(|row| row.0.contains(end)))
+                .filter(|row| !(grows && is_initial(row))),
             false => self.rows.iter().find(|row| row.1 == register),
         };
         if let Some(&(_, _, distance)) = settled.filter(|row| row.1 == register) {
             return cfa.map(|cfa| cfa.plus(distance.wrapping_neg()));
         }
         let in_prologue = self.start.zip(self.end).is_some_and(|(start, end)| start <= at && at < end);
-        let is_frameless = grows && first.is_some_and(|first| cfa == Some(Chain::new(Base::Register(first.1), first.2)));
+        let is_frameless =
+            grows && first.is_some_and(|first| cfa == Some(Chain::new(Base::Register(first.1), first.2)));
         (!in_prologue && !is_frameless).then(|| Chain::new(Base::Register(register), 0))
     }
 }
@@ -199,7 +228,8 @@ fn read_rows<'a, S: UnwindSection<Slice<'a>>>(
     let mut context = UnwindContext::new();
     let mut rows = fde.rows(section, bases, &mut context)?;
     while let Some(row) = rows.next_row()? {
-        let range = AddressRange { start: space.address(row.start_address()), end: space.address(row.end_address()) };
+        let range =
+            AddressRange { start: space.address(row.start_address()), end: space.address(row.end_address()) };
         if let (&CfaRule::RegisterAndOffset { register, offset }, true) = (row.cfa(), range.size() > 0) {
             out.push((range, Register(register.0), offset));
         }

@@ -50,21 +50,30 @@ impl<'u> Walk<'u> {
     pub(super) fn body(&mut self, entry: Entry<'u>) -> Result<()> {
         let space = self.object.space;
         let mut ranges = Ranges::new();
-        let is_code = |range: AddressRange| space.code_around(range.start).is_some_and(|code| range.end <= code.end);
+        let is_code =
+            |range: AddressRange| space.code_around(range.start).is_some_and(|code| range.end <= code.end);
         lists::ranges(entry, space, is_code, &mut ranges)?;
         let Some(&first) = ranges.first() else { return Ok(()) };
-        let hull = ranges.iter().fold(first, |a, b| AddressRange { start: a.start.min(b.start), end: a.end.max(b.end) });
+        let hull = ranges
+            .iter()
+            .fold(first, |a, b| AddressRange { start: a.start.min(b.start), end: a.end.max(b.end) });
         let marks = &self.prologue_ends;
-        let prologue_end = marks.get(marks.partition_point(|&mark| mark < first.start)).filter(|&&mark| first.contains(mark));
+        let prologue_end = marks
+            .get(marks.partition_point(|&mark| mark < first.start))
+            .filter(|&&mark| first.contains(mark));
         let number = self.draft.instances.len() as u32;
-        let mut body = BodyState { entry, number, ranges, hull, prologue_end: prologue_end.copied(), frames: None };
+        let mut body =
+            BodyState { entry, number, ranges, hull, prologue_end: prologue_end.copied(), frames: None };
         self.instance(entry, &mut body, None)?;
 
         // LLVM marks a function whose arguments or result it has changed.
-        if entry.holder(At::CallingConvention, self.units)?.number(At::CallingConvention) == Some(gimli::DW_CC_nocall.0.into()) {
+        if entry.holder(At::CallingConvention, self.units)?.number(At::CallingConvention)
+            == Some(gimli::DW_CC_nocall.0.into())
+        {
             self.draft.instances[number as usize].role = Role::CallWithoutResult;
         }
-        let (name, linkage_name) = (self.inherited_string(entry, At::Name)?, self.inherited_string(entry, At::LinkageName)?);
+        let (name, linkage_name) =
+            (self.inherited_string(entry, At::Name)?, self.inherited_string(entry, At::LinkageName)?);
         self.draft.bodies.push(DraftBody {
             instances: number..self.draft.instances.len() as u32,
             linked_as: text(linkage_name.or(name).unwrap_or_default()),
@@ -75,7 +84,12 @@ impl<'u> Walk<'u> {
     }
 
     /// Records a body, or a copy inlined in `caller`, and then the copies inlined in it.
-    fn instance(&mut self, entry: Entry<'u>, body: &mut BodyState<'u>, caller: Option<(u32, &Signature<'u>)>) -> Result<()> {
+    fn instance(
+        &mut self,
+        entry: Entry<'u>,
+        body: &mut BodyState<'u>,
+        caller: Option<(u32, &Signature<'u>)>,
+    ) -> Result<()> {
         let mut ranges = Ranges::new();
         match caller {
             Some(_) => lists::ranges(entry, self.object.space, |range| body.holds(range), &mut ranges)?,
@@ -90,7 +104,8 @@ impl<'u> Walk<'u> {
         instance.home = if origin.is_compile_unit() { origin.number } else { self.draft.number };
         if let Some((number, caller)) = caller {
             instance.parent = Some(number).filter(|&number| number != body.number);
-            instance.call_file = entry.number(At::CallFile).map_or(Ok(None), |file| self.call_file(entry, file))?;
+            instance.call_file =
+                entry.number(At::CallFile).map_or(Ok(None), |file| self.call_file(entry, file))?;
             instance.call_line = entry.number(At::CallLine).unwrap_or(0) as u32;
             // When GCC splits a function and inlines the second half back, the function seems to
             // call itself from the place of its own name.
@@ -102,7 +117,8 @@ impl<'u> Walk<'u> {
 
         let lengths = |walk: &Self| {
             let draft = &walk.draft;
-            [draft.ranges.len(), draft.locations.len(), draft.in_fixed_slots.len(), draft.blocks.len()].map(|n| n as u32)
+            [draft.ranges.len(), draft.locations.len(), draft.in_fixed_slots.len(), draft.blocks.len()]
+                .map(|n| n as u32)
         };
         let before = lengths(self);
         self.spend(ranges.len())?;
@@ -131,7 +147,12 @@ impl<'u> Walk<'u> {
         Ok(*self.call_files.entry(number).or_insert(key))
     }
 
-    fn entry_point(&self, entry: Entry<'u>, ranges: &[AddressRange], body: &BodyState<'u>) -> Result<Option<Point>> {
+    fn entry_point(
+        &self,
+        entry: Entry<'u>,
+        ranges: &[AddressRange],
+        body: &BodyState<'u>,
+    ) -> Result<Option<Point>> {
         let first = ranges.first().map(|range| range.start);
         let address = match entry.address(At::EntryPc)? {
             Some(raw) => Some(self.object.space.address(raw)),
@@ -158,11 +179,14 @@ impl<'u> Walk<'u> {
                     let Some((position, is_nested)) = self.position(child, block, scope)? else { continue };
                     scope.seen.push(position);
                     nested.extend(is_nested.then_some(position));
-                    let (ranges, entry) = if is_nested { (ranges, None) } else { (scope.ranges, Some(scope.entry)) };
+                    let (ranges, entry) =
+                        if is_nested { (ranges, None) } else { (scope.ranges, Some(scope.entry)) };
                     self.locate(child, position, ranges, entry, body)?;
                 }
                 gimli::DW_TAG_inlined_subroutine => scope.inlined.push(child),
-                gimli::DW_TAG_lexical_block | gimli::DW_TAG_GNU_formal_parameter_pack => inner_blocks.push(child),
+                gimli::DW_TAG_lexical_block | gimli::DW_TAG_GNU_formal_parameter_pack => {
+                    inner_blocks.push(child)
+                }
                 _ => {}
             }
         }
@@ -180,7 +204,12 @@ impl<'u> Walk<'u> {
 
     /// A variable's position in the declaration, and whether it is in an inner block. GCC can leave
     /// the variables of a function that it inlined away among the caller's; those have none.
-    fn position(&self, variable: Entry<'u>, block: Entry<'u>, scope: &mut Scope<'_, 'u>) -> Result<Option<(u32, bool)>> {
+    fn position(
+        &self,
+        variable: Entry<'u>,
+        block: Entry<'u>,
+        scope: &mut Scope<'_, 'u>,
+    ) -> Result<Option<(u32, bool)>> {
         let variables = &scope.signature.variables;
         if let Some(position) = scope.signature.position_of(variable.origin(self.units)?) {
             return Ok(Some((position as u32, variables[position].nested)));

@@ -32,8 +32,10 @@ struct Builder<'b> {
 
 pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool) -> Result<Lines> {
     let Some(mut program) = unit.raw.line_program.clone() else { return Ok(Lines::default()) };
-    let mut builder = Builder { unit, pool, lines: Lines::default(), rows: Vec::new(), owner: None, page: Address(0) };
-    let (mut instructions, mut state) = (program.header().instructions(), gimli::LineRow::new(program.header()));
+    let mut builder =
+        Builder { unit, pool, lines: Lines::default(), rows: Vec::new(), owner: None, page: Address(0) };
+    let (mut instructions, mut state) =
+        (program.header().instructions(), gimli::LineRow::new(program.header()));
     let mut previous: Option<(u32, LineRow)> = None;
     // The section that the sequence is in, if it is in one.
     let mut section = None;
@@ -84,7 +86,8 @@ impl Builder<'_> {
     fn twin(&self, file: u32, row: &LineRow) -> Option<usize> {
         let recent = self.rows.iter().enumerate().rev().take(REPEAT_WINDOW);
         let mut here = recent.take_while(|(_, (_, other))| other.point.address == row.point.address);
-        here.find(|(_, (other_file, other))| (*other_file, other.line) == (file, row.line)).map(|(position, _)| position)
+        here.find(|(_, (other_file, other))| (*other_file, other.line) == (file, row.line))
+            .map(|(position, _)| position)
     }
 
     #[inline]
@@ -107,7 +110,8 @@ impl Builder<'_> {
             let size = (end.0 - start.0).min(LineBlock::PAGE_SIZE - (start.0 - self.page.0));
             let continued = self.owner.filter(|&owner| {
                 let (owner_file, owner) = &self.rows[owner];
-                (*owner_file, owner.line) == (file, row.line) && owner.point.address.plus(owner.size.into()) == start
+                (*owner_file, owner.line) == (file, row.line)
+                    && owner.point.address.plus(owner.size.into()) == start
             });
             let owner = self.twin(file, &row).or(continued).unwrap_or_else(|| {
                 // Only a statement's view is ever asked for, and 0 packs smallest.
@@ -127,7 +131,8 @@ impl Builder<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let mut order: Vec<u64> = (0..).zip(&self.rows).map(|(position, row)| u64::from(row.0) << 32 | position).collect();
+        let mut order: Vec<u64> =
+            (0..).zip(&self.rows).map(|(position, row)| u64::from(row.0) << 32 | position).collect();
         order.sort_unstable();
         let mut rows = Vec::new();
         for of_file in order.chunk_by(|a, b| a >> 32 == b >> 32) {

@@ -31,7 +31,9 @@ impl Cursor<'_> {
             Rng::StartEnd { begin, end } => (begin, end),
             Rng::StartLength { begin, length } => (begin, begin.wrapping_add(length)),
             Rng::StartxEndx { begin, end } => (indexed(begin)?, indexed(end)?),
-            Rng::StartxLength { begin, length } => indexed(begin).map(|start| (start, start.wrapping_add(length)))?,
+            Rng::StartxLength { begin, length } => {
+                indexed(begin).map(|start| (start, start.wrapping_add(length)))?
+            }
             Rng::BaseAddress { addr } => {
                 self.base = addr;
                 return Ok(None);
@@ -53,7 +55,9 @@ pub(super) fn ranges(
     out: &mut impl Extend<AddressRange>,
 ) -> Result<()> {
     let (unit, dwarf) = (entry.unit, &entry.unit.file.dwarf);
-    let mut add = |range: Option<AddressRange>| out.extend(range.filter(|&range| range.start <= range.end && keep(range)));
+    let mut add = |range: Option<AddressRange>| {
+        out.extend(range.filter(|&range| range.start <= range.end && keep(range)))
+    };
     if let Some(value) = entry.value(At::Ranges) {
         let Some(offset) = dwarf.attr_ranges_offset(&unit.raw, value)? else { return Ok(()) };
         let mut cursor = Cursor { unit, space, base: unit.raw.low_pc };
@@ -62,7 +66,9 @@ pub(super) fn ranges(
             add(cursor.range(item)?);
         }
     } else if let Some(low) = entry.address(At::LowPc)? {
-        let high = entry.address(At::HighPc)?.or_else(|| entry.number(At::HighPc).map(|size| low.wrapping_add(size)));
+        let high = entry
+            .address(At::HighPc)?
+            .or_else(|| entry.number(At::HighPc).map(|size| low.wrapping_add(size)));
         add(Some(AddressRange { start: space.address(low), end: space.address(high.unwrap_or(low)) }));
     }
     Ok(())
@@ -79,7 +85,9 @@ pub(super) fn locations<'u>(
     let Some(offset) = dwarf.attr_locations_offset(&unit.raw, value)? else { return Ok(()) };
     let mut views = None;
     if let Some(offset) = entry.number(At::LocationViews) {
-        views.insert(unit.file.view_sections[usize::from(unit.raw.header.version() >= 5)]).skip(offset as usize)?;
+        views
+            .insert(unit.file.view_sections[usize::from(unit.raw.header.version() >= 5)])
+            .skip(offset as usize)?;
     }
     let mut next_view = || views.as_mut().map_or(Ok(0), |views| views.read_uleb128_u32());
     let mut cursor = Cursor { unit, space, base: unit.raw.low_pc };

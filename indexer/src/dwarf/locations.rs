@@ -39,7 +39,9 @@ pub(super) fn static_location(entry: Entry<'_>, walk: &Walk<'_>) -> Result<Optio
 fn is_static(location: &Location) -> bool {
     match location {
         Location::Value(chain) | Location::Memory(chain) => matches!(chain.base, Base::Zero | Base::Image),
-        Location::Pieces(pieces) => pieces.iter().all(|piece| matches!(piece.location, Location::Opaque(_)) || is_static(&piece.location)),
+        Location::Pieces(pieces) => pieces
+            .iter()
+            .all(|piece| matches!(piece.location, Location::Opaque(_)) || is_static(&piece.location)),
         Location::Opaque(opaque) => !matches!(opaque, Opaque::OptimizedOut | Opaque::UnknownFrame),
     }
 }
@@ -67,7 +69,8 @@ impl<'u> Walk<'u> {
                 let prologue_end = self.note_fixed_slot(expression, position, body)?.map(Point::first);
                 let entered = Point::first(body.ranges[0].start);
                 for (start, end) in spans(ranges, entry) {
-                    let start = prologue_end.filter(|&ready| entered <= start && start < ready).unwrap_or(start);
+                    let start =
+                        prologue_end.filter(|&ready| entered <= start && start < ready).unwrap_or(start);
                     self.add_expression(position, start, end, expression, body)?;
                 }
                 Ok(())
@@ -93,7 +96,8 @@ impl<'u> Walk<'u> {
     ) -> Result<()> {
         let Some(location) = static_location(origin, self)? else { return Ok(()) };
         let location = self.pool.location_id(location);
-        spans(ranges, entry).try_for_each(|(start, end)| self.add(LocationRange { variable: position, start, end, location }))
+        spans(ranges, entry)
+            .try_for_each(|(start, end)| self.add(LocationRange { variable: position, start, end, location }))
     }
 
     /// Notes a variable that has one stack slot for its whole scope. If the slot is given from the
@@ -148,12 +152,21 @@ impl<'u> Walk<'u> {
             Known::InFrame => {
                 let frames = match &body.frames {
                     Some(frames) => frames,
-                    None => body.frames.insert(self.object.frames.of_body(body.entry, &body.ranges, body.prologue_end, space)?),
+                    None => body.frames.insert(self.object.frames.of_body(
+                        body.entry,
+                        &body.ranges,
+                        body.prologue_end,
+                        space,
+                    )?),
                 };
                 let overlapping = &frames[frames.partition_point(|(range, _)| range.end <= start.address)..];
-                for (range, frame) in overlapping.iter().take_while(|(range, _)| Point::first(range.start) < end) {
-                    let (start, end) = (start.max(Point::first(range.start)), end.min(Point::first(range.end)));
-                    let location = self.pool.location_id(expression::decode(expression, unit, space, frame)?.location);
+                for (range, frame) in
+                    overlapping.iter().take_while(|(range, _)| Point::first(range.start) < end)
+                {
+                    let (start, end) =
+                        (start.max(Point::first(range.start)), end.min(Point::first(range.end)));
+                    let location =
+                        self.pool.location_id(expression::decode(expression, unit, space, frame)?.location);
                     self.add(LocationRange { variable, start, end, location })?;
                 }
                 Ok(())

@@ -10,7 +10,10 @@ use crate::limits;
 
 /// The names of the namespaces and classes around `entry`, innermost first, and the name of the
 /// function that it is local to.
-pub(super) fn surroundings<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<(Vec<&'u [u8]>, Option<&'u [u8]>)> {
+pub(super) fn surroundings<'u>(
+    entry: Entry<'u>,
+    units: &'u dyn Units,
+) -> Result<(Vec<&'u [u8]>, Option<&'u [u8]>)> {
     let (mut names, mut inner) = (Vec::new(), entry);
     for _ in 0..limits::NESTING {
         let Some(outer) = inner.declaration(units)?.parent() else { return Ok((names, None)) };

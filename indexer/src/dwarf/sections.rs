@@ -60,7 +60,8 @@ impl<'a> Sections<'a> {
     }
 
     pub(super) fn get(&self, id: SectionId) -> Slice<'_> {
-        let data = WANTED.iter().position(|&wanted| wanted == id).map_or(&[][..], |position| &self.data[position]);
+        let data =
+            WANTED.iter().position(|&wanted| wanted == id).map_or(&[][..], |position| &self.data[position]);
         Slice::new(data, self.elf.endian())
     }
 

@@ -43,7 +43,9 @@ impl Signature<'_> {
 pub(super) fn is_own_variable(entry: Entry<'_>) -> bool {
     match entry.tag() {
         gimli::DW_TAG_formal_parameter => true,
-        gimli::DW_TAG_variable => entry.has(At::Name) && !entry.has(At::Declaration) && !entry.flag(At::Artificial),
+        gimli::DW_TAG_variable => {
+            entry.has(At::Name) && !entry.has(At::Declaration) && !entry.flag(At::Artificial)
+        }
         _ => false,
     }
 }
@@ -53,7 +55,9 @@ fn gather<'u>(scope: Entry<'u>, nested: bool, out: &mut Vec<Declared<'u>>) {
         match entry.tag() {
             gimli::DW_TAG_lexical_block => gather(entry, true, out),
             gimli::DW_TAG_GNU_formal_parameter_pack => gather(entry, nested, out),
-            _ if is_own_variable(entry) && !entry.has(At::AbstractOrigin) => out.push(Declared { entry, nested }),
+            _ if is_own_variable(entry) && !entry.has(At::AbstractOrigin) => {
+                out.push(Declared { entry, nested })
+            }
             _ => {}
         }
     }
@@ -95,8 +99,10 @@ impl<'u> Walk<'u> {
             column: origin.holder(At::DeclColumn, self.units)?.number(At::DeclColumn),
         };
         gather(origin, false, &mut signature.variables);
-        let is_located = |v: &Declared<'_>| !v.nested && (v.entry.has(At::Location) || v.entry.has(At::ConstValue));
-        signature.located = (0..).zip(&signature.variables).filter(|(_, v)| is_located(v)).map(|(n, _)| n).collect();
+        let is_located =
+            |v: &Declared<'_>| !v.nested && (v.entry.has(At::Location) || v.entry.has(At::ConstValue));
+        signature.located =
+            (0..).zip(&signature.variables).filter(|(_, v)| is_located(v)).map(|(n, _)| n).collect();
         signature.key = self.declare(&signature, &[])?;
         Ok(self.signatures.entry(origin.id()).or_insert(Rc::new(signature)).clone())
     }
@@ -119,7 +125,8 @@ impl<'u> Walk<'u> {
         let variables = || signature.variables.iter().chain(extra);
 
         let mut hasher = hasher();
-        (self.object.id, name, linkage_name, &scope, signature.file, signature.line, external).hash(&mut hasher);
+        (self.object.id, name, linkage_name, &scope, signature.file, signature.line, external)
+            .hash(&mut hasher);
         self.types.key_for(returns)?.hash(&mut hasher);
         for &Declared { entry, nested } in variables() {
             (entry.string(At::Name)?, entry.tag().0, nested, entry.number(At::DeclLine)).hash(&mut hasher);
@@ -151,7 +158,9 @@ impl<'u> Walk<'u> {
                 parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
                 nested,
             };
-            draft.variables.push(Typed { record, type_key: self.types.draft_for(entry, &mut self.pool.types)? });
+            draft
+                .variables
+                .push(Typed { record, type_key: self.types.draft_for(entry, &mut self.pool.types)? });
         }
         self.pool.declarations.insert(key, draft);
         Ok(key)

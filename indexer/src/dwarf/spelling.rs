@@ -59,7 +59,9 @@ impl<'u> Speller<'u> {
             gimli::DW_TAG_reference_type => self.around(target, 0, format!("&{inner}")),
             gimli::DW_TAG_rvalue_reference_type => self.around(target, 0, format!("&&{inner}")),
             gimli::DW_TAG_array_type => {
-                let bounds = dimensions(entry).skip(skipped).map(|count| count.map_or("[]".into(), |n| format!("[{n}]")));
+                let bounds = dimensions(entry)
+                    .skip(skipped)
+                    .map(|count| count.map_or("[]".into(), |n| format!("[{n}]")));
                 self.around(target, 0, grouped() + &bounds.collect::<String>())
             }
             gimli::DW_TAG_subroutine_type => {
@@ -74,7 +76,9 @@ impl<'u> Speller<'u> {
         let mut parameters = Vec::new();
         for child in function.children().take(STEPS as usize) {
             match child.tag() {
-                gimli::DW_TAG_formal_parameter => parameters.push(self.around(child.type_(self.units)?, 0, String::new())?),
+                gimli::DW_TAG_formal_parameter => {
+                    parameters.push(self.around(child.type_(self.units)?, 0, String::new())?)
+                }
                 gimli::DW_TAG_unspecified_parameters => parameters.push("...".into()),
                 _ => {}
             }

@@ -46,7 +46,11 @@ pub(crate) fn skeletons<'a>(main: &DebugFile<'a>) -> Result<Vec<Skeleton<'a>>> {
 }
 
 /// Opens the package beside the binary or its debug file, or else each skeleton's own file.
-pub(crate) fn open_files(skeletons: &[Skeleton<'_>], homes: [&Path; 2], locator: Locator<'_>) -> Result<Vec<Elf>> {
+pub(crate) fn open_files(
+    skeletons: &[Skeleton<'_>],
+    homes: [&Path; 2],
+    locator: Locator<'_>,
+) -> Result<Vec<Elf>> {
     if skeletons.is_empty() {
         return Ok(Vec::new());
     }
@@ -63,7 +67,10 @@ pub(crate) fn open_files(skeletons: &[Skeleton<'_>], homes: [&Path; 2], locator:
 }
 
 /// The DWARF in a split file. Each unit of a package counts offsets from its own places.
-pub(crate) fn debug_files<'a>(sections: &'a Sections<'_>, main: &DebugFile<'a>) -> Result<Vec<DebugFile<'a>>> {
+pub(crate) fn debug_files<'a>(
+    sections: &'a Sections<'_>,
+    main: &DebugFile<'a>,
+) -> Result<Vec<DebugFile<'a>>> {
     if sections.get(SectionId::DebugCuIndex).is_empty() {
         let mut file = sections.debug_file(None);
         file.dwarf.make_dwo(&main.dwarf);
@@ -75,7 +82,8 @@ pub(crate) fn debug_files<'a>(sections: &'a Sections<'_>, main: &DebugFile<'a>) 
         let mut files = Vec::new();
         for index in [&package.cu_index, &package.tu_index] {
             for row in 1..=index.unit_count() {
-                let mut view_sections = [sections.get(SectionId::DebugLoc), sections.get(SectionId::DebugLocLists)];
+                let mut view_sections =
+                    [sections.get(SectionId::DebugLoc), sections.get(SectionId::DebugLocLists)];
                 for part in index.sections(row)? {
                     match part.section {
                         IndexSectionId::DebugLoc => view_sections[0].skip(part.offset as usize)?,

@@ -65,7 +65,9 @@ fn kind_of(entry: Entry<'_>) -> TypeKind {
         | gimli::DW_TAG_atomic_type => TypeKind::Qualified,
         gimli::DW_TAG_subroutine_type => TypeKind::Function,
         gimli::DW_TAG_base_type => match encoding(entry) {
-            Some(gimli::DW_ATE_float | gimli::DW_ATE_complex_float | gimli::DW_ATE_decimal_float) => TypeKind::Float,
+            Some(gimli::DW_ATE_float | gimli::DW_ATE_complex_float | gimli::DW_ATE_decimal_float) => {
+                TypeKind::Float
+            }
             _ => TypeKind::Integer,
         },
         _ => TypeKind::Other,
@@ -84,13 +86,16 @@ fn is_tagged(kind: TypeKind) -> bool {
 pub(super) fn dimensions(array: Entry<'_>) -> impl Iterator<Item = Option<u64>> {
     let subranges = array.children().filter(|child| child.tag() == gimli::DW_TAG_subrange_type);
     subranges.take(limits::REFERENCE_CHAIN).map(|subrange| {
-        subrange.number(At::Count).or_else(|| subrange.number(At::UpperBound).map(|last| last.wrapping_add(1)))
+        subrange
+            .number(At::Count)
+            .or_else(|| subrange.number(At::UpperBound).map(|last| last.wrapping_add(1)))
     })
 }
 
 /// The data members and base classes of a struct or union. A static member takes no room in it.
 fn members(owner: Entry<'_>) -> impl Iterator<Item = Entry<'_>> {
-    let is_member = |child: &Entry<'_>| matches!(child.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance);
+    let is_member =
+        |child: &Entry<'_>| matches!(child.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance);
     owner.children().filter(move |child| is_member(child) && !child.has(At::Declaration))
 }
 
@@ -148,7 +153,11 @@ impl<'u> Types<'u> {
     }
 
     /// As `key_for`, and makes sure that the pool has the type.
-    pub(super) fn draft_for(&mut self, holder: Entry<'u>, pool: &mut HashMap<Key, DraftType>) -> Result<Option<Key>> {
+    pub(super) fn draft_for(
+        &mut self,
+        holder: Entry<'u>,
+        pool: &mut HashMap<Key, DraftType>,
+    ) -> Result<Option<Key>> {
         let Some(entry) = holder.type_(self.units)? else { return Ok(None) };
         let key = self.summary(entry)?.key;
         if !pool.contains_key(&key) {
@@ -171,7 +180,11 @@ impl<'u> Types<'u> {
         if is_named {
             self.definitions.push(key);
         }
-        if pool.contains_key(&key) { Ok(()) } else { self.draft(entry, key, false, is_named.then_some(reference), pool) }
+        if pool.contains_key(&key) {
+            Ok(())
+        } else {
+            self.draft(entry, key, false, is_named.then_some(reference), pool)
+        }
     }
 
     /// Defines the types of other units that the walk has reached.
@@ -235,7 +248,8 @@ impl<'u> Types<'u> {
         let mut hasher = hasher();
         (entry.tag().0, target.key).hash(&mut hasher);
         if let Some(name) = entry.string(At::Name)? {
-            (name, stated_size, encoding(entry).map(|encoding| encoding.0), self.scope_key(entry)?).hash(&mut hasher);
+            (name, stated_size, encoding(entry).map(|encoding| encoding.0), self.scope_key(entry)?)
+                .hash(&mut hasher);
         }
         let size = match kind {
             TypeKind::Pointer | TypeKind::Reference => entry.unit.raw.header.address_size().into(),
@@ -298,7 +312,8 @@ impl<'u> Types<'u> {
             if let Some(encoding) = encoding(inner) {
                 return Ok(matches!(encoding, gimli::DW_ATE_signed | gimli::DW_ATE_signed_char));
             }
-            let is_negative = |constant: Entry<'_>| constant.number(At::ConstValue).is_some_and(|value| (value as i64) < 0);
+            let is_negative =
+                |constant: Entry<'_>| constant.number(At::ConstValue).is_some_and(|value| (value as i64) < 0);
             let Some(next) = inner.type_(self.units)? else { return Ok(enumerators(entry).any(is_negative)) };
             inner = next;
         }
@@ -326,7 +341,8 @@ impl<'u> Types<'u> {
         if !name_only && !matches!(kind, TypeKind::Typedef | TypeKind::Qualified) {
             head.size = known(self.summary(entry)?.size);
         }
-        let leads_to_function = entry.type_(self.units)?.is_some_and(|target| kind_of(target) == TypeKind::Function);
+        let leads_to_function =
+            entry.type_(self.units)?.is_some_and(|target| kind_of(target) == TypeKind::Function);
         match kind {
             _ if name_only => {}
             TypeKind::Integer => head.signed = self.is_signed(entry)?,
@@ -353,11 +369,24 @@ impl<'u> Types<'u> {
         Ok(())
     }
 
-    fn draft_member(&mut self, member: Entry<'u>, position: u32, pool: &mut HashMap<Key, DraftType>) -> Result<Typed<Member>> {
+    fn draft_member(
+        &mut self,
+        member: Entry<'u>,
+        position: u32,
+        pool: &mut HashMap<Key, DraftType>,
+    ) -> Result<Typed<Member>> {
         let size = self.summary_for(member)?.size;
         let Placement { bit_offset, bit_size } = placement(member, size);
         let name = member.string(At::Name)?.map(text);
-        let record = Member { owner: TypeId(0), position, name, type_id: None, bit_offset, bit_size, size: known(size) };
+        let record = Member {
+            owner: TypeId(0),
+            position,
+            name,
+            type_id: None,
+            bit_offset,
+            bit_size,
+            size: known(size),
+        };
         Ok(Typed { record, type_key: self.draft_for(member, pool)? })
     }
 
@@ -401,5 +430,10 @@ fn new_draft(kind: TypeKind, spelling: String) -> DraftType {
         declared: false,
         units: Vec::new(),
     };
-    DraftType { head: Typed { record, type_key: None }, name_key: None, members: Vec::new(), enumerators: Vec::new() }
+    DraftType {
+        head: Typed { record, type_key: None },
+        name_key: None,
+        members: Vec::new(),
+        enumerators: Vec::new(),
+    }
 }

@@ -109,7 +109,8 @@ impl<'a> Unit<'a> {
             let size = match shape.size {
                 Some(size) => size as usize,
                 None => {
-                    let mut attributes = EntriesRaw::new(input, self.raw.encoding(), &abbreviations, UnitOffset(0));
+                    let mut attributes =
+                        EntriesRaw::new(input, self.raw.encoding(), &abbreviations, UnitOffset(0));
                     attributes.skip_attributes(abbreviation()?.attributes())?;
                     attributes.next_offset().0
                 }
@@ -117,7 +118,14 @@ impl<'a> Unit<'a> {
             input.skip(size)?;
             let index = self.dies.len();
             let (start, end, next) = (start as u32, (start + size) as u32, index as u32 + 1);
-            self.dies.push(Die { start, end, shape: shape_number, parent: parent as u32, next, tag: shape.tag });
+            self.dies.push(Die {
+                start,
+                end,
+                shape: shape_number,
+                parent: parent as u32,
+                next,
+                tag: shape.tag,
+            });
             self.starts[offset / 64].bits |= 1 << (offset % 64);
             if shape.has_children {
                 (parent, depth) = (index, depth + 1);
@@ -152,7 +160,8 @@ impl<'a> Unit<'a> {
     pub(super) fn entry_at(&self, offset: usize) -> Result<Entry<'_>> {
         let offset = offset.wrapping_sub(self.header_size);
         let bit = 1 << (offset % 64);
-        let starts = self.starts.get(offset / 64).filter(|starts| starts.bits & bit != 0).ok_or(Fault::Dangling)?;
+        let starts =
+            self.starts.get(offset / 64).filter(|starts| starts.bits & bit != 0).ok_or(Fault::Dangling)?;
         Ok(Entry { unit: self, index: starts.before + (starts.bits & (bit - 1)).count_ones() })
     }
 

@@ -42,7 +42,12 @@ pub(super) struct Walk<'u> {
     pub(super) call_files: HashMap<u64, Option<Key>>,
 }
 
-pub(crate) fn unit(catalog: &Catalog<'_>, number: UnitNumber, object: ObjectContext<'_>, pool: &mut Pool) -> error::Result<DraftUnit> {
+pub(crate) fn unit(
+    catalog: &Catalog<'_>,
+    number: UnitNumber,
+    object: ObjectContext<'_>,
+    pool: &mut Pool,
+) -> error::Result<DraftUnit> {
     catalog.with_unit(number, |unit| {
         let mut draft = DraftUnit { number, ..DraftUnit::default() };
         let mut prologue_ends = Vec::new();
@@ -51,7 +56,8 @@ pub(crate) fn unit(catalog: &Catalog<'_>, number: UnitNumber, object: ObjectCont
             gimli::DW_TAG_partial_unit => return Ok(draft),
             gimli::DW_TAG_compile_unit => {
                 let lines = lines::read(unit, object.space, pool)?;
-                (draft.lines, prologue_ends, draft.codegen) = (lines.blocks, lines.prologue_ends, Some(codegen(unit)?));
+                (draft.lines, prologue_ends, draft.codegen) =
+                    (lines.blocks, lines.prologue_ends, Some(codegen(unit)?));
             }
             _ => {}
         }
@@ -83,11 +89,15 @@ impl<'u> Walk<'u> {
                     | gimli::DW_TAG_union_type
                     | gimli::DW_TAG_enumeration_type
                     | gimli::DW_TAG_typedef => self.types.define(entry, &mut self.pool.types)?,
-                    gimli::DW_TAG_subprogram if unit.number == self.unit.number && has_code(entry) => self.body(entry)?,
+                    gimli::DW_TAG_subprogram if unit.number == self.unit.number && has_code(entry) => {
+                        self.body(entry)?
+                    }
                     gimli::DW_TAG_variable if is_at_file_level(entry) => self.global(entry)?,
                     gimli::DW_TAG_imported_unit => {
                         let other = entry.reference(At::Import, self.units)?.map(|root| root.unit);
-                        pending.extend(other.filter(|other| !other.is_compile_unit() && imported.insert(other.number)));
+                        pending.extend(
+                            other.filter(|other| !other.is_compile_unit() && imported.insert(other.number)),
+                        );
                     }
                     _ => {}
                 }
@@ -106,7 +116,9 @@ fn has_code(entry: Entry<'_>) -> bool {
 }
 
 fn is_at_file_level(variable: Entry<'_>) -> bool {
-    variable.parent().is_none_or(|parent| matches!(parent.tag(), gimli::DW_TAG_namespace | gimli::DW_TAG_module))
+    variable
+        .parent()
+        .is_none_or(|parent| matches!(parent.tag(), gimli::DW_TAG_namespace | gimli::DW_TAG_module))
 }
 
 /// GCC records its switches. Other compilers show what they did in where they keep parameters.
@@ -120,11 +132,16 @@ fn codegen(unit: &Unit<'_>) -> Result<Codegen> {
         let (mut in_slots, mut elsewhere) = (0, 0);
         for entry in unit.entries() {
             match entry.tag() {
-                gimli::DW_TAG_subprogram if !is_gcc && entry.has(At::AllCalls) => return Ok(Codegen::Optimized),
+                gimli::DW_TAG_subprogram if !is_gcc && entry.has(At::AllCalls) => {
+                    return Ok(Codegen::Optimized);
+                }
                 gimli::DW_TAG_formal_parameter if entry.has(At::Location) => {
                     let expression = entry.value(At::Location).and_then(|value| value.exprloc_value());
-                    let first = expression.and_then(|expression| expression.0.first().copied()).map(gimli::DwOp);
-                    match first.is_some_and(|op| op == gimli::DW_OP_fbreg || (gimli::DW_OP_breg0..=gimli::DW_OP_breg31).contains(&op)) {
+                    let first =
+                        expression.and_then(|expression| expression.0.first().copied()).map(gimli::DwOp);
+                    match first.is_some_and(|op| {
+                        op == gimli::DW_OP_fbreg || (gimli::DW_OP_breg0..=gimli::DW_OP_breg31).contains(&op)
+                    }) {
                         true => in_slots += 1,
                         false => elsewhere += 1,
                     }

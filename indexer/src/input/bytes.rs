@@ -97,7 +97,10 @@ impl Compression {
         }
         self.read(input, size.unwrap_or(limit + 1), &mut output, what)?;
         if size.is_some_and(|size| size != output.len() as u64) {
-            return Err(Problem::Decompress { what: what.into(), cause: std::io::ErrorKind::UnexpectedEof.into() });
+            return Err(Problem::Decompress {
+                what: what.into(),
+                cause: std::io::ErrorKind::UnexpectedEof.into(),
+            });
         }
         if output.len() as u64 > limit { Err(too_large()) } else { Ok(output) }
     }

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHT_NOBITS};
-use object::{Architecture, CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSegment, SectionFlags};
+use object::{
+    Architecture, CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSegment, SectionFlags,
+};
 use probedex_schema::{Address, AddressRange, Arch, FileOffset, Segment};
 
 use super::bytes::{Bytes, Compression};
@@ -63,7 +65,16 @@ impl Elf {
             }
             let (executable, thread_local) = (sh_flags.contains(SHF_EXECINSTR), sh_flags.contains(SHF_TLS));
             let index = section.index();
-            sections.push(Section { index, name, address, size, allocated, executable, thread_local, has_bytes });
+            sections.push(Section {
+                index,
+                name,
+                address,
+                size,
+                allocated,
+                executable,
+                thread_local,
+                has_bytes,
+            });
         }
         let build_id = file.build_id()?.map(hex::encode);
         Ok(Self { path: path.into(), arch, kind, build_id, sections, bytes })
@@ -82,7 +93,9 @@ impl Elf {
     }
 
     pub(crate) fn has_dwarf(&self) -> bool {
-        [".debug_info", ".zdebug_info"].iter().any(|name| self.section(name).is_some_and(|section| section.size > 0))
+        [".debug_info", ".zdebug_info"]
+            .iter()
+            .any(|name| self.section(name).is_some_and(|section| section.size > 0))
     }
 
     /// Whether this is a separate debug file, whose code sections are left empty.
@@ -101,7 +114,9 @@ impl Elf {
         let read = || {
             let raw = file.section_by_index(section.index)?;
             let stored = raw.compressed_data()?;
-            let expand = |format: Compression| format.expand(stored.data, Some(stored.uncompressed_size), &section.name);
+            let expand = |format: Compression| {
+                format.expand(stored.data, Some(stored.uncompressed_size), &section.name)
+            };
             let mut data = match stored.format {
                 CompressionFormat::None => Cow::Borrowed(stored.data),
                 CompressionFormat::Zstandard => Cow::Owned(expand(Compression::Zstd)?),

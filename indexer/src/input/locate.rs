@@ -53,7 +53,8 @@ impl Locator<'_> {
     pub(crate) fn debug_file(&self, binary: &Elf, named: Option<&Path>) -> Result<Option<Elf>> {
         let file = binary.file()?;
         let link = file.gnu_debuglink().in_file(&binary.path)?;
-        let proof = binary.build_id.as_deref().map(Proof::BuildId).or(link.map(|(_, crc)| Proof::Checksum(crc)));
+        let proof =
+            binary.build_id.as_deref().map(Proof::BuildId).or(link.map(|(_, crc)| Proof::Checksum(crc)));
         if let Some(path) = named {
             let debug = self.open(path)?;
             return proof.unwrap_or(Proof::None).check(&debug).in_file(&binary.path).map(|()| Some(debug));
@@ -71,8 +72,10 @@ impl Locator<'_> {
         let folder = path.parent().unwrap_or(Path::new("/"));
         let mut candidates: Vec<PathBuf> = self.by_build_id(binary.build_id.as_deref()).into_iter().collect();
         let name = Path::new(path.file_name().unwrap_or_default());
-        let names: Vec<PathBuf> = link.map(Into::into).into_iter().chain([suffixed(name, ".debug")]).collect();
-        candidates.extend(names.iter().flat_map(|name| [folder.join(name), folder.join(".debug").join(name)]));
+        let names: Vec<PathBuf> =
+            link.map(Into::into).into_iter().chain([suffixed(name, ".debug")]).collect();
+        candidates
+            .extend(names.iter().flat_map(|name| [folder.join(name), folder.join(".debug").join(name)]));
 
         // An unpacked kernel package mirrors its own tree, wherever that tree is.
         let package = folder.ancestors().find(|folder| folder.ends_with("lib/modules")).and_then(|modules| {
@@ -84,7 +87,8 @@ impl Locator<'_> {
             let inside = folder.strip_prefix(root).or(folder.strip_prefix("/")).unwrap_or(folder);
             for inside in [Some(inside), inside.strip_prefix("usr").ok()].into_iter().flatten() {
                 let mirror = root.join(DEBUG_FOLDER).join(inside);
-                candidates.extend(names.iter().map(PathBuf::as_path).chain([name]).map(|name| mirror.join(name)));
+                candidates
+                    .extend(names.iter().map(PathBuf::as_path).chain([name]).map(|name| mirror.join(name)));
             }
         }
         candidates
@@ -106,7 +110,9 @@ impl Locator<'_> {
         for path in candidates.into_iter().chain(fetched.flatten()).filter(|path| self.exists(path)) {
             let candidate = Elf::open(&path)?;
             match proof.check(&candidate) {
-                Ok(()) if candidate.has_dwarf() || candidate.section(".debug_str").is_some() => return Ok(Some(candidate)),
+                Ok(()) if candidate.has_dwarf() || candidate.section(".debug_str").is_some() => {
+                    return Ok(Some(candidate));
+                }
                 Ok(()) => {}
                 Err(problem) => refusal = refusal.or(Some(problem)),
             }
@@ -130,7 +136,8 @@ impl Locator<'_> {
         let mut candidates = vec![if name.is_absolute() { self.rooted(name) } else { beside(name) }];
         candidates.extend(self.by_build_id(build_id.as_deref()));
         candidates.extend(name.file_name().map(|name| beside(name.as_ref())));
-        let found = self.first_matching(debug, candidates, build_id.as_deref().map_or(Proof::None, Proof::BuildId))?;
+        let found =
+            self.first_matching(debug, candidates, build_id.as_deref().map_or(Proof::None, Proof::BuildId))?;
         found.ok_or_else(|| Problem::MissingPart(name.into()).at(&debug.path)).map(Some)
     }
 }
@@ -144,7 +151,11 @@ impl Proof<'_> {
             Self::Checksum(crc) => (checksum(crc), checksum(crc32fast::hash(&debug.bytes))),
             Self::None => return Ok(()),
         };
-        if expected == found { Ok(()) } else { Err(Problem::OtherBuild { debug: debug.path.clone(), found, expected }) }
+        if expected == found {
+            Ok(())
+        } else {
+            Err(Problem::OtherBuild { debug: debug.path.clone(), found, expected })
+        }
     }
 }
 

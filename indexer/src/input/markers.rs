@@ -21,8 +21,14 @@ pub(crate) fn read(elf: &Elf, symbols: &Symbols) -> Result<Vec<Marker>> {
     Ok(markers)
 }
 
-fn read_note(notes: &mut EndianSlice<'_, RunTimeEndian>, elf: &Elf, symbols: &Symbols, id: u32) -> gimli::Result<Marker> {
-    let (name_size, size, _kind) = (notes.read_u32()? as usize, notes.read_u32()? as usize, notes.read_u32()?);
+fn read_note(
+    notes: &mut EndianSlice<'_, RunTimeEndian>,
+    elf: &Elf,
+    symbols: &Symbols,
+    id: u32,
+) -> gimli::Result<Marker> {
+    let (name_size, size, _kind) =
+        (notes.read_u32()? as usize, notes.read_u32()? as usize, notes.read_u32()?);
     notes.skip(name_size.next_multiple_of(4))?;
     let mut note = notes.split(size.next_multiple_of(4).min(notes.len()))?;
     let mut word = || note.read_address(elf.arch.facts().word_size);
@@ -37,7 +43,10 @@ fn read_note(notes: &mut EndianSlice<'_, RunTimeEndian>, elf: &Elf, symbols: &Sy
         name,
         address: Address(address).plus(shift),
         semaphore: (semaphore != 0).then(|| Address(semaphore).plus(shift)),
-        arguments: arguments.split_whitespace().map(|argument| parse_argument(argument, elf.arch, symbols)).collect(),
+        arguments: arguments
+            .split_whitespace()
+            .map(|argument| parse_argument(argument, elf.arch, symbols))
+            .collect(),
     })
 }
 
@@ -52,10 +61,14 @@ fn parse_argument(argument: &str, arch: Arch, symbols: &Symbols) -> MarkerArgume
 }
 
 fn parse_operand(operand: &str, arch: Arch, symbols: &Symbols) -> Option<Location> {
-    let number = |text: &str| if text.is_empty() { Some(0) } else { text.trim_start_matches(['#', '$']).parse().ok() };
+    let number =
+        |text: &str| if text.is_empty() { Some(0) } else { text.trim_start_matches(['#', '$']).parse().ok() };
     let memory = match operand.strip_prefix('[') {
         Some(inner) => inner.strip_suffix(']').map(|inner| inner.split_once(',').unwrap_or((inner, ""))),
-        None => operand.strip_suffix(')').and_then(|rest| rest.split_once('(')).map(|(offset, base)| (base, offset)),
+        None => operand
+            .strip_suffix(')')
+            .and_then(|rest| rest.split_once('('))
+            .map(|(offset, base)| (base, offset)),
     };
     match memory {
         Some(("%rip", terms)) => {
@@ -79,13 +92,19 @@ fn register(name: &str, arch: Arch) -> Option<Base> {
     let spellings = |kernel: &str| -> Vec<String> {
         let kernel = if kernel == "$stack" { "sp" } else { &kernel[1..] };
         let others = match arch {
-            Arch::X86_64 | Arch::I386 if kernel.starts_with('r') => ["d", "w", "b"].map(|end| format!("{kernel}{end}")),
-            Arch::X86_64 | Arch::I386 => [format!("r{kernel}"), format!("e{kernel}"), format!("{}l", kernel.trim_end_matches('x'))],
+            Arch::X86_64 | Arch::I386 if kernel.starts_with('r') => {
+                ["d", "w", "b"].map(|end| format!("{kernel}{end}"))
+            }
+            Arch::X86_64 | Arch::I386 => {
+                [format!("r{kernel}"), format!("e{kernel}"), format!("{}l", kernel.trim_end_matches('x'))]
+            }
             Arch::Arm64 => return vec![kernel.into(), kernel.replacen('x', "w", 1)],
             _ => return vec![kernel.into()],
         };
         others.into_iter().chain([kernel.into()]).collect()
     };
-    let is_named = |&register: &Register| arch.facts().fetch(register).is_some_and(|f| spellings(f).iter().any(|s| s == name));
+    let is_named = |&register: &Register| {
+        arch.facts().fetch(register).is_some_and(|f| spellings(f).iter().any(|s| s == name))
+    };
     (0..32).map(Register).find(is_named).map(Base::Register)
 }

@@ -53,7 +53,8 @@ pub(super) fn apply(
             }
             _ => 0,
         };
-        let field = data.to_mut().get_mut(offset as usize..).and_then(|rest| rest.get_mut(..bits.div_ceil(8)));
+        let field =
+            data.to_mut().get_mut(offset as usize..).and_then(|rest| rest.get_mut(..bits.div_ceil(8)));
         let field = field.ok_or_else(|| failure(format!("its offset {offset:#x} is outside the section")))?;
         let old = elf.endian().read_uint(field);
         let implicit = if relocation.has_implicit_addend() { old } else { 0 };

@@ -14,8 +14,17 @@ use crate::error::{InFile, Result};
 
 /// Names that tools make for their own use. The kernel drops them from kallsyms too.
 const HIDDEN_PREFIXES: &[&str] = &[
-    "$", ".L", "__crc_", "__kstrtab", "__ksymtab_", "__kcfi_typeid_", "__efistub_", "__kvm_nvhe_$", "__kvm_nvhe_.L",
-    "__pi_$", "__pi_.L",
+    "$",
+    ".L",
+    "__crc_",
+    "__kstrtab",
+    "__ksymtab_",
+    "__kcfi_typeid_",
+    "__efistub_",
+    "__kvm_nvhe_$",
+    "__kvm_nvhe_.L",
+    "__pi_$",
+    "__pi_.L",
 ];
 
 #[derive(Clone)]
@@ -56,7 +65,8 @@ pub(crate) struct Symbols {
 
 /// Some kernels look names up without the suffix that LLVM's LTO adds, so it tells none apart.
 pub(crate) fn name_hash(name: &str) -> u64 {
-    let stem = name.split_once('.').filter(|(_, rest)| rest.starts_with("llvm.")).map_or(name, |(stem, _)| stem);
+    let stem =
+        name.split_once('.').filter(|(_, rest)| rest.starts_with("llvm.")).map_or(name, |(stem, _)| stem);
     xxhash_rust::xxh3::xxh3_64(stem.as_bytes())
 }
 
@@ -77,7 +87,8 @@ impl Symbols {
             let list = &mut symbols.list;
             list.sort_by(|a, b| (a.address, &a.name, &b.version).cmp(&(b.address, &b.name, &a.version)));
             list.dedup_by(|b, a| {
-                (a.address, &a.name) == (b.address, &b.name) && (b.version.is_none() || a.version == b.version)
+                (a.address, &a.name) == (b.address, &b.name)
+                    && (b.version.is_none() || a.version == b.version)
             });
         }
         symbols.list.sort_by_cached_key(|symbol| {
@@ -100,7 +111,9 @@ impl Symbols {
         let versions = if dynamic { versions(&file).in_file(&elf.path)? } else { Vec::new() };
         for symbol in if dynamic { file.dynamic_symbols() } else { file.symbols() } {
             let section = symbol.section_index().and_then(|index| elf.section_at(index));
-            let (Some(section), SymbolFlags::Elf { st_info, st_other }) = (section, symbol.flags()) else { continue };
+            let (Some(section), SymbolFlags::Elf { st_info, st_other }) = (section, symbol.flags()) else {
+                continue;
+            };
             let name = symbol.name_bytes().in_file(&elf.path)?;
             let is_hidden = |prefix: &&str| name.starts_with(prefix.as_bytes());
             if !section.allocated || name.is_empty() || HIDDEN_PREFIXES.iter().any(is_hidden) {
@@ -144,7 +157,10 @@ impl Symbols {
 
     /// The symbol called `name` that has the lowest address.
     pub(crate) fn named(&self, name: &str) -> Option<&RawSymbol> {
-        self.by_name.get(&name_hash(name)).map(|&position| &self.list[position as usize]).filter(|s| s.name == name)
+        self.by_name
+            .get(&name_hash(name))
+            .map(|&position| &self.list[position as usize])
+            .filter(|s| s.name == name)
     }
 
     /// The symbol called `name`, if no other is.
@@ -186,9 +202,12 @@ impl Symbols {
 /// The version of each dynamic symbol.
 fn versions(file: &object::File<'_>) -> object::Result<Vec<Option<String>>> {
     fn read<Header: FileHeader>(file: &ElfFile<'_, Header>) -> object::Result<Vec<Option<String>>> {
-        let Some(table) = file.elf_section_table().versions(file.endian(), file.data())? else { return Ok(Vec::new()) };
+        let Some(table) = file.elf_section_table().versions(file.endian(), file.data())? else {
+            return Ok(Vec::new());
+        };
         let version = |index| {
-            let version = table.version(table.version_index(file.endian(), object::SymbolIndex(index)).index());
+            let version =
+                table.version(table.version_index(file.endian(), object::SymbolIndex(index)).index());
             version.ok().flatten().map(|version| text(version.name()))
         };
         Ok((0..file.elf_dynamic_symbol_table().len()).map(version).collect())

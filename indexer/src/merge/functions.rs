@@ -28,7 +28,11 @@ pub(crate) struct Functions {
     pub(crate) ids: Vec<Vec<InstanceId>>,
 }
 
-pub(super) fn number(drafts: HashMap<Key, DraftDeclaration>, units: &[PlacedUnit<'_>], clock: &Clock) -> Functions {
+pub(super) fn number(
+    drafts: HashMap<Key, DraftDeclaration>,
+    units: &[PlacedUnit<'_>],
+    clock: &Clock,
+) -> Functions {
     let mut drafts: Vec<_> = drafts.into_iter().map(|(key, draft)| (key, Box::new(draft))).collect();
     clock.in_parallel(|| {
         drafts.par_sort_unstable_by(|(a_key, a), (b_key, b)| {

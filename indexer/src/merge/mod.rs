@@ -51,12 +51,12 @@ pub(crate) struct Merged<'a> {
 }
 
 pub(crate) fn merge<'a>(objects: &'a [DraftObject], pools: Vec<Pool>, clock: &Clock) -> Merged<'a> {
-    let (mut units, mut base) = (Vec::new(), UnitId(0));
-    for object in objects {
-        units.extend(object.units.iter().map(|draft| PlacedUnit { draft, base }));
-        base.0 += object.unit_numbers;
-    }
-    let (mut types, mut declarations, mut files, mut locations) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let placed = |object: &'a DraftObject| {
+        object.units.iter().map(|draft| PlacedUnit { draft, base: object.record.first_unit })
+    };
+    let units: Vec<_> = objects.iter().flat_map(placed).collect();
+    let (mut types, mut declarations, mut files, mut locations) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for pool in pools {
         types.push(pool.types);
         declarations.push(pool.declarations);
@@ -95,16 +95,25 @@ fn number_files(mut spellings: Vec<(Key, File)>) -> Files {
 }
 
 /// The most used come first, since small ids pack smaller.
-fn number_locations(pools: Vec<(HashMap<Location, LocationId>, Vec<u32>)>, objects: &[DraftObject]) -> Locations {
+fn number_locations(
+    pools: Vec<(HashMap<Location, LocationId>, Vec<u32>)>,
+    objects: &[DraftObject],
+) -> Locations {
     let mut uses = HashMap::<&Location, u64>::default();
     for (locations, counts) in &pools {
         for (location, id) in locations {
             *uses.entry(location).or_default() += u64::from(counts[id.0 as usize]);
         }
     }
-    let globals = objects.iter().flat_map(|object| &object.globals.list).filter(|global| global.address().is_none());
-    globals.filter_map(|global| global.location.as_ref()).for_each(|location| *uses.entry(location).or_default() += 1);
-    let mut order: Vec<_> = uses.into_iter().map(|(location, uses)| (std::cmp::Reverse(uses), Key::of(location), location)).collect();
+    let globals =
+        objects.iter().flat_map(|object| &object.globals.list).filter(|global| global.address().is_none());
+    globals
+        .filter_map(|global| global.location.as_ref())
+        .for_each(|location| *uses.entry(location).or_default() += 1);
+    let mut order: Vec<_> = uses
+        .into_iter()
+        .map(|(location, uses)| (std::cmp::Reverse(uses), Key::of(location), location))
+        .collect();
     order.sort_unstable_by_key(|&(uses, key, _)| (uses, key));
     let list: Vec<Location> = order.into_iter().map(|(.., location)| location.clone()).collect();
     let ids: HashMap<_, _> = list.iter().cloned().zip((0..).map(LocationId)).collect();

@@ -25,12 +25,18 @@ fn role_of(symbol: &str) -> Role {
 pub(super) fn name(unit: &mut DraftUnit, symbols: &Symbols) {
     for body in &mut unit.bodies {
         let instance = &mut unit.instances[body.instances.start as usize];
-        let mut aliases = symbols.at(instance.entry.address).iter().filter(|symbol| symbol.kind != SymbolKind::Label);
-        let is_own = |name: &str| name.strip_prefix(&body.linked_as).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        let Some(symbol) = aliases.clone().find(|symbol| is_own(&symbol.name)).or(aliases.next()) else { continue };
+        let mut aliases =
+            symbols.at(instance.entry.address).iter().filter(|symbol| symbol.kind != SymbolKind::Label);
+        let is_own = |name: &str| {
+            name.strip_prefix(&body.linked_as).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        let Some(symbol) = aliases.clone().find(|symbol| is_own(&symbol.name)).or(aliases.next()) else {
+            continue;
+        };
         if body.is_mangled || symbol.name != body.linked_as {
             body.symbol = Some(symbol.name.clone());
-            instance.role = Some(role_of(&symbol.name)).filter(|&role| role != Role::Call).unwrap_or(instance.role);
+            instance.role =
+                Some(role_of(&symbol.name)).filter(|&role| role != Role::Call).unwrap_or(instance.role);
         }
     }
 }
@@ -57,7 +63,11 @@ pub(super) fn ranges(units: &[DraftUnit]) -> Vec<BodyRange<'_, InstancePlace>> {
         for body in &unit.bodies {
             let siblings = part(&unit.ranges, &unit.instances[body.instances.start as usize].ranges);
             let body = InstancePlace { unit: place, instance: body.instances.start };
-            ranges.extend(siblings.iter().filter(|range| range.size() > 0).map(|&range| BodyRange { range, body, siblings }));
+            ranges.extend(siblings.iter().filter(|range| range.size() > 0).map(|&range| BodyRange {
+                range,
+                body,
+                siblings,
+            }));
         }
     }
     ranges.sort_by_key(|body| body.range.start);
@@ -65,8 +75,14 @@ pub(super) fn ranges(units: &[DraftUnit]) -> Vec<BodyRange<'_, InstancePlace>> {
 }
 
 /// A unit of the function symbols that no DWARF describes.
-pub(super) fn bare_symbols(object: ObjectId, symbols: &Symbols, bodies: &[BodyRange<'_, InstancePlace>], pool: &mut Pool) -> DraftUnit {
-    let (mut unit, mut described) = (DraftUnit::default(), bodies.iter().map(|body| body.range.start).peekable());
+pub(super) fn bare_symbols(
+    object: ObjectId,
+    symbols: &Symbols,
+    bodies: &[BodyRange<'_, InstancePlace>],
+    pool: &mut Pool,
+) -> DraftUnit {
+    let (mut unit, mut described) =
+        (DraftUnit::default(), bodies.iter().map(|body| body.range.start).peekable());
     for symbol in symbols.list.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
         while described.next_if(|&start| start < symbol.address).is_some() {}
         let is_alias = unit.instances.last().is_some_and(|last| last.entry.address == symbol.address);
@@ -78,7 +94,8 @@ pub(super) fn bare_symbols(object: ObjectId, symbols: &Symbols, bodies: &[BodyRa
         let (scope, name) = demangled.unwrap_or((None, stem.into()));
         let key = Key::of((object, &scope, &name));
         pool.declarations.entry(key).or_insert_with(|| bare_declaration(object, scope, name));
-        unit.instances.push(DraftInstance { role: role_of(&symbol.name), ..DraftInstance::new(key, symbol.address) });
+        unit.instances
+            .push(DraftInstance { role: role_of(&symbol.name), ..DraftInstance::new(key, symbol.address) });
     }
     unit
 }
@@ -93,8 +110,11 @@ pub(super) fn judge(unit: &mut DraftUnit, place: u32, code: &[(Code, Option<Inst
             let before = &code[..code.partition_point(|(code, _)| code.address <= address)];
             last = before.last().filter(|(code, _)| code.range().contains(address));
         }
-        let body = instance.body.map(|body| (InstancePlace { unit: place, instance: body }, &unit.instances[body as usize]));
-        let is_outside = body.is_some_and(|(_, body)| !part(&unit.ranges, &body.ranges).iter().any(|r| r.contains(address)));
+        let body = instance
+            .body
+            .map(|body| (InstancePlace { unit: place, instance: body }, &unit.instances[body as usize]));
+        let is_outside = body
+            .is_some_and(|(_, body)| !part(&unit.ranges, &body.ranges).iter().any(|r| r.contains(address)));
         unit.instances[position].refusal = match last {
             _ if is_outside => Some(Refusal::OutsideFunction),
             None => Some(Refusal::OutsideText),

@@ -36,7 +36,9 @@ pub(super) fn resolve(units: Vec<Vec<DraftGlobal>>, symbols: &Symbols) -> Global
     }
     // What assembly or a linker script defines, such as `jiffies`, is only ever declared in C.
     for global in globals.list.iter_mut().filter(|global| global.external && global.location.is_none()) {
-        let Some(symbol) = symbols.external(global.linkage_name.as_ref().unwrap_or(&global.name)) else { continue };
+        let Some(symbol) = symbols.external(global.linkage_name.as_ref().unwrap_or(&global.name)) else {
+            continue;
+        };
         global.defined = true;
         global.location = Some(match symbol.kind {
             SymbolKind::PerCpu => Location::Opaque(Opaque::PerCpu),

@@ -43,8 +43,10 @@ pub(crate) fn settle_uniqueness(objects: &mut [DraftObject]) {
     if objects.len() == 1 {
         return;
     }
-    let hashes: Vec<Vec<u64>> =
-        objects.par_iter().map(|object| object.symbols.iter().map(|symbol| name_hash(&symbol.name)).collect()).collect();
+    let hashes: Vec<Vec<u64>> = objects
+        .par_iter()
+        .map(|object| object.symbols.iter().map(|symbol| name_hash(&symbol.name)).collect())
+        .collect();
     let mut counts = HashMap::<u64, u32>::default();
     hashes.iter().flatten().for_each(|&hash| *counts.entry(hash).or_default() += 1);
     objects.par_iter_mut().zip(&hashes).for_each(|(object, hashes)| {

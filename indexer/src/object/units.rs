@@ -7,8 +7,8 @@ use crate::dwarf::catalog::Catalog;
 use crate::dwarf::draft::DraftUnit;
 use crate::dwarf::frames::Frames;
 use crate::dwarf::sections::Sections;
-use crate::dwarf::walk::{self, ObjectContext};
 use crate::dwarf::split;
+use crate::dwarf::walk::{self, ObjectContext};
 use crate::error::Result;
 
 #[derive(Default)]
@@ -26,13 +26,15 @@ impl Opened {
             return Ok(Walked::default());
         }
         let alternate = context.locator.alternate_file(debug)?;
-        let (sections, frames) = rayon::join(|| Sections::load(debug, false), || Frames::load(&self.binary, debug, &self.space));
+        let (sections, frames) =
+            rayon::join(|| Sections::load(debug, false), || Frames::load(&self.binary, debug, &self.space));
         let (sections, frames) = (sections?, frames?);
         let alternate = alternate.as_ref().map(|elf| Sections::load(elf, false)).transpose()?;
         let main = sections.debug_file(alternate.as_ref());
         let skeletons = split::skeletons(&main)?;
         let split_files = split::open_files(&skeletons, [&self.binary.path, &debug.path], context.locator)?;
-        let split_sections = split_files.iter().map(|elf| Sections::load(elf, true)).collect::<Result<Vec<_>>>()?;
+        let split_sections =
+            split_files.iter().map(|elf| Sections::load(elf, true)).collect::<Result<Vec<_>>>()?;
 
         let mut files = vec![main];
         files.extend(alternate.as_ref().map(|sections| sections.debug_file(None)));

@@ -34,8 +34,12 @@ fn folder_of(path: &Path) -> &Path {
 
 fn remove_abandoned(folder: &Path) -> io::Result<()> {
     for entry in folder.read_dir()?.flatten() {
-        let is_ours = entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX) && entry.file_type()?.is_file();
-        if is_ours && let Ok(file) = File::open(entry.path()) && file.try_lock().is_ok() {
+        let is_ours =
+            entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX) && entry.file_type()?.is_file();
+        if is_ours
+            && let Ok(file) = File::open(entry.path())
+            && file.try_lock().is_ok()
+        {
             std::fs::remove_file(entry.path())?;
         }
     }
@@ -51,8 +55,14 @@ impl Pending {
         let _ = remove_abandoned(folder_of(&target));
         loop {
             let mut builder = tempfile::Builder::new();
-            let created = builder.prefix(TEMPORARY_PREFIX).permissions(Permissions::from_mode(0o666)).tempfile_in(folder_of(&target));
-            let file = created.map_err(|cause| Error::Output { path: target.clone(), cause: io::Error::from(cause.kind()).into() })?;
+            let created = builder
+                .prefix(TEMPORARY_PREFIX)
+                .permissions(Permissions::from_mode(0o666))
+                .tempfile_in(folder_of(&target));
+            let file = created.map_err(|cause| Error::Output {
+                path: target.clone(),
+                cause: io::Error::from(cause.kind()).into(),
+            })?;
             // Where the file system has no locks, no run can take one to remove this file either.
             let _ = file.as_file().lock();
             // Until it was locked, another run could take it for abandoned.

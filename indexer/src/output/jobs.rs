@@ -1,9 +1,9 @@
 //! Turning merged drafts into records, in batches whose bounds do not depend on the threads.
 
 use probedex_schema::{
-    Body, Code, Codegen, Contents, Declaration, Enumerator, FileId, FunctionNames, Global, GlobalId, Image, Instance,
-    InstanceId, LineBlock, LinePage, LocationId, LocationRange, Marker, Member, Object, Rows, StoredLocation, Symbol,
-    SymbolKind, Type, Unit, Variable,
+    Body, Code, Codegen, Contents, Declaration, Enumerator, FileId, FunctionNames, Global, GlobalId, Image,
+    Instance, InstanceId, LineBlock, LinePage, LocationId, LocationRange, Marker, Member, Object, Rows,
+    StoredLocation, Symbol, Type, Unit, Variable,
 };
 
 use super::{Batch, Job, Overflow};
@@ -35,7 +35,9 @@ fn batches<'a, T>(items: &'a [T], next: &mut u32) -> impl Iterator<Item = (u32, 
 impl<'a> Encoder<'a> {
     /// Each object with the place of its first unit among all units.
     fn placed_objects(self) -> impl Iterator<Item = (&'a DraftObject, usize)> {
-        self.objects.iter().scan(0, |next, object| Some((object, std::mem::replace(next, *next + object.units.len()))))
+        self.objects
+            .iter()
+            .scan(0, |next, object| Some((object, std::mem::replace(next, *next + object.units.len()))))
     }
 
     fn file(self, key: Option<Key>) -> Option<FileId> {
@@ -48,12 +50,18 @@ impl<'a> Encoder<'a> {
         let mut jobs = vec![job(move || {
             let objects = Rows::of::<Object>(self.objects.iter().map(|object| &object.record));
             let markers = Rows::of::<Marker>(&self.objects[0].markers);
-            vec![Rows::of::<Image>([self.image]), objects, Rows::of::<probedex_schema::File>(&files.list), markers]
+            vec![
+                Rows::of::<Image>([self.image]),
+                objects,
+                Rows::of::<probedex_schema::File>(&files.list),
+                markers,
+            ]
         })];
         let (mut next_symbol, mut next_global, mut next_line_block) = (0, 0, 0);
         for (object, first_unit) in self.placed_objects() {
             for (first, symbols) in batches(&object.symbols, &mut next_symbol) {
-                let numbered = move || (first..).zip(symbols).map(|(id, symbol)| Symbol { id, ..symbol.clone() });
+                let numbered =
+                    move || (first..).zip(symbols).map(|(id, symbol)| Symbol { id, ..symbol.clone() });
                 jobs.push(job(move || vec![Rows::of::<Symbol>(numbered())]));
             }
             let (first_global, units) = (next_global, &units[first_unit..first_unit + object.units.len()]);
@@ -73,7 +81,9 @@ impl<'a> Encoder<'a> {
             let blocks = move || units.iter().flat_map(|unit| &unit.draft.lines);
             let first = next_line_block;
             next_line_block += units.iter().map(|unit| unit.draft.lines.len() as u64).sum::<u64>();
-            let placed = move |(id, (file, block)): (u64, &(Key, LineBlock))| block.placed(id, self.merged.files.ids[file]);
+            let placed = move |(id, (file, block)): (u64, &(Key, LineBlock))| {
+                block.placed(id, self.merged.files.ids[file])
+            };
             jobs.push(job(move || vec![Rows::of::<LineBlock>((first..).zip(blocks()).map(placed))]));
         }
         jobs
@@ -82,7 +92,12 @@ impl<'a> Encoder<'a> {
     /// The tables that have no index.
     pub(super) fn code(self) -> Vec<Job<'a>> {
         let mut objects: Vec<_> = self.placed_objects().collect();
-        let mut jobs: Vec<Job<'a>> = objects.iter().map(|&(object, _)| job(move || vec![self.function_names(object)])).collect();
+        let mut jobs: Vec<Job<'a>> = objects
+            .iter()
+            .map(|&(object, _)| {
+                job(move || vec![Rows::of::<FunctionNames>([super::names::of(object, self.merged)])])
+            })
+            .collect();
         objects.sort_by_key(|(object, _)| object.record.start);
         let mut code = Vec::new();
         for (object, first_unit) in objects {
@@ -98,7 +113,13 @@ impl<'a> Encoder<'a> {
         }
         jobs.splice(0..0, code);
         jobs.push(job(move || {
-            let mut pages: Vec<_> = self.merged.units.iter().flat_map(|unit| &unit.draft.lines).map(|(_, block)| block.page).collect();
+            let mut pages: Vec<_> = self
+                .merged
+                .units
+                .iter()
+                .flat_map(|unit| &unit.draft.lines)
+                .map(|(_, block)| block.page)
+                .collect();
             pages.dedup();
             pages.sort_unstable();
             pages.dedup();
@@ -107,21 +128,12 @@ impl<'a> Encoder<'a> {
         jobs
     }
 
-    fn function_names(self, object: &DraftObject) -> Rows {
-        let all = &self.merged.functions.declarations;
-        let rest = &all[all.partition_point(|draft| draft.head.record.object < object.record.id)..];
-        let declarations = rest.iter().map(|draft| &draft.head.record).take_while(|record| record.object == object.record.id);
-        let symbols = object.symbols.iter().filter(|symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Resolver));
-        let mut names: Vec<_> = declarations.map(Declaration::qualified_name).collect();
-        names.extend(symbols.map(|symbol| symbol.name.as_str().into()));
-        names.retain(|name| !name.is_empty() && !name.contains('\n'));
-        names.sort();
-        names.dedup();
-        let names = names.iter().flat_map(|name| [name, "\n"]).collect();
-        Rows::of::<FunctionNames>([FunctionNames { object: object.record.id, names }])
-    }
-
-    fn globals_and_units(self, object: &DraftObject, units: &[PlacedUnit<'_>], first_global: u32) -> Vec<Rows> {
+    fn globals_and_units(
+        self,
+        object: &DraftObject,
+        units: &[PlacedUnit<'_>],
+        first_global: u32,
+    ) -> Vec<Rows> {
         let Some(&any_unit) = units.first() else { return Vec::new() };
         let globals = (first_global..).zip(&object.globals.list).map(|(id, global)| Global {
             id: GlobalId(id),
@@ -135,14 +147,21 @@ impl<'a> Encoder<'a> {
             external: global.external,
             defined: global.defined,
             address: global.address(),
-            location: global.location.as_ref().filter(|_| global.address().is_none()).map(|l| self.merged.locations.ids[l]),
+            location: global
+                .location
+                .as_ref()
+                .filter(|_| global.address().is_none())
+                .map(|l| self.merged.locations.ids[l]),
         });
-        let mut compiled: Vec<(_, Codegen)> = units.iter().filter_map(|unit| Some((unit.draft.number, unit.draft.codegen?))).collect();
+        let mut compiled: Vec<(_, Codegen)> =
+            units.iter().filter_map(|unit| Some((unit.draft.number, unit.draft.codegen?))).collect();
         compiled.sort_unstable();
         compiled.dedup();
         let mentions = &object.globals.mentions;
         let records = compiled.into_iter().map(|(number, codegen)| {
-            let own = mentions[mentions.partition_point(|mention| mention.0 < number)..].iter().take_while(|m| m.0 == number);
+            let own = mentions[mentions.partition_point(|mention| mention.0 < number)..]
+                .iter()
+                .take_while(|m| m.0 == number);
             let globals = own.map(|mention| GlobalId(first_global + mention.1)).collect();
             Unit { id: any_unit.id_of(number), object: object.record.id, codegen, globals }
         });
@@ -158,7 +177,10 @@ impl<'a> Encoder<'a> {
             })
         });
         let enumerators = batch.iter().flat_map(|draft| {
-            draft.enumerators.iter().map(|enumerator| Enumerator { owner: draft.head.record.id, ..enumerator.clone() })
+            draft
+                .enumerators
+                .iter()
+                .map(|enumerator| Enumerator { owner: draft.head.record.id, ..enumerator.clone() })
         });
         let types = Rows::of::<Type>(batch.iter().map(|draft| &draft.head.record));
         vec![types, Rows::of::<Member>(members), Rows::of::<Enumerator>(enumerators)]
@@ -182,7 +204,8 @@ impl<'a> Encoder<'a> {
     }
 
     fn instances(self, first: u32, batch: &[Ordered]) -> Result<Vec<Rows>, Overflow> {
-        let (mut instances, mut bodies) = (Rows::with_capacity::<Instance>(batch.len()), Rows::with_capacity::<Body>(0));
+        let (mut instances, mut bodies) =
+            (Rows::with_capacity::<Instance>(batch.len()), Rows::with_capacity::<Body>(0));
         let mut locations = Vec::new();
         for (id, ordered) in (first..).map(InstanceId).zip(batch) {
             let placed = self.merged.units[ordered.unit as usize];
@@ -190,11 +213,15 @@ impl<'a> Encoder<'a> {
             let draft = &unit.instances[ordered.place as usize];
             let mut instance = Instance::new(id, ordered.declaration, draft.entry.address);
             (instance.view, instance.role, instance.refusal) = (draft.entry.view, draft.role, draft.refusal);
-            [instance.body, instance.parent] = [draft.body, draft.parent].map(|place| Some(ids[place? as usize]));
+            [instance.body, instance.parent] =
+                [draft.body, draft.parent].map(|place| Some(ids[place? as usize]));
             (instance.call_file, instance.call_line) = (self.file(draft.call_file), draft.call_line);
 
             let location_ids = &self.merged.locations.of_pool[unit.pool];
-            let renumbered = |range: &LocationRange| LocationRange { location: location_ids[range.location.0 as usize], ..*range };
+            let renumbered = |range: &LocationRange| LocationRange {
+                location: location_ids[range.location.0 as usize],
+                ..*range
+            };
             locations.clear();
             locations.extend(part(&unit.locations, &draft.locations).iter().map(renumbered));
             let contents = Contents {
@@ -208,8 +235,10 @@ impl<'a> Encoder<'a> {
             instances.push(&instance);
 
             if instance.body == Some(id) {
-                let body = &unit.bodies[unit.bodies.partition_point(|body| body.instances.start < ordered.place)];
-                let entries = || part(&unit.instances, &body.instances).iter().map(|instance| instance.entry.address);
+                let body =
+                    &unit.bodies[unit.bodies.partition_point(|body| body.instances.start < ordered.place)];
+                let entries =
+                    || part(&unit.instances, &body.instances).iter().map(|instance| instance.entry.address);
                 bodies.push(&Body {
                     id,
                     declaration: ordered.declaration,

@@ -2,6 +2,7 @@
 
 pub(crate) mod file;
 mod jobs;
+mod names;
 mod pipeline;
 
 use std::path::Path;
@@ -22,14 +23,28 @@ enum Batch {
 type Overflow = (probedex_schema::Address, TooWide);
 type Job<'a> = Box<dyn FnOnce() -> std::result::Result<Batch, Overflow> + Send + 'a>;
 
-pub(crate) fn write(file: &file::Pending, input: &Path, image: &Image, objects: &[DraftObject], merged: &Merged<'_>, clock: &Clock) -> Result<()> {
-    let failure = |error: probedex_schema::Error| Error::Output { path: file.target().into(), cause: error.into() };
+pub(crate) fn write(
+    file: &file::Pending,
+    input: &Path,
+    image: &Image,
+    objects: &[DraftObject],
+    merged: &Merged<'_>,
+    clock: &Clock,
+) -> Result<()> {
+    let failure =
+        |error: probedex_schema::Error| Error::Output { path: file.target().into(), cause: error.into() };
     let run = |jobs: Vec<Job<'_>>, writer: &mut Writer| {
-        pipeline::in_order(jobs, |job| clock.in_parallel(job), |batch| match batch {
-            Ok(Batch::Rows(tables)) => tables.iter().try_for_each(|rows| writer.write(rows)).map_err(failure),
-            Ok(Batch::Keys(keys)) => writer.write_keys(&keys).map_err(failure),
-            Err((address, cause)) => Err(Problem::TooWide(address, cause).at(input)),
-        })
+        pipeline::in_order(
+            jobs,
+            |job| clock.in_parallel(job),
+            |batch| match batch {
+                Ok(Batch::Rows(tables)) => {
+                    tables.iter().try_for_each(|rows| writer.write(rows)).map_err(failure)
+                }
+                Ok(Batch::Keys(keys)) => writer.write_keys(&keys).map_err(failure),
+                Err((address, cause)) => Err(Problem::TooWide(address, cause).at(input)),
+            },
+        )
     };
     let mut writer = Writer::create(file.path()).map_err(failure)?;
     let encoder = jobs::Encoder { image, objects, merged };

@@ -24,7 +24,13 @@ pub(super) fn in_order<J: Send, T: Send, E: Send>(
     consumer: impl FnMut(T) -> Result<(), E> + Send,
 ) -> Result<(), E> {
     let (count, window) = (jobs.len(), RESULTS_PER_THREAD * rayon::current_num_threads());
-    let state = State { jobs: jobs.into_iter(), results: VecDeque::new(), consumed: 0, consumer: Some(consumer), error: None };
+    let state = State {
+        jobs: jobs.into_iter(),
+        results: VecDeque::new(),
+        consumed: 0,
+        consumer: Some(consumer),
+        error: None,
+    };
     let (shared, changed) = (Mutex::new(state), Condvar::new());
     let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
     rayon::broadcast(|_| {
@@ -38,7 +44,8 @@ pub(super) fn in_order<J: Send, T: Send, E: Send>(
                 let outcome = result.map_or(Ok(()), &mut consumer);
                 state = lock();
                 state.results.pop_front();
-                (state.consumed, state.consumer, state.error) = (state.consumed + 1, Some(consumer), outcome.err());
+                (state.consumed, state.consumer, state.error) =
+                    (state.consumed + 1, Some(consumer), outcome.err());
             } else if state.results.len() < window
                 && let Some(job) = state.jobs.next()
             {

@@ -91,13 +91,15 @@ impl Code {
 
     /// Whether an instruction starts at `address`.
     pub fn starts_instruction(&self, address: Address) -> bool {
-        let (bit, rest) = super::instance::split(address.offset_from(self.address) as u64, self.alignment.into());
+        let (bit, rest) =
+            super::instance::split(address.offset_from(self.address) as u64, self.alignment.into());
         rest == 0 && self.starts.get((bit / 8) as usize).is_some_and(|byte| byte & 1 << (bit % 8) != 0)
     }
 
     /// The addresses of its instructions, in order.
     pub fn instructions(&self) -> impl Iterator<Item = Address> {
-        let addresses = (0..self.starts.len() as u64 * 8).map(|bit| self.address.plus(bit * u64::from(self.alignment)));
+        let addresses =
+            (0..self.starts.len() as u64 * 8).map(|bit| self.address.plus(bit * u64::from(self.alignment)));
         addresses.filter(|&address| self.starts_instruction(address))
     }
 
@@ -148,7 +150,8 @@ impl Code {
     pub fn bans(&self) -> impl Iterator<Item = Ban> {
         let mut numbers = self.bans.numbers();
         std::iter::from_fn(move || {
-            let range = AddressRange::sized(self.address.plus(numbers.next_signed()? as u64), numbers.next()?);
+            let range =
+                AddressRange::sized(self.address.plus(numbers.next_signed()? as u64), numbers.next()?);
             Some(Ban { range, refusal: Refusal::from_code(numbers.next()?)? })
         })
     }

@@ -97,12 +97,23 @@ record! {
         pub start: Address,
         /// The address after its highest.
         pub end: Address,
+        /// Its units have ids from this one on.
+        pub first_unit: UnitId,
+        /// How many ids they take.
+        pub unit_ids: u32,
         /// Whether it had DWARF, and not symbols alone.
         pub has_dwarf: bool,
         /// Why it could not be read, in which case the index holds nothing else of it.
         pub error: Option<String>,
         /// Its segments.
         pub segments: Vec<Segment>,
+    }
+}
+
+impl Object {
+    /// The ids of its units.
+    pub fn units(&self) -> std::ops::Range<UnitId> {
+        self.first_unit..UnitId(self.first_unit.0.saturating_add(self.unit_ids))
     }
 }
 
@@ -150,15 +161,5 @@ impl File {
     /// The path as it was on the machine that compiled the file.
     pub fn full_path(&self) -> std::path::PathBuf {
         std::path::Path::new(self.directory.as_deref().unwrap_or_default()).join(&self.path)
-    }
-}
-
-record! {
-    /// Every name that a function of one object goes by, for globs to scan.
-    pub struct FunctionNames in "_function_names", key 1 {
-        /// The object.
-        pub object: ObjectId,
-        /// The qualified source names and the symbol names, sorted, each ended by a line feed.
-        pub names: String,
     }
 }

@@ -240,7 +240,12 @@ impl Instance {
             let count = numbers.next_count()?;
             let variables = numbers.by_ref().take(count).map(|variable| variable as u32).collect();
             let ranges = (0..numbers.next_count()?)
-                .map(|_| Some(AddressRange::sized(self.address.plus(numbers.next_signed()? as u64), numbers.next()?)))
+                .map(|_| {
+                    Some(AddressRange::sized(
+                        self.address.plus(numbers.next_signed()? as u64),
+                        numbers.next()?,
+                    ))
+                })
                 .collect::<Option<_>>()?;
             Some(Block { ranges, variables })
         })
@@ -270,14 +275,18 @@ mod tests {
     const ENTRY: Address = Address(0xffff_ffff_8100_0000);
 
     fn range() -> impl Strategy<Value = AddressRange> {
-        (-5000..1i64 << 24, 0..70_000u64).prop_map(|(start, size)| AddressRange::sized(ENTRY.plus(start as u64), size))
+        (-5000..1i64 << 24, 0..70_000u64)
+            .prop_map(|(start, size)| AddressRange::sized(ENTRY.plus(start as u64), size))
     }
 
     fn location() -> impl Strategy<Value = LocationRange> {
-        (range(), 0..3000u32, 0..3000u32, 0..900u32, 0..1u32 << 22).prop_map(|(range, from, to, variable, id)| {
-            let (start, end) = (Point { address: range.start, view: from }, Point { address: range.end, view: to });
-            LocationRange { variable, start, end, location: LocationId(id) }
-        })
+        (range(), 0..3000u32, 0..3000u32, 0..900u32, 0..1u32 << 22).prop_map(
+            |(range, from, to, variable, id)| {
+                let (start, end) =
+                    (Point { address: range.start, view: from }, Point { address: range.end, view: to });
+                LocationRange { variable, start, end, location: LocationId(id) }
+            },
+        )
     }
 
     fn block() -> impl Strategy<Value = Block> {
@@ -321,6 +330,9 @@ mod tests {
         let start = Point { address: ENTRY, view: u32::MAX };
         let entry = LocationRange { variable: 0, start, end: start, location: LocationId(7) };
         let contents = Contents { locations: &[entry], ..Contents::default() };
-        assert_eq!(Instance::new(InstanceId(1), DeclarationId(1), ENTRY).set_contents(&contents), Err(TooWide));
+        assert_eq!(
+            Instance::new(InstanceId(1), DeclarationId(1), ENTRY).set_contents(&contents),
+            Err(TooWide)
+        );
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod instance;
 pub(crate) mod lines;
 pub(crate) mod location;
 pub(crate) mod marker;
+pub(crate) mod names;
 pub(crate) mod symbol;
 pub(crate) mod types;
 
@@ -38,7 +39,7 @@ pub(crate) const TABLES: &[&Table] = &[
     image::Object::TABLE,
     image::Unit::TABLE,
     image::File::TABLE,
-    image::FunctionNames::TABLE,
+    names::FunctionNames::TABLE,
     symbol::Symbol::TABLE,
     code::Code::TABLE,
     function::Declaration::TABLE,

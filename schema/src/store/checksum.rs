@@ -54,7 +54,11 @@ fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
         ffi::sqlite3_vfs_register(Box::leak(Box::new(vfs)), 0);
     });
     // The leading `./` keeps SQLite from reading a name as a URI or as `:memory:`.
-    Connection::open_with_flags_and_vfs(Path::new(".").join(path), mode | OpenFlags::SQLITE_OPEN_NO_MUTEX, VFS_NAME)
+    Connection::open_with_flags_and_vfs(
+        Path::new(".").join(path),
+        mode | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        VFS_NAME,
+    )
 }
 
 fn checksum(content: &[u8], offset: i64) -> [u8; CHECKSUM_SIZE] {
@@ -76,12 +80,17 @@ unsafe extern "C" fn open(
     // `file` has its methods, and they are the same for every database file.
     unsafe {
         let default = ffi::sqlite3_vfs_find(std::ptr::null());
-        let status = (*default).xOpen.map_or(ffi::SQLITE_ERROR, |open| open(default, name, file, flags, out_flags));
+        let status =
+            (*default).xOpen.map_or(ffi::SQLITE_ERROR, |open| open(default, name, file, flags, out_flags));
         if status == ffi::SQLITE_OK && flags & ffi::SQLITE_OPEN_MAIN_DB != 0 {
             let original = *(*file).pMethods;
             let methods = METHODS.get_or_init(|| Methods {
                 original,
-                reading: sqlite3_io_methods { xRead: Some(read), xDeviceCharacteristics: Some(immutable), ..original },
+                reading: sqlite3_io_methods {
+                    xRead: Some(read),
+                    xDeviceCharacteristics: Some(immutable),
+                    ..original
+                },
                 writing: sqlite3_io_methods { xWrite: Some(write), ..original },
             });
             let read_only = flags & ffi::SQLITE_OPEN_READONLY != 0;
@@ -108,7 +117,12 @@ unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, size: c_
     if checksum(content, offset) == stored { ffi::SQLITE_OK } else { ffi::SQLITE_IOERR_DATA }
 }
 
-unsafe extern "C" fn write(file: *mut sqlite3_file, buffer: *const c_void, size: c_int, offset: i64) -> c_int {
+unsafe extern "C" fn write(
+    file: *mut sqlite3_file,
+    buffer: *const c_void,
+    size: c_int,
+    offset: i64,
+) -> c_int {
     let write = original().and_then(|methods| methods.xWrite);
     let Some(write) = write.filter(|_| size as usize == PAGE_SIZE) else { return ffi::SQLITE_IOERR_WRITE };
     // SAFETY: the buffer holds `size` bytes.

@@ -32,8 +32,12 @@ impl Header {
         self.bytes.get(offset..)?.first_chunk().copied().map(u32::from_be_bytes)
     }
 
+    fn is_sqlite(&self) -> bool {
+        self.bytes.starts_with(b"SQLite format 3\0")
+    }
+
     fn is_index(&self) -> bool {
-        self.bytes.starts_with(b"SQLite format 3\0") && self.word(68) == Some(APPLICATION_ID)
+        self.is_sqlite() && self.word(68) == Some(APPLICATION_ID)
     }
 }
 
@@ -42,11 +46,18 @@ pub fn is_index(path: &Path) -> bool {
     Header::read(path).is_ok_and(|header| header.is_index())
 }
 
+/// Whether the file at `path` starts like any SQLite file, and so is not a binary.
+pub fn is_sqlite(path: &Path) -> bool {
+    Header::read(path).is_ok_and(|header| header.is_sqlite())
+}
+
 /// Refuses what is not a whole index of a version that this release reads.
 pub(crate) fn check(path: &Path) -> Result<()> {
     let header = Header::read(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
     let path = path.to_owned();
-    if !header.is_index() {
+    if header.is_sqlite() && header.file_size < 100 {
+        return Err(Error::CutShort { path, size: header.file_size, expected: PAGE_SIZE as u64 });
+    } else if !header.is_index() {
         return Err(Error::NotAnIndex { path });
     }
     let field = |offset| header.word(offset).unwrap_or(0);

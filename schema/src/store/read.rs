@@ -7,9 +7,9 @@ use rusqlite::{Connection, Params};
 use super::table::Record;
 use super::{checksum, header};
 use crate::{
-    Address, AddressRange, Code, Declaration, DeclarationId, Error, File, FileId, FunctionNames, Global, GlobalId, Image,
-    Instance, InstanceId, LineBlock, Location, LocationId, Marker, Member, Object, ObjectId, Result,
-    StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
+    Address, AddressRange, Code, Declaration, DeclarationId, Error, File, FileId, FunctionNames, Global,
+    GlobalId, Image, Instance, InstanceId, LineBlock, Location, LocationId, Marker, Member, Object, ObjectId,
+    Result, StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
 };
 
 /// An open index. Every page is checked as it is read.
@@ -42,7 +42,9 @@ fn sql_address(address: Address) -> i64 {
 
 fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
     let detail = match error.sqlite_error() {
-        Some(error) if error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA => "a page fails its checksum".into(),
+        Some(error) if error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA => {
+            "a page fails its checksum".into()
+        }
         _ => error.to_string(),
     };
     Error::Damaged { path: path.into(), detail }
@@ -50,7 +52,8 @@ fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
 
 /// The records of `R`'s table that `clause` selects.
 fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params) -> rusqlite::Result<Vec<R>> {
-    let mut statement = connection.prepare_cached(&["SELECT * FROM ", R::TABLE.name, " ", clause].concat())?;
+    let mut statement =
+        connection.prepare_cached(&["SELECT * FROM ", R::TABLE.name, " ", clause].concat())?;
     statement.query_map(params, |row| R::decode(row).ok_or(rusqlite::Error::InvalidQuery))?.collect()
 }
 
@@ -72,6 +75,11 @@ impl Index {
         open().map_err(|error| damaged(path, &error))
     }
 
+    /// The same index, for a file that is being moved to `path`.
+    pub fn shown_as(self, path: &Path) -> Self {
+        Self { path: path.into(), ..self }
+    }
+
     /// The file's path.
     pub fn path(&self) -> &Path {
         &self.path
@@ -87,12 +95,21 @@ impl Index {
         &self.connection
     }
 
+    /// For an error of a query on [`connection`](Self::connection), the damage that it shows, if any.
+    pub fn as_damage(&self, error: &rusqlite::Error) -> Option<Error> {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, SystemIoFailure};
+        matches!(error.sqlite_error_code()?, DatabaseCorrupt | SystemIoFailure)
+            .then(|| damaged(&self.path, error))
+    }
+
     /// Checks every page and every SQLite index of the file.
     pub fn verify(&self) -> Result<()> {
         let bad_page = std::fs::File::open(&self.path).and_then(checksum::first_bad_page);
         let detail = match bad_page.map_err(|cause| Error::Io { path: self.path.clone(), cause })? {
             Some(page) => format!("page {page} fails its checksum"),
-            None => self.checked(self.connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)))?,
+            None => {
+                self.checked(self.connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)))?
+            }
         };
         if detail == "ok" { Ok(()) } else { Err(Error::Damaged { path: self.path.clone(), detail }) }
     }
@@ -100,7 +117,8 @@ impl Index {
     /// Counts what the index holds.
     pub fn counts(&self) -> Result<Counts> {
         let count = |sql: &str| {
-            self.checked(self.connection.query_row(sql, [], |row| row.get::<_, i64>(0))).map(|count| count as u64)
+            self.checked(self.connection.query_row(sql, [], |row| row.get::<_, i64>(0)))
+                .map(|count| count as u64)
         };
         Ok(Counts {
             modules: count("SELECT count(*) FROM _objects WHERE id > 0")?,
@@ -126,7 +144,8 @@ impl Index {
 
     /// The records named `name`, or `name` followed by `separator` and anything.
     fn by_stem<R: Record>(&self, name: &str, separator: u8) -> Result<Vec<R>> {
-        let (from, to) = (format!("{name}{}", separator as char), format!("{name}{}", (separator + 1) as char));
+        let (from, to) =
+            (format!("{name}{}", separator as char), format!("{name}{}", (separator + 1) as char));
         let mut records = self.select("WHERE name = ?", [name])?;
         records.extend(self.select("WHERE name >= ? AND name < ?", [from, to])?);
         Ok(records)
@@ -192,14 +211,14 @@ impl Index {
         self.select("WHERE linkage_name = ?", [name])
     }
 
-    /// The functions that are defined in `file`, in every object.
-    pub fn declarations_in(&self, file: FileId) -> Result<Vec<Declaration>> {
-        self.select("WHERE file = ?", [file.0])
+    /// The functions of `object` that are defined in `file`.
+    pub fn declarations_in(&self, file: FileId, object: ObjectId) -> Result<Vec<Declaration>> {
+        self.select("WHERE file = ? AND object = ?", [file.0, object.0])
     }
 
     /// A function's variables, by position.
-    pub fn variables(&self, declaration: DeclarationId) -> Result<Vec<Variable>> {
-        self.select("WHERE declaration = ?", [declaration.0])
+    pub fn variables(&self, declaration: &Declaration) -> Result<Vec<Variable>> {
+        self.select("WHERE declaration = ?", [declaration.id.0])
     }
 
     /// A body or an inlined copy.
@@ -255,7 +274,11 @@ impl Index {
     }
 
     /// The symbols in `range`, from the highest address down, for as long as `wanted` holds.
-    pub fn symbols_downward(&self, range: AddressRange, mut wanted: impl FnMut(Symbol) -> bool) -> Result<()> {
+    pub fn symbols_downward(
+        &self,
+        range: AddressRange,
+        mut wanted: impl FnMut(Symbol) -> bool,
+    ) -> Result<()> {
         let mut scan = || {
             let sql = "SELECT * FROM _symbols WHERE address >= ? AND address < ? ORDER BY address DESC";
             let mut statement = self.connection.prepare_cached(sql)?;
@@ -272,15 +295,30 @@ impl Index {
 
     /// The stretch of code that holds `address`.
     pub fn code_at(&self, address: Address) -> Result<Option<Code>> {
-        let below: Vec<Code> = self.select("WHERE address <= ? ORDER BY address DESC LIMIT 1", [sql_address(address)])?;
+        let below: Vec<Code> =
+            self.select("WHERE address <= ? ORDER BY address DESC LIMIT 1", [sql_address(address)])?;
         Ok(below.into_iter().find(|code| code.range().contains(address)))
     }
 
     /// The line blocks of `file` in `code` that may have rows from line `first` to line `last`.
-    pub fn line_blocks_of(&self, file: FileId, first: u32, last: u32, code: AddressRange) -> Result<Vec<LineBlock>> {
+    pub fn line_blocks_of(
+        &self,
+        file: FileId,
+        first: u32,
+        last: u32,
+        code: AddressRange,
+    ) -> Result<Vec<LineBlock>> {
         let (start, end) = (sql_address(LineBlock::page_of(code.start)), sql_address(code.end));
-        let clause = "WHERE file = ? AND first_line <= ? AND first_line + lines > ? AND +page >= ? AND +page < ?";
+        let clause =
+            "WHERE file = ? AND first_line <= ? AND first_line + lines > ? AND +page >= ? AND +page < ?";
         self.select(clause, [file.0.into(), last.into(), first.into(), start, end])
+    }
+
+    /// Whether `file` has lines in `code`.
+    pub fn has_lines(&self, file: FileId, code: AddressRange) -> Result<bool> {
+        let (start, end) = (sql_address(LineBlock::page_of(code.start)), sql_address(code.end));
+        let clause = "WHERE file = ? AND +page >= ? AND +page < ? LIMIT 1";
+        Ok(!self.select::<LineBlock>(clause, [file.0.into(), start, end])?.is_empty())
     }
 
     /// The line blocks of the pages that `range` touches.

@@ -29,7 +29,8 @@ pub struct Table {
 
 impl Table {
     pub(crate) fn definition(&self) -> String {
-        let mut columns: Vec<String> = self.columns.iter().map(|(name, kind)| format!("{name} {kind}")).collect();
+        let mut columns: Vec<String> =
+            self.columns.iter().map(|(name, kind)| format!("{name} {kind}")).collect();
         if self.key_columns == 1 {
             columns[0] = format!("{} INTEGER PRIMARY KEY", self.columns[0].0);
             return format!("CREATE TABLE {}({})", self.name, columns.join(","));

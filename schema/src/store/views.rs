@@ -7,7 +7,8 @@ use crate::{Refusal, Role, SymbolKind, TypeKind};
 pub(crate) fn definitions() -> String {
     macro_rules! labels {
         ($enum:ty, $column:literal) => {{
-            let cases = <$enum>::ALL.iter().map(|value| format!("WHEN {} THEN '{}'", *value as u8, value.label()));
+            let cases =
+                <$enum>::ALL.iter().map(|value| format!("WHEN {} THEN '{}'", *value as u8, value.label()));
             format!("CASE {} {} END", $column, cases.collect::<Vec<_>>().join(" "))
         }};
     }

@@ -41,8 +41,9 @@ impl Writer {
             for column in table.indexed {
                 let columns = if table.key_columns == 2 { "a, b, c" } else { "a, b" };
                 let name = table.index_name(column);
-                connection
-                    .execute_batch(&format!("CREATE TABLE {name}({columns}, PRIMARY KEY({columns})) WITHOUT ROWID"))?;
+                connection.execute_batch(&format!(
+                    "CREATE TABLE {name}({columns}, PRIMARY KEY({columns})) WITHOUT ROWID"
+                ))?;
                 keys.push(Keys::new(table, column));
             }
         }
@@ -108,7 +109,8 @@ impl Writer {
             while rows - next >= per_statement {
                 for row in 0..per_statement {
                     for column in 0..columns {
-                        statement.raw_bind_parameter(row * columns + column + 1, value(next + row, column))?;
+                        statement
+                            .raw_bind_parameter(row * columns + column + 1, value(next + row, column))?;
                     }
                 }
                 statement.raw_execute()?;

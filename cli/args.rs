@@ -1,0 +1,306 @@
+//! The command line. Help, completions and man pages all come from here.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{
+    ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint,
+};
+use clap_complete::ArgValueCompleter;
+
+use crate::manual::function_names;
+
+const EXAMPLES: &str = "\
+Examples:
+  probedex index vmlinux -o vmlinux.db
+  probedex probe -k vmlinux.db -D 'kmalloc* $params'
+  probedex sql vmlinux.db \"select count(*) from inline_instances\"";
+
+const INDEX_EXAMPLES: &str = "\
+Examples:
+  probedex index vmlinux -o vmlinux.db
+  probedex index vmlinux --modules /usr/lib/debug/lib/modules/$(uname -r) -o kernel.db
+  probedex index build/app --installed-as /usr/bin/app -o app.db";
+
+const PROBE_EXAMPLES: &str = "\
+Examples:
+  probedex probe -k vmlinux.db -D 'vfs_write file->f_inode->i_ino count'
+  probedex probe -k vmlinux.db -D 'vfs_read%return $retval'
+  probedex probe -k vmlinux.db -L vfs_read -s ~/linux
+  probedex probe -k vmlinux.db -V vfs_read:12
+  probedex probe -k kernel.db -m veth -F 'veth_x*'
+  probedex probe -x /usr/bin/app --add 'main argc argv[0]:string'";
+
+const SQL_EXAMPLES: &str = "\
+Examples:
+  probedex sql vmlinux.db \"select name, address_hex from functions where name glob 'vfs_*'\"
+  probedex sql vmlinux.db --format json < query.sql";
+
+/// Index a kernel's or a program's DWARF once, then answer perf probe questions in milliseconds
+#[derive(Parser)]
+#[command(name = "probedex", version, before_help = EXAMPLES, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print nothing on stderr, not even errors
+    #[arg(short, long, global = true, conflicts_with = "verbose", display_order = 900)]
+    pub quiet: bool,
+    /// Give the reason for each site and argument that is left out
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 900)]
+    pub verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Walk the DWARF of a vmlinux, a module or a program into an index
+    #[command(before_help = INDEX_EXAMPLES)]
+    Index(IndexArgs),
+    /// Define, add and explore probes, with the flags of perf probe
+    #[command(before_help = PROBE_EXAMPLES, arg_required_else_help = true)]
+    Probe(Box<ProbeArgs>),
+    /// Run a read-only SQL query on an index
+    #[command(before_help = SQL_EXAMPLES)]
+    Sql(SqlArgs),
+    /// Show what an index holds, and verify it
+    Info(InfoArgs),
+    /// List or clear the indexes that were made on first use
+    Cache(CacheArgs),
+    /// Print the script that sets up completion in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages
+    Man {
+        /// Where to put them
+        #[arg(value_hint = ValueHint::DirPath)]
+        folder: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct IndexArgs {
+    /// A vmlinux, a module, a program or a library
+    pub file: PathBuf,
+    /// The index to write; only an index or an empty file is ever replaced
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+    /// Also index every module under DIR
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub modules: Option<PathBuf>,
+    /// Threads to use [default: one for each core]
+    #[arg(short, long, value_name = "N", value_parser = threads)]
+    pub jobs: Option<NonZeroUsize>,
+    /// The separate debug file, in place of a search for it
+    #[arg(long, value_name = "PATH")]
+    pub debug_file: Option<PathBuf>,
+    /// Search for debug files under DIR, in place of /
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub symfs: Option<PathBuf>,
+    /// The path that a program will have where it is traced [default: that of FILE]
+    #[arg(long, value_name = "PATH")]
+    pub installed_as: Option<PathBuf>,
+    /// Fail, and write nothing, if a module cannot be read
+    #[arg(long)]
+    pub strict: bool,
+    /// Print the seconds that each phase took
+    #[arg(long)]
+    pub timings: bool,
+}
+
+fn threads(text: &str) -> Result<NonZeroUsize, String> {
+    text.parse()
+        .ok()
+        .filter(|&threads: &NonZeroUsize| threads.get() <= 1024)
+        .ok_or("expected a number from 1 to 1024".into())
+}
+
+/// The flags that say what to probe.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Target")]
+pub struct TargetArgs {
+    /// The kernel: a vmlinux or its index [default: the running kernel's, in the usual places]
+    #[arg(short = 'k', long, value_name = "VMLINUX|INDEX", overrides_with = "vmlinux")]
+    pub vmlinux: Option<PathBuf>,
+    /// A module, by name or as a file, for the specs after it
+    #[arg(short, long, value_name = "NAME|PATH")]
+    pub module: Vec<PathBuf>,
+    /// A program or a library, or its index, for the specs after it
+    #[arg(short = 'x', long, value_name = "EXE|INDEX")]
+    pub exec: Vec<PathBuf>,
+    /// The path that uprobes give the program [default: its own, or the one in its index]
+    #[arg(long, value_name = "PATH", requires = "exec")]
+    pub installed_as: Option<PathBuf>,
+    /// The root of the source tree
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub source: Option<PathBuf>,
+    /// Search for a vmlinux and for debug files under DIR, in place of /
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub symfs: Option<PathBuf>,
+    /// Take the paths of programs and debug files from the mount namespace of process PID
+    #[arg(long, value_name = "PID", conflicts_with = "symfs")]
+    pub target_ns: Option<u32>,
+}
+
+/// The flags that say which sites and fields a spec gives.
+#[derive(Args)]
+#[command(next_help_heading = "Sites")]
+pub struct SiteArgs {
+    /// Fail if a spec has more than N sites
+    #[arg(long, value_name = "N", default_value_t = 128, overrides_with = "max_probes")]
+    pub max_probes: usize,
+    /// Leave out inlined copies
+    #[arg(long)]
+    pub no_inlines: bool,
+    /// Keep only the sites inside a function that matches GLOB
+    #[arg(long = "in", value_name = "GLOB")]
+    pub inside: Vec<String>,
+    /// Put all sites of a function in one event, with 0xdeadbeef… for what a site lacks
+    #[arg(long)]
+    pub fill: bool,
+    /// Fail if any site or argument is left out
+    #[arg(long)]
+    pub strict: bool,
+    /// Use fprobes, on a kernel that has them
+    #[arg(long)]
+    pub fprobe: bool,
+}
+
+#[derive(Args)]
+pub struct ProbeArgs {
+    /// The words of one spec to add
+    #[arg(value_name = "SPEC", trailing_var_arg = true, add = ArgValueCompleter::new(function_names))]
+    pub words: Vec<String>,
+
+    /// Print the definitions of SPEC
+    #[arg(short = 'D', long, value_name = "SPEC", help_heading = "Commands", add = ArgValueCompleter::new(function_names))]
+    pub definition: Vec<String>,
+    /// Print the definitions of the specs in FILE, one on each line; - is stdin
+    #[arg(long, value_name = "FILE", help_heading = "Commands")]
+    pub specs: Vec<PathBuf>,
+    /// Add the probes of SPEC to the running kernel
+    #[arg(short, long, value_name = "SPEC", help_heading = "Commands", add = ArgValueCompleter::new(function_names))]
+    pub add: Vec<String>,
+    /// Add the probes of the specs in FILE; - is stdin
+    #[arg(long, value_name = "FILE", help_heading = "Commands")]
+    pub add_specs: Vec<PathBuf>,
+    /// Delete the events whose EVENT or GROUP:EVENT matches FILTER
+    #[arg(short, long, value_name = "FILTER", help_heading = "Commands")]
+    pub del: Vec<String>,
+    /// List the events of the running kernel
+    #[arg(short, long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "*", help_heading = "Commands")]
+    pub list: Vec<String>,
+    /// Show the variables that a probe at PLACE can read
+    #[arg(short = 'V', long, value_name = "PLACE", help_heading = "Commands", add = ArgValueCompleter::new(function_names))]
+    pub vars: Vec<String>,
+    /// Show source lines, and number those that take a probe
+    #[arg(short = 'L', long, value_name = "RANGE", help_heading = "Commands", add = ArgValueCompleter::new(function_names))]
+    pub line: Vec<String>,
+    /// List the functions that take a probe [default filter: !_*]
+    #[arg(short = 'F', long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "", help_heading = "Commands")]
+    pub funcs: Vec<String>,
+
+    #[command(flatten)]
+    pub target: TargetArgs,
+    #[command(flatten)]
+    pub sites: SiteArgs,
+
+    /// With -V, add the statics and globals of the unit
+    #[arg(long, requires = "vars", help_heading = "Exploring")]
+    pub externs: bool,
+    /// With -V, show where in the function each variable lives
+    #[arg(long, requires = "vars", help_heading = "Exploring")]
+    pub range: bool,
+    /// With -V or -F, show only the names that match FILTER
+    #[arg(long, value_name = "FILTER", help_heading = "Exploring")]
+    pub filter: Vec<String>,
+    /// With -F, list C++ and Rust functions by their symbols
+    #[arg(long, alias = "no-demangle-kernel", overrides_with = "demangle", help_heading = "Exploring")]
+    pub no_demangle: bool,
+    /// With -F, list them by their source names, which is the default
+    #[arg(long, alias = "demangle-kernel", help_heading = "Exploring")]
+    pub demangle: bool,
+
+    /// Take a numbered name for an event whose name is in use
+    #[arg(short, long, help_heading = "Running kernel")]
+    pub force: bool,
+    /// Report what --add or --del would do, and change nothing
+    #[arg(short = 'n', long, help_heading = "Running kernel")]
+    pub dry_run: bool,
+
+    /// Print JSON
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    /// Write the result to FILE, whole or not at all
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct SqlArgs {
+    /// The index
+    pub index: PathBuf,
+    /// The query [default: read from stdin]
+    #[arg(allow_hyphen_values = true)]
+    pub query: Option<String>,
+    /// How to print rows [default: table on a terminal, else csv]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value_if("json", "true", "json"),
+        default_value_if("csv", "true", "csv")
+    )]
+    pub format: Option<RowFormat>,
+    /// The same as --format json
+    #[arg(long, conflicts_with_all = ["format", "csv"])]
+    pub json: bool,
+    /// The same as --format csv
+    #[arg(long, conflicts_with = "format")]
+    pub csv: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum RowFormat {
+    Table,
+    Csv,
+    Json,
+}
+
+#[derive(Args)]
+pub struct InfoArgs {
+    /// The index
+    pub index: PathBuf,
+    /// Check every page of the file
+    #[arg(long)]
+    pub verify: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct CacheArgs {
+    /// What to do
+    #[arg(default_value = "list")]
+    pub action: CacheAction,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CacheAction {
+    /// Show each cached index, with the file that it is of
+    List,
+    /// Remove them all
+    Clear,
+}
+
+impl Cli {
+    /// Also returns the subcommand's matches, which keep the order of its flags.
+    pub fn from_command_line() -> Result<(Self, ArgMatches), clap::Error> {
+        let mut matches = Self::command().try_get_matches()?;
+        let cli = Self::from_arg_matches(&matches)?;
+        Ok((cli, matches.remove_subcommand().map(|(_, inner)| inner).unwrap_or_default()))
+    }
+}

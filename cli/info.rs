@@ -1,0 +1,55 @@
+//! `probedex info`.
+
+use anyhow::Result;
+use probedex_query::Index;
+use serde_json::{Value, json};
+
+use crate::args::InfoArgs;
+use crate::output;
+use crate::terminal::printable;
+
+pub fn run(args: &InfoArgs) -> Result<()> {
+    let index = Index::open(&args.index)?;
+    if args.verify {
+        index.verify()?;
+    }
+    let (image, main, counts) = (index.image(), index.object(Default::default())?, index.counts()?);
+    let unreadable: Vec<String> = index.unreadable_objects()?.into_iter().map(|module| module.name).collect();
+    let facts = json!({
+        "format_version": probedex_schema::FORMAT_VERSION,
+        "kind": image.kind.label(),
+        "name": main.name,
+        "path": image.path,
+        "build_id": main.build_id,
+        "architecture": image.arch.label(),
+        "kernel_release": image.release,
+        "has_dwarf": main.has_dwarf,
+        "modules": counts.modules,
+        "unreadable_modules": unreadable,
+        "units": counts.units,
+        "functions": counts.functions,
+        "inline_instances": counts.inline_instances,
+        "types": counts.types,
+        "symbols": counts.symbols,
+        "bytes": args.index.metadata()?.len(),
+        "verified": args.verify,
+    });
+    output::deliver(None, |out| {
+        if args.json {
+            return output::json(out, &facts);
+        }
+        for (name, value) in facts.as_object().into_iter().flatten() {
+            let text = match value {
+                Value::String(text) => text.clone(),
+                Value::Bool(yes) => if *yes { "yes" } else { "no" }.into(),
+                Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "),
+                Value::Null => String::new(),
+                other => other.to_string(),
+            };
+            if !text.is_empty() {
+                writeln!(out, "{:<20}{}", name.replace('_', " "), printable(&text))?;
+            }
+        }
+        Ok(())
+    })
+}

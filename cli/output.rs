@@ -1,0 +1,83 @@
+//! Where results go: stdout, or a file that appears whole.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+const BUFFER_SIZE: usize = 64 << 10;
+
+/// Runs `write` on the file at `path`, or on stdout.
+pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let through = |sink: &mut dyn Write| {
+        let mut buffered = BufWriter::with_capacity(BUFFER_SIZE, sink);
+        write(&mut buffered)?;
+        Ok(buffered.flush()?)
+    };
+    let Some(path) = path else { return through(&mut io::stdout().lock()) };
+    let existing = path.metadata().ok();
+    let replace = || {
+        if existing.as_ref().is_some_and(|found| !found.is_file()) {
+            return through(&mut File::options().append(true).open(path)?);
+        }
+        let mut start = Vec::new();
+        if File::open(path).and_then(|file| file.take(4).read_to_end(&mut start)).is_ok()
+            && (start == b"\x7fELF" || probedex_schema::is_index(path))
+        {
+            bail!("it is a binary or an index, so it stays; name another output");
+        }
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let permissions =
+            existing.as_ref().map_or(std::fs::Permissions::from_mode(0o666), |found| found.permissions());
+        let created =
+            tempfile::Builder::new().permissions(permissions).tempfile_in(target.parent().unwrap_or(&target));
+        let mut file = created.map_err(|error| io::Error::from(error.kind()))?;
+        through(file.as_file_mut())?;
+        file.as_file().sync_data()?;
+        Ok(file.persist(target).map(drop)?)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// JSON needs only the C0 controls escaped, but a terminal acts on DEL and the C1 ones too.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        if fragment.bytes().all(|byte| byte < 0x7f) {
+            return out.write_all(fragment.as_bytes());
+        }
+        fragment.chars().try_for_each(|c| {
+            if c.is_control() { write!(out, "\\u{:04x}", c as u32) } else { write!(out, "{c}") }
+        })
+    }
+}
+
+/// Writes `value` as JSON, with no line end.
+pub fn json_part(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    let mut text = Vec::with_capacity(1024);
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, Inert))?;
+    Ok(out.write_all(&text)?)
+}
+
+pub fn json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    json_part(out, value)?;
+    Ok(writeln!(out)?)
+}
+
+/// Writes a JSON array, one item on each line, without holding all of them.
+pub fn json_array<T>(
+    out: &mut dyn Write,
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(&mut dyn Write, T) -> Result<()>,
+) -> Result<()> {
+    out.write_all(b"[")?;
+    for (position, item) in items.into_iter().enumerate() {
+        out.write_all(if position == 0 { b"\n" } else { b",\n" })?;
+        write(out, item)?;
+    }
+    Ok(out.write_all(b"]")?)
+}

@@ -1,0 +1,88 @@
+//! `probedex probe`.
+
+pub mod answers;
+mod explore;
+pub mod json;
+mod omissions;
+pub mod orders;
+
+use anyhow::{Result, bail};
+use clap::ArgMatches;
+use probedex_query::{Glob, Options, Request};
+
+use crate::args::{ProbeArgs, SiteArgs};
+use crate::failure::{Typed, Usage};
+use crate::inputs::Inputs;
+use crate::output;
+
+#[derive(Clone, Copy)]
+enum Verb {
+    Define,
+    Add,
+    Delete,
+    List,
+    Variables,
+    Lines,
+    Functions,
+}
+
+fn verb(args: &ProbeArgs) -> Result<Verb> {
+    let given = [
+        ("--definition", Verb::Define, !args.definition.is_empty() || !args.specs.is_empty()),
+        ("--add", Verb::Add, !args.add.is_empty() || !args.add_specs.is_empty()),
+        ("--del", Verb::Delete, !args.del.is_empty()),
+        ("--list", Verb::List, !args.list.is_empty()),
+        ("--vars", Verb::Variables, !args.vars.is_empty()),
+        ("--line", Verb::Lines, !args.line.is_empty()),
+        ("--funcs", Verb::Functions, !args.funcs.is_empty()),
+    ];
+    let mut given = given.into_iter().filter(|command| command.2);
+    let problem = match (given.next(), given.next(), args.words.first()) {
+        (Some((first, ..)), Some((second, ..)), _) => format!("{first} cannot be used with switch {second}"),
+        (None | Some((_, Verb::Add, _)), _, Some(_)) => return Ok(Verb::Add),
+        (Some((flag, ..)), _, Some(word)) => format!(
+            "'{word}' is left over after {flag}; quote a spec that has spaces, and repeat {flag} for another"
+        ),
+        (Some((_, verb, _)), _, None) => return Ok(verb),
+        (None, _, None) => "say what to do: -D, --add, --del, --list, -V, -L or -F".into(),
+    };
+    bail!(Usage(problem))
+}
+
+impl SiteArgs {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options::default();
+        options.max_sites = Some(self.max_probes).filter(|&most| most > 0).unwrap_or(options.max_sites);
+        options.inside =
+            self.inside.iter().map(|glob| Typed::argument(glob).parse(Glob::parse)).collect::<Result<_>>()?;
+        (options.inlines, options.fill, options.fprobes) = (!self.no_inlines, self.fill, self.fprobe);
+        Ok(options)
+    }
+}
+
+pub fn run(args: &ProbeArgs, matches: &ArgMatches) -> Result<()> {
+    let (verb, options) = (verb(args)?, args.sites.options()?);
+    match verb {
+        Verb::Define => define(args, matches, options),
+        Verb::Add | Verb::Delete | Verb::List => bail!("the running kernel is not supported yet"),
+        Verb::Variables => explore::variables(args, matches, &options),
+        Verb::Lines => explore::lines(args, matches, &options),
+        Verb::Functions => explore::functions(args, matches, &options),
+    }
+}
+
+fn define(args: &ProbeArgs, matches: &ArgMatches, options: Options) -> Result<()> {
+    let orders = orders::read(matches, "definition", "specs", &[])?;
+    let inputs = Inputs::new(&args.target, orders.iter().map(|order| &order.choice));
+    let answers = answers::resolve(&inputs, &orders, &mut Request::new(options), args.sites.strict)?;
+    output::deliver(args.output.as_deref(), |out| match args.json {
+        true => json::probes(out, &answers),
+        false => answers
+            .iter()
+            .flat_map(|answer| &answer.probe.sites)
+            .try_for_each(|site| Ok(writeln!(out, "{}", site.definition)?)),
+    })?;
+    // The process is about to end, and freeing a site for every function of a kernel takes a while.
+    std::mem::forget(answers);
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! Messages on stderr, and making text from binaries safe to show.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::OnceLock;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verbosity {
+    Quiet,
+    Normal,
+    Verbose,
+}
+
+static VERBOSITY: OnceLock<Verbosity> = OnceLock::new();
+
+pub fn set_verbosity(quiet: bool, verbose: bool) {
+    VERBOSITY.get_or_init(|| match (quiet, verbose) {
+        (true, _) => Verbosity::Quiet,
+        (_, true) => Verbosity::Verbose,
+        _ => Verbosity::Normal,
+    });
+}
+
+pub fn is_quiet() -> bool {
+    VERBOSITY.get() == Some(&Verbosity::Quiet)
+}
+
+pub fn is_verbose() -> bool {
+    VERBOSITY.get() == Some(&Verbosity::Verbose)
+}
+
+/// `text` with its control characters, but for those in `kept`, written as escapes.
+pub fn printable_with<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+    let is_unsafe = |character: char| character.is_control() && !kept.contains(&character);
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) || !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars()
+        .map(
+            |character| {
+                if is_unsafe(character) { character.escape_default().to_string() } else { character.into() }
+            },
+        )
+        .collect()
+}
+
+pub fn printable(text: &str) -> Cow<'_, str> {
+    printable_with(text, &[])
+}
+
+/// Writes text that is already safe, in colour if stderr takes it.
+pub fn write_styled(text: &str) {
+    if !is_quiet() {
+        // There is nowhere left to report a failure of stderr.
+        let _ = anstream::stderr().write_all(text.as_bytes());
+    }
+}
+
+/// Writes one line.
+pub fn say(message: impl Display) {
+    if !is_quiet() {
+        let _ = std::io::stderr()
+            .write_all(format!("{}\n", printable_with(&message.to_string(), &['\t'])).as_bytes());
+    }
+}
+
+pub fn warn(message: impl Display) {
+    say(format_args!("warning: {message}"));
+}
+
+/// `1 site`, `2 sites`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}

@@ -1,0 +1,167 @@
+//! The kernel's rules for one argument.
+
+use compact_str::ToCompactString;
+use probedex_schema::{Feature, ImageKind, SymbolKind};
+
+use super::{Here, Outcome};
+use crate::fetch::{Element, Fetch, FetchType, Format, Source};
+use crate::{ProbeKind, Unavailable, limits};
+
+/// The words in the smallest kernel stack that a 64-bit kernel has.
+const STACK_WORDS: u32 = 2048;
+
+fn refuse_if(condition: bool, text: &str) -> Outcome<()> {
+    if condition { Err(Unavailable::Refused(text.into()).into()) } else { Ok(()) }
+}
+
+impl Here<'_> {
+    fn need(&self, condition: bool, feature: Feature) -> Outcome<()> {
+        if condition && !self.target.has(feature) { Err(Unavailable::Lacks(feature).into()) } else { Ok(()) }
+    }
+
+    /// The rules that only a fetch of the user's own can break.
+    pub(super) fn check_raw(&self, fetch: &Fetch) -> Outcome<()> {
+        let (kind, is_program) = (self.mode.kind, self.mode.kind == ProbeKind::Uprobe);
+        match &fetch.source {
+            Source::Register(name) => {
+                refuse_if(kind == ProbeKind::Fprobe, "an fprobe has no registers; use $argN")?;
+                refuse_if(
+                    !self.target.arch().has_register(name),
+                    "the kernel has no register of that name on this architecture",
+                )
+            }
+            Source::Argument(_) => {
+                refuse_if(is_program, "$argN is for the kernel only")?;
+                refuse_if(!self.site.is_function_start(), "$argN needs the entry of a function")?;
+                refuse_if(
+                    self.mode.at_boot && self.target.kind() == ImageKind::Module,
+                    "$argN needs a module that is loaded",
+                )
+            }
+            Source::Stack(Some(word)) => {
+                refuse_if(!is_program && *word > STACK_WORDS, "that word is past the end of a kernel stack")
+            }
+            Source::FileOffset(_) => refuse_if(!is_program, "@+OFFSET is for programs only"),
+            Source::Symbol(..) if is_program => {
+                refuse_if(true, "@SYMBOL is for the kernel only; name the variable without the @")
+            }
+            Source::Symbol(name, _) => {
+                let mut symbols = self.target.index.symbols_named(name)?;
+                symbols.extend(
+                    self.target
+                        .kernel
+                        .map(|kernel| kernel.symbols_named(name))
+                        .transpose()?
+                        .into_iter()
+                        .flatten(),
+                );
+                let knows_all =
+                    self.target.kernel.unwrap_or(self.target.index).image().kind == ImageKind::Kernel;
+                refuse_if(knows_all && symbols.is_empty(), "the kernel has no symbol of that name")?;
+                match symbols.first().map(|symbol| symbol.kind) {
+                    Some(SymbolKind::PerCpu) => Err(Unavailable::PerCpu.into()),
+                    kind => self.need(kind == Some(SymbolKind::Data), Feature::DataSymbols),
+                }
+            }
+            &Source::Immediate(value) => {
+                let bits = u32::from(self.target.arch().word_size) * 8;
+                refuse_if(
+                    !(-(1 << (bits - 1))..1 << bits).contains(&value),
+                    "the constant does not fit the kernel's word",
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `length` is that of the fetch's text.
+    pub(super) fn check(&self, fetch: &Fetch, length: usize, fetch_type: FetchType) -> Outcome<()> {
+        let (element, is_array) = (fetch_type.element, fetch_type.length.is_some());
+        let is_string = matches!(element, Element::String | Element::UserString);
+        let reads_user = fetch.reads.last().is_some_and(|read| read.user);
+        match &fetch.source {
+            Source::Comm | Source::Text(_) => {
+                self.need(
+                    true,
+                    if fetch.source == Source::Comm { Feature::Comm } else { Feature::Immediates },
+                )?;
+                refuse_if(
+                    !fetch.reads.is_empty() || fetch_type != Element::String.into(),
+                    "text takes the type :string and no dereference",
+                )?;
+            }
+            source => {
+                self.need(matches!(source, Source::Immediate(_)), Feature::Immediates)?;
+                self.need(
+                    matches!(source, Source::Argument(_)),
+                    if self.mode.is_return { Feature::ArgumentsAtReturn } else { Feature::Arguments },
+                )?;
+                refuse_if(
+                    (is_string || is_array) && !fetch.reads_memory(),
+                    "a string or an array needs a memory fetch, such as +0(%di)",
+                )?;
+            }
+        }
+        self.need(fetch.reads.iter().any(|read| read.user), Feature::UserReads)?;
+        self.need(is_array, Feature::Arrays)?;
+        refuse_if(
+            is_array && reads_user && !is_string,
+            "the kernel reads no array of numbers from user memory",
+        )?;
+        refuse_if(
+            fetch.reads.iter().any(|read| i32::try_from(read.offset).is_err()),
+            "an offset is past the kernel's 32 bits",
+        )?;
+        self.check_element(fetch, fetch_type)?;
+
+        let source_steps = match fetch.source {
+            Source::Symbol(..) => 3,
+            Source::Address(_) | Source::FileOffset(_) => 2,
+            _ => 1,
+        };
+        let extra_steps = match element {
+            Element::Bitfield { .. } | Element::SymbolString => 1,
+            Element::DentryName | Element::FileName => 3,
+            _ => usize::from(is_string && is_array),
+        };
+        let steps = source_steps + fetch.reads.len() + extra_steps + usize::from(is_array) + 1;
+        refuse_if(steps > limits::FETCH_STEPS, "it takes more dereferences than the kernel allows")?;
+        // The kernel rewrites `%pd` and `%pD` as dereferences before it measures them.
+        let rewritten = if matches!(element, Element::DentryName | Element::FileName) {
+            "+0x0(+0x28(+0x100()))ing".len()
+        } else {
+            0
+        };
+        let is_long = length > 40 - rewritten
+            && length + rewritten + 1 + fetch_type.to_compact_string().len() > limits::ARGUMENT_TEXT;
+        refuse_if(is_long, "its fetch is longer than the 63 characters that the kernel takes")
+    }
+
+    fn check_element(&self, fetch: &Fetch, fetch_type: FetchType) -> Outcome<()> {
+        let feature = match fetch_type.element {
+            Element::Integer(Format::Hex, _) => return self.need(true, Feature::HexTypes),
+            Element::Char => return self.need(true, Feature::CharType),
+            Element::UserString => return self.need(true, Feature::UserStrings),
+            Element::Integer(..) | Element::Bitfield { .. } | Element::String => return Ok(()),
+            Element::Symbol => Feature::SymbolType,
+            Element::SymbolString => Feature::SymbolStrings,
+            Element::DentryName | Element::FileName => Feature::FileNames,
+        };
+        self.need(true, feature)?;
+        refuse_if(self.mode.kind == ProbeKind::Uprobe, "that type is for the kernel only")?;
+        refuse_if(
+            feature != Feature::SymbolType && fetch_type.length.is_some(),
+            "that type cannot be an array",
+        )?;
+        let is_direct = match (&fetch.source, fetch.reads.last()) {
+            (_, Some(read)) => !read.user,
+            (Source::Argument(_), None) => !self.mode.is_return,
+            (Source::Immediate(_) | Source::Stack(None), None) => false,
+            _ => true,
+        };
+        refuse_if(
+            feature == Feature::SymbolStrings && !is_direct,
+            ":symstr needs a register, an argument or kernel memory",
+        )
+    }
+}

@@ -1,0 +1,314 @@
+//! From the arguments in a spec to the fetches at one site.
+
+mod check;
+mod globals;
+mod operand;
+pub(crate) mod scope;
+mod types;
+pub(crate) mod value;
+
+use compact_str::{CompactString, ToCompactString, format_compact};
+use probedex_schema::{Address, LocationRange, Marker, TypeId, Variable};
+use smallvec::SmallVec;
+
+use crate::definition::{Argument, ProbeKind};
+use crate::error::{Error, Result};
+use crate::fetch::{Element, Fetch, FetchType, Format};
+use crate::sites::Candidate;
+use crate::spec::{ArgumentSpec, Cast, Expression, Path, Root, Span, Step};
+use crate::{Target, Unavailable, limits, names};
+
+/// An argument that a site leaves out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Omission {
+    /// What the user asked for, or the variable that `$params` or `$vars` found.
+    pub expression: CompactString,
+    /// Why it is left out.
+    pub reason: Unavailable,
+    /// Its place among the spec's arguments.
+    pub(crate) position: usize,
+    /// The step of the path that failed.
+    pub(crate) span: Option<Span>,
+}
+
+/// Why an evaluation ends without a fetch.
+pub(crate) enum Stop {
+    Unavailable(Unavailable, Option<Span>),
+    Failed(Box<Error>),
+}
+
+pub(crate) type Outcome<T> = std::result::Result<T, Stop>;
+
+impl From<Unavailable> for Stop {
+    fn from(reason: Unavailable) -> Self {
+        Self::Unavailable(reason, None)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl From<probedex_schema::Error> for Stop {
+    fn from(error: probedex_schema::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
+/// Tells an answer, even a negative one, from a failure to read the index.
+pub(crate) fn answer<T>(outcome: Outcome<T>) -> Result<std::result::Result<T, Unavailable>> {
+    match outcome {
+        Ok(value) => Ok(Ok(value)),
+        Err(Stop::Unavailable(reason, _)) => Ok(Err(reason)),
+        Err(Stop::Failed(error)) => Err(*error),
+    }
+}
+
+/// What kind of probe the arguments are for.
+#[derive(Clone, Copy)]
+pub(crate) struct Mode {
+    pub(crate) kind: ProbeKind,
+    pub(crate) is_return: bool,
+    pub(crate) at_boot: bool,
+}
+
+/// One site, ready for questions about its variables.
+pub(crate) struct Here<'a> {
+    pub(crate) target: &'a Target<'a>,
+    pub(crate) site: &'a Candidate,
+    mode: Mode,
+    /// Where the probe goes.
+    address: Address,
+    variables: std::sync::Arc<[Variable]>,
+    pub(crate) locations: SmallVec<[LocationRange; 8]>,
+}
+
+/// A value that the kernel can get.
+pub(crate) struct Fetched {
+    fetch: Fetch,
+    fetch_type: FetchType,
+    source_type: Option<TypeId>,
+}
+
+/// The arguments of one site.
+#[derive(Default)]
+pub(crate) struct Arguments {
+    pub(crate) list: Vec<Argument>,
+    pub(crate) omitted: Vec<Omission>,
+    record_size: usize,
+    line_length: usize,
+}
+
+/// One field to record.
+struct Wanted<'a> {
+    name: CompactString,
+    /// Whether the user chose the name.
+    is_given: bool,
+    expression: &'a str,
+    position: usize,
+}
+
+impl<'a> Here<'a> {
+    /// `wants_variables` can be false for a spec that names none, to spare reading them.
+    pub(crate) fn new(
+        target: &'a Target<'a>,
+        site: &'a Candidate,
+        address: Address,
+        mode: Mode,
+        wants_variables: bool,
+    ) -> Result<Self> {
+        let scope = site.scope.as_ref().filter(|_| wants_variables);
+        let variables =
+            scope.map(|scope| target.variables(&scope.declaration)).transpose()?.unwrap_or_default();
+        let locations = scope.map(|scope| scope.instance.locations().collect()).unwrap_or_default();
+        Ok(Self { target, site, mode, address, variables, locations })
+    }
+
+    /// `place_length` is how much of the line the place takes.
+    pub(crate) fn arguments(&self, specs: &[ArgumentSpec], place_length: usize) -> Result<Arguments> {
+        let mut arguments = Arguments {
+            line_length: 2 * limits::EVENT_NAME + place_length + "p:/ %return".len(),
+            ..Arguments::default()
+        };
+        if let Some(marker) = &self.site.marker {
+            self.add_marker_arguments(marker, specs, &mut arguments)?;
+        }
+        for (position, spec) in specs.iter().enumerate() {
+            let wanted = |default: CompactString| {
+                let name = spec.name.as_ref().map_or(default, Into::into);
+                Wanted { name, is_given: spec.name.is_some(), expression: &spec.text, position }
+            };
+            let numbered = format_compact!("arg{}", arguments.list.len() + 1);
+            match &spec.expression {
+                Expression::Path(path) => self.add(
+                    wanted(default_name(path).unwrap_or(numbered)),
+                    self.evaluate(path),
+                    specs,
+                    &mut arguments,
+                )?,
+                Expression::Raw(fetch, given) => {
+                    let fetch_type =
+                        given.unwrap_or_else(|| fetch.default_type(self.target.arch().word_size));
+                    let fetched = self.check_raw(fetch).map(|()| Fetched {
+                        fetch: fetch.clone(),
+                        fetch_type,
+                        source_type: None,
+                    });
+                    let before = arguments.list.len();
+                    self.add(wanted(numbered.clone()), fetched, specs, &mut arguments)?;
+                    if let Some(added) = arguments.list.get_mut(before) {
+                        let type_length =
+                            given.map_or(0, |_| spec.text.len() - spec.text.rfind(':').unwrap_or(0));
+                        added.fetch = spec.text[..spec.text.len() - type_length].into();
+                        (added.writes_name, added.writes_type) =
+                            (spec.name.is_some() || added.name != numbered, given.is_some());
+                    }
+                }
+                Expression::Parameters | Expression::Variables if !self.has_dwarf() => {
+                    self.add(wanted(numbered), Err(Unavailable::NoDebugInfo.into()), specs, &mut arguments)?;
+                }
+                many => {
+                    for variable in self.expansion(matches!(many, Expression::Variables))? {
+                        let wanted = Wanted {
+                            name: variable.name.as_str().into(),
+                            is_given: false,
+                            expression: &variable.name,
+                            position,
+                        };
+                        let fetched = self.local(variable).and_then(|value| self.fetch(value, None));
+                        self.add(wanted, fetched, specs, &mut arguments)?;
+                    }
+                }
+            }
+        }
+        Ok(arguments)
+    }
+
+    fn add_marker_arguments(
+        &self,
+        marker: &Marker,
+        specs: &[ArgumentSpec],
+        arguments: &mut Arguments,
+    ) -> Result<()> {
+        for (number, argument) in (1..).zip(&marker.arguments) {
+            let name = format_compact!("arg{number}");
+            let format = if argument.signed { Format::Signed } else { Format::Unsigned };
+            let fetched = self.fetch_integer(
+                &self.place_of(argument.location.clone(), None),
+                u64::from(argument.size) * 8,
+                format,
+            );
+            let fetched = fetched.map(|(fetch, element)| Fetched {
+                fetch,
+                fetch_type: element.into(),
+                source_type: None,
+            });
+            self.add(
+                Wanted { name: name.clone(), is_given: false, expression: &name, position: usize::MAX },
+                fetched,
+                specs,
+                arguments,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn add(
+        &self,
+        wanted: Wanted<'_>,
+        fetched: Outcome<Fetched>,
+        specs: &[ArgumentSpec],
+        arguments: &mut Arguments,
+    ) -> Result<()> {
+        let built = fetched.and_then(|Fetched { fetch, fetch_type, source_type }| {
+            let text = fetch.to_compact_string();
+            self.check(&fetch, text.len(), fetch_type)?;
+            let is_repeat = |other: &Argument| {
+                !wanted.is_given
+                    && other.name == wanted.name
+                    && (&other.fetch, other.fetch_type) == (&text, fetch_type)
+            };
+            if arguments.list.iter().any(is_repeat) {
+                return Ok(None);
+            }
+            let is_taken = |name: &str| {
+                arguments.list.iter().any(|other| other.name == name)
+                    || specs.iter().any(|spec| spec.name.as_deref() == Some(name))
+            };
+            let name =
+                if wanted.is_given { wanted.name } else { names::argument_name(&wanted.name, is_taken) };
+            let record_size = arguments.record_size + fetch_type.size(self.target.arch().word_size);
+            let line_length = arguments.line_length + name.len() + text.len() + " =:b64@64/64".len();
+            let excess = match () {
+                () if arguments.list.len() == limits::ARGUMENTS => Some(("arguments", limits::ARGUMENTS)),
+                () if record_size > limits::RECORD_SIZE => Some(("bytes of arguments", limits::RECORD_SIZE)),
+                () if line_length > limits::LINE_LENGTH => Some(("bytes in its line", limits::LINE_LENGTH)),
+                () => None,
+            };
+            if let Some((what, limit)) = excess {
+                return Err(Unavailable::Refused(format!("a probe may have at most {limit} {what}")).into());
+            }
+            (arguments.record_size, arguments.line_length) = (record_size, line_length);
+            let expression = wanted.expression.into();
+            Ok(Some(Argument {
+                name,
+                expression,
+                fetch: text,
+                fetch_type,
+                source_type,
+                is_filler: false,
+                writes_name: true,
+                writes_type: true,
+            }))
+        });
+        match built {
+            Ok(argument) => arguments.list.extend(argument),
+            Err(Stop::Failed(error)) => return Err(*error),
+            Err(Stop::Unavailable(reason, span)) => {
+                arguments.omitted.push(Omission {
+                    expression: wanted.expression.into(),
+                    reason,
+                    position: wanted.position,
+                    span,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the kernel takes `fetched` as it is.
+    pub(crate) fn accepts(&self, fetched: &Fetched) -> Outcome<()> {
+        self.check(&fetched.fetch, fetched.fetch.to_compact_string().len(), fetched.fetch_type)
+    }
+
+    fn has_dwarf(&self) -> bool {
+        self.site.scope.as_ref().is_some_and(|scope| scope.instance.body.is_some())
+    }
+
+    /// The default format of an integer that is not signed.
+    fn plain_format(&self) -> Format {
+        if self.target.has(probedex_schema::Feature::HexTypes) { Format::Hex } else { Format::Unsigned }
+    }
+}
+
+/// perf's names: a path's last member, or the variable, with its type if the spec gives one.
+fn default_name(path: &Path) -> Option<CompactString> {
+    let member = path.steps.iter().rev().find_map(|(step, _)| match step {
+        Step::Dot(name) | Step::Arrow(name) => Some(name),
+        Step::Index(_) => None,
+    });
+    let variable =
+        if let Root::Variable(name) = &path.root { Some(probedex_schema::split_scope(name).1) } else { None };
+    let suffix = path.cast.filter(|_| path.steps.is_empty()).map(|cast| match cast {
+        Cast::Type(given) => given.to_compact_string(),
+        Cast::Format(format) => FetchType::from(Element::Integer(format, 8)).to_compact_string()[..1].into(),
+    });
+    match (member, variable, suffix) {
+        (Some(member), ..) => Some(member.into()),
+        (None, Some(variable), Some(suffix)) => Some(format_compact!("{variable}_{suffix}")),
+        (None, variable, _) => variable.map(Into::into),
+    }
+}

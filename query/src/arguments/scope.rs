@@ -1,0 +1,196 @@
+//! Which variables a site can see, and where each is at that point.
+
+use probedex_schema::{Address, Arch, Base, Chain, Codegen, Location, Register, TypeKind, Variable};
+use smallvec::SmallVec;
+
+use super::value::Value;
+use super::{Here, Outcome, answer};
+use crate::error::Result;
+use crate::sites::Scope;
+use crate::{ProbeKind, Unavailable};
+
+/// Whether a probe could read the location, or something through it, away from the function's entry.
+pub(crate) fn is_usable(location: &Location) -> bool {
+    match location {
+        Location::Value(chain) | Location::Memory(chain) => !matches!(chain.base, Base::EntryRegister(_)),
+        Location::Pieces(pieces) => pieces.iter().any(|piece| is_usable(&piece.location)),
+        Location::Opaque(_) => false,
+    }
+}
+
+/// Whether it is a static's, which is there before and after any call.
+fn is_static(location: &Location) -> bool {
+    matches!(
+        location,
+        Location::Memory(Chain { base: Base::Image, .. }) | Location::Opaque(probedex_schema::Opaque::PerCpu)
+    )
+}
+
+impl Here<'_> {
+    /// The variables in scope, the outermost first.
+    fn in_scope(&self) -> Vec<&Variable> {
+        let mut visible: Vec<&Variable> = self.variables.iter().filter(|variable| !variable.nested).collect();
+        let address = self.site.point.address;
+        for block in self.site.scope.iter().flat_map(|scope| scope.instance.blocks()) {
+            let is_inside = block.ranges.iter().any(|range| range.contains(address));
+            // A block's last statements can leave no instruction, and then only their views show it.
+            let is_at_end = block.ranges.iter().any(|range| range.end == address);
+            let is_visible =
+                |position: &&u32| is_inside || is_at_end && self.range_here(**position).is_some();
+            visible.extend(
+                block
+                    .variables
+                    .iter()
+                    .filter(is_visible)
+                    .filter_map(|&position| self.variables.get(position as usize)),
+            );
+        }
+        visible
+    }
+
+    fn range_here(&self, position: u32) -> Option<&probedex_schema::LocationRange> {
+        self.locations.iter().find(|range| range.variable == position && range.covers(self.site.point))
+    }
+
+    /// Whether the site comes after the declaration of `variable`, as far as lines show.
+    fn is_declared(&self, variable: &Variable) -> bool {
+        let file = self.site.scope.as_ref().and_then(|scope| scope.declaration.file);
+        let is_after = |(site_file, line)| Some(site_file) == file && line > variable.line;
+        variable.parameter || !self.site.is_entry && self.site.line.is_some_and(is_after)
+    }
+
+    /// The variable that `name` means here. Until its declaration, an inner one hides no outer one.
+    pub(super) fn find_local(&self, name: &str) -> Option<&Variable> {
+        let mut namesakes = self.in_scope();
+        namesakes.retain(|variable| variable.name == name);
+        namesakes.iter().rfind(|variable| self.is_declared(variable)).or(namesakes.last()).copied()
+    }
+
+    pub(super) fn names_in_scope(&self) -> impl Iterator<Item = &str> {
+        self.in_scope().into_iter().map(|variable| variable.name.as_str())
+    }
+
+    /// What `$params` stands for or, with `locals`, what `$vars` does.
+    pub(crate) fn expansion(&self, locals: bool) -> Result<SmallVec<[&Variable; 8]>> {
+        let named = |variable: &&Variable| !variable.name.is_empty();
+        if !locals {
+            return Ok(self.variables.iter().filter(|variable| variable.parameter).filter(named).collect());
+        }
+        let (visible, mut found) = (self.in_scope(), SmallVec::<[&Variable; 8]>::new());
+        for variable in visible.iter().copied().filter(named) {
+            let is_repeated = visible.iter().filter(|other| other.name == variable.name).count() > 1;
+            let is_meant = !is_repeated
+                || self.find_local(&variable.name).is_some_and(|meant| meant.position == variable.position);
+            let has_begun = match answer(self.locate(variable))? {
+                Ok(_) => true,
+                Err(reason) => reason != Unavailable::NotYetDeclared && self.is_declared(variable),
+            };
+            if is_meant && has_begun && !found.iter().any(|other| other.position == variable.position) {
+                found.push(variable);
+            }
+        }
+        Ok(found)
+    }
+
+    pub(crate) fn local(&self, variable: &Variable) -> Outcome<Value> {
+        let unit = self.site.scope.as_ref().map(|scope| scope.instance.unit()).unwrap_or_default();
+        let place = answer(self.locate(variable))?.map(|location| self.place_of(location, None));
+        Ok(Value { place, type_id: variable.type_id, unit, bit_size: None, local: Some(variable.position) })
+    }
+
+    fn locate(&self, variable: &Variable) -> Outcome<Location> {
+        let Some(scope) = &self.site.scope else { return Err(Unavailable::NoDebugInfo.into()) };
+        let Some(range) = self.range_here(variable.position) else {
+            let is_anywhere = self.locations.iter().any(|range| range.variable == variable.position);
+            return Err(if is_anywhere {
+                Unavailable::NotLiveHere { nearest: None }
+            } else {
+                Unavailable::OptimizedOut
+            }
+            .into());
+        };
+        let location = Location::clone(&*self.target.location(range.location)?);
+        if is_static(&location) {
+            return Ok(location);
+        }
+        let is_in_slot = scope.instance.in_fixed_slots().any(|position| position == variable.position);
+        if !variable.parameter && (self.site.is_entry || is_in_slot && !self.is_declared(variable)) {
+            return Err(Unavailable::NotYetDeclared.into());
+        }
+        if variable.parameter && is_in_slot && !self.is_slot_filled(scope, &location)? {
+            return Ok(self.register_by_convention(scope, variable)?.ok_or(Unavailable::NotYetStored)?);
+        }
+        Ok(location)
+    }
+
+    /// The DWARF gives a parameter its stack slot for the whole function, though only the prologue
+    /// puts it there.
+    fn is_slot_filled(&self, scope: &Scope, location: &Location) -> Result<bool> {
+        let (arch, address) = (self.target.arch(), self.site.point.address);
+        if scope.instance.is_inlined() {
+            return Ok(!self.site.is_entry || self.target.codegen(&scope.instance)? == Codegen::Unoptimized);
+        }
+        if address == scope.instance.address {
+            let is_callers = |chain: &Chain| {
+                chain.base == Base::Register(arch.stack_pointer) && chain.offset >= arch.first_stack_argument
+            };
+            return Ok(
+                matches!(location, Location::Memory(chain) | Location::Value(chain) if is_callers(chain)),
+            );
+        }
+        Ok(self
+            .target
+            .prologue_end(&scope.instance)?
+            .is_some_and(|end| address >= end || address < scope.instance.address))
+    }
+
+    /// At the entry of an unoptimised C function whose parameters are plain integers and pointers,
+    /// the calling convention says which register has each.
+    fn register_by_convention(&self, scope: &Scope, variable: &Variable) -> Outcome<Option<Location>> {
+        let is_plain_c = scope.declaration.linkage_name.is_none()
+            && self.target.codegen(&scope.instance)? == Codegen::Unoptimized;
+        let is_known = matches!(self.target.index.image().arch, Arch::X86_64 | Arch::Arm64);
+        if !(is_plain_c && is_known && self.site.is_function_start()) {
+            return Ok(None);
+        }
+        let parameters =
+            self.variables.iter().take(variable.position as usize + 1).filter(|other| other.parameter);
+        for type_id in
+            parameters.clone().map(|parameter| parameter.type_id).chain([scope.declaration.returns])
+        {
+            let found = self.bare_type(type_id, scope.instance.unit())?;
+            let is_word = |found: &probedex_schema::Type| {
+                matches!(found.kind, TypeKind::Integer | TypeKind::Pointer | TypeKind::Enum)
+                    && found.size <= Some(8)
+            };
+            if !found.as_deref().is_none_or(is_word) {
+                return Ok(None);
+            }
+        }
+        let register = self.target.arch().argument_registers.get(parameters.count().saturating_sub(1));
+        Ok(register.map(|&register| Location::Value(Chain::new(Base::Register(Register(register)), 0))))
+    }
+
+    /// The nearest address at which a probe could read the variable at `position`.
+    pub(super) fn nearest_live(&self, position: u32) -> Result<Option<Address>> {
+        let (here, mut usable) = (self.site.point.address, Vec::new());
+        for range in self
+            .locations
+            .iter()
+            .filter(|range| range.variable == position && range.start.address < range.end.address)
+        {
+            usable.extend(is_usable(&*self.target.location(range.location)?).then_some(range));
+        }
+        let distance = |range: &&probedex_schema::LocationRange| {
+            here.offset_from(range.start.address)
+                .unsigned_abs()
+                .min(here.offset_from(range.end.address).unsigned_abs())
+        };
+        Ok(usable.into_iter().min_by_key(distance).map(|range| range.start.address))
+    }
+
+    /// Whether registers and the stack are those of the site itself.
+    pub(super) fn sees_registers(&self) -> bool {
+        !self.mode.is_return && self.mode.kind != ProbeKind::Fprobe
+    }
+}

@@ -1,0 +1,110 @@
+//! Seeing through typedefs, and finding definitions and members.
+
+use std::sync::Arc;
+
+use probedex_schema::{Member, ObjectId, Type, TypeId, TypeKind, UnitId};
+
+use super::{Here, Outcome};
+use crate::error::Result;
+use crate::{Target, Unavailable};
+
+/// No real chain of typedefs is this long, and no struct has this many anonymous parts and bases.
+const STEPS: usize = 4096;
+
+impl Target<'_> {
+    /// The type under any typedefs and qualifiers, or `None` for `void`.
+    fn stripped(&self, id: TypeId) -> Result<Option<Arc<Type>>> {
+        self.caches.bare_types.get(id, || {
+            let mut next = Some(id);
+            for _ in 0..STEPS {
+                match next.map(|id| self.type_(id)).transpose()? {
+                    Some(alias) if matches!(alias.kind, TypeKind::Typedef | TypeKind::Qualified) => {
+                        next = alias.target
+                    }
+                    found => return Result::Ok(found),
+                }
+            }
+            Ok(None)
+        })
+    }
+}
+
+impl Here<'_> {
+    /// The type under any typedefs and qualifiers, as `unit` defines it.
+    pub(crate) fn bare_type(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<Arc<Type>>> {
+        match id.map(|id| self.target.stripped(id)).transpose()?.flatten() {
+            Some(declared) if declared.declared => self.definition(&declared, unit).map(Some),
+            found => Ok(found),
+        }
+    }
+
+    /// A unit that only declares a type means the one that its object defines, or else the kernel.
+    fn definition(&self, declared: &Type, unit: UnitId) -> Outcome<Arc<Type>> {
+        let name = declared.name.as_deref().unwrap_or_default();
+        let namesakes = self.target.caches.namesakes.get(declared.id, || {
+            let all = self.target.index.types_named(name)?.into_iter();
+            Result::Ok(
+                all.filter(|found| !found.declared && found.kind == declared.kind && !found.units.is_empty())
+                    .map(Arc::new)
+                    .collect(),
+            )
+        })?;
+        let mut found: Vec<&Arc<Type>> =
+            namesakes.iter().filter(|found| found.units.binary_search(&unit).is_ok()).collect();
+        for object in [self.target.object.id, ObjectId(0)] {
+            if found.is_empty() {
+                let units = self.target.other_object(object)?.units();
+                found.extend(
+                    namesakes.iter().filter(|found| found.units.iter().any(|unit| units.contains(unit))),
+                );
+            }
+        }
+        match found[..] {
+            [only] => Ok(only.clone()),
+            _ if namesakes.is_empty() => Err(Unavailable::Incomplete(declared.spelling.clone()).into()),
+            _ => Err(Unavailable::Ambiguous(format!(
+                "{} has several definitions, and this unit picks none",
+                declared.spelling
+            ))
+            .into()),
+        }
+    }
+
+    /// The named members of `owner`, those of its anonymous parts and bases too, with offsets from
+    /// its start. A nearer one comes before one that it hides.
+    pub(crate) fn all_members(&self, owner: &Type, unit: UnitId) -> Outcome<Arc<[Member]>> {
+        let direct = self.target.members(owner.id)?;
+        if direct.iter().all(|member| member.name.is_some()) {
+            return Ok(direct);
+        }
+        let (mut named, mut pending) =
+            (Vec::new(), std::collections::VecDeque::from([(owner.id, Some(0u64))]));
+        for _ in 0..STEPS {
+            let Some((part, start)) = pending.pop_front() else { break };
+            for member in self.target.members(part)?.iter() {
+                let bit_offset =
+                    start.zip(member.bit_offset).map(|(start, offset)| start.wrapping_add(offset));
+                if member.name.is_some() {
+                    named.push(Member { bit_offset, ..member.clone() });
+                } else if let Ok(Some(inner)) = super::answer(self.bare_type(member.type_id, unit))? {
+                    pending.push_back((inner.id, bit_offset));
+                }
+            }
+        }
+        Ok(named.into())
+    }
+
+    /// The bytes of a type, as `unit` defines it.
+    pub(super) fn size_of(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>> {
+        let (mut next, mut count) = (id, Some(1u64));
+        for _ in 0..STEPS {
+            let Some(found) = self.bare_type(next, unit)? else { break };
+            if found.kind != TypeKind::Array {
+                return Ok(count.zip(found.size).and_then(|(count, size)| count.checked_mul(size)));
+            }
+            (next, count) =
+                (found.target, count.zip(found.count).and_then(|(outer, inner)| outer.checked_mul(inner)));
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,91 @@
+//! A line for the kernel's `dynamic_events`.
+
+use std::fmt::{self, Display, Write};
+
+use compact_str::CompactString;
+use probedex_schema::TypeId;
+
+use crate::FetchType;
+
+/// Which of the kernel's mechanisms a probe uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ProbeKind {
+    /// A breakpoint in the kernel or a module.
+    Kprobe,
+    /// A breakpoint in a program.
+    Uprobe,
+    /// An ftrace hook on a kernel function.
+    Fprobe,
+}
+
+/// One probe of one event. It displays as the line that the kernel takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Definition {
+    /// The mechanism.
+    pub kind: ProbeKind,
+    /// Whether it fires when the function returns.
+    pub is_return: bool,
+    /// The event's group.
+    pub group: CompactString,
+    /// The event's name.
+    pub event: CompactString,
+    /// Where it goes, without any `%return`.
+    pub place: CompactString,
+    /// What it records.
+    pub arguments: Vec<Argument>,
+}
+
+/// One field of an event. It displays as the kernel takes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Argument {
+    /// The field's name.
+    pub name: CompactString,
+    /// What the user asked for, or the variable that `$params` or `$vars` found.
+    pub expression: CompactString,
+    /// The fetch, without its type.
+    pub fetch: CompactString,
+    /// The field's type.
+    pub fetch_type: FetchType,
+    /// The value's type in the source.
+    pub source_type: Option<TypeId>,
+    /// Whether it is a placeholder for a value that this site lacks.
+    pub is_filler: bool,
+    /// A raw fetch is written as it was typed, and the kernel supplies the rest.
+    pub(crate) writes_name: bool,
+    pub(crate) writes_type: bool,
+}
+
+impl Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.writes_name {
+            f.write_str(&self.name)?;
+            f.write_char('=')?;
+        }
+        f.write_str(&self.fetch)?;
+        if self.writes_type {
+            f.write_char(':')?;
+            self.fetch_type.fmt(f)?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (command, suffix) = match (self.kind, self.is_return) {
+            (ProbeKind::Fprobe, is_return) => ("f:", if is_return { "%return" } else { "" }),
+            (_, true) => ("r:", ""),
+            (_, false) => ("p:", ""),
+        };
+        [command, &self.group, "/", &self.event, " ", &self.place, suffix]
+            .into_iter()
+            .try_for_each(|part| f.write_str(part))?;
+        for argument in &self.arguments {
+            f.write_char(' ')?;
+            argument.fmt(f)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,38 @@
+//! `-F`: the functions that take a probe.
+
+use crate::error::Result;
+use crate::functions::is_mangled;
+use crate::{Filter, Target};
+
+/// Which functions to list.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct FunctionListing {
+    /// Only the names that pass.
+    pub filter: Option<Filter>,
+    /// Whether to give C++ and Rust functions their symbols, and not their source names.
+    pub mangled: bool,
+    /// Whether to include init functions, which only a probe set at boot can reach.
+    pub at_boot: bool,
+    /// Whether to include the functions that exist only inlined, or that take no probe.
+    pub all: bool,
+}
+
+impl Target<'_> {
+    /// Calls `visit`, in sorted order, with the name of each function that has a body to probe.
+    pub fn each_function(&self, listing: &FunctionListing, mut visit: impl FnMut(&str)) -> Result<()> {
+        let (names, filter) = (self.names()?, listing.filter.as_ref());
+        for (name, uses) in names.containing(filter.map_or("", Filter::needle)) {
+            let takes_probe = listing.all || uses.probeable || listing.at_boot && uses.probeable_at_boot;
+            let is_other_form = if listing.mangled {
+                !uses.symbol && name.contains("::")
+            } else {
+                !uses.source && is_mangled(name)
+            };
+            if takes_probe && !is_other_form && filter.is_none_or(|filter| filter.matches(name)) {
+                visit(name);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+//! The kernel's limits on a definition, and probedex's own on a spec.
+
+/// The bytes of a spec.
+pub const SPEC_LENGTH: usize = 16 * 1024;
+/// The characters of an event's or a group's name.
+pub const EVENT_NAME: usize = 63;
+/// The characters of an argument's name.
+pub const ARGUMENT_NAME: usize = 32;
+/// The characters of an argument's `FETCH:TYPE`.
+pub const ARGUMENT_TEXT: usize = 63;
+/// The arguments of a probe.
+pub const ARGUMENTS: usize = 128;
+/// The bytes that a probe's arguments take in each record, strings aside.
+pub const RECORD_SIZE: usize = 3072;
+/// The steps of a fetch: its source, its reads, and those that store the result and end it.
+pub const FETCH_STEPS: usize = 16;
+/// The elements of an array.
+pub const ARRAY_LENGTH: u64 = 64;
+/// The bytes of a definition.
+pub const LINE_LENGTH: usize = 4094;
+/// The names that no argument may have.
+pub const RESERVED_NAMES: &[&str] = &[
+    "common_type",
+    "common_flags",
+    "common_preempt_count",
+    "common_pid",
+    "common_tgid",
+    "__probe_ip",
+    "__probe_ret_ip",
+    "__probe_func",
+];

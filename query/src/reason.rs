@@ -1,0 +1,232 @@
+//! Why a site or an argument is left out.
+
+use std::fmt::{self, Display};
+
+use probedex_schema::{Address, Feature, Refusal};
+
+/// Why a site gets no probe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SiteReason {
+    /// The kernel would refuse the place.
+    Refused(Refusal),
+    /// It continues a call whose start is another site, so nothing is lost.
+    Continuation,
+    /// An inlined copy has no return of its own, and no ftrace site.
+    Inlined,
+    /// A return probe or an fprobe needs a function's entry.
+    NotAnEntry,
+    /// The kernel allows no return probe on this function.
+    NoReturnProbe,
+    /// An earlier site gives the very same line, which the kernel takes only once.
+    Duplicate,
+    /// No symbol that the kernel can look up leads to it.
+    NoAnchor,
+    /// It is the resolver of an indirect function whose implementations are unknown.
+    Resolver,
+    /// The kernel lacks a form that the probe needs.
+    Lacks(Feature),
+}
+
+impl SiteReason {
+    /// A short name that stays the same from release to release.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Refused(refusal) => refusal.label(),
+            Self::Continuation => "continuation",
+            Self::Inlined => "inlined",
+            Self::NotAnEntry => "not-an-entry",
+            Self::NoReturnProbe => "no-return-probe",
+            Self::Duplicate => "duplicate",
+            Self::NoAnchor => "no-anchor",
+            Self::Resolver => "ifunc",
+            Self::Lacks(_) => "kernel-lacks",
+        }
+    }
+
+    /// Whether leaving the site out loses calls.
+    pub fn loses_calls(self) -> bool {
+        self != Self::Continuation
+    }
+}
+
+impl Display for SiteReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Refused(refusal) => refusal.explanation(),
+            Self::Continuation => "it continues a call that is counted where it starts",
+            Self::Inlined => "it is an inlined copy, which has no entry or return of its own",
+            Self::NotAnEntry => "it is not the entry of a function",
+            Self::NoReturnProbe => "the kernel allows no return probe on it",
+            Self::Duplicate => "another site has the same address and arguments",
+            Self::NoAnchor => "no symbol with a unique name leads to it",
+            Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",
+            Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
+        })
+    }
+}
+
+/// Why an argument cannot be fetched at a site.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unavailable {
+    /// The compiler recorded no location for it in this function.
+    OptimizedOut,
+    /// It has no location here, or only the value that a register had at the entry.
+    NotLiveHere {
+        /// The nearest address at which it has one that a probe can read.
+        nearest: Option<Address>,
+    },
+    /// Its stack slot is not yet filled.
+    NotYetStored,
+    /// Its declaration has not been reached.
+    NotYetDeclared,
+    /// It is a register or an address plus a constant, and the kernel cannot add.
+    Sum,
+    /// It is the address of a symbol, which moves at run time.
+    SymbolAddress,
+    /// It takes other arithmetic.
+    Computed,
+    /// It points to an object that has no address.
+    ImplicitPointer,
+    /// Its parts are in several places.
+    Split,
+    /// It is in a register that the kernel cannot read.
+    Register,
+    /// Each CPU has its own.
+    PerCpu,
+    /// Each thread has its own.
+    ThreadLocal,
+    /// The call-frame information does not give its frame.
+    UnknownFrame,
+    /// Its location has an operation that probedex does not decode.
+    Undecoded,
+    /// It is defined in another module or library.
+    External,
+    /// No symbol that is known to be unique leads to it.
+    NoAnchor,
+    /// It is in memory that is freed after start-up.
+    InitData,
+    /// It is a struct, a union or an array that no one fetch can hold.
+    Aggregate,
+    /// It is a signed bitfield, and the kernel's bitfield fetch has no sign.
+    SignedBitfield,
+    /// A return probe cannot see it.
+    AtReturn,
+    /// An fprobe can read only the argument registers.
+    InFprobe,
+    /// The function's result is absent, or not in the register that `$retval` reads.
+    NoReturnValue(&'static str),
+    /// The site has no DWARF.
+    NoDebugInfo,
+    /// No variable of this name is in scope.
+    NoSuchVariable {
+        /// Names that are close.
+        similar: Vec<String>,
+    },
+    /// The expression does not fit the types; the text says how.
+    Mismatch(String),
+    /// The name or the type has several definitions, and nothing picks one.
+    Ambiguous(String),
+    /// The type is declared and never defined.
+    Incomplete(String),
+    /// The kernel lacks a form that the fetch needs.
+    Lacks(Feature),
+    /// The kernel would refuse the fetch; the text says why.
+    Refused(String),
+}
+
+impl Unavailable {
+    /// A short name that stays the same from release to release.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::OptimizedOut => "optimized-out",
+            Self::NotLiveHere { .. } => "not-live-here",
+            Self::NotYetStored => "not-yet-stored",
+            Self::NotYetDeclared => "not-yet-declared",
+            Self::Sum => "register-plus-constant",
+            Self::SymbolAddress => "symbol-address",
+            Self::Computed => "computed",
+            Self::ImplicitPointer => "implicit-pointer",
+            Self::Split => "split",
+            Self::Register => "unreadable-register",
+            Self::PerCpu => "per-cpu",
+            Self::ThreadLocal => "thread-local",
+            Self::UnknownFrame => "unknown-frame",
+            Self::Undecoded => "undecoded",
+            Self::External => "external",
+            Self::NoAnchor => "no-anchor",
+            Self::InitData => "init-data",
+            Self::Aggregate => "aggregate",
+            Self::SignedBitfield => "signed-bitfield",
+            Self::AtReturn => "at-return",
+            Self::InFprobe => "in-fprobe",
+            Self::NoReturnValue(_) => "no-return-value",
+            Self::NoDebugInfo => "no-debuginfo",
+            Self::NoSuchVariable { .. } => "no-such-variable",
+            Self::Mismatch(_) => "type-mismatch",
+            Self::Ambiguous(_) => "ambiguous",
+            Self::Incomplete(_) => "incomplete-type",
+            Self::Lacks(_) => "kernel-lacks",
+            Self::Refused(_) => "kernel-refuses",
+        }
+    }
+}
+
+impl Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OptimizedOut => "it is optimized out",
+            Self::NotLiveHere { .. } => "it is not live here: no register or memory holds it at this address",
+            Self::NotYetStored => "its stack slot is not filled yet",
+            Self::NotYetDeclared => "its declaration has not been reached",
+            Self::Sum => "it is a register plus a constant, and the kernel cannot add (its members can still be read)",
+            Self::SymbolAddress => "it is the address of a symbol, which moves at run time (its members can still be read)",
+            Self::Computed => "it has to be computed, and the kernel does no arithmetic",
+            Self::ImplicitPointer => "it points to an object that the compiler gave no address",
+            Self::Split => "it is split over several places; name one of its members",
+            Self::Register => "it is in a floating-point or vector register, which the kernel cannot read",
+            Self::PerCpu => "it is a per-CPU variable, which no fetch reaches",
+            Self::ThreadLocal => "it is a thread-local variable, which no fetch reaches",
+            Self::UnknownFrame => "the call-frame information does not say where its frame is",
+            Self::Undecoded => "its location has an operation that probedex does not decode",
+            Self::External => "it is defined in another module or library",
+            Self::NoAnchor => "no symbol that is known to be unique leads to it (for a lone module, name its kernel with -k)",
+            Self::InitData => "it is init data, which is freed after start-up",
+            Self::Aggregate => "it is too large for one fetch; name a member or an element, or give a type such as :string",
+            Self::SignedBitfield => "it is a signed bitfield, and the kernel's bitfield fetch is unsigned; :u or :x gives its raw bits",
+            Self::AtReturn => "it is gone when the function returns",
+            Self::InFprobe => "an fprobe can read only arguments that are in registers",
+            Self::NoDebugInfo => "there is no DWARF for this place; build with -g or install the debug package",
+            Self::NoReturnValue(text) => text,
+            Self::Mismatch(text) | Self::Ambiguous(text) | Self::Refused(text) => text,
+            Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
+            Self::Incomplete(name) => return write!(f, "{name} is declared but never defined"),
+            Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
+        })
+    }
+}
+
+/// Displays as `; did you mean …?`, or as nothing.
+pub(crate) struct Suggestions<'a>(pub(crate) &'a [String]);
+
+impl Display for Suggestions<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() { Ok(()) } else { write!(f, "; did you mean {}?", self.0.join(", ")) }
+    }
+}
+
+/// The few of `names` that are closest to `wanted`.
+pub(crate) fn similar<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let most = (wanted.len() / 3).clamp(1, 4);
+    let candidates =
+        names.into_iter().filter(|name| name.len().abs_diff(wanted.len()) <= most && name.len() <= 256);
+    let mut close: Vec<_> = candidates.map(|name| (strsim::osa_distance(wanted, name), name)).collect();
+    close.retain(|&(distance, name)| {
+        (1..=most).contains(&distance) && distance < wanted.len()
+            || distance > 0 && name.eq_ignore_ascii_case(wanted)
+    });
+    close.sort_unstable();
+    close.dedup();
+    close.into_iter().take(3).map(|(_, name)| name.into()).collect()
+}

@@ -1,0 +1,120 @@
+//! From the place in a spec to the points in the code that it means.
+
+mod entries;
+pub(crate) mod flow;
+pub(crate) mod lines;
+mod markers;
+pub(crate) mod statements;
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use probedex_schema::{Address, Declaration, Instance, Marker, Point, Refusal};
+
+use crate::error::{Error, Result};
+use crate::frames::SourceLine;
+use crate::spec::{PlaceSpec, Position};
+use crate::{Options, SiteReason, Spec, Target, functions};
+
+/// The function that a point is in.
+#[derive(Clone, Debug)]
+pub(crate) struct Scope {
+    pub(crate) declaration: Arc<Declaration>,
+    pub(crate) instance: Arc<Instance>,
+}
+
+/// A point that a spec means, whether or not it can be probed.
+#[derive(Clone, Debug)]
+pub(crate) struct Candidate {
+    /// Where its variables are looked up. The probe goes there too, but for POWER's local entry.
+    pub(crate) point: Point,
+    pub(crate) scope: Option<Scope>,
+    /// Whether it stands for the start of a call, so that no statement of the function has run.
+    pub(crate) is_entry: bool,
+    pub(crate) line: Option<SourceLine>,
+    /// The name that the spec matched, where that is not the function's own.
+    pub(crate) alias: Option<CompactString>,
+    pub(crate) marker: Option<Arc<Marker>>,
+    pub(crate) obstacle: Option<SiteReason>,
+}
+
+impl Candidate {
+    fn at(point: Point, scope: Option<Scope>, refusal: Option<Refusal>) -> Self {
+        let obstacle = refusal.map(SiteReason::Refused);
+        Self { point, scope, is_entry: false, line: None, alias: None, marker: None, obstacle }
+    }
+
+    /// Whether it is the very first instruction of a function that was really called.
+    pub(crate) fn is_function_start(&self) -> bool {
+        self.scope.as_ref().is_some_and(|scope| {
+            self.is_entry && !scope.instance.is_inlined() && scope.instance.address == self.point.address
+        })
+    }
+
+    /// The name of its function, for an event or a message.
+    pub(crate) fn function_name(&self) -> Option<CompactString> {
+        self.alias.clone().or_else(|| Some(self.scope.as_ref()?.declaration.qualified_name().into()))
+    }
+}
+
+impl Target<'_> {
+    pub(crate) fn scope_of(&self, instance: Arc<Instance>) -> Result<Scope> {
+        Ok(Scope { declaration: self.declaration(instance.declaration)?, instance })
+    }
+
+    pub(crate) fn refusal_at(&self, address: Address) -> Result<Option<Refusal>> {
+        Ok(self.code_at(address)?.map_or(Some(Refusal::OutsideText), |code| code.refusal_at(address)))
+    }
+
+    /// Every point that the place of `spec` means, in a fixed order.
+    pub(crate) fn candidates(&self, spec: &Spec, options: &Options) -> Result<Vec<Candidate>> {
+        let mut candidates = match &spec.place {
+            PlaceSpec::Function(function, Position::Entry | Position::Return | Position::Line(0)) => {
+                self.entries(function, options.inlines)?
+            }
+            PlaceSpec::Function(function, Position::Offset(offset)) => self.offsets(function, *offset)?,
+            PlaceSpec::Function(function, position) => self.lines_of_function(function, position)?,
+            PlaceSpec::File(file, position) => self.lines_of_file(file, position)?,
+            PlaceSpec::Address { value, .. } => vec![self.at_number(*value)?],
+            PlaceSpec::Marker { provider, name, .. } => self.markers(provider.as_ref(), name)?,
+        };
+        if !options.inside.is_empty() {
+            let mut kept = Vec::new();
+            for candidate in candidates {
+                kept.extend(self.is_inside(&candidate, options)?.then_some(candidate));
+            }
+            candidates = Some(kept)
+                .filter(|kept| !kept.is_empty())
+                .ok_or_else(|| Error::NotInside(spec.place_text().into()))?;
+        }
+        candidates.iter_mut().try_for_each(|candidate| self.clear_obstacle(candidate, options))?;
+        Ok(candidates)
+    }
+
+    /// An inlined copy is inside its callers. A body is inside no function but itself.
+    fn is_inside(&self, candidate: &Candidate, options: &Options) -> Result<bool> {
+        let Some(scope) = &candidate.scope else { return Ok(false) };
+        for caller in self.chain(&scope.instance)?.iter().skip(scope.instance.is_inlined().into()) {
+            let declaration = self.declaration(caller.declaration)?;
+            if options.inside.iter().any(|glob| functions::glob_matches(glob, &declaration.qualified_name()))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(crate) fn clear_obstacle(&self, candidate: &mut Candidate, options: &Options) -> Result<()> {
+        if candidate.obstacle == Some(SiteReason::Refused(Refusal::JumpLabel))
+            && let Some(next) = self.past_jump_label(candidate.point.address)?
+        {
+            (candidate.point, candidate.obstacle) =
+                (Point::first(next), self.refusal_at(next)?.map(SiteReason::Refused));
+        }
+        // No module is loaded yet at boot.
+        if options.at_boot && self.kind() == probedex_schema::ImageKind::Kernel {
+            candidate.obstacle.take_if(|obstacle| *obstacle == SiteReason::Refused(Refusal::InitText));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,267 @@
+//! Parsing the place of a probe.
+
+use super::{Span, SyntaxError, c_number, is_identifier};
+use crate::{Glob, limits};
+
+#[derive(Clone, Debug)]
+pub(crate) enum PlaceSpec {
+    Function(FunctionSpec, Position),
+    /// The position is a line or a pattern.
+    File(String, Position),
+    /// A kernel address, or an offset in a program's file.
+    Address {
+        value: u64,
+        is_return: bool,
+    },
+    Marker {
+        provider: Option<Glob>,
+        name: Glob,
+        file: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct FunctionSpec {
+    pub(crate) name: Glob,
+    /// The name without its quotes and escapes.
+    pub(crate) text: String,
+    pub(crate) file: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Position {
+    Entry,
+    Return,
+    Offset(u64),
+    /// In a function, counted from the line of its name.
+    Line(u32),
+    Pattern(Glob),
+}
+
+impl PlaceSpec {
+    pub(crate) fn is_return(&self) -> bool {
+        matches!(self, Self::Function(_, Position::Return) | Self::Address { is_return: true, .. })
+    }
+}
+
+/// A character of a place, with what its quotes and escapes have made of it.
+#[derive(Clone, Copy)]
+pub(super) struct Character {
+    pub(super) value: char,
+    pub(super) at: usize,
+    escaped: bool,
+    quoted: bool,
+}
+
+impl Character {
+    pub(super) fn is_syntax(self) -> bool {
+        !self.escaped && !self.quoted
+    }
+
+    fn is(self, wanted: char) -> bool {
+        self.value == wanted && self.is_syntax()
+    }
+}
+
+/// The characters up to and including the first bare white space. A quote counts only at the start
+/// of a name, since a pattern or a Rust name can hold one.
+pub(super) fn characters(text: &str) -> Result<Vec<Character>, SyntaxError> {
+    let (mut list, mut input) = (Vec::<Character>::new(), text.char_indices());
+    let mut quote: Option<(usize, char)> = None;
+    let mut in_pattern = false;
+    while let Some((at, value)) = input.next() {
+        let starts_name =
+            list.last().is_none_or(|last| last.is(';') || !in_pattern && (last.is('=') || last.is('@')));
+        match (value, quote) {
+            ('\\', _) => {
+                let (_, value) =
+                    input.next().ok_or_else(|| SyntaxError::new(at..at + 1, "nothing follows this `\\`"))?;
+                list.push(Character { value, at, escaped: true, quoted: quote.is_some() });
+            }
+            (_, Some((_, closing))) if value == closing => quote = None,
+            ('"' | '\'', None) if starts_name => quote = Some((at, value)),
+            _ => {
+                list.push(Character { value, at, escaped: false, quoted: quote.is_some() });
+                in_pattern |= value == ';' && quote.is_none();
+                if value.is_whitespace() && quote.is_none() {
+                    break;
+                }
+            }
+        }
+    }
+    quote.map_or(Ok(list), |(at, _)| Err(SyntaxError::new(at..at + 1, "this quote is never closed")))
+}
+
+/// Splits `[[GROUP:]EVENT=]` from the word at `span`, and returns the span of the rest.
+pub(super) fn split_name(
+    text: &str,
+    span: Span,
+) -> Result<(Option<String>, Option<String>, Span), SyntaxError> {
+    let word = &text[span.clone()];
+    let name =
+        word.split_once('=').map(|(name, _)| name).filter(|name| !name.contains([';', '\\', '"', '\'', '<']));
+    let Some(name) = name.filter(|name| !name.contains("::")) else { return Ok((None, None, span)) };
+    let (group, event) = name.split_once(':').map_or((None, name), |(group, event)| (Some(group), event));
+    let event_start = span.start + name.len() - event.len();
+    for (what, part, start) in
+        group.map(|group| ("group", group, span.start)).into_iter().chain([("event", event, event_start)])
+    {
+        let problem = match () {
+            () if !is_identifier(part) => format!("the {what} name must be a C identifier"),
+            () if part.len() > limits::EVENT_NAME => {
+                format!("the {what} name may have at most {} characters", limits::EVENT_NAME)
+            }
+            () => continue,
+        };
+        return Err(SyntaxError::new(start..start + part.len(), problem));
+    }
+    Ok((group.map(Into::into), Some(event.into()), span.start + name.len() + 1..span.end))
+}
+
+/// A run of a place's characters.
+#[derive(Clone, Copy)]
+pub(super) struct Field<'a> {
+    pub(super) characters: &'a [Character],
+    /// Where it ends in the text.
+    pub(super) end: usize,
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn span(self) -> Span {
+        self.characters.first().map_or(self.end, |first| first.at)..self.end
+    }
+
+    pub(super) fn text(self) -> String {
+        self.characters.iter().map(|character| character.value).collect()
+    }
+
+    pub(super) fn error(self, message: impl Into<String>) -> SyntaxError {
+        SyntaxError::new(self.span(), message)
+    }
+
+    fn glob(self, keep: impl Fn(char) -> bool, literal: bool) -> Result<Glob, SyntaxError> {
+        let (mut pattern, mut origins) = (String::new(), Vec::new());
+        for character in self.characters.iter().filter(|character| keep(character.value)) {
+            pattern
+                .extend((character.escaped || literal).then_some('\\').into_iter().chain([character.value]));
+            origins.resize(pattern.len(), character.at);
+        }
+        Glob::parse(&pattern).map_err(|error| SyntaxError {
+            span: origins[error.span.start]..origins[error.span.start] + 1,
+            ..error
+        })
+    }
+
+    pub(super) fn function(self, file: Option<String>) -> Result<FunctionSpec, SyntaxError> {
+        let text = self.text();
+        if text.is_empty() {
+            return Err(self.error("expected the name of a function"));
+        }
+        // The `*` of a quoted `operator*` is no wildcard.
+        let literal = self.characters[0].quoted && text.contains("operator");
+        Ok(FunctionSpec { name: self.glob(|_| true, literal)?, text, file: file.filter(|file| file != "*") })
+    }
+
+    /// Splits before the first of `separators` that is outside brackets. `::` is part of a name.
+    pub(super) fn split(self, separators: &str) -> (Self, Option<(char, Self)>) {
+        let (list, mut depth) = (self.characters, 0u32);
+        let is_colon = |position: usize| list.get(position).is_some_and(|other| other.is(':'));
+        for (position, character) in list.iter().enumerate().filter(|(_, character)| character.is_syntax()) {
+            let is_closed = |closing| list[position..].iter().any(|other| other.is(closing));
+            match character.value {
+                '<' if is_closed('>') => depth += 1,
+                '[' if is_closed(']') => depth += 1,
+                '>' | ']' => depth = depth.saturating_sub(1),
+                ':' if is_colon(position + 1) || is_colon(position.wrapping_sub(1)) => {}
+                separator if depth == 0 && separators.contains(separator) => {
+                    let head = Self { characters: &list[..position], end: character.at };
+                    return (head, Some((separator, Self { characters: &list[position + 1..], ..self })));
+                }
+                _ => {}
+            }
+        }
+        (self, None)
+    }
+
+    pub(super) fn number<T: TryFrom<u64>>(self, what: &str) -> Result<T, SyntaxError> {
+        let number = c_number(&self.text()).and_then(|number| number.try_into().ok());
+        number.ok_or_else(|| self.error(format!("Semantic error: expected {what}")))
+    }
+
+    /// A dot makes a name a file's, unless it starts one of the compiler's suffixes.
+    pub(super) fn looks_like_file(self) -> bool {
+        let text = self.text();
+        let is_suffix = |end: &str| end == "cold" || end.bytes().all(|byte| byte.is_ascii_digit());
+        text.contains('/') || text.rsplit_once('.').is_some_and(|(_, end)| !is_suffix(end))
+    }
+}
+
+pub(super) fn parse(text: &str) -> Result<PlaceSpec, SyntaxError> {
+    let characters = characters(text)?;
+    let whole = Field { characters: &characters, end: text.len() };
+    let is_marker = text.starts_with("sdt_")
+        && text
+            .split_once(':')
+            .is_some_and(|(_, name)| !name.starts_with(|c: char| c.is_ascii_digit() || c == ':'));
+    if text.starts_with('%') || is_marker {
+        return parse_marker(Field { characters: &characters[usize::from(!is_marker)..], ..whole });
+    }
+    let (head, mut rest) = whole.split("@:+%;");
+    let (mut file, mut position) = (None, None);
+    while let Some((separator, tail)) = rest {
+        let (field, next) = if separator == ';' { (tail, None) } else { tail.split("@:+%;") };
+        rest = next;
+        let found = match separator {
+            '@' if file.is_some() => return Err(field.error("a place can name only one file")),
+            '@' | ';' if field.characters.is_empty() => {
+                return Err(field.error(format!("nothing follows the `{separator}`")));
+            }
+            '@' => {
+                file = Some(field.text());
+                continue;
+            }
+            ':' => Position::Line(field.number("a line number")?),
+            '+' => Position::Offset(field.number("an offset in bytes")?),
+            '%' if field.text() == "return" => Position::Return,
+            '%' => return Err(field.error("only `%return` can follow a name")),
+            _ => Position::Pattern(field.glob(|character| !character.is_whitespace(), false)?),
+        };
+        if position.replace(found).is_some() {
+            return Err(field.error("`:LINE`, `+OFFSET`, `;PATTERN` and `%return` exclude each other"));
+        }
+    }
+    let position = position.unwrap_or(Position::Entry);
+    let is_in_source = matches!(position, Position::Line(_) | Position::Pattern(_));
+    match file {
+        Some(file) if head.characters.is_empty() && is_in_source => Ok(PlaceSpec::File(file, position)),
+        None if head.looks_like_file() && is_in_source => Ok(PlaceSpec::File(head.text(), position)),
+        None if text.starts_with("0x") => match position {
+            Position::Entry | Position::Return => Ok(PlaceSpec::Address {
+                value: head.number("an address in hex")?,
+                is_return: matches!(position, Position::Return),
+            }),
+            _ => Err(whole.error("an address takes no line, offset or pattern")),
+        },
+        file => Ok(PlaceSpec::Function(head.function(file)?, position)),
+    }
+}
+
+fn parse_marker(field: Field<'_>) -> Result<PlaceSpec, SyntaxError> {
+    let (marker, file) = field.split("@");
+    let (provider, name) = match marker.split(":") {
+        (provider, Some((_, name))) => (Some(provider), name),
+        (name, None) => (None, name),
+    };
+    if name.characters.is_empty() {
+        return Err(name.error("expected the name of an SDT marker"));
+    }
+    let provider = provider.map(|provider| {
+        let skipped = if provider.text().starts_with("sdt_") { "sdt_".len() } else { 0 };
+        Field { characters: &provider.characters[skipped..], ..provider }.glob(|_| true, false)
+    });
+    Ok(PlaceSpec::Marker {
+        provider: provider.transpose()?,
+        name: name.glob(|_| true, false)?,
+        file: file.map(|(_, file)| file.text()),
+    })
+}

@@ -1,0 +1,73 @@
+//! Parsing the range of lines that `-L` shows.
+
+use super::place::{Field, characters};
+use super::{FunctionSpec, SyntaxError};
+
+/// `FUNC[@FILE][:FIRST[+COUNT|-LAST]]` or `FILE[:FIRST[+COUNT|-LAST]]`.
+#[derive(Clone, Debug)]
+pub struct LineRange {
+    pub(crate) subject: RangeSubject,
+    /// In a function, counted from the line of its name.
+    pub(crate) first: u32,
+    pub(crate) last: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum RangeSubject {
+    Function(FunctionSpec),
+    File(String),
+}
+
+impl LineRange {
+    /// Parses a range.
+    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
+        let words = super::words(text)?;
+        if let Some(extra) = words.get(1) {
+            return Err(SyntaxError::new(
+                extra.clone(),
+                "Semantic error: a range of lines takes no arguments",
+            ));
+        }
+        let span = words.first().cloned().unwrap_or_default();
+        Self::parse_word(&text[span.clone()]).map_err(|error| error.shifted(span.start))
+    }
+
+    fn parse_word(text: &str) -> Result<Self, SyntaxError> {
+        let characters = characters(text)?;
+        let (head, mut rest) = Field { characters: &characters, end: text.len() }.split("@:;%");
+        let (mut file, mut lines) = (None, None);
+        while let Some((separator, tail)) = rest {
+            let (field, next) = tail.split("@:;%");
+            rest = next;
+            match separator {
+                '@' if file.is_none() => file = Some(field.text()),
+                ':' if lines.is_none() => lines = Some(parse_lines(field)?),
+                _ => {
+                    return Err(field
+                        .error(format!("Semantic error: a range of lines cannot have this `{separator}`")));
+                }
+            }
+        }
+        let (first, last) = lines.unwrap_or((0, None));
+        let subject = match file {
+            Some(file) if head.characters.is_empty() => RangeSubject::File(file),
+            None if head.looks_like_file() => RangeSubject::File(head.text()),
+            file => RangeSubject::Function(head.function(file)?),
+        };
+        Ok(Self { subject, first, last })
+    }
+}
+
+fn parse_lines(field: Field<'_>) -> Result<(u32, Option<u32>), SyntaxError> {
+    let (first, end) = field.split("+-");
+    let first: u32 = first.number("a line number")?;
+    let last = match end {
+        None => return Ok((first, None)),
+        Some(('+', count)) => first.saturating_add(count.number("a number of lines")?).checked_sub(1),
+        Some((_, last)) => Some(last.number("a line number")?),
+    };
+    let last = last
+        .filter(|&last| last >= first)
+        .ok_or_else(|| field.error("Semantic error: the range ends before it starts"))?;
+    Ok((first, Some(last)))
+}
