@@ -1,0 +1,4 @@
+//! The kernel tests.
+
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,4 @@
+//! The live tests.
+
+#[path = "../support/mod.rs"]
+mod support;

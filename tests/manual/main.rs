@@ -1,0 +1,4 @@
+//! The manual tests.
+
+#[path = "../support/mod.rs"]
+mod support;

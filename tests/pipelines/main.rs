@@ -1,0 +1,4 @@
+//! The pipelines tests.
+
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,4 @@
+//! The toolchains tests.
+
+#[path = "../support/mod.rs"]
+mod support;
