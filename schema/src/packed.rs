@@ -4,7 +4,6 @@
 //! into its decimal text, and one `replace()` makes that JSON, which takes twice the room.
 
 use rusqlite::types::ValueRef;
-use smallvec::SmallVec;
 
 use crate::store::table::Column;
 
@@ -15,7 +14,7 @@ const PAIR: u8 = 0xB;
 
 /// A packed list of numbers or of pairs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Packed(SmallVec<[u8; 24]>);
+pub(crate) struct Packed(Vec<u8>);
 
 impl Packed {
     pub(crate) fn from_numbers(numbers: impl IntoIterator<Item = u64>) -> Self {
@@ -53,20 +52,25 @@ impl Column for Packed {
     }
 
     fn get(value: ValueRef<'_>) -> Option<Self> {
-        value.as_blob().ok().map(|bytes| Self(SmallVec::from_slice(bytes)))
+        value.as_blob().ok().map(|bytes| Self(bytes.to_vec()))
     }
 }
 
 /// Builds a [`Packed`].
 #[derive(Default)]
 pub(crate) struct Packer {
-    bytes: SmallVec<[u8; 24]>,
+    bytes: Vec<u8>,
     /// The half-bytes that are not yet in `bytes`, the newest lowest.
     pending: u128,
     pending_bits: u32,
 }
 
 impl Packer {
+    /// With room for about `numbers`.
+    pub(crate) fn with_capacity(numbers: usize) -> Self {
+        Self { bytes: Vec::with_capacity(if numbers == 0 { 0 } else { numbers * 4 + 8 }), ..Self::default() }
+    }
+
     pub(crate) fn push(&mut self, number: u64) {
         self.push_ended(number, END);
     }
@@ -84,7 +88,11 @@ impl Packer {
         // The last separator is kept only where it pads a byte.
         let bits = self.pending_bits;
         let left_aligned = self.pending.checked_shl(128 - bits).unwrap_or(0);
-        self.bytes.extend_from_slice(&left_aligned.to_be_bytes()[..bits as usize / 8]);
+        if bits > 0 {
+            let length = self.bytes.len() + bits as usize / 8;
+            self.bytes.extend_from_slice(&((left_aligned >> 64) as u64).to_be_bytes());
+            self.bytes.truncate(length);
+        }
         Packed(self.bytes)
     }
 
@@ -120,9 +128,16 @@ impl Packer {
 /// The decimal digits of a number below 10^8, one in each half-byte.
 #[inline]
 fn eight_digits(number: u32) -> u64 {
-    // Adding 6 for each ten turns a base-10 place into a base-16 one.
-    let four_digits = |n: u32| n + 6 * (n / 10) + 96 * (n / 100) + 1536 * (n / 1000);
-    u64::from(four_digits(number / 10_000) << 16 | four_digits(number % 10_000))
+    static FOUR_DIGITS: [u16; 10_000] = {
+        let (mut table, mut n) = ([0; 10_000], 0);
+        while n < 10_000 {
+            table[n as usize] = ((n / 1000) << 12) | ((n / 100 % 10) << 8) | ((n / 10 % 10) << 4) | (n % 10);
+            n += 1;
+        }
+        table
+    };
+    let four_digits = |number: u32| u64::from(FOUR_DIGITS[number as usize % 10_000]);
+    four_digits(number / 10_000) << 16 | four_digits(number)
 }
 
 #[inline]

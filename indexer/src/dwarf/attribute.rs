@@ -2,17 +2,19 @@
 
 use gimli::{Abbreviation, AttributeSpecification, DwAt, UnitHeader};
 
+use smallvec::SmallVec;
+
 use super::Slice;
 
 macro_rules! attributes {
     ($($variant:ident = $($name:ident)|+,)+) => {
-        #[derive(Clone, Copy)]
+        #[derive(Clone, Copy, PartialEq, Eq)]
         pub(super) enum At { $($variant,)+ }
 
         impl At {
             const COUNT: usize = [$(Self::$variant),+].len();
 
-            fn of(name: DwAt) -> Option<Self> {
+            pub(super) fn of(name: DwAt) -> Option<Self> {
                 match name {
                     $($(gimli::$name)|+ => Some(Self::$variant),)+
                     _ => None,
@@ -61,62 +63,99 @@ attributes! {
     UpperBound = DW_AT_upper_bound,
 }
 
-/// Where an attribute lies among an entry's bytes.
-#[derive(Clone, Copy)]
-pub(super) enum Place {
-    FromStart(u32),
-    FromEnd(u32),
-    /// Between two of variable size, after this many attributes.
-    After(u32),
+/// How to read an attribute. The forms that make up nearly all of DWARF are read in place, and
+/// gimli reads the rest.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Form {
+    #[default]
+    Absent,
+    Data1,
+    Data2,
+    Ref4,
+    String,
+    Strp4,
+    /// A flag or a small constant that the abbreviation itself holds.
+    Implicit,
+    Other,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Slot {
-    pub(super) spec: AttributeSpecification,
-    pub(super) place: Place,
+    pub(super) form: Form,
+    /// Bytes from the entry's start or, if negative, from its end. For `Implicit`, the value.
+    pub(super) offset: i16,
+}
+
+impl Slot {
+    /// The offset of an attribute that lies between two of variable size.
+    pub(super) const VARIABLE: i16 = i16::MIN;
+
+    fn new(spec: AttributeSpecification, offset: Option<i16>, header: &UnitHeader<Slice<'_>>) -> Self {
+        let implicit = match spec.form() {
+            gimli::DW_FORM_flag_present => Some(1),
+            _ => spec.implicit_const_value().and_then(|value| i16::try_from(value).ok()),
+        };
+        let form = match spec.form() {
+            _ if offset.is_none() => Form::Other,
+            gimli::DW_FORM_data1 | gimli::DW_FORM_flag => Form::Data1,
+            gimli::DW_FORM_data2 => Form::Data2,
+            gimli::DW_FORM_ref4 => Form::Ref4,
+            gimli::DW_FORM_string => Form::String,
+            gimli::DW_FORM_strp if header.format() == gimli::Format::Dwarf32 => Form::Strp4,
+            _ => Form::Other,
+        };
+        let placed = Self { form, offset: offset.unwrap_or(Self::VARIABLE) };
+        implicit.map_or(placed, |value| Self { form: Form::Implicit, offset: value })
+    }
+}
+
+/// How to step over the attributes of an entry.
+#[derive(Clone, Copy)]
+pub(super) enum Size {
+    Fixed(u32),
+    /// An inline string, with this many bytes before it and after it.
+    AroundString(u16, u16),
+    Variable,
 }
 
 /// The layout of the entries of one abbreviation. Most attributes have a fixed size, so most
 /// entries are skipped with one addition, and most attributes are read with no others touched.
 pub(super) struct Shape {
-    pub(super) code: u64,
+    pub(super) code: u32,
     pub(super) tag: gimli::DwTag,
     pub(super) has_children: bool,
-    /// The bytes of all the attributes, if that is fixed.
-    pub(super) size: Option<u32>,
-    first_slot: u32,
-    /// For each attribute, its slot counted from 1, or 0 if the entry lacks it.
-    slots: [u8; At::COUNT],
+    pub(super) size: Size,
+    slots: [Slot; At::COUNT],
 }
 
 impl Shape {
-    pub(super) fn new(
-        abbreviation: &Abbreviation,
-        header: &UnitHeader<Slice<'_>>,
-        all_slots: &mut Vec<Slot>,
-    ) -> Self {
+    pub(super) fn new(abbreviation: &Abbreviation, header: &UnitHeader<Slice<'_>>) -> Self {
         let specs = abbreviation.attributes();
-        let size_of = |specs: &[AttributeSpecification]| -> Option<u32> {
-            specs.iter().map(|spec| spec.size(header).map(|size| size as u32)).sum()
-        };
-        let (first_slot, mut slots) = (all_slots.len() as u32, [0; At::COUNT]);
-        let mut before = Some(0);
+        let sizes: SmallVec<[Option<usize>; 16]> = specs.iter().map(|spec| spec.size(header)).collect();
+        let first_variable = sizes.iter().position(Option::is_none).unwrap_or(sizes.len());
+        let last_variable = sizes.iter().rposition(Option::is_none).unwrap_or(0);
+        let fixed: usize = sizes.iter().flatten().sum();
+        let (mut slots, mut before) = ([Slot::default(); At::COUNT], 0);
+        let mut size = u32::try_from(fixed).ok().filter(|_| first_variable == sizes.len()).map_or(Size::Variable, Size::Fixed);
         for (position, &spec) in specs.iter().enumerate() {
-            if let Some(at) = At::of(spec.name()).filter(|&at| slots[at as usize] == 0) {
-                let place =
-                    before.map(Place::FromStart).or_else(|| size_of(&specs[position..]).map(Place::FromEnd));
-                all_slots.push(Slot { spec, place: place.unwrap_or(Place::After(position as u32)) });
-                slots[at as usize] = (all_slots.len() as u32 - first_slot) as u8;
+            let offset = match () {
+                () if position <= first_variable => i16::try_from(before).ok(),
+                () if position > last_variable && fixed > before => i16::try_from(fixed - before).ok().map(|after| -after),
+                () => None,
+            };
+            if let Some(at) = At::of(spec.name()).filter(|&at| slots[at as usize].form == Form::Absent) {
+                slots[at as usize] = Slot::new(spec, offset, header);
             }
-            before = before.and_then(|before| Some(before + spec.size(header)? as u32));
+            if spec.form() == gimli::DW_FORM_string && first_variable == last_variable && fixed <= u16::MAX.into() {
+                size = Size::AroundString(before as u16, (fixed - before) as u16);
+            }
+            before += sizes[position].unwrap_or(0);
         }
-        let (code, tag, has_children) =
-            (abbreviation.code(), abbreviation.tag(), abbreviation.has_children());
-        Self { code, tag, has_children, size: before, first_slot, slots }
+        Self { code: abbreviation.code() as u32, tag: abbreviation.tag(), has_children: abbreviation.has_children(), size, slots }
     }
 
-    #[inline]
-    pub(super) fn slot(&self, at: At) -> Option<usize> {
-        self.slots[at as usize].checked_sub(1).map(|slot| self.first_slot as usize + usize::from(slot))
+    #[inline(always)]
+    pub(super) fn slot(&self, at: At) -> Slot {
+        self.slots[at as usize]
     }
 }

@@ -11,14 +11,11 @@ use probedex_schema::{
 };
 
 use super::catalog::UnitNumber;
+use super::names::NameKeys;
 
 /// A hash of content. Equal keys are taken for equal content.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key(u64);
-
-pub(crate) fn hasher() -> impl std::hash::Hasher {
-    foldhash::quality::FixedState::default().build_hasher()
-}
 
 impl Key {
     /// The key of nothing.
@@ -29,9 +26,16 @@ impl Key {
         Self(foldhash::quality::FixedState::default().hash_one(content))
     }
 
-    #[inline]
-    pub(crate) fn finish(hasher: impl std::hash::Hasher) -> Self {
-        Self(hasher.finish())
+    /// The key of this one's content followed by `other`'s and by a number.
+    #[inline(always)]
+    pub(crate) fn and(self, other: Self, number: u64) -> Self {
+        let fold = |a: u64, b: u64| {
+            let product = u128::from(a) * u128::from(b);
+            product as u64 ^ (product >> 64) as u64
+        };
+        // The constants are digits of pi. The inner product does not wait for the key so far.
+        let added = fold(other.0 ^ 0x243f_6a88_85a3_08d3, number ^ 0x1319_8a2e_0370_7344);
+        Self(fold(self.0 ^ added, 0xa409_3822_299f_31d1))
     }
 }
 
@@ -57,17 +61,44 @@ pub(crate) struct DraftDeclaration {
     pub(crate) variables: Vec<Typed<Variable>>,
 }
 
+#[derive(Default)]
+pub(crate) struct TypePool {
+    /// Boxed, since nearly every lookup only asks whether a key is there.
+    pub(crate) drafts: HashMap<Key, Box<DraftType>>,
+    pub(super) names: NameKeys,
+}
+
+/// A [`LocationRange`] in little room, since a kernel has millions.
+#[derive(Clone, Copy)]
+pub(crate) struct DraftLocation {
+    pub(crate) variable: u32,
+    pub(crate) location: LocationId,
+    /// Bytes from the instance's entry, and a view.
+    pub(crate) start: (i32, u32),
+    pub(crate) end: (i32, u32),
+}
+
+impl DraftLocation {
+    pub(crate) fn expand(self, entry: Address, location: LocationId) -> LocationRange {
+        let point = |(offset, view): (i32, u32)| Point { address: entry.plus(offset as u64), view };
+        LocationRange { variable: self.variable, start: point(self.start), end: point(self.end), location }
+    }
+}
+
 /// What one thread has met, across all the units that it walked.
 #[derive(Default)]
 pub(crate) struct Pool {
-    pub(crate) types: HashMap<Key, DraftType>,
-    pub(crate) declarations: HashMap<Key, DraftDeclaration>,
+    /// Absent while a walk has it.
+    pub(crate) types: Option<TypePool>,
+    pub(crate) declarations: HashMap<Key, Box<DraftDeclaration>>,
     /// By the way that a unit spells the path, with the key of the whole path.
     pub(crate) files: HashMap<Key, (Key, File)>,
     /// With ids that hold in this pool alone.
     pub(crate) locations: HashMap<Location, LocationId>,
     /// How often each location is used.
     pub(crate) location_uses: Vec<u32>,
+    /// The lists of the last unit, emptied. A walk fills these and keeps copies of the exact size.
+    pub(super) scratch: DraftUnit,
 }
 
 impl Pool {
@@ -133,7 +164,7 @@ pub(crate) struct DraftUnit {
     pub(crate) bodies: Vec<DraftBody>,
     pub(crate) instances: Vec<DraftInstance>,
     pub(crate) ranges: Vec<AddressRange>,
-    pub(crate) locations: Vec<LocationRange>,
+    pub(crate) locations: Vec<DraftLocation>,
     pub(crate) in_fixed_slots: Vec<u32>,
     pub(crate) blocks: Vec<Block>,
     pub(crate) globals: Vec<DraftGlobal>,

@@ -1,8 +1,10 @@
 //! A debugging information entry, and its attributes.
 
-use gimli::{Attribute, AttributeValue, Endianity, EntriesRaw, Section, UnitOffset};
+use gimli::{Attribute, AttributeValue, Endianity, EntriesRaw, UnitOffset};
 
-use super::attribute::{At, Place, Slot};
+use super::attribute::{At, Form, Shape, Slot};
+use super::draft::Key;
+use super::names::NameKeys;
 use super::catalog::{UnitNumber, Units};
 use super::unit::{Die, Unit};
 use super::{Result, Slice};
@@ -50,48 +52,52 @@ impl<'u> Entry<'u> {
         })
     }
 
-    #[inline]
-    pub(super) fn has(self, at: At) -> bool {
-        self.unit.shapes[self.die().shape as usize].slot(at).is_some()
-    }
-
-    /// An attribute's description, and the bytes from its start on.
     #[inline(always)]
-    fn find(self, at: At) -> Option<(&'u Slot, &'u [u8])> {
-        let (unit, die) = (self.unit, self.die());
-        let slot = &unit.slots[unit.shapes[die.shape as usize].slot(at)?];
-        let offset = match slot.place {
-            Place::FromStart(bytes) => die.start + bytes,
-            Place::FromEnd(bytes) => die.end - bytes,
-            Place::After(count) => self.skip(count)?,
-        };
-        Some((slot, &unit.bytes[offset as usize..]))
+    fn shape(self) -> &'u Shape {
+        &self.unit.shapes[self.die().shape as usize]
     }
 
-    fn skip(self, count: u32) -> Option<u32> {
-        let (unit, die) = (self.unit, self.die());
-        let abbreviation = unit.raw.abbreviations.get(unit.shapes[die.shape as usize].code)?;
-        let mut reader = self.reader(&unit.bytes[die.start as usize..]);
-        reader.skip_attributes(&abbreviation.attributes()[..count as usize]).ok()?;
-        Some(die.start + reader.next_offset().0 as u32)
+    #[inline(always)]
+    pub(super) fn has(self, at: At) -> bool {
+        self.shape().slot(at).form != Form::Absent
     }
 
-    fn reader(self, bytes: &'u [u8]) -> EntriesRaw<'u, Slice<'u>> {
-        let raw = &self.unit.raw;
-        EntriesRaw::new(
-            Slice::new(bytes, self.unit.endian),
-            raw.encoding(),
-            &raw.abbreviations,
-            UnitOffset(0),
-        )
+    /// Where in the unit an attribute at a known offset starts.
+    #[inline(always)]
+    fn position(self, slot: Slot) -> usize {
+        let die = self.die();
+        (if slot.offset < 0 { die.end } else { die.start }).wrapping_add_signed(slot.offset.into()) as usize
+    }
+
+    #[inline(always)]
+    fn word(self, slot: Slot) -> u32 {
+        self.unit.endian.read_u32(&self.unit.bytes[self.position(slot)..])
     }
 
     /// Loading the unit has already stepped over every attribute, so one that is there can be read.
+    #[inline]
     pub(super) fn attribute(self, at: At) -> Option<Attribute<Slice<'u>>> {
-        let (slot, bytes) = self.find(at)?;
-        self.reader(bytes).read_attribute(slot.spec).ok()
+        self.has(at).then(|| self.read_attribute(at))?
     }
 
+    fn read_attribute(self, at: At) -> Option<Attribute<Slice<'u>>> {
+        let (unit, shape) = (self.unit, self.shape());
+        let specs = unit.raw.abbreviations.get(shape.code.into())?.attributes();
+        let number = specs.iter().position(|spec| At::of(spec.name()) == Some(at))?;
+        let (start, skipped) = match shape.slot(at) {
+            Slot { form: Form::Implicit, .. } => (0, 0),
+            Slot { offset: Slot::VARIABLE, .. } => (self.die().start as usize, number),
+            slot => (self.position(slot), 0),
+        };
+        let input = Slice::new(&unit.bytes[start..], unit.endian);
+        let mut reader = EntriesRaw::new(input, unit.raw.encoding(), &unit.raw.abbreviations, UnitOffset(0));
+        if skipped > 0 {
+            reader.skip_attributes(&specs[..skipped]).ok()?;
+        }
+        reader.read_attribute_inline(specs[number]).ok()
+    }
+
+    #[inline]
     pub(super) fn value(self, at: At) -> Option<AttributeValue<Slice<'u>>> {
         self.attribute(at).map(|attribute| attribute.value())
     }
@@ -99,11 +105,12 @@ impl<'u> Entry<'u> {
     /// A constant. A negative one is given in two's complement.
     #[inline(always)]
     pub(super) fn number(self, at: At) -> Option<u64> {
-        let (slot, bytes) = self.find(at)?;
-        match slot.spec.form() {
-            gimli::DW_FORM_data1 => Some(bytes[0].into()),
-            gimli::DW_FORM_data2 => Some(self.unit.endian.read_u16(bytes).into()),
-            gimli::DW_FORM_implicit_const => slot.spec.implicit_const_value().map(|value| value as u64),
+        let slot = self.shape().slot(at);
+        match slot.form {
+            Form::Absent => None,
+            Form::Data1 => Some(self.unit.bytes[self.position(slot)].into()),
+            Form::Data2 => Some(self.unit.endian.read_u16(&self.unit.bytes[self.position(slot)..]).into()),
+            Form::Implicit => Some(i64::from(slot.offset) as u64),
             _ => self.any_number(at),
         }
     }
@@ -112,28 +119,38 @@ impl<'u> Entry<'u> {
         match self.attribute(at)?.raw_value() {
             AttributeValue::Sdata(value) => Some(value as u64),
             AttributeValue::SecOffset(value) => Some(value as u64),
+            AttributeValue::Flag(flag) => Some(flag.into()),
             value => value.udata_value(),
         }
     }
 
     #[inline]
     pub(super) fn flag(self, at: At) -> bool {
-        self.find(at).is_some_and(|(slot, bytes)| slot.spec.form() != gimli::DW_FORM_flag || bytes[0] != 0)
+        self.number(at).is_some_and(|flag| flag != 0)
     }
 
-    #[inline(always)]
     pub(super) fn string(self, at: At) -> Result<Option<&'u [u8]>> {
-        let Some((slot, bytes)) = self.find(at) else { return Ok(None) };
-        let unit = self.unit;
-        let from = match slot.spec.form() {
-            gimli::DW_FORM_string => Some(bytes),
-            gimli::DW_FORM_strp if unit.raw.encoding().format == gimli::Format::Dwarf32 => {
-                unit.file.dwarf.debug_str.reader().slice().get(unit.endian.read_u32(bytes) as usize..)
-            }
+        let slot = self.shape().slot(at);
+        let from = match slot.form {
+            Form::Absent => return Ok(None),
+            Form::String => self.unit.bytes.get(self.position(slot)..),
+            Form::Strp4 => self.unit.strings.get(self.word(slot) as usize..),
             _ => return self.any_string(at),
         };
         let text = from.and_then(|from| Some(&from[..memchr::memchr(0, from)?]));
         text.ok_or(Fault::Dangling).map(Some)
+    }
+
+    /// The key of the entry's own name, or `Key::NONE`.
+    #[inline(always)]
+    pub(super) fn name_key(self, known: &mut NameKeys) -> Result<Key> {
+        let slot = self.shape().slot(At::Name);
+        let compute = || Ok(self.string(At::Name)?.map_or(Key::NONE, Key::of));
+        match slot.form {
+            Form::Absent => Ok(Key::NONE),
+            Form::Strp4 => known.get(self.unit.file.serial, self.word(slot), compute),
+            _ => compute(),
+        }
     }
 
     fn any_string(self, at: At) -> Result<Option<&'u [u8]>> {
@@ -149,9 +166,10 @@ impl<'u> Entry<'u> {
 
     #[inline(always)]
     pub(super) fn reference(self, at: At, units: &'u dyn Units) -> Result<Option<Self>> {
-        let Some((slot, bytes)) = self.find(at) else { return Ok(None) };
-        match slot.spec.form() {
-            gimli::DW_FORM_ref4 => self.unit.entry_at(self.unit.endian.read_u32(bytes) as usize).map(Some),
+        let slot = self.shape().slot(at);
+        match slot.form {
+            Form::Absent => Ok(None),
+            Form::Ref4 => self.unit.entry_at(self.word(slot) as usize).map(Some),
             _ => self.any_reference(at, units).map(Some),
         }
     }
@@ -164,42 +182,46 @@ impl<'u> Entry<'u> {
     }
 
     /// Follows `links` from entry to entry, up to the first that is `wanted` or else the last.
-    #[inline]
-    fn follow(self, links: &[At], units: &'u dyn Units, wanted: impl Fn(Self) -> bool) -> Result<Self> {
-        let mut entry = self;
-        for _ in 0..limits::REFERENCE_CHAIN {
-            let link = links.iter().find(|&&link| entry.has(link)).filter(|_| !wanted(entry));
-            match link.map(|&link| entry.reference(link, units)).transpose()?.flatten() {
-                Some(next) => entry = next,
-                None => return Ok(entry),
-            }
+    #[inline(always)]
+    fn follow(self, links: &[At], units: &'u dyn Units, wanted: Option<At>) -> Result<Self> {
+        let link = |entry: Self| {
+            let is_wanted = wanted.is_some_and(|wanted| entry.has(wanted));
+            if is_wanted { None } else { links.iter().copied().find(|&link| entry.has(link)) }
+        };
+        let (mut entry, mut steps) = (self, 0);
+        while let Some(link) = link(entry) {
+            entry = entry.reference(link, units)?.filter(|_| steps < limits::REFERENCE_CHAIN).ok_or(Fault::Cycle)?;
+            steps += 1;
         }
-        Err(Fault::Cycle)
+        Ok(entry)
     }
 
     /// The entry that this one is a copy of, or else this one.
     pub(super) fn origin(self, units: &'u dyn Units) -> Result<Self> {
-        self.follow(&[At::AbstractOrigin], units, |_| false)
+        self.follow(&[At::AbstractOrigin], units, None)
     }
 
     /// The entry that stands where the source first declares this one.
     #[inline]
     pub(super) fn declaration(self, units: &'u dyn Units) -> Result<Self> {
-        self.follow(&[At::AbstractOrigin, At::Signature, At::Specification], units, |_| false)
+        self.follow(&[At::AbstractOrigin, At::Signature, At::Specification], units, None)
     }
 
     /// The entry that gives this one its attribute `at`: itself, its origin or its declaration.
     #[inline]
     pub(super) fn holder(self, at: At, units: &'u dyn Units) -> Result<Self> {
-        self.follow(&[At::AbstractOrigin, At::Specification], units, |entry| entry.has(at))
+        self.follow(&[At::AbstractOrigin, At::Specification], units, Some(at))
     }
 
     /// The entry's type, from a type unit if it lives in one.
-    #[inline(always)]
+    #[inline]
     pub(super) fn type_(self, units: &'u dyn Units) -> Result<Option<Self>> {
-        match self.reference(At::Type, units)? {
-            Some(stub) if stub.has(At::Signature) => stub.reference(At::Signature, units),
-            found => Ok(found),
-        }
+        self.reference(At::Type, units)?.map(|found| found.unstubbed(units)).transpose()
+    }
+
+    /// The type in a type unit that this entry stands for, or else this entry.
+    #[inline(always)]
+    pub(super) fn unstubbed(self, units: &'u dyn Units) -> Result<Self> {
+        Ok(self.reference(At::Signature, units)?.unwrap_or(self))
     }
 }

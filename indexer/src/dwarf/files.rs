@@ -7,14 +7,29 @@ use probedex_schema::{File, FileId};
 
 use super::Result;
 use super::attribute::At;
-use super::catalog::Units;
+use super::catalog::UnitNumber;
+use super::walk::Walk;
 use super::draft::Key;
 use super::entry::Entry;
 use super::unit::Unit;
 use crate::input::text;
 
-/// The key of file `number` of `unit`, which the pool then has.
-pub(super) fn key(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -> Result<Option<Key>> {
+/// The files that one walk has looked up.
+#[derive(Default)]
+pub(super) struct Files(HashMap<(UnitNumber, u64), Option<Key>>);
+
+impl Files {
+    /// The key of file `number` of `unit`, which the pool then has.
+    pub(super) fn key(&mut self, unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -> Result<Option<Key>> {
+        if let Some(&known) = self.0.get(&(unit.number, number)) {
+            return Ok(known);
+        }
+        let key = look_up(unit, number, pool)?;
+        Ok(*self.0.entry((unit.number, number)).or_insert(key))
+    }
+}
+
+fn look_up(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -> Result<Option<Key>> {
     let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else {
         return Ok(None);
     };
@@ -33,14 +48,16 @@ pub(super) fn key(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, Fi
     Ok(Some(pool.entry(Key::of(parts)).or_insert_with(|| describe(parts.map(text))).0))
 }
 
-/// The file in which `entry` is declared.
-pub(super) fn declaring<'u>(
-    entry: Entry<'u>,
-    units: &'u dyn Units,
-    pool: &mut HashMap<Key, (Key, File)>,
-) -> Result<Option<Key>> {
-    let holder = entry.holder(At::DeclFile, units)?;
-    holder.number(At::DeclFile).map_or(Ok(None), |number| key(holder.unit, number, pool))
+impl<'u> Walk<'u> {
+    /// The file in which `entry` is declared.
+    pub(super) fn declaring_file(&mut self, entry: Entry<'u>) -> Result<Option<Key>> {
+        self.file(entry.holder(At::DeclFile, self.units)?, At::DeclFile)
+    }
+
+    /// The file that an attribute of `entry` names.
+    pub(super) fn file(&mut self, entry: Entry<'u>, at: At) -> Result<Option<Key>> {
+        entry.number(at).map_or(Ok(None), |number| self.files.key(entry.unit, number, &mut self.pool.files))
+    }
 }
 
 fn describe([base, folder, name]: [String; 3]) -> (Key, File) {

@@ -5,7 +5,7 @@ use super::draft::DraftGlobal;
 use super::entry::Entry;
 use super::locations::static_location;
 use super::walk::Walk;
-use super::{Result, files, names};
+use super::{Result, names};
 use crate::input::text;
 
 impl<'u> Walk<'u> {
@@ -18,18 +18,19 @@ impl<'u> Walk<'u> {
         if entry.has(At::AbstractOrigin) && is_local()? {
             return Ok(());
         }
-        self.draft.globals.push(DraftGlobal {
+        let global = DraftGlobal {
             name: text(name),
             scope: names::scope(entry, units)?,
             linkage_name: self.inherited_string(entry, At::LinkageName)?.map(text),
             home: if origin.unit.is_compile_unit() { origin.unit.number } else { self.draft.number },
-            file: files::declaring(entry, units, &mut self.pool.files)?,
+            file: self.declaring_file(entry)?,
             line: self.declared_line(entry)?,
-            type_key: self.types.draft_for(entry.holder(At::Type, units)?, &mut self.pool.types)?,
+            type_key: self.types.draft_for(entry.holder(At::Type, units)?)?,
             external: entry.holder(At::External, units)?.flag(At::External),
             defined: !entry.flag(At::Declaration),
             location,
-        });
+        };
+        self.draft.globals.push(global);
         Ok(())
     }
 }

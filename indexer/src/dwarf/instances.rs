@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::expression::Frame;
 use super::signature::{Declared, Signature, is_own_variable};
 use super::walk::Walk;
-use super::{Result, files, lists};
+use super::{Result, lists};
 use crate::error::Fault;
 use crate::input::text;
 
@@ -105,7 +105,7 @@ impl<'u> Walk<'u> {
         if let Some((number, caller)) = caller {
             instance.parent = Some(number).filter(|&number| number != body.number);
             instance.call_file =
-                entry.number(At::CallFile).map_or(Ok(None), |file| self.call_file(entry, file))?;
+                self.file(entry, At::CallFile)?;
             instance.call_line = entry.number(At::CallLine).unwrap_or(0) as u32;
             // When GCC splits a function and inlines the second half back, the function seems to
             // call itself from the place of its own name.
@@ -121,6 +121,7 @@ impl<'u> Walk<'u> {
                 .map(|n| n as u32)
         };
         let before = lengths(self);
+        (self.entry, self.first_location) = (start.address, self.draft.locations.len());
         self.spend(ranges.len())?;
         self.draft.ranges.extend_from_slice(&ranges);
         let (extra, seen, inlined) = Default::default();
@@ -137,14 +138,6 @@ impl<'u> Walk<'u> {
         let number = self.draft.instances.len() as u32;
         self.draft.instances.push(instance);
         scope.inlined.into_iter().try_for_each(|copy| self.instance(copy, body, Some((number, &signature))))
-    }
-
-    fn call_file(&mut self, entry: Entry<'u>, number: u64) -> Result<Option<super::draft::Key>> {
-        if let Some(&known) = self.call_files.get(&number) {
-            return Ok(known);
-        }
-        let key = files::key(entry.unit, number, &mut self.pool.files)?;
-        Ok(*self.call_files.entry(number).or_insert(key))
     }
 
     fn entry_point(

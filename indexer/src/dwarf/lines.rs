@@ -5,7 +5,8 @@ use probedex_schema::{Address, FileId, LineBlock, LineRow, Point};
 
 use super::draft::{Key, Pool};
 use super::unit::Unit;
-use super::{Result, files};
+use super::{Result, Slice};
+use super::files::Files;
 use crate::input::space::Space;
 
 /// How far back a statement is looked for among the others at its address.
@@ -22,6 +23,7 @@ pub(super) struct Lines {
 struct Builder<'b> {
     unit: &'b Unit<'b>,
     pool: &'b mut Pool,
+    files: &'b mut Files,
     lines: Lines,
     /// The rows of the current page, each with its file's number.
     rows: Vec<(u32, LineRow)>,
@@ -30,24 +32,35 @@ struct Builder<'b> {
     page: Address,
 }
 
-pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool) -> Result<Lines> {
-    let Some(mut program) = unit.raw.line_program.clone() else { return Ok(Lines::default()) };
+/// Lets gimli run a program without a copy of its header. No compiler defines a file midway.
+struct Borrowed<'h, 'a>(&'h gimli::LineProgramHeader<Slice<'a>, usize>);
+
+impl<'a> gimli::LineProgram<Slice<'a>, usize> for Borrowed<'_, 'a> {
+    fn header(&self) -> &gimli::LineProgramHeader<Slice<'a>, usize> {
+        self.0
+    }
+
+    fn add_file(&mut self, _: gimli::FileEntry<Slice<'a>, usize>) {}
+}
+
+pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool, files: &mut Files) -> Result<Lines> {
+    let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else { return Ok(Lines::default()) };
     let mut builder =
-        Builder { unit, pool, lines: Lines::default(), rows: Vec::new(), owner: None, page: Address(0) };
+        Builder { unit, pool, files, lines: Lines::default(), rows: Vec::new(), owner: None, page: Address(0) };
     let (mut instructions, mut state) =
-        (program.header().instructions(), gimli::LineRow::new(program.header()));
+        (header.instructions(), gimli::LineRow::new(header));
     let mut previous: Option<(u32, LineRow)> = None;
     // The section that the sequence is in, if it is in one.
     let mut section = None;
     let mut view = 0u32;
-    while let Some(instruction) = instructions.next_instruction(program.header())? {
+    while let Some(instruction) = instructions.next_instruction(header)? {
         // A view counts rows since the address last moved, by any means but a fixed advance.
         let (sets, is_fixed) = (
             matches!(instruction, LineInstruction::SetAddress(_)),
             matches!(instruction, LineInstruction::FixedAddPc(_)),
         );
         let before = state.address();
-        let is_row = state.execute(instruction, &mut program)?;
+        let is_row = state.execute(instruction, &mut Borrowed(header))?;
         if sets || (state.address() != before && !is_fixed) {
             view = 0;
         }
@@ -73,7 +86,7 @@ pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool) -> Result<Li
             }
             (previous, view) = ((line != 0).then_some((file, row)), view.saturating_add(1));
         }
-        state.reset(program.header());
+        state.reset(header);
     }
     builder.flush()?;
     builder.lines.prologue_ends.sort_unstable();
@@ -136,7 +149,7 @@ impl Builder<'_> {
         order.sort_unstable();
         let mut rows = Vec::new();
         for of_file in order.chunk_by(|a, b| a >> 32 == b >> 32) {
-            let Some(file) = files::key(self.unit, of_file[0] >> 32, &mut self.pool.files)? else { continue };
+            let Some(file) = self.files.key(self.unit, of_file[0] >> 32, &mut self.pool.files)? else { continue };
             rows.clear();
             rows.extend(of_file.iter().map(|&key| self.rows[key as u32 as usize].1));
             self.lines.blocks.push((file, LineBlock::new(0, FileId(0), &rows)?));

@@ -1,23 +1,41 @@
 //! Where each variable of an instance is, with the frame resolved.
 
+use foldhash::{HashMap, HashMapExt};
 use gimli::{AttributeValue, Expression};
 use probedex_schema::{AddressRange, Base, Chain, Location, LocationId, LocationRange, Opaque, Point};
 
 use super::attribute::At;
+use super::draft::DraftLocation;
 use super::entry::Entry;
 use super::expression::{self, Frame};
 use super::instances::BodyState;
 use super::walk::Walk;
 use super::{Result, Slice, lists};
+use crate::error::Fault;
 
 /// An expression that has been decoded before.
 #[derive(Clone, Copy)]
-pub(super) enum Known {
+enum Known {
     /// It gives no value.
     Nothing,
     Fixed(LocationId),
     /// It has to be decoded anew for each frame.
     InFrame,
+}
+
+/// The expressions that a unit has used so far.
+pub(super) struct Expressions<'u> {
+    /// Most are one byte that names a register or a small constant.
+    short: [Option<Known>; 256],
+    long: HashMap<&'u [u8], Known>,
+    /// By the frame too, where that is a register and an offset.
+    in_frames: HashMap<(&'u [u8], [Option<(Base, i64)>; 2]), LocationId>,
+}
+
+impl Default for Expressions<'_> {
+    fn default() -> Self {
+        Self { short: [None; 256], long: HashMap::with_capacity(256), in_frames: HashMap::default() }
+    }
 }
 
 /// The location that `entry` has for its whole scope, if that holds with no function running.
@@ -134,8 +152,9 @@ impl<'u> Walk<'u> {
         body: &mut BodyState<'u>,
     ) -> Result<()> {
         let (unit, space) = (self.unit, self.object.space);
-        let known = match self.expressions.get(expression.0.slice()) {
-            Some(&known) => known,
+        let bytes = expression.0.slice();
+        let known = match if let &[only] = bytes { self.expressions.short[usize::from(only)] } else { self.expressions.long.get(bytes).copied() } {
+            Some(known) => known,
             None => {
                 let decoded = expression::decode(expression, unit, space, &Frame::default())?;
                 let known = match decoded.location {
@@ -143,7 +162,10 @@ impl<'u> Walk<'u> {
                     Location::Opaque(Opaque::OptimizedOut) => Known::Nothing,
                     location => Known::Fixed(self.pool.location_id(location)),
                 };
-                *self.expressions.entry(expression.0.slice()).or_insert(known)
+                match bytes {
+                    &[only] => *self.expressions.short[usize::from(only)].insert(known),
+                    _ => *self.expressions.long.entry(bytes).or_insert(known),
+                }
             }
         };
         match known {
@@ -165,8 +187,7 @@ impl<'u> Walk<'u> {
                 {
                     let (start, end) =
                         (start.max(Point::first(range.start)), end.min(Point::first(range.end)));
-                    let location =
-                        self.pool.location_id(expression::decode(expression, unit, space, frame)?.location);
+                    let location = self.location_in_frame(expression, frame)?;
                     self.add(LocationRange { variable, start, end, location })?;
                 }
                 Ok(())
@@ -174,11 +195,33 @@ impl<'u> Walk<'u> {
         }
     }
 
+    fn location_in_frame(&mut self, expression: Expression<Slice<'u>>, frame: &Frame) -> Result<LocationId> {
+        let chains = [frame.base.as_ref(), frame.cfa.as_ref()];
+        let key = (expression.0.slice(), chains.map(|chain| chain.map(|chain| (chain.base, chain.offset))));
+        let is_plain = chains.iter().flatten().all(|chain| chain.loads.is_empty());
+        if let Some(&known) = self.expressions.in_frames.get(&key).filter(|_| is_plain) {
+            return Ok(known);
+        }
+        let location = self.pool.location_id(expression::decode(expression, self.unit, self.object.space, frame)?.location);
+        self.expressions.in_frames.extend(is_plain.then_some((key, location)));
+        Ok(location)
+    }
+
     fn add(&mut self, range: LocationRange) -> Result<()> {
-        if range.start < range.end {
-            self.spend(1)?;
-            self.pool.location_uses[range.location.0 as usize] += 1;
-            self.draft.locations.push(range);
+        if range.start >= range.end {
+            return Ok(());
+        }
+        let point = |point: Point| Some((point.address.offset_from(self.entry).try_into().ok()?, point.view));
+        let (start, end) = point(range.start).zip(point(range.end)).ok_or(Fault::TooLarge)?;
+        let (variable, location) = (range.variable, range.location);
+        // Expressions that differ can come to one location, as all that are computed do.
+        match self.draft.locations[self.first_location..].last_mut() {
+            Some(last) if (last.variable, last.location, last.end) == (variable, location, start) => last.end = end,
+            _ => {
+                self.spend(1)?;
+                self.pool.location_uses[location.0 as usize] += 1;
+                self.draft.locations.push(DraftLocation { variable, location, start, end });
+            }
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The DWARF sections of one file.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use gimli::SectionId;
 use rayon::prelude::*;
@@ -28,12 +29,15 @@ const WANTED: &[SectionId] = &[
 
 pub(crate) struct Sections<'a> {
     pub(super) elf: &'a Elf,
+    pub(super) serial: u32,
     data: Vec<Cow<'a, [u8]>>,
 }
 
 /// DWARF whose offsets all count from the same places.
 pub(crate) struct DebugFile<'a> {
     pub(super) elf: &'a Elf,
+    /// Tells its strings from those of every other file.
+    pub(super) serial: u32,
     pub(super) dwarf: gimli::Dwarf<Slice<'a>>,
     /// `.debug_loc` and `.debug_loclists`. GCC keeps location views there, and gimli does not read them.
     pub(super) view_sections: [Slice<'a>; 2],
@@ -56,7 +60,8 @@ impl<'a> Sections<'a> {
             })
         };
         let data: Vec<Result<_>> = WANTED.par_iter().map(read).collect();
-        Ok(Self { elf, data: data.into_iter().collect::<Result<_>>()? })
+        static SERIAL: AtomicU32 = AtomicU32::new(1);
+        Ok(Self { elf, serial: SERIAL.fetch_add(1, Ordering::Relaxed), data: data.into_iter().collect::<Result<_>>()? })
     }
 
     pub(super) fn get(&self, id: SectionId) -> Slice<'_> {
@@ -79,6 +84,6 @@ impl<'a> Sections<'a> {
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
         dwarf.sup = alternate.map(|alternate| load(alternate).into());
         let view_sections = [self.get(SectionId::DebugLoc), self.get(SectionId::DebugLocLists)];
-        DebugFile { elf: self.elf, dwarf, view_sections }
+        DebugFile { elf: self.elf, serial: self.serial, dwarf, view_sections }
     }
 }

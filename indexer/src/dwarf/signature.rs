@@ -1,15 +1,14 @@
 //! A function as the source declares it: its name, and its variables in order.
 
-use std::hash::Hash;
 use std::rc::Rc;
 
 use probedex_schema::{Declaration, DeclarationId, InstanceId, ObjectId, Variable};
 
 use super::attribute::At;
-use super::draft::{DraftDeclaration, Key, Typed, hasher};
+use super::draft::{DraftDeclaration, Key, Typed};
 use super::entry::Entry;
 use super::walk::Walk;
-use super::{Result, files, names};
+use super::{Result, names};
 use crate::input::text;
 
 #[derive(Clone, Copy)]
@@ -94,7 +93,7 @@ impl<'u> Walk<'u> {
             origin,
             variables: Vec::new(),
             located: Vec::new(),
-            file: files::declaring(origin, self.units, &mut self.pool.files)?,
+            file: self.declaring_file(origin)?,
             line: self.declared_line(origin)?,
             column: origin.holder(At::DeclColumn, self.units)?.number(At::DeclColumn),
         };
@@ -124,15 +123,12 @@ impl<'u> Walk<'u> {
         let external = origin.holder(At::External, units)?.flag(At::External);
         let variables = || signature.variables.iter().chain(extra);
 
-        let mut hasher = hasher();
-        (self.object.id, name, linkage_name, &scope, signature.file, signature.line, external)
-            .hash(&mut hasher);
-        self.types.key_for(returns)?.hash(&mut hasher);
+        let mut key = Key::of((self.object.id, name, linkage_name, &scope, signature.file, external));
+        key = key.and(self.types.key_for(returns)?, signature.line.into());
         for &Declared { entry, nested } in variables() {
-            (entry.string(At::Name)?, entry.tag().0, nested, entry.number(At::DeclLine)).hash(&mut hasher);
-            self.types.key_for(entry)?.hash(&mut hasher);
+            key = key.and(entry.name_key(&mut self.types.pool.names)?, entry.number(At::DeclLine).unwrap_or(0));
+            key = key.and(self.types.key_for(entry)?, u64::from(entry.tag().0) << 1 | u64::from(nested));
         }
-        let key = Key::finish(hasher);
         if self.pool.declarations.contains_key(&key) {
             return Ok(key);
         }
@@ -147,7 +143,8 @@ impl<'u> Walk<'u> {
             head.scope = scope;
         }
         (head.line, head.external, draft.file) = (signature.line, external, signature.file);
-        draft.head.type_key = self.types.draft_for(returns, &mut self.pool.types)?;
+        draft.head.type_key = self.types.draft_for(returns)?;
+        draft.variables.reserve_exact(signature.variables.len() + extra.len());
         for (position, &Declared { entry, nested }) in (0..).zip(variables()) {
             let record = Variable {
                 declaration: DeclarationId(0),
@@ -160,9 +157,9 @@ impl<'u> Walk<'u> {
             };
             draft
                 .variables
-                .push(Typed { record, type_key: self.types.draft_for(entry, &mut self.pool.types)? });
+                .push(Typed { record, type_key: self.types.draft_for(entry)? });
         }
-        self.pool.declarations.insert(key, draft);
+        self.pool.declarations.insert(key, draft.into());
         Ok(key)
     }
 }

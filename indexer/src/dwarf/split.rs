@@ -92,7 +92,7 @@ pub(crate) fn debug_files<'a>(
                     }
                 }
                 let dwarf = package.sections(index.sections(row)?, &main.dwarf)?;
-                files.push(DebugFile { elf: sections.elf, dwarf, view_sections });
+                files.push(DebugFile { elf: sections.elf, serial: sections.serial, dwarf, view_sections });
             }
         }
         gimli::Result::Ok(files)

@@ -4,15 +4,13 @@
 //! and gives a struct one key whether the types that it points to are defined in this unit or only
 //! declared. Each definition is keyed by its layout, so two with one name stay two.
 
-use std::hash::{Hash, Hasher};
-
 use foldhash::{HashMap, HashSet};
 use gimli::{AttributeValue, Operation};
 use probedex_schema::{Enumerator, Member, Type, TypeId, TypeKind};
 
 use super::attribute::At;
 use super::catalog::Units;
-use super::draft::{DraftType, Key, Typed, hasher};
+use super::draft::{DraftType, Key, TypePool, Typed};
 use super::entry::{Entry, EntryId};
 use super::unit::Unit;
 use super::{Result, names, spelling};
@@ -32,7 +30,6 @@ const UNKNOWN: u64 = u64::MAX;
 const VOID: Summary = Summary { key: Key::NONE, size: UNKNOWN };
 
 /// A member's place in its struct.
-#[derive(Hash)]
 struct Placement {
     bit_offset: Option<u64>,
     bit_size: Option<u64>,
@@ -41,6 +38,7 @@ struct Placement {
 pub(super) struct Types<'u> {
     unit: &'u Unit<'u>,
     units: &'u dyn Units,
+    pub(super) pool: TypePool,
     own: Vec<Summary>,
     foreign: HashMap<EntryId, Summary>,
     /// Definitions in partial and type units that this unit reaches, and so has as its own.
@@ -105,7 +103,9 @@ fn enumerators(owner: Entry<'_>) -> impl Iterator<Item = Entry<'_>> {
 
 #[inline(always)]
 fn placement(member: Entry<'_>, type_size: u64) -> Placement {
-    let start = member.number(At::MemberLocation).or_else(|| offset_from_expression(member));
+    // A union's members have no location.
+    let stated = || member.number(At::MemberLocation).or_else(|| offset_from_expression(member));
+    let start = if member.has(At::MemberLocation) { stated() } else { Some(0) };
     let start = start.map(|bytes| bytes.wrapping_mul(8));
     let Some(bit_size) = member.number(At::BitSize) else {
         return Placement { bit_offset: member.number(At::DataBitOffset).or(start), bit_size: None };
@@ -122,11 +122,10 @@ fn placement(member: Entry<'_>, type_size: u64) -> Placement {
     Placement { bit_offset, bit_size: Some(bit_size) }
 }
 
-/// A union's member has no location, and DWARF 2 writes an offset as an expression. Any longer
-/// expression finds a virtual base, which has no fixed offset.
+/// DWARF 2 writes an offset as an expression. Any longer expression finds a virtual base, which has
+/// no fixed offset.
 fn offset_from_expression(member: Entry<'_>) -> Option<u64> {
-    let Some(value) = member.value(At::MemberLocation) else { return Some(0) };
-    let AttributeValue::Exprloc(mut expression) = value else { return None };
+    let AttributeValue::Exprloc(mut expression) = member.value(At::MemberLocation)? else { return None };
     match Operation::parse(&mut expression.0, member.unit.raw.encoding()) {
         Ok(Operation::PlusConstant { value }) if expression.0.is_empty() => Some(value),
         _ => None,
@@ -134,8 +133,9 @@ fn offset_from_expression(member: Entry<'_>) -> Option<u64> {
 }
 
 impl<'u> Types<'u> {
-    pub(super) fn new(unit: &'u Unit<'u>, units: &'u dyn Units) -> Self {
+    pub(super) fn new(unit: &'u Unit<'u>, units: &'u dyn Units, pool: TypePool) -> Self {
         Self {
+            pool,
             unit,
             units,
             own: vec![VOID; unit.dies.len()],
@@ -147,27 +147,27 @@ impl<'u> Types<'u> {
         }
     }
 
-    /// The key of the type that `holder` has.
-    pub(super) fn key_for(&mut self, holder: Entry<'u>) -> Result<Option<Key>> {
-        Ok(Some(self.summary_for(holder)?.key).filter(|&key| key != Key::NONE))
+    /// The key of the type that `holder` has, or `Key::NONE`.
+    pub(super) fn key_for(&mut self, holder: Entry<'u>) -> Result<Key> {
+        Ok(self.summary_for(holder)?.key)
     }
 
     /// As `key_for`, and makes sure that the pool has the type.
     pub(super) fn draft_for(
         &mut self,
-        holder: Entry<'u>,
-        pool: &mut HashMap<Key, DraftType>,
+        holder: Entry<'u>
     ) -> Result<Option<Key>> {
         let Some(entry) = holder.type_(self.units)? else { return Ok(None) };
         let key = self.summary(entry)?.key;
-        if !pool.contains_key(&key) {
-            self.draft(entry, key, self.name_key(entry)?.is_some(), None, pool)?;
+        if !self.pool.drafts.contains_key(&key) {
+            let name_only = self.name_key(entry)?.is_some();
+            self.draft(entry, key, name_only, None)?;
         }
         Ok(Some(key))
     }
 
     /// Makes sure that the pool has the type that `entry` defines.
-    pub(super) fn define(&mut self, entry: Entry<'u>, pool: &mut HashMap<Key, DraftType>) -> Result<()> {
+    pub(super) fn define(&mut self, entry: Entry<'u>) -> Result<()> {
         if entry.flag(At::Declaration) || entry.has(At::Signature) {
             return Ok(());
         }
@@ -180,24 +180,24 @@ impl<'u> Types<'u> {
         if is_named {
             self.definitions.push(key);
         }
-        if pool.contains_key(&key) {
+        if self.pool.drafts.contains_key(&key) {
             Ok(())
         } else {
-            self.draft(entry, key, false, is_named.then_some(reference), pool)
+            self.draft(entry, key, false, is_named.then_some(reference))
         }
     }
 
     /// Defines the types of other units that the walk has reached.
-    pub(super) fn define_reached(&mut self, pool: &mut HashMap<Key, DraftType>) -> Result<()> {
+    pub(super) fn define_reached(&mut self) -> Result<()> {
         while let Some(entry) = self.reached.pop() {
-            self.define(entry, pool)?;
+            self.define(entry)?;
         }
         Ok(())
     }
 
     #[inline(always)]
     fn summary_for(&mut self, holder: Entry<'u>) -> Result<Summary> {
-        holder.type_(self.units)?.map_or(Ok(VOID), |entry| self.summary(entry))
+        holder.reference(At::Type, self.units)?.map_or(Ok(VOID), |entry| self.summary(entry))
     }
 
     #[inline(always)]
@@ -217,7 +217,7 @@ impl<'u> Types<'u> {
         if self.depth > limits::REFERENCE_CHAIN {
             return Err(Fault::Cycle);
         }
-        let summary = self.compute_summary(entry)?;
+        let summary = self.compute_summary(entry.unstubbed(self.units)?)?;
         self.depth -= 1;
         if is_own {
             self.own[entry.index as usize] = summary;
@@ -237,7 +237,7 @@ impl<'u> Types<'u> {
                     }
                     key
                 }
-                None => self.layout_key(entry, Key::of(kind))?,
+                None => self.layout_key(entry, Key::NONE)?,
             };
             return Ok(Summary { key, size: stated_size.unwrap_or(UNKNOWN) });
         }
@@ -245,24 +245,23 @@ impl<'u> Types<'u> {
         if kind == TypeKind::Array {
             return Ok(array_summary(entry, 0, target));
         }
-        let mut hasher = hasher();
-        (entry.tag().0, target.key).hash(&mut hasher);
-        if let Some(name) = entry.string(At::Name)? {
-            (name, stated_size, encoding(entry).map(|encoding| encoding.0), self.scope_key(entry)?)
-                .hash(&mut hasher);
+        let mut key = Key::NONE.and(target.key, entry.tag().0.into());
+        if entry.has(At::Name) {
+            key = key.and(entry.name_key(&mut self.pool.names)?, stated_size.unwrap_or(UNKNOWN));
+            key = key.and(self.scope_key(entry)?, entry.number(At::Encoding).unwrap_or(0));
         }
         let size = match kind {
             TypeKind::Pointer | TypeKind::Reference => entry.unit.raw.header.address_size().into(),
             TypeKind::Typedef | TypeKind::Qualified => target.size,
             TypeKind::Function => {
                 for parameter in entry.children() {
-                    self.summary_for(parameter)?.key.hash(&mut hasher);
+                    key = key.and(self.summary_for(parameter)?.key, 0);
                 }
                 UNKNOWN
             }
             _ => UNKNOWN,
         };
-        Ok(Summary { key: Key::finish(hasher), size: stated_size.unwrap_or(size) })
+        Ok(Summary { key, size: stated_size.unwrap_or(size) })
     }
 
     fn scope_key(&self, entry: Entry<'u>) -> Result<Key> {
@@ -276,33 +275,28 @@ impl<'u> Types<'u> {
     }
 
     /// The key by which others refer to a named struct, union or enum.
-    fn name_key(&self, entry: Entry<'u>) -> Result<Option<Key>> {
-        let kind = kind_of(entry);
-        let name = entry.declaration(self.units)?.string(At::Name)?.filter(|_| is_tagged(kind));
-        name.map(|name| Ok(Key::of((kind as u8, name, self.scope_key(entry)?)))).transpose()
+    fn name_key(&mut self, entry: Entry<'u>) -> Result<Option<Key>> {
+        let (kind, name) = (kind_of(entry), entry.declaration(self.units)?.name_key(&mut self.pool.names)?);
+        (is_tagged(kind) && name != Key::NONE).then(|| Ok(self.scope_key(entry)?.and(name, kind as u64))).transpose()
     }
 
     fn layout_key(&mut self, entry: Entry<'u>, name: Key) -> Result<Key> {
-        let mut hasher = hasher();
-        (name, entry.tag().0, entry.number(At::ByteSize)).hash(&mut hasher);
+        let mut key = Key::NONE.and(name, entry.tag().0.into()).and(Key::NONE, entry.number(At::ByteSize).unwrap_or(UNKNOWN));
         if entry.tag() == gimli::DW_TAG_enumeration_type {
-            self.is_signed(entry)?.hash(&mut hasher);
             for enumerator in enumerators(entry) {
-                hasher.write(enumerator.string(At::Name)?.unwrap_or_default());
-                hasher.write_u64(enumerator.number(At::ConstValue).unwrap_or(0));
+                key = key.and(enumerator.name_key(&mut self.pool.names)?, enumerator.number(At::ConstValue).unwrap_or(0));
             }
-            return Ok(Key::finish(hasher));
+            return Ok(key.and(Key::NONE, self.is_signed(entry)?.into()));
         }
         for member in members(entry) {
             let summary = self.summary_for(member)?;
             let Placement { bit_offset, bit_size } = placement(member, summary.size);
-            hasher.write(member.string(At::Name)?.unwrap_or_default());
-            summary.key.hash(&mut hasher);
-            hasher.write_u64(bit_offset.unwrap_or(UNKNOWN));
-            hasher.write_u64(bit_size.unwrap_or(UNKNOWN));
-            hasher.write_u64(summary.size);
+            key = key.and(member.name_key(&mut self.pool.names)?, bit_offset.unwrap_or(UNKNOWN)).and(summary.key, summary.size);
+            if let Some(bit_size) = bit_size {
+                key = key.and(Key::NONE, bit_size);
+            }
         }
-        Ok(Key::finish(hasher))
+        Ok(key)
     }
 
     /// An enum gives its encoding itself, or through the type beneath it, or by a negative constant.
@@ -325,12 +319,11 @@ impl<'u> Types<'u> {
         entry: Entry<'u>,
         key: Key,
         name_only: bool,
-        name_key: Option<Key>,
-        pool: &mut HashMap<Key, DraftType>,
+        name_key: Option<Key>
     ) -> Result<()> {
         let kind = kind_of(entry);
         if kind == TypeKind::Array {
-            return self.draft_array(entry, pool);
+            return self.draft_array(entry);
         }
         let mut draft = new_draft(kind, spelling::spell(entry, 0, self.units)?);
         draft.name_key = name_key;
@@ -356,24 +349,23 @@ impl<'u> Types<'u> {
             }
             TypeKind::Struct | TypeKind::Union => {
                 for (position, member) in (0..).zip(members(entry)) {
-                    draft.members.push(self.draft_member(member, position, pool)?);
+                    draft.members.push(self.draft_member(member, position)?);
                 }
             }
             TypeKind::Pointer if leads_to_function => {}
             TypeKind::Pointer | TypeKind::Reference | TypeKind::Typedef | TypeKind::Qualified => {
-                draft.head.type_key = self.draft_for(entry, pool)?;
+                draft.head.type_key = self.draft_for(entry)?;
             }
             _ => {}
         }
-        pool.insert(key, draft);
+        self.pool.drafts.insert(key, draft.into());
         Ok(())
     }
 
     fn draft_member(
         &mut self,
         member: Entry<'u>,
-        position: u32,
-        pool: &mut HashMap<Key, DraftType>,
+        position: u32
     ) -> Result<Typed<Member>> {
         let size = self.summary_for(member)?.size;
         let Placement { bit_offset, bit_size } = placement(member, size);
@@ -387,30 +379,29 @@ impl<'u> Types<'u> {
             bit_size,
             size: known(size),
         };
-        Ok(Typed { record, type_key: self.draft_for(member, pool)? })
+        Ok(Typed { record, type_key: self.draft_for(member)? })
     }
 
     /// Each dimension becomes a type of its own, so that a row has its own size.
-    fn draft_array(&mut self, array: Entry<'u>, pool: &mut HashMap<Key, DraftType>) -> Result<()> {
-        let (element, mut target) = (self.summary_for(array)?, self.draft_for(array, pool)?);
+    fn draft_array(&mut self, array: Entry<'u>) -> Result<()> {
+        let (element, mut target) = (self.summary_for(array)?, self.draft_for(array)?);
         let counts: Vec<_> = dimensions(array).collect();
         for skipped in (0..counts.len().max(1)).rev() {
             let mut draft = new_draft(TypeKind::Array, spelling::spell(array, skipped, self.units)?);
             (draft.head.record.count, draft.head.type_key) = (counts.get(skipped).copied().flatten(), target);
-            pool.insert(*target.insert(array_summary(array, skipped, element).key), draft);
+            self.pool.drafts.insert(*target.insert(array_summary(array, skipped, element).key), draft.into());
         }
         Ok(())
     }
 }
 
 fn array_summary(array: Entry<'_>, skipped: usize, element: Summary) -> Summary {
-    let mut hasher = hasher();
-    (TypeKind::Array as u8, element.key).hash(&mut hasher);
-    let size = dimensions(array).skip(skipped).fold(known(element.size), |size, count| {
-        count.hash(&mut hasher);
-        size?.checked_mul(count.unwrap_or(0))
-    });
-    Summary { key: Key::finish(hasher), size: size.unwrap_or(UNKNOWN) }
+    let (mut key, mut size) = (Key::NONE.and(element.key, gimli::DW_TAG_array_type.0.into()), known(element.size));
+    for count in dimensions(array).skip(skipped) {
+        key = key.and(Key::NONE, count.unwrap_or(UNKNOWN));
+        size = size.and_then(|size| size.checked_mul(count.unwrap_or(0)));
+    }
+    Summary { key, size: size.unwrap_or(UNKNOWN) }
 }
 
 fn known(size: u64) -> Option<u64> {

@@ -1,8 +1,8 @@
 //! One unit, with a table of its entries so that any of them can be reached at once.
 
-use gimli::{EntriesRaw, Reader, UnitHeader, UnitOffset};
+use gimli::{EntriesRaw, Reader, Section, UnitHeader, UnitOffset};
 
-use super::attribute::{Shape, Slot};
+use super::attribute::{Shape, Size};
 use super::catalog::UnitNumber;
 use super::entry::Entry;
 use super::sections::DebugFile;
@@ -41,7 +41,8 @@ pub(super) struct Unit<'a> {
     pub(super) endian: gimli::RunTimeEndian,
     pub(super) dies: Vec<Die>,
     pub(super) shapes: Vec<Shape>,
-    pub(super) slots: Vec<Slot>,
+    /// `.debug_str`.
+    pub(super) strings: &'a [u8],
     header_size: usize,
     starts: Vec<Starts>,
 }
@@ -71,8 +72,8 @@ impl<'a> Unit<'a> {
             bytes,
             endian: file.elf.endian(),
             dies: Vec::with_capacity(bytes.len() / 9),
-            shapes: Vec::new(),
-            slots: Vec::new(),
+            shapes: Vec::with_capacity(128),
+            strings: file.dwarf.debug_str.reader().slice(),
             header_size: header.root_offset().0,
             starts: vec![Starts::default(); bytes.len().div_ceil(64)],
         };
@@ -86,7 +87,10 @@ impl<'a> Unit<'a> {
         let (mut input, mut parent, mut depth) = (Slice::new(self.bytes, self.endian), 0, 0);
         while !input.is_empty() {
             let offset = self.bytes.len() - input.len();
-            let code = input.read_uleb128()?;
+            let code = match input[0] {
+                byte @ ..0x80 => input.skip(1).map(|()| byte.into())?,
+                _ => input.read_uleb128()?,
+            };
             if code == 0 {
                 if depth > 0 {
                     self.dies[parent].next = self.dies.len() as u32;
@@ -99,7 +103,7 @@ impl<'a> Unit<'a> {
                 Some(&Some(number)) => number,
                 _ if code > limits::ABBREVIATION_CODE => return Err(Fault::TooLarge),
                 _ => {
-                    self.shapes.push(Shape::new(abbreviation()?, &self.raw.header, &mut self.slots));
+                    self.shapes.push(Shape::new(abbreviation()?, &self.raw.header));
                     shape_of_code.resize(shape_of_code.len().max(code as usize + 1), None);
                     *shape_of_code[code as usize].insert(self.shapes.len() as u32 - 1)
                 }
@@ -107,8 +111,13 @@ impl<'a> Unit<'a> {
             let shape = &self.shapes[shape_number as usize];
             let start = self.bytes.len() - input.len();
             let size = match shape.size {
-                Some(size) => size as usize,
-                None => {
+                Size::Fixed(size) => size as usize,
+                Size::AroundString(before, after) => {
+                    // An inline string is a few bytes long, too short for a vector search to pay.
+                    let length = input.iter().skip(before.into()).take_while(|&&byte| byte != 0).count();
+                    usize::from(before) + length + 1 + usize::from(after)
+                }
+                Size::Variable => {
                     let mut attributes =
                         EntriesRaw::new(input, self.raw.encoding(), &abbreviations, UnitOffset(0));
                     attributes.skip_attributes(abbreviation()?.attributes())?;
@@ -147,12 +156,17 @@ impl<'a> Unit<'a> {
         Ok(())
     }
 
+    #[inline(always)]
+    pub(super) fn entry(&self, index: u32) -> Entry<'_> {
+        Entry { unit: self, index }
+    }
+
     pub(super) fn root(&self) -> Entry<'_> {
-        Entry { unit: self, index: 0 }
+        self.entry(0)
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        (0..self.dies.len() as u32).map(|index| Entry { unit: self, index })
+        (0..self.dies.len() as u32).map(|index| self.entry(index))
     }
 
     /// The entry that starts `offset` bytes into the unit.
@@ -162,7 +176,7 @@ impl<'a> Unit<'a> {
         let bit = 1 << (offset % 64);
         let starts =
             self.starts.get(offset / 64).filter(|starts| starts.bits & bit != 0).ok_or(Fault::Dangling)?;
-        Ok(Entry { unit: self, index: starts.before + (starts.bits & (bit - 1)).count_ones() })
+        Ok(self.entry(starts.before + (starts.bits & (bit - 1)).count_ones()))
     }
 
     pub(super) fn is_compile_unit(&self) -> bool {

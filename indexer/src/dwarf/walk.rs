@@ -7,10 +7,11 @@ use probedex_schema::{Address, Codegen, ObjectId};
 
 use super::attribute::At;
 use super::catalog::{Catalog, UnitNumber, Units};
-use super::draft::{DraftUnit, Key, Pool};
+use super::draft::{DraftUnit, Pool};
 use super::entry::{Entry, EntryId};
 use super::frames::Frames;
-use super::locations::Known;
+use super::files::Files;
+use super::locations::Expressions;
 use super::signature::Signature;
 use super::types::Types;
 use super::unit::Unit;
@@ -38,8 +39,11 @@ pub(super) struct Walk<'u> {
     pub(super) prologue_ends: Vec<Address>,
     pub(super) ranges_left: usize,
     pub(super) signatures: HashMap<EntryId, Rc<Signature<'u>>>,
-    pub(super) expressions: HashMap<&'u [u8], Known>,
-    pub(super) call_files: HashMap<u64, Option<Key>>,
+    pub(super) expressions: Expressions<'u>,
+    pub(super) files: Files,
+    /// The entry of the instance whose variables are being located, and where its locations start.
+    pub(super) entry: Address,
+    pub(super) first_location: usize,
 }
 
 pub(crate) fn unit(
@@ -49,37 +53,36 @@ pub(crate) fn unit(
     pool: &mut Pool,
 ) -> error::Result<DraftUnit> {
     catalog.with_unit(number, |unit| {
-        let mut draft = DraftUnit { number, ..DraftUnit::default() };
-        let mut prologue_ends = Vec::new();
+        let (mut lines, mut files, mut kind) = (lines::Lines::default(), Files::default(), None);
         match unit.root().tag() {
             // Its entries belong to the units that import it.
-            gimli::DW_TAG_partial_unit => return Ok(draft),
-            gimli::DW_TAG_compile_unit => {
-                let lines = lines::read(unit, object.space, pool)?;
-                (draft.lines, prologue_ends, draft.codegen) =
-                    (lines.blocks, lines.prologue_ends, Some(codegen(unit)?));
-            }
+            gimli::DW_TAG_partial_unit => return Ok(DraftUnit { number, ..DraftUnit::default() }),
+            gimli::DW_TAG_compile_unit => (lines, kind) = (lines::read(unit, object.space, pool, &mut files)?, Some(codegen(unit)?)),
             _ => {}
         }
-        let walk = Walk {
+        let mut walk = Walk {
             unit,
             units: catalog,
             object,
+            draft: DraftUnit { number, codegen: kind, lines: lines.blocks, ..std::mem::take(&mut pool.scratch) },
+            types: Types::new(unit, catalog, pool.types.take().unwrap_or_default()),
             pool,
-            draft,
-            types: Types::new(unit, catalog),
-            prologue_ends,
+            prologue_ends: lines.prologue_ends,
             ranges_left: object.size.saturating_mul(limits::RANGES_PER_BYTE),
             signatures: HashMap::default(),
-            expressions: HashMap::default(),
-            call_files: HashMap::default(),
+            expressions: Expressions::default(),
+            files,
+            entry: Address(0),
+            first_location: 0,
         };
-        walk.run()
+        let outcome = walk.run();
+        let draft = walk.finish();
+        outcome.map(|()| draft)
     })
 }
 
 impl<'u> Walk<'u> {
-    fn run(mut self) -> Result<DraftUnit> {
+    fn run(&mut self) -> Result<()> {
         let (mut pending, mut imported) = (vec![self.unit], HashSet::default());
         while let Some(unit) = pending.pop() {
             for entry in unit.entries() {
@@ -88,7 +91,7 @@ impl<'u> Walk<'u> {
                     | gimli::DW_TAG_class_type
                     | gimli::DW_TAG_union_type
                     | gimli::DW_TAG_enumeration_type
-                    | gimli::DW_TAG_typedef => self.types.define(entry, &mut self.pool.types)?,
+                    | gimli::DW_TAG_typedef => self.types.define(entry)?,
                     gimli::DW_TAG_subprogram if unit.number == self.unit.number && has_code(entry) => {
                         self.body(entry)?
                     }
@@ -103,11 +106,22 @@ impl<'u> Walk<'u> {
                 }
             }
         }
-        self.types.define_reached(&mut self.pool.types)?;
-        let mut draft = self.draft;
-        draft.definitions = self.types.definitions;
-        draft.locations.shrink_to_fit();
-        Ok(draft)
+        self.types.define_reached()
+    }
+
+    /// Hands the pool's parts back, whether or not the walk succeeded.
+    fn finish(self) -> DraftUnit {
+        #[allow(clippy::drain_collect, reason = "the list keeps its room for the next unit")]
+        fn exact<T>(list: &mut Vec<T>) -> Vec<T> {
+            list.drain(..).collect()
+        }
+        let Self { mut draft, types, pool, .. } = self;
+        let (instances, ranges) = (exact(&mut draft.instances), exact(&mut draft.ranges));
+        let (locations, blocks) = (exact(&mut draft.locations), exact(&mut draft.blocks));
+        let spare = &mut pool.scratch;
+        (spare.instances, spare.ranges, spare.locations, spare.blocks) = (draft.instances, draft.ranges, draft.locations, draft.blocks);
+        pool.types = Some(types.pool);
+        DraftUnit { instances, ranges, locations, blocks, definitions: types.definitions, ..draft }
     }
 }
 

@@ -29,11 +29,11 @@ pub(crate) struct Functions {
 }
 
 pub(super) fn number(
-    drafts: HashMap<Key, DraftDeclaration>,
+    drafts: HashMap<Key, Box<DraftDeclaration>>,
     units: &[PlacedUnit<'_>],
     clock: &Clock,
 ) -> Functions {
-    let mut drafts: Vec<_> = drafts.into_iter().map(|(key, draft)| (key, Box::new(draft))).collect();
+    let mut drafts: Vec<_> = drafts.into_iter().collect();
     clock.in_parallel(|| {
         drafts.par_sort_unstable_by(|(a_key, a), (b_key, b)| {
             let (a, b) = (&a.head.record, &b.head.record);

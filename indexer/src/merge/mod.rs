@@ -58,7 +58,7 @@ pub(crate) fn merge<'a>(objects: &'a [DraftObject], pools: Vec<Pool>, clock: &Cl
     let (mut types, mut declarations, mut files, mut locations) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for pool in pools {
-        types.push(pool.types);
+        types.extend(pool.types.map(|types| types.drafts));
         declarations.push(pool.declarations);
         files.extend(pool.files.into_values());
         locations.push((pool.locations, pool.location_uses));

@@ -33,7 +33,7 @@ impl Types {
     }
 }
 
-pub(super) fn number(mut drafts: HashMap<Key, DraftType>, units: &[PlacedUnit<'_>]) -> Types {
+pub(super) fn number(mut drafts: HashMap<Key, Box<DraftType>>, units: &[PlacedUnit<'_>]) -> Types {
     let mut sole_definitions = HashMap::<Key, Option<Key>>::default();
     let mut namesakes = HashMap::<Key, u32>::default();
     for (&key, draft) in &drafts {
@@ -49,7 +49,7 @@ pub(super) fn number(mut drafts: HashMap<Key, DraftType>, units: &[PlacedUnit<'_
     for (name, sole) in sole_definitions {
         ids.extend(sole.map(|definition| (name, ids[&definition])));
     }
-    let mut types = Types { list: keys.iter().filter_map(|key| drafts.remove(key)).collect(), ids };
+    let mut types = Types { list: keys.iter().filter_map(|key| drafts.remove(key)).map(|draft| *draft).collect(), ids };
 
     let mut shared_names = HashMap::default();
     for (position, key) in keys.into_iter().enumerate() {

@@ -93,7 +93,7 @@ pub(super) fn bare_symbols(
         let demangled = names::demangle(&symbol.name).or_else(|| names::demangle(stem));
         let (scope, name) = demangled.unwrap_or((None, stem.into()));
         let key = Key::of((object, &scope, &name));
-        pool.declarations.entry(key).or_insert_with(|| bare_declaration(object, scope, name));
+        pool.declarations.entry(key).or_insert_with(|| bare_declaration(object, scope, name).into());
         unit.instances
             .push(DraftInstance { role: role_of(&symbol.name), ..DraftInstance::new(key, symbol.address) });
     }

@@ -18,7 +18,11 @@ pub(super) fn resolve(units: Vec<Vec<DraftGlobal>>, symbols: &Symbols) -> Global
     let mut globals = Globals::default();
     let mut places = HashMap::<Key, u32>::default();
     for global in units.into_iter().flatten() {
-        let identity = Key::of((&global.name, &global.scope, (!global.external).then_some(global.home)));
+        // A header gives thousands of units the same constant.
+        let identity = match &global.location {
+            Some(constant @ Location::Value(_)) if !global.external => Key::of((&global.name, &global.scope, constant, global.file, global.type_key)),
+            _ => Key::of((&global.name, &global.scope, (!global.external).then_some(global.home))),
+        };
         let place = *places.entry(identity).or_insert(globals.list.len() as u32);
         globals.mentions.push((global.home, place));
         let rank = |global: &DraftGlobal| (global.location.is_some(), global.defined);

@@ -2,18 +2,18 @@
 
 use probedex_schema::{
     Body, Code, Codegen, Contents, Declaration, Enumerator, FileId, FunctionNames, Global, GlobalId, Image,
-    Instance, InstanceId, LineBlock, LinePage, LocationId, LocationRange, Marker, Member, Object, Rows,
+    Instance, InstanceId, LineBlock, LinePage, LocationId, Marker, Member, Object, Rows,
     StoredLocation, Symbol, Type, Unit, Variable,
 };
 
 use super::{Batch, Job, Overflow};
-use crate::dwarf::draft::{DraftDeclaration, DraftType, Key, part};
+use crate::dwarf::draft::{DraftDeclaration, DraftLocation, DraftType, Key, part};
 use crate::merge::functions::Ordered;
 use crate::merge::{Merged, PlacedUnit};
 use crate::object::DraftObject;
 
 /// Records in one batch: few enough that its cells stay in a core's cache.
-const BATCH: usize = 2048;
+const BATCH: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Encoder<'a> {
@@ -203,10 +203,26 @@ impl<'a> Encoder<'a> {
         vec![Rows::of::<Declaration>(heads), Rows::of::<Variable>(variables)]
     }
 
+    /// The instances of a function lie all over the drafts. Touching them in one tight loop lets the
+    /// processor wait for many cache misses at once.
+    fn warm(self, batch: &[Ordered]) {
+        let touch = |ordered: &Ordered| {
+            let unit = self.merged.units[ordered.unit as usize].draft;
+            let draft = &unit.instances[ordered.place as usize];
+            let (ranges, locations) = (part(&unit.ranges, &draft.ranges), part(&unit.locations, &draft.locations));
+            let firsts = [ranges.first().map(|range| range.start.0), locations.first().map(|range| range.variable.into())];
+            let block = part(&unit.blocks, &draft.blocks).first().map(|block| block.ranges.len() as u64);
+            let last = locations.last().map(|range| range.variable.into());
+            firsts.into_iter().chain([block, last]).flatten().fold(draft.entry.address.0, u64::wrapping_add)
+        };
+        std::hint::black_box(batch.iter().map(touch).fold(0, u64::wrapping_add));
+    }
+
     fn instances(self, first: u32, batch: &[Ordered]) -> Result<Vec<Rows>, Overflow> {
         let (mut instances, mut bodies) =
             (Rows::with_capacity::<Instance>(batch.len()), Rows::with_capacity::<Body>(0));
         let mut locations = Vec::new();
+        self.warm(batch);
         for (id, ordered) in (first..).map(InstanceId).zip(batch) {
             let placed = self.merged.units[ordered.unit as usize];
             let (unit, ids) = (placed.draft, &self.merged.functions.ids[ordered.unit as usize]);
@@ -218,10 +234,7 @@ impl<'a> Encoder<'a> {
             (instance.call_file, instance.call_line) = (self.file(draft.call_file), draft.call_line);
 
             let location_ids = &self.merged.locations.of_pool[unit.pool];
-            let renumbered = |range: &LocationRange| LocationRange {
-                location: location_ids[range.location.0 as usize],
-                ..*range
-            };
+            let renumbered = |range: &DraftLocation| range.expand(draft.entry.address, location_ids[range.location.0 as usize]);
             locations.clear();
             locations.extend(part(&unit.locations, &draft.locations).iter().map(renumbered));
             let contents = Contents {

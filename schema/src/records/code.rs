@@ -105,7 +105,7 @@ impl Code {
 
     /// Stores `flows`, which are in address order.
     pub fn set_flows(&mut self, flows: &[Flow]) {
-        let (mut packer, mut previous) = (Packer::default(), self.address);
+        let (mut packer, mut previous) = (Packer::with_capacity(flows.len()), self.address);
         for flow in flows {
             let gap = flow.end.offset_from(std::mem::replace(&mut previous, flow.end)) as u64;
             let (kind, target) = match flow.kind {

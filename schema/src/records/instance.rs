@@ -151,13 +151,13 @@ impl Instance {
         }
         self.reach = combine(0, 1, self.address.0 - base.0)?;
 
-        let mut packer = Packer::default();
+        let mut packer = Packer::with_capacity(contents.ranges.len() * 2);
         for range in contents.ranges {
             packer.push_pair(combine(0, 1, range.start.0 - base.0)?, combine(0, 1, range.size())?);
         }
         self.ranges = packer.finish();
 
-        let mut packer = Packer::default();
+        let mut packer = Packer::with_capacity(contents.locations.len() * 2);
         for entry in contents.locations {
             let what = combine(entry.location.0.into(), self.views, entry.start.view.into())?;
             let what = combine(what, self.views, entry.end.view.into())?;
@@ -172,7 +172,7 @@ impl Instance {
     }
 
     fn pack_details(&self, contents: &Contents<'_>) -> Packed {
-        let mut packer = Packer::default();
+        let mut packer = Packer::with_capacity(1 + contents.blocks.len() * 4);
         let push_list = |packer: &mut Packer, list: &[u32]| {
             packer.push(list.len() as u64);
             list.iter().for_each(|&variable| packer.push(variable.into()));

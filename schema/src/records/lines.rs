@@ -60,12 +60,14 @@ impl LineBlock {
     /// (view, line, size, flags, offset in the page).
     pub fn new(id: u64, file: FileId, rows: &[LineRow]) -> Result<Self, TooWide> {
         let flags_of = |row: &LineRow| u64::from(row.statement) | u64::from(row.prologue_end) << 1;
-        let radix = |field: &dyn Fn(&LineRow) -> u64| rows.iter().map(field).max().unwrap_or(0) + 1;
-        let page = Self::page_of(rows.first().map(|row| row.point.address).unwrap_or_default());
-        let first_line = rows.iter().map(|row| row.line).min().unwrap_or(0);
-        let lines = radix(&|row| (row.line - first_line).into());
-        let (sizes, flags) = (radix(&|row| row.size.into()), radix(&flags_of));
-        let mut packer = Packer::default();
+                let page = Self::page_of(rows.first().map(|row| row.point.address).unwrap_or_default());
+        let (mut first_line, mut last_line, mut sizes, mut flags) = (u32::MAX, 0, 1, 1);
+        for row in rows {
+            (first_line, last_line) = (first_line.min(row.line), last_line.max(row.line));
+            (sizes, flags) = (sizes.max(u64::from(row.size) + 1), flags.max(flags_of(row) + 1));
+        }
+        let lines = u64::from(last_line.saturating_sub(first_line)) + 1;
+        let mut packer = Packer::with_capacity(rows.len() * 5 / 4);
         for row in rows {
             let number = combine(row.point.view.into(), lines, (row.line - first_line).into())?;
             let rest = (u64::from(row.size) * flags + flags_of(row)) * Self::PAGE_SIZE;

@@ -49,6 +49,8 @@ fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
     static REGISTER: Once = Once::new();
     // SAFETY: the default VFS lives as long as the process, and so does the leaked copy.
     REGISTER.call_once(|| unsafe {
+        // Statistics take a lock in every allocation. This fails, harmlessly, if SQLite is already in use.
+        ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0);
         let default = *ffi::sqlite3_vfs_find(std::ptr::null());
         let vfs = sqlite3_vfs { zName: VFS_NAME.as_ptr(), xOpen: Some(open), ..default };
         ffi::sqlite3_vfs_register(Box::leak(Box::new(vfs)), 0);

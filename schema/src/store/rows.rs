@@ -15,20 +15,20 @@ enum Cell {
 /// A part of a byte buffer.
 #[derive(Clone, Copy, Default)]
 struct Span {
-    start: usize,
+    start: u32,
     length: u32,
 }
 
 impl Span {
     fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Self {
-        let start = buffer.len();
+        // SQLite refuses a value of a gigabyte, and no index has four gigabytes of names.
+        let span = Self { start: buffer.len() as u32, length: bytes.len() as u32 };
         buffer.extend_from_slice(bytes);
-        // SQLite refuses a value of a gigabyte, so one that is cut here still fails.
-        Self { start, length: u32::try_from(bytes.len()).unwrap_or(u32::MAX) }
+        span
     }
 
     fn of(self, buffer: &[u8]) -> &[u8] {
-        &buffer[self.start..self.start + self.length as usize]
+        &buffer[self.start as usize..][..self.length as usize]
     }
 }
 
@@ -50,7 +50,7 @@ impl Rows {
 
     /// An empty batch with room for `count` records.
     pub fn with_capacity<R: Record>(count: usize) -> Self {
-        Self { table: R::TABLE, cells: Vec::with_capacity(count * R::TABLE.columns.len()), bytes: Vec::new() }
+        Self { table: R::TABLE, cells: Vec::with_capacity(count * R::TABLE.columns.len()), bytes: Vec::with_capacity(count * 64) }
     }
 
     /// Appends a record of the batch's table.
