@@ -37,7 +37,8 @@ pub use records::{DeclarationId, FileId, GlobalId, InstanceId, LocationId, Objec
 pub use refusal::Refusal;
 pub use scope::split_scope;
 pub use store::header::{FORMAT_VERSION, is_index, is_sqlite};
+pub use store::keys::{Keys, SortedKeys};
 pub use store::read::{Counts, Index};
-pub use store::rows::{Keys, Rows};
+pub use store::rows::{KeyedRows, Rows};
 pub use store::table::Record;
 pub use store::write::Writer;

@@ -136,22 +136,36 @@ impl Shape {
         let last_variable = sizes.iter().rposition(Option::is_none).unwrap_or(0);
         let fixed: usize = sizes.iter().flatten().sum();
         let (mut slots, mut before) = ([Slot::default(); At::COUNT], 0);
-        let mut size = u32::try_from(fixed).ok().filter(|_| first_variable == sizes.len()).map_or(Size::Variable, Size::Fixed);
+        let mut size = u32::try_from(fixed)
+            .ok()
+            .filter(|_| first_variable == sizes.len())
+            .map_or(Size::Variable, Size::Fixed);
         for (position, &spec) in specs.iter().enumerate() {
             let offset = match () {
                 () if position <= first_variable => i16::try_from(before).ok(),
-                () if position > last_variable && fixed > before => i16::try_from(fixed - before).ok().map(|after| -after),
+                () if position > last_variable && fixed > before => {
+                    i16::try_from(fixed - before).ok().map(|after| -after)
+                }
                 () => None,
             };
             if let Some(at) = At::of(spec.name()).filter(|&at| slots[at as usize].form == Form::Absent) {
                 slots[at as usize] = Slot::new(spec, offset, header);
             }
-            if spec.form() == gimli::DW_FORM_string && first_variable == last_variable && fixed <= u16::MAX.into() {
+            if spec.form() == gimli::DW_FORM_string
+                && first_variable == last_variable
+                && fixed <= u16::MAX.into()
+            {
                 size = Size::AroundString(before as u16, (fixed - before) as u16);
             }
             before += sizes[position].unwrap_or(0);
         }
-        Self { code: abbreviation.code() as u32, tag: abbreviation.tag(), has_children: abbreviation.has_children(), size, slots }
+        Self {
+            code: abbreviation.code() as u32,
+            tag: abbreviation.tag(),
+            has_children: abbreviation.has_children(),
+            size,
+            slots,
+        }
     }
 
     #[inline(always)]

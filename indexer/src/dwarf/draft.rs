@@ -3,11 +3,13 @@
 
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
+use std::sync::Arc;
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use probedex_schema::{
     Address, AddressRange, Block, Codegen, Declaration, Enumerator, File, LineBlock, Location, LocationId,
-    LocationRange, Member, Point, Refusal, Role, Type, Variable,
+    LocationRange, Member, Point, Refusal, Role, Type,
 };
 
 use super::catalog::UnitNumber;
@@ -24,6 +26,11 @@ impl Key {
     #[inline]
     pub(crate) fn of(content: impl Hash) -> Self {
         Self(foldhash::quality::FixedState::default().hash_one(content))
+    }
+
+    /// The key of content that fits in one.
+    pub(crate) fn exact(content: u64) -> Self {
+        Self(content)
     }
 
     /// The key of this one's content followed by `other`'s and by a number.
@@ -58,7 +65,16 @@ pub(crate) struct DraftDeclaration {
     /// With the key of its return type.
     pub(crate) head: Typed<Declaration>,
     pub(crate) file: Option<Key>,
-    pub(crate) variables: Vec<Typed<Variable>>,
+    pub(crate) variables: Vec<DraftVariable>,
+}
+
+pub(crate) struct DraftVariable {
+    pub(crate) name: CompactString,
+    /// `Key::NONE` if it has no type.
+    pub(crate) type_key: Key,
+    pub(crate) line: u32,
+    pub(crate) parameter: bool,
+    pub(crate) nested: bool,
 }
 
 #[derive(Default)]
@@ -66,6 +82,8 @@ pub(crate) struct TypePool {
     /// Boxed, since nearly every lookup only asks whether a key is there.
     pub(crate) drafts: HashMap<Key, Box<DraftType>>,
     pub(super) names: NameKeys,
+    /// The key of each layout that has been met, by a key that is cheaper to compute.
+    pub(super) layouts: HashMap<Key, Key>,
 }
 
 /// A [`LocationRange`] in little room, since a kernel has millions.
@@ -97,6 +115,8 @@ pub(crate) struct Pool {
     pub(crate) locations: HashMap<Location, LocationId>,
     /// How often each location is used.
     pub(crate) location_uses: Vec<u32>,
+    /// The declarations and constants that headers give to many units.
+    pub(super) globals: HashMap<Key, Arc<DraftGlobal>>,
     /// The lists of the last unit, emptied. A walk fills these and keeps copies of the exact size.
     pub(super) scratch: DraftUnit,
 }
@@ -141,11 +161,13 @@ pub(crate) struct DraftBody {
     pub(crate) is_mangled: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct DraftGlobal {
+    /// The same for all that are one variable if they are external or constant, or in one unit.
+    pub(crate) identity: Key,
     pub(crate) name: String,
     pub(crate) scope: Option<String>,
     pub(crate) linkage_name: Option<String>,
-    pub(crate) home: UnitNumber,
     pub(crate) file: Option<Key>,
     pub(crate) line: u32,
     pub(crate) type_key: Option<Key>,
@@ -167,7 +189,8 @@ pub(crate) struct DraftUnit {
     pub(crate) locations: Vec<DraftLocation>,
     pub(crate) in_fixed_slots: Vec<u32>,
     pub(crate) blocks: Vec<Block>,
-    pub(crate) globals: Vec<DraftGlobal>,
+    /// Each with the unit that it belongs to in the source.
+    pub(crate) globals: Vec<(UnitNumber, Arc<DraftGlobal>)>,
     /// The named structs, unions and enums that it defines.
     pub(crate) definitions: Vec<Key>,
     /// With the key of each block's file.
@@ -175,6 +198,11 @@ pub(crate) struct DraftUnit {
 }
 
 impl DraftGlobal {
+    /// Whether every unit that mentions it means the same variable.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.external || matches!(self.location, Some(Location::Value(_)))
+    }
+
     /// Its address, if it is simply in memory.
     pub(crate) fn address(&self) -> Option<Address> {
         match &self.location {

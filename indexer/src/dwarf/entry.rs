@@ -3,9 +3,9 @@
 use gimli::{Attribute, AttributeValue, Endianity, EntriesRaw, UnitOffset};
 
 use super::attribute::{At, Form, Shape, Slot};
+use super::catalog::{UnitNumber, Units};
 use super::draft::Key;
 use super::names::NameKeys;
-use super::catalog::{UnitNumber, Units};
 use super::unit::{Die, Unit};
 use super::{Result, Slice};
 use crate::error::Fault;
@@ -153,6 +153,33 @@ impl<'u> Entry<'u> {
         }
     }
 
+    /// A key that is the same only for equal names, and costs no read of the string section. Equal
+    /// names can have different ones.
+    #[inline(always)]
+    pub(super) fn name_place(self) -> Result<Key> {
+        let slot = self.shape().slot(At::Name);
+        let inline =
+            || self.unit.bytes[self.position(slot)..].first_chunk().map(|&bytes| u64::from_le_bytes(bytes));
+        match slot.form {
+            Form::Absent => return Ok(Key::NONE),
+            Form::Strp4 => {
+                return Ok(Key::exact(
+                    1 << 63 | u64::from(self.unit.file.serial) << 32 | u64::from(self.word(slot)),
+                ));
+            }
+            Form::String => {
+                // The lowest bit that this leaves is the top one of the first zero byte.
+                let word = inline().unwrap_or(u64::MAX);
+                let zeros = word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080;
+                if zeros != 0 {
+                    return Ok(Key::exact(word & (zeros ^ (zeros - 1))));
+                }
+            }
+            _ => {}
+        }
+        Ok(self.string(At::Name)?.map_or(Key::NONE, Key::of))
+    }
+
     fn any_string(self, at: At) -> Result<Option<&'u [u8]>> {
         let string = self.value(at).map(|value| self.unit.file.dwarf.attr_string(&self.unit.raw, value));
         Ok(string.transpose()?.map(|string| string.slice()))
@@ -190,7 +217,10 @@ impl<'u> Entry<'u> {
         };
         let (mut entry, mut steps) = (self, 0);
         while let Some(link) = link(entry) {
-            entry = entry.reference(link, units)?.filter(|_| steps < limits::REFERENCE_CHAIN).ok_or(Fault::Cycle)?;
+            entry = entry
+                .reference(link, units)?
+                .filter(|_| steps < limits::REFERENCE_CHAIN)
+                .ok_or(Fault::Cycle)?;
             steps += 1;
         }
         Ok(entry)

@@ -8,10 +8,10 @@ use probedex_schema::{File, FileId};
 use super::Result;
 use super::attribute::At;
 use super::catalog::UnitNumber;
-use super::walk::Walk;
 use super::draft::Key;
 use super::entry::Entry;
 use super::unit::Unit;
+use super::walk::Walk;
 use crate::input::text;
 
 /// The files that one walk has looked up.
@@ -20,7 +20,12 @@ pub(super) struct Files(HashMap<(UnitNumber, u64), Option<Key>>);
 
 impl Files {
     /// The key of file `number` of `unit`, which the pool then has.
-    pub(super) fn key(&mut self, unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -> Result<Option<Key>> {
+    pub(super) fn key(
+        &mut self,
+        unit: &Unit<'_>,
+        number: u64,
+        pool: &mut HashMap<Key, (Key, File)>,
+    ) -> Result<Option<Key>> {
         if let Some(&known) = self.0.get(&(unit.number, number)) {
             return Ok(known);
         }

@@ -1,7 +1,11 @@
 //! Variables outside functions.
 
+use std::sync::Arc;
+
+use probedex_schema::Location;
+
 use super::attribute::At;
-use super::draft::DraftGlobal;
+use super::draft::{DraftGlobal, Key};
 use super::entry::Entry;
 use super::locations::static_location;
 use super::walk::Walk;
@@ -18,19 +22,37 @@ impl<'u> Walk<'u> {
         if entry.has(At::AbstractOrigin) && is_local()? {
             return Ok(());
         }
-        let global = DraftGlobal {
-            name: text(name),
-            scope: names::scope(entry, units)?,
-            linkage_name: self.inherited_string(entry, At::LinkageName)?.map(text),
-            home: if origin.unit.is_compile_unit() { origin.unit.number } else { self.draft.number },
-            file: self.declaring_file(entry)?,
-            line: self.declared_line(entry)?,
-            type_key: self.types.draft_for(entry.holder(At::Type, units)?)?,
-            external: entry.holder(At::External, units)?.flag(At::External),
-            defined: !entry.flag(At::Declaration),
-            location,
+        let (scope, linkage_name) =
+            (names::scope(entry, units)?, self.inherited_string(entry, At::LinkageName)?);
+        let (file, line) = (self.declaring_file(entry)?, self.declared_line(entry)?);
+        let type_key = self.types.draft_for(entry.holder(At::Type, units)?)?;
+        let (external, defined) =
+            (entry.holder(At::External, units)?.flag(At::External), !entry.flag(At::Declaration));
+        let key = Key::of((name, &scope, linkage_name, file, line, type_key, external, defined, &location));
+        let is_constant = !external && matches!(location, Some(Location::Value(_)));
+        let draft = || {
+            let identity = if is_constant { key } else { Key::of((name, &scope, external)) };
+            let (name, linkage_name) = (text(name), linkage_name.map(text));
+            Arc::new(DraftGlobal {
+                identity,
+                name,
+                scope,
+                linkage_name,
+                file,
+                line,
+                type_key,
+                external,
+                defined,
+                location,
+            })
         };
-        self.draft.globals.push(global);
+        let global = if is_constant || !defined {
+            self.pool.globals.entry(key).or_insert_with(draft).clone()
+        } else {
+            draft()
+        };
+        let home = if origin.unit.is_compile_unit() { origin.unit.number } else { self.draft.number };
+        self.draft.globals.push((home, global));
         Ok(())
     }
 }

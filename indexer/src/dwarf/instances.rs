@@ -104,8 +104,7 @@ impl<'u> Walk<'u> {
         instance.home = if origin.is_compile_unit() { origin.number } else { self.draft.number };
         if let Some((number, caller)) = caller {
             instance.parent = Some(number).filter(|&number| number != body.number);
-            instance.call_file =
-                self.file(entry, At::CallFile)?;
+            instance.call_file = self.file(entry, At::CallFile)?;
             instance.call_line = entry.number(At::CallLine).unwrap_or(0) as u32;
             // When GCC splits a function and inlines the second half back, the function seems to
             // call itself from the place of its own name.

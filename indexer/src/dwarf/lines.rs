@@ -4,9 +4,9 @@ use gimli::LineInstruction;
 use probedex_schema::{Address, FileId, LineBlock, LineRow, Point};
 
 use super::draft::{Key, Pool};
+use super::files::Files;
 use super::unit::Unit;
 use super::{Result, Slice};
-use super::files::Files;
 use crate::input::space::Space;
 
 /// How far back a statement is looked for among the others at its address.
@@ -44,11 +44,19 @@ impl<'a> gimli::LineProgram<Slice<'a>, usize> for Borrowed<'_, 'a> {
 }
 
 pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool, files: &mut Files) -> Result<Lines> {
-    let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else { return Ok(Lines::default()) };
-    let mut builder =
-        Builder { unit, pool, files, lines: Lines::default(), rows: Vec::new(), owner: None, page: Address(0) };
-    let (mut instructions, mut state) =
-        (header.instructions(), gimli::LineRow::new(header));
+    let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else {
+        return Ok(Lines::default());
+    };
+    let mut builder = Builder {
+        unit,
+        pool,
+        files,
+        lines: Lines::default(),
+        rows: Vec::new(),
+        owner: None,
+        page: Address(0),
+    };
+    let (mut instructions, mut state) = (header.instructions(), gimli::LineRow::new(header));
     let mut previous: Option<(u32, LineRow)> = None;
     // The section that the sequence is in, if it is in one.
     let mut section = None;
@@ -149,7 +157,9 @@ impl Builder<'_> {
         order.sort_unstable();
         let mut rows = Vec::new();
         for of_file in order.chunk_by(|a, b| a >> 32 == b >> 32) {
-            let Some(file) = self.files.key(self.unit, of_file[0] >> 32, &mut self.pool.files)? else { continue };
+            let Some(file) = self.files.key(self.unit, of_file[0] >> 32, &mut self.pool.files)? else {
+                continue;
+            };
             rows.clear();
             rows.extend(of_file.iter().map(|&key| self.rows[key as u32 as usize].1));
             self.lines.blocks.push((file, LineBlock::new(0, FileId(0), &rows)?));

@@ -153,7 +153,11 @@ impl<'u> Walk<'u> {
     ) -> Result<()> {
         let (unit, space) = (self.unit, self.object.space);
         let bytes = expression.0.slice();
-        let known = match if let &[only] = bytes { self.expressions.short[usize::from(only)] } else { self.expressions.long.get(bytes).copied() } {
+        let known = match if let &[only] = bytes {
+            self.expressions.short[usize::from(only)]
+        } else {
+            self.expressions.long.get(bytes).copied()
+        } {
             Some(known) => known,
             None => {
                 let decoded = expression::decode(expression, unit, space, &Frame::default())?;
@@ -202,7 +206,9 @@ impl<'u> Walk<'u> {
         if let Some(&known) = self.expressions.in_frames.get(&key).filter(|_| is_plain) {
             return Ok(known);
         }
-        let location = self.pool.location_id(expression::decode(expression, self.unit, self.object.space, frame)?.location);
+        let location = self
+            .pool
+            .location_id(expression::decode(expression, self.unit, self.object.space, frame)?.location);
         self.expressions.in_frames.extend(is_plain.then_some((key, location)));
         Ok(location)
     }
@@ -216,7 +222,9 @@ impl<'u> Walk<'u> {
         let (variable, location) = (range.variable, range.location);
         // Expressions that differ can come to one location, as all that are computed do.
         match self.draft.locations[self.first_location..].last_mut() {
-            Some(last) if (last.variable, last.location, last.end) == (variable, location, start) => last.end = end,
+            Some(last) if (last.variable, last.location, last.end) == (variable, location, start) => {
+                last.end = end
+            }
             _ => {
                 self.spend(1)?;
                 self.pool.location_uses[location.0 as usize] += 1;

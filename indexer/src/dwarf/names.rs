@@ -23,8 +23,14 @@ impl NameKeys {
     const SLOTS: usize = 1 << 15;
 
     #[inline(always)]
-    pub(super) fn get(&mut self, file: u32, offset: u32, compute: impl FnOnce() -> Result<Key>) -> Result<Key> {
-        let (place, slot) = (u64::from(file) << 32 | u64::from(offset), &mut self.0[offset as usize % Self::SLOTS]);
+    pub(super) fn get(
+        &mut self,
+        file: u32,
+        offset: u32,
+        compute: impl FnOnce() -> Result<Key>,
+    ) -> Result<Key> {
+        let (place, slot) =
+            (u64::from(file) << 32 | u64::from(offset), &mut self.0[offset as usize % Self::SLOTS]);
         if slot.0 != place {
             *slot = (place, compute()?);
         }

@@ -61,7 +61,11 @@ impl<'a> Sections<'a> {
         };
         let data: Vec<Result<_>> = WANTED.par_iter().map(read).collect();
         static SERIAL: AtomicU32 = AtomicU32::new(1);
-        Ok(Self { elf, serial: SERIAL.fetch_add(1, Ordering::Relaxed), data: data.into_iter().collect::<Result<_>>()? })
+        Ok(Self {
+            elf,
+            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
+            data: data.into_iter().collect::<Result<_>>()?,
+        })
     }
 
     pub(super) fn get(&self, id: SectionId) -> Slice<'_> {

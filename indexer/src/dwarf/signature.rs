@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
-use probedex_schema::{Declaration, DeclarationId, InstanceId, ObjectId, Variable};
+use compact_str::CompactString;
+use probedex_schema::{Declaration, DeclarationId, InstanceId, ObjectId};
 
 use super::attribute::At;
-use super::draft::{DraftDeclaration, Key, Typed};
+use super::draft::{DraftDeclaration, DraftVariable, Key, Typed};
 use super::entry::Entry;
 use super::walk::Walk;
 use super::{Result, names};
@@ -126,7 +127,8 @@ impl<'u> Walk<'u> {
         let mut key = Key::of((self.object.id, name, linkage_name, &scope, signature.file, external));
         key = key.and(self.types.key_for(returns)?, signature.line.into());
         for &Declared { entry, nested } in variables() {
-            key = key.and(entry.name_key(&mut self.types.pool.names)?, entry.number(At::DeclLine).unwrap_or(0));
+            key =
+                key.and(entry.name_key(&mut self.types.pool.names)?, entry.number(At::DeclLine).unwrap_or(0));
             key = key.and(self.types.key_for(entry)?, u64::from(entry.tag().0) << 1 | u64::from(nested));
         }
         if self.pool.declarations.contains_key(&key) {
@@ -145,19 +147,14 @@ impl<'u> Walk<'u> {
         (head.line, head.external, draft.file) = (signature.line, external, signature.file);
         draft.head.type_key = self.types.draft_for(returns)?;
         draft.variables.reserve_exact(signature.variables.len() + extra.len());
-        for (position, &Declared { entry, nested }) in (0..).zip(variables()) {
-            let record = Variable {
-                declaration: DeclarationId(0),
-                position,
-                name: text(entry.string(At::Name)?.unwrap_or_default()),
-                type_id: None,
+        for &Declared { entry, nested } in variables() {
+            draft.variables.push(DraftVariable {
+                name: CompactString::from_utf8_lossy(entry.string(At::Name)?.unwrap_or_default()),
+                type_key: self.types.draft_for(entry)?.unwrap_or(Key::NONE),
                 line: entry.number(At::DeclLine).unwrap_or(0) as u32,
                 parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
                 nested,
-            };
-            draft
-                .variables
-                .push(Typed { record, type_key: self.types.draft_for(entry)? });
+            });
         }
         self.pool.declarations.insert(key, draft.into());
         Ok(key)

@@ -12,6 +12,7 @@ use super::attribute::At;
 use super::catalog::Units;
 use super::draft::{DraftType, Key, TypePool, Typed};
 use super::entry::{Entry, EntryId};
+use super::names::NameKeys;
 use super::unit::Unit;
 use super::{Result, names, spelling};
 use crate::error::Fault;
@@ -153,10 +154,7 @@ impl<'u> Types<'u> {
     }
 
     /// As `key_for`, and makes sure that the pool has the type.
-    pub(super) fn draft_for(
-        &mut self,
-        holder: Entry<'u>
-    ) -> Result<Option<Key>> {
+    pub(super) fn draft_for(&mut self, holder: Entry<'u>) -> Result<Option<Key>> {
         let Some(entry) = holder.type_(self.units)? else { return Ok(None) };
         let key = self.summary(entry)?.key;
         if !self.pool.drafts.contains_key(&key) {
@@ -176,15 +174,15 @@ impl<'u> Types<'u> {
         }
         let reference = self.summary(entry)?.key;
         let is_named = is_tagged(kind_of(entry)) && entry.declaration(self.units)?.has(At::Name);
-        let key = if is_named { self.layout_key(entry, reference)? } else { reference };
+        let (key, may_be_new) = if is_named { self.layout_key(entry, reference)? } else { (reference, true) };
         if is_named {
             self.definitions.push(key);
         }
-        if self.pool.drafts.contains_key(&key) {
-            Ok(())
-        } else {
+        if may_be_new && !self.pool.drafts.contains_key(&key) {
             self.draft(entry, key, false, is_named.then_some(reference))
+                .inspect_err(|_| self.pool.layouts.clear())?;
         }
+        Ok(())
     }
 
     /// Defines the types of other units that the walk has reached.
@@ -237,7 +235,7 @@ impl<'u> Types<'u> {
                     }
                     key
                 }
-                None => self.layout_key(entry, Key::NONE)?,
+                None => self.layout_key(entry, Key::NONE)?.0,
             };
             return Ok(Summary { key, size: stated_size.unwrap_or(UNKNOWN) });
         }
@@ -277,21 +275,46 @@ impl<'u> Types<'u> {
     /// The key by which others refer to a named struct, union or enum.
     fn name_key(&mut self, entry: Entry<'u>) -> Result<Option<Key>> {
         let (kind, name) = (kind_of(entry), entry.declaration(self.units)?.name_key(&mut self.pool.names)?);
-        (is_tagged(kind) && name != Key::NONE).then(|| Ok(self.scope_key(entry)?.and(name, kind as u64))).transpose()
+        (is_tagged(kind) && name != Key::NONE)
+            .then(|| Ok(self.scope_key(entry)?.and(name, kind as u64)))
+            .transpose()
     }
 
-    fn layout_key(&mut self, entry: Entry<'u>, name: Key) -> Result<Key> {
-        let mut key = Key::NONE.and(name, entry.tag().0.into()).and(Key::NONE, entry.number(At::ByteSize).unwrap_or(UNKNOWN));
+    /// The key of a struct, union or enum, and whether this thread is the first to meet it so.
+    fn layout_key(&mut self, entry: Entry<'u>, name: Key) -> Result<(Key, bool)> {
+        let quick = self.fold_layout(entry, name, |member, _| member.name_place())?;
+        if let Some(&known) = self.pool.layouts.get(&quick) {
+            return Ok((known, false));
+        }
+        let key = self.fold_layout(entry, name, Entry::name_key)?;
+        self.pool.layouts.insert(quick, key);
+        Ok((key, true))
+    }
+
+    fn fold_layout(
+        &mut self,
+        entry: Entry<'u>,
+        name: Key,
+        name_of: impl Fn(Entry<'u>, &mut NameKeys) -> Result<Key>,
+    ) -> Result<Key> {
+        let mut key = Key::NONE
+            .and(name, entry.tag().0.into())
+            .and(Key::NONE, entry.number(At::ByteSize).unwrap_or(UNKNOWN));
         if entry.tag() == gimli::DW_TAG_enumeration_type {
             for enumerator in enumerators(entry) {
-                key = key.and(enumerator.name_key(&mut self.pool.names)?, enumerator.number(At::ConstValue).unwrap_or(0));
+                key = key.and(
+                    name_of(enumerator, &mut self.pool.names)?,
+                    enumerator.number(At::ConstValue).unwrap_or(0),
+                );
             }
             return Ok(key.and(Key::NONE, self.is_signed(entry)?.into()));
         }
         for member in members(entry) {
             let summary = self.summary_for(member)?;
             let Placement { bit_offset, bit_size } = placement(member, summary.size);
-            key = key.and(member.name_key(&mut self.pool.names)?, bit_offset.unwrap_or(UNKNOWN)).and(summary.key, summary.size);
+            key = key
+                .and(name_of(member, &mut self.pool.names)?, bit_offset.unwrap_or(UNKNOWN))
+                .and(summary.key, summary.size);
             if let Some(bit_size) = bit_size {
                 key = key.and(Key::NONE, bit_size);
             }
@@ -314,13 +337,7 @@ impl<'u> Types<'u> {
         Err(Fault::Cycle)
     }
 
-    fn draft(
-        &mut self,
-        entry: Entry<'u>,
-        key: Key,
-        name_only: bool,
-        name_key: Option<Key>
-    ) -> Result<()> {
+    fn draft(&mut self, entry: Entry<'u>, key: Key, name_only: bool, name_key: Option<Key>) -> Result<()> {
         let kind = kind_of(entry);
         if kind == TypeKind::Array {
             return self.draft_array(entry);
@@ -362,11 +379,7 @@ impl<'u> Types<'u> {
         Ok(())
     }
 
-    fn draft_member(
-        &mut self,
-        member: Entry<'u>,
-        position: u32
-    ) -> Result<Typed<Member>> {
+    fn draft_member(&mut self, member: Entry<'u>, position: u32) -> Result<Typed<Member>> {
         let size = self.summary_for(member)?.size;
         let Placement { bit_offset, bit_size } = placement(member, size);
         let name = member.string(At::Name)?.map(text);
@@ -396,7 +409,8 @@ impl<'u> Types<'u> {
 }
 
 fn array_summary(array: Entry<'_>, skipped: usize, element: Summary) -> Summary {
-    let (mut key, mut size) = (Key::NONE.and(element.key, gimli::DW_TAG_array_type.0.into()), known(element.size));
+    let (mut key, mut size) =
+        (Key::NONE.and(element.key, gimli::DW_TAG_array_type.0.into()), known(element.size));
     for count in dimensions(array).skip(skipped) {
         key = key.and(Key::NONE, count.unwrap_or(UNKNOWN));
         size = size.and_then(|size| size.checked_mul(count.unwrap_or(0)));

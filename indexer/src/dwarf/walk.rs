@@ -9,8 +9,8 @@ use super::attribute::At;
 use super::catalog::{Catalog, UnitNumber, Units};
 use super::draft::{DraftUnit, Pool};
 use super::entry::{Entry, EntryId};
-use super::frames::Frames;
 use super::files::Files;
+use super::frames::Frames;
 use super::locations::Expressions;
 use super::signature::Signature;
 use super::types::Types;
@@ -57,14 +57,21 @@ pub(crate) fn unit(
         match unit.root().tag() {
             // Its entries belong to the units that import it.
             gimli::DW_TAG_partial_unit => return Ok(DraftUnit { number, ..DraftUnit::default() }),
-            gimli::DW_TAG_compile_unit => (lines, kind) = (lines::read(unit, object.space, pool, &mut files)?, Some(codegen(unit)?)),
+            gimli::DW_TAG_compile_unit => {
+                (lines, kind) = (lines::read(unit, object.space, pool, &mut files)?, Some(codegen(unit)?))
+            }
             _ => {}
         }
         let mut walk = Walk {
             unit,
             units: catalog,
             object,
-            draft: DraftUnit { number, codegen: kind, lines: lines.blocks, ..std::mem::take(&mut pool.scratch) },
+            draft: DraftUnit {
+                number,
+                codegen: kind,
+                lines: lines.blocks,
+                ..std::mem::take(&mut pool.scratch)
+            },
             types: Types::new(unit, catalog, pool.types.take().unwrap_or_default()),
             pool,
             prologue_ends: lines.prologue_ends,
@@ -119,7 +126,8 @@ impl<'u> Walk<'u> {
         let (instances, ranges) = (exact(&mut draft.instances), exact(&mut draft.ranges));
         let (locations, blocks) = (exact(&mut draft.locations), exact(&mut draft.blocks));
         let spare = &mut pool.scratch;
-        (spare.instances, spare.ranges, spare.locations, spare.blocks) = (draft.instances, draft.ranges, draft.locations, draft.blocks);
+        (spare.instances, spare.ranges, spare.locations, spare.blocks) =
+            (draft.instances, draft.ranges, draft.locations, draft.blocks);
         pool.types = Some(types.pool);
         DraftUnit { instances, ranges, locations, blocks, definitions: types.definitions, ..draft }
     }

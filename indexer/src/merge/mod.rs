@@ -105,8 +105,11 @@ fn number_locations(
             *uses.entry(location).or_default() += u64::from(counts[id.0 as usize]);
         }
     }
-    let globals =
-        objects.iter().flat_map(|object| &object.globals.list).filter(|global| global.address().is_none());
+    let globals = objects
+        .iter()
+        .flat_map(|object| &object.globals.list)
+        .map(|(_, global)| global)
+        .filter(|global| global.address().is_none());
     globals
         .filter_map(|global| global.location.as_ref())
         .for_each(|location| *uses.entry(location).or_default() += 1);

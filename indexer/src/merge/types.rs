@@ -49,7 +49,8 @@ pub(super) fn number(mut drafts: HashMap<Key, Box<DraftType>>, units: &[PlacedUn
     for (name, sole) in sole_definitions {
         ids.extend(sole.map(|definition| (name, ids[&definition])));
     }
-    let mut types = Types { list: keys.iter().filter_map(|key| drafts.remove(key)).map(|draft| *draft).collect(), ids };
+    let mut types =
+        Types { list: keys.iter().filter_map(|key| drafts.remove(key)).map(|draft| *draft).collect(), ids };
 
     let mut shared_names = HashMap::default();
     for (position, key) in keys.into_iter().enumerate() {

@@ -1,5 +1,7 @@
 //! One record for each global, out of the declarations and definitions in all units.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use probedex_schema::{Chain, Location, Opaque, SymbolKind};
 
@@ -9,40 +11,40 @@ use crate::input::symbols::Symbols;
 
 #[derive(Default)]
 pub(crate) struct Globals {
-    pub(crate) list: Vec<DraftGlobal>,
+    /// Each with the unit that defines it, or the first that declares it.
+    pub(crate) list: Vec<(UnitNumber, Arc<DraftGlobal>)>,
     /// Each unit with the place in `list` of a global that it mentions, sorted.
     pub(crate) mentions: Vec<(UnitNumber, u32)>,
 }
 
-pub(super) fn resolve(units: Vec<Vec<DraftGlobal>>, symbols: &Symbols) -> Globals {
+pub(super) fn resolve(units: Vec<Vec<(UnitNumber, Arc<DraftGlobal>)>>, symbols: &Symbols) -> Globals {
     let mut globals = Globals::default();
-    let mut places = HashMap::<Key, u32>::default();
-    for global in units.into_iter().flatten() {
-        // A header gives thousands of units the same constant.
-        let identity = match &global.location {
-            Some(constant @ Location::Value(_)) if !global.external => Key::of((&global.name, &global.scope, constant, global.file, global.type_key)),
-            _ => Key::of((&global.name, &global.scope, (!global.external).then_some(global.home))),
-        };
-        let place = *places.entry(identity).or_insert(globals.list.len() as u32);
-        globals.mentions.push((global.home, place));
+    let mut places = HashMap::<(Key, Option<UnitNumber>), u32>::default();
+    for (home, global) in units.into_iter().flatten() {
+        let next = globals.list.len() as u32;
+        let mut place =
+            *places.entry((global.identity, (!global.is_shared()).then_some(home))).or_insert(next);
         let rank = |global: &DraftGlobal| (global.location.is_some(), global.defined);
         match globals.list.get_mut(place as usize) {
-            None => globals.list.push(global),
-            Some(known) if rank(&global) > rank(known) => *known = global,
+            None => globals.list.push((home, global)),
+            Some(known) if rank(&global) > rank(&known.1) => *known = (home, global),
             // Hidden visibility, or a static that rustc names like another, gives one name two homes.
-            Some(known) if global.location.is_some() && global.location != known.location => {
-                globals.mentions.pop();
-                globals.mentions.push((global.home, globals.list.len() as u32));
-                globals.list.push(global);
+            Some(known) if global.location.is_some() && global.location != known.1.location => {
+                globals.list.push((home, global));
+                place = next;
             }
             Some(_) => {}
         }
+        globals.mentions.push((home, place));
     }
     // What assembly or a linker script defines, such as `jiffies`, is only ever declared in C.
-    for global in globals.list.iter_mut().filter(|global| global.external && global.location.is_none()) {
+    for (_, global) in
+        globals.list.iter_mut().filter(|(_, global)| global.external && global.location.is_none())
+    {
         let Some(symbol) = symbols.external(global.linkage_name.as_ref().unwrap_or(&global.name)) else {
             continue;
         };
+        let global = Arc::make_mut(global);
         global.defined = true;
         global.location = Some(match symbol.kind {
             SymbolKind::PerCpu => Location::Opaque(Opaque::PerCpu),

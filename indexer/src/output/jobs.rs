@@ -2,12 +2,12 @@
 
 use probedex_schema::{
     Body, Code, Codegen, Contents, Declaration, Enumerator, FileId, FunctionNames, Global, GlobalId, Image,
-    Instance, InstanceId, LineBlock, LinePage, LocationId, Marker, Member, Object, Rows,
-    StoredLocation, Symbol, Type, Unit, Variable,
+    Instance, InstanceId, LineBlock, LinePage, LocationId, Marker, Member, Object, Rows, StoredLocation,
+    Symbol, Type, Unit, Variable,
 };
 
 use super::{Batch, Job, Overflow};
-use crate::dwarf::draft::{DraftDeclaration, DraftLocation, DraftType, Key, part};
+use crate::dwarf::draft::{DraftDeclaration, DraftLocation, DraftType, DraftVariable, Key, part};
 use crate::merge::functions::Ordered;
 use crate::merge::{Merged, PlacedUnit};
 use crate::object::DraftObject;
@@ -23,7 +23,7 @@ pub(super) struct Encoder<'a> {
 }
 
 fn job<'a>(encode: impl FnOnce() -> Vec<Rows> + Send + 'a) -> Job<'a> {
-    Box::new(|| Ok(Batch::Rows(encode())))
+    Box::new(|| Ok(Batch::of(encode())))
 }
 
 /// The batches of `items`, each with the number of its first, counted on from `next`.
@@ -75,7 +75,7 @@ impl<'a> Encoder<'a> {
         }
         jobs.extend(functions.declarations.chunks(BATCH).map(|batch| job(move || self.declarations(batch))));
         for (first, batch) in batches(&functions.instances, &mut 0) {
-            jobs.push(Box::new(move || self.instances(first, batch).map(Batch::Rows)));
+            jobs.push(Box::new(move || self.instances(first, batch).map(Batch::of)));
         }
         for units in units.chunks(32) {
             let blocks = move || units.iter().flat_map(|unit| &unit.draft.lines);
@@ -135,10 +135,10 @@ impl<'a> Encoder<'a> {
         first_global: u32,
     ) -> Vec<Rows> {
         let Some(&any_unit) = units.first() else { return Vec::new() };
-        let globals = (first_global..).zip(&object.globals.list).map(|(id, global)| Global {
+        let globals = (first_global..).zip(&object.globals.list).map(|(id, (home, global))| Global {
             id: GlobalId(id),
             object: object.record.id,
-            unit: any_unit.id_of(global.home),
+            unit: any_unit.id_of(*home),
             name: global.name.clone(),
             scope: global.scope.clone(),
             file: self.file(global.file),
@@ -193,14 +193,22 @@ impl<'a> Encoder<'a> {
             returns: types.id(draft.head.type_key),
             ..draft.head.record.clone()
         });
-        let variables = batch.iter().flat_map(|draft| {
-            draft.variables.iter().map(|variable| Variable {
-                declaration: draft.head.record.id,
-                type_id: types.id(variable.type_key),
-                ..variable.record.clone()
-            })
-        });
-        vec![Rows::of::<Declaration>(heads), Rows::of::<Variable>(variables)]
+        let mut variables =
+            Rows::with_capacity::<Variable>(batch.iter().map(|draft| draft.variables.len()).sum());
+        let mut name = String::new();
+        for draft in batch {
+            for (position, &DraftVariable { name: ref own, type_key, line, parameter, nested }) in
+                (0..).zip(&draft.variables)
+            {
+                name.clear();
+                name.push_str(own);
+                let (declaration, type_id) = (draft.head.record.id, types.id(Some(type_key)));
+                let record = Variable { declaration, position, name, type_id, line, parameter, nested };
+                variables.push(&record);
+                name = record.name;
+            }
+        }
+        vec![Rows::of::<Declaration>(heads), variables]
     }
 
     /// The instances of a function lie all over the drafts. Touching them in one tight loop lets the
@@ -209,8 +217,12 @@ impl<'a> Encoder<'a> {
         let touch = |ordered: &Ordered| {
             let unit = self.merged.units[ordered.unit as usize].draft;
             let draft = &unit.instances[ordered.place as usize];
-            let (ranges, locations) = (part(&unit.ranges, &draft.ranges), part(&unit.locations, &draft.locations));
-            let firsts = [ranges.first().map(|range| range.start.0), locations.first().map(|range| range.variable.into())];
+            let (ranges, locations) =
+                (part(&unit.ranges, &draft.ranges), part(&unit.locations, &draft.locations));
+            let firsts = [
+                ranges.first().map(|range| range.start.0),
+                locations.first().map(|range| range.variable.into()),
+            ];
             let block = part(&unit.blocks, &draft.blocks).first().map(|block| block.ranges.len() as u64);
             let last = locations.last().map(|range| range.variable.into());
             firsts.into_iter().chain([block, last]).flatten().fold(draft.entry.address.0, u64::wrapping_add)
@@ -234,7 +246,9 @@ impl<'a> Encoder<'a> {
             (instance.call_file, instance.call_line) = (self.file(draft.call_file), draft.call_line);
 
             let location_ids = &self.merged.locations.of_pool[unit.pool];
-            let renumbered = |range: &DraftLocation| range.expand(draft.entry.address, location_ids[range.location.0 as usize]);
+            let renumbered = |range: &DraftLocation| {
+                range.expand(draft.entry.address, location_ids[range.location.0 as usize])
+            };
             locations.clear();
             locations.extend(part(&unit.locations, &draft.locations).iter().map(renumbered));
             let contents = Contents {

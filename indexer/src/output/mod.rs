@@ -7,7 +7,7 @@ mod pipeline;
 
 use std::path::Path;
 
-use probedex_schema::{Image, Keys, Rows, TooWide, Writer};
+use probedex_schema::{Image, KeyedRows, Keys, Rows, SortedKeys, TooWide, Writer};
 
 use crate::error::{Error, Problem, Result};
 use crate::merge::Merged;
@@ -15,8 +15,14 @@ use crate::object::DraftObject;
 use crate::progress::Clock;
 
 enum Batch {
-    Rows(Vec<Rows>),
-    Keys(Keys),
+    Rows(Vec<KeyedRows>),
+    Keys(SortedKeys),
+}
+
+impl Batch {
+    fn of(tables: Vec<Rows>) -> Self {
+        Self::Rows(tables.into_iter().map(Rows::with_keys).collect())
+    }
 }
 
 /// The instance whose contents the format cannot hold.
@@ -39,7 +45,7 @@ pub(crate) fn write(
             |job| clock.in_parallel(job),
             |batch| match batch {
                 Ok(Batch::Rows(tables)) => {
-                    tables.iter().try_for_each(|rows| writer.write(rows)).map_err(failure)
+                    tables.into_iter().try_for_each(|rows| writer.write(rows)).map_err(failure)
                 }
                 Ok(Batch::Keys(keys)) => writer.write_keys(&keys).map_err(failure),
                 Err((address, cause)) => Err(Problem::TooWide(address, cause).at(input)),
@@ -51,12 +57,7 @@ pub(crate) fn write(
     run(encoder.indexed_tables(), &mut writer)?;
 
     // The code keeps the writer busy while the first keys are sorted.
-    let sort = |mut keys: Keys| -> Job<'_> {
-        Box::new(move || {
-            keys.sort();
-            Ok(Batch::Keys(keys))
-        })
-    };
+    let sort = |keys: Keys| -> Job<'_> { Box::new(|| Ok(Batch::Keys(keys.sorted()))) };
     let mut keys = writer.take_keys();
     keys.sort_by_key(Keys::count);
     let mut jobs = encoder.code();

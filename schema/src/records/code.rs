@@ -68,7 +68,7 @@ impl Code {
             entry_offset: 0,
             padding: 0,
             alignment: arch.facts().instruction_alignment.into(),
-            starts: Vec::with_capacity(range.size().min(1 << 16) as usize / 8 + 1),
+            starts: Vec::new(),
             flows: Packed::default(),
             bans: Packed::default(),
         }
@@ -84,9 +84,15 @@ impl Code {
     pub fn mark_instruction(&mut self, offset: usize) {
         let bit = offset >> self.alignment.trailing_zeros();
         if self.starts.len() <= bit / 8 {
-            self.starts.resize(bit / 8 + 1, 0);
+            self.make_room(bit / 8);
         }
         self.starts[bit / 8] |= 1 << (bit % 8);
+    }
+
+    #[cold]
+    fn make_room(&mut self, byte: usize) {
+        let whole = (self.size / u64::from(self.alignment)).div_ceil(8) as usize;
+        self.starts.resize(whole.min(byte * 2 + 1024).max(byte + 1), 0);
     }
 
     /// Whether an instruction starts at `address`.
@@ -103,7 +109,7 @@ impl Code {
         addresses.filter(|&address| self.starts_instruction(address))
     }
 
-    /// Stores `flows`, which are in address order.
+    /// Stores `flows`, which are in address order, once every instruction is marked.
     pub fn set_flows(&mut self, flows: &[Flow]) {
         let (mut packer, mut previous) = (Packer::with_capacity(flows.len()), self.address);
         for flow in flows {
@@ -118,6 +124,7 @@ impl Code {
             target.into_iter().for_each(|target| packer.push_signed(target.offset_from(flow.end)));
         }
         self.flows = packer.finish();
+        self.starts.truncate(self.starts.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
     }
 
     /// Its jumps and returns, in address order.

@@ -60,7 +60,7 @@ impl LineBlock {
     /// (view, line, size, flags, offset in the page).
     pub fn new(id: u64, file: FileId, rows: &[LineRow]) -> Result<Self, TooWide> {
         let flags_of = |row: &LineRow| u64::from(row.statement) | u64::from(row.prologue_end) << 1;
-                let page = Self::page_of(rows.first().map(|row| row.point.address).unwrap_or_default());
+        let page = Self::page_of(rows.first().map(|row| row.point.address).unwrap_or_default());
         let (mut first_line, mut last_line, mut sizes, mut flags) = (u32::MAX, 0, 1, 1);
         for row in rows {
             (first_line, last_line) = (first_line.min(row.line), last_line.max(row.line));

@@ -2,6 +2,7 @@
 
 mod checksum;
 pub(crate) mod header;
+pub(crate) mod keys;
 pub(crate) mod read;
 pub(crate) mod rows;
 pub(crate) mod table;

@@ -1,7 +1,8 @@
-//! Rows and index keys, encoded by any thread and ready for the one that writes.
+//! Rows, encoded by any thread and ready for the one that writes.
 
 use rusqlite::types::ValueRef;
 
+use super::keys::KeyBatch;
 use super::table::{Record, Table};
 
 #[derive(Clone, Copy)]
@@ -13,7 +14,7 @@ enum Cell {
 }
 
 /// A part of a byte buffer.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Span {
     start: u32,
     length: u32,
@@ -21,7 +22,7 @@ struct Span {
 
 impl Span {
     fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Self {
-        // SQLite refuses a value of a gigabyte, and no index has four gigabytes of names.
+        // SQLite refuses a value long before these overflow.
         let span = Self { start: buffer.len() as u32, length: bytes.len() as u32 };
         buffer.extend_from_slice(bytes);
         span
@@ -50,7 +51,11 @@ impl Rows {
 
     /// An empty batch with room for `count` records.
     pub fn with_capacity<R: Record>(count: usize) -> Self {
-        Self { table: R::TABLE, cells: Vec::with_capacity(count * R::TABLE.columns.len()), bytes: Vec::with_capacity(count * 64) }
+        Self {
+            table: R::TABLE,
+            cells: Vec::with_capacity(count * R::TABLE.columns.len()),
+            bytes: Vec::with_capacity(count * 64),
+        }
     }
 
     /// Appends a record of the batch's table.
@@ -91,70 +96,22 @@ impl Rows {
     }
 }
 
-struct Key {
-    /// The indexed integer, or the first bytes of the indexed text, such that the order is kept.
-    lead: i64,
-    text: Span,
-    row: (i64, u32),
+impl Rows {
+    /// Picks out the entries that the table's indexes need.
+    pub fn with_keys(self) -> KeyedRows {
+        let keys = self
+            .table
+            .indexed
+            .iter()
+            .map(|column| KeyBatch::of(&self, self.table.position(column)))
+            .collect();
+        KeyedRows { rows: self, keys }
+    }
 }
 
-/// The entries of one index, gathered as its table is written.
-pub struct Keys {
-    pub(crate) table: &'static Table,
-    pub(crate) column: &'static str,
-    is_text: bool,
-    keys: Vec<Key>,
-    bytes: Vec<u8>,
-}
-
-impl Keys {
-    pub(crate) fn new(table: &'static Table, column: &'static str) -> Self {
-        let is_text = table.columns[table.position(column)].1 == "TEXT";
-        Self { table, column, is_text, keys: Vec::new(), bytes: Vec::new() }
-    }
-
-    /// Adds the keys of `rows`. An index leaves out NULLs.
-    pub(crate) fn gather(&mut self, rows: &Rows) {
-        let column = self.table.position(self.column);
-        let integer = |row, column| rows.value(row, column).as_i64().unwrap_or(0);
-        for row in 0..rows.len() {
-            let (lead, text) = match rows.value(row, column) {
-                ValueRef::Integer(number) => (number, Span::default()),
-                ValueRef::Text(text) => {
-                    let mut lead = [0; 8];
-                    lead.iter_mut().zip(text).for_each(|(slot, byte)| *slot = *byte);
-                    (i64::from_be_bytes(lead) ^ i64::MIN, Span::append(&mut self.bytes, text))
-                }
-                _ => continue,
-            };
-            let position = if self.table.key_columns == 2 { integer(row, 1) as u32 } else { 0 };
-            self.keys.push(Key { lead, text, row: (integer(row, 0), position) });
-        }
-    }
-
-    /// Puts the entries in the order in which SQLite keeps them.
-    pub fn sort(&mut self) {
-        let bytes = &self.bytes;
-        let text = |a: &Key, b: &Key| a.text.of(bytes).cmp(b.text.of(bytes));
-        match self.is_text {
-            true => self.keys.sort_by(|a, b| a.lead.cmp(&b.lead).then_with(|| text(a, b))),
-            false => self.keys.sort_unstable_by_key(|key| (key.lead, key.row)),
-        }
-    }
-
-    /// The number of entries.
-    pub fn count(&self) -> usize {
-        self.keys.len()
-    }
-
-    #[inline]
-    pub(crate) fn value(&self, row: usize, column: usize) -> ValueRef<'_> {
-        let key = &self.keys[row];
-        match column {
-            0 if self.is_text => ValueRef::Text(key.text.of(&self.bytes)),
-            0 => ValueRef::Integer(key.lead),
-            1 => ValueRef::Integer(key.row.0),
-            _ => ValueRef::Integer(key.row.1.into()),
-        }
-    }
+/// Rows that are ready to be written.
+pub struct KeyedRows {
+    pub(crate) rows: Rows,
+    /// For each index of the table.
+    pub(crate) keys: Vec<KeyBatch>,
 }

@@ -6,7 +6,8 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
 use super::header::{APPLICATION_ID, FORMAT_VERSION};
-use super::rows::{Keys, Rows};
+use super::keys::{Keys, SortedKeys};
+use super::rows::KeyedRows;
 use super::{checksum, views};
 use crate::Result;
 use crate::records::TABLES;
@@ -52,29 +53,28 @@ impl Writer {
     }
 
     /// Appends `rows` to their table. Their keys follow those of the rows before.
-    pub fn write(&mut self, rows: &Rows) -> Result<()> {
+    pub fn write(&mut self, KeyedRows { rows, keys }: KeyedRows) -> Result<()> {
         let table = rows.table;
-        self.keys.iter_mut().filter(|keys| keys.table.name == table.name).for_each(|keys| keys.gather(rows));
+        let indexes = self.keys.iter_mut().filter(|index| index.table.name == table.name);
+        for (index, batch) in indexes.zip(keys) {
+            index.add(batch);
+        }
         self.insert(table.name, table.columns.len(), rows.len(), |row, column| rows.value(row, column))
     }
 
-    /// Hands out the keys of every table that has rows by now. Such a table gets no more rows.
+    /// Hands out the keys of every index. No table that has one gets more rows.
     pub fn take_keys(&mut self) -> Vec<Keys> {
-        self.keys.extract_if(.., |keys| keys.count() > 0).collect()
+        std::mem::take(&mut self.keys)
     }
 
     /// Stores an index from its sorted keys.
-    pub fn write_keys(&mut self, keys: &Keys) -> Result<()> {
+    pub fn write_keys(&mut self, keys: &SortedKeys) -> Result<()> {
         let name = keys.table.index_name(keys.column);
         self.insert(&name, 1 + keys.table.key_columns, keys.count(), |row, column| keys.value(row, column))
     }
 
-    /// Stores the indexes that were not handed out, and closes the file.
-    pub fn finish(mut self) -> Result<()> {
-        for mut keys in self.take_keys() {
-            keys.sort();
-            self.write_keys(&keys)?;
-        }
+    /// Closes the file. Every index has been written by now.
+    pub fn finish(self) -> Result<()> {
         self.connection.execute_batch("PRAGMA writable_schema = ON")?;
         for table in TABLES {
             for column in table.indexed {
