@@ -31,6 +31,12 @@ Examples:
   probedex probe -k kernel.db -m veth -F 'veth_x*'
   probedex probe -x /usr/bin/app --add 'main argc argv[0]:string'";
 
+const FORMATS_EXAMPLES: &str = "\
+Examples:
+  probedex formats 'probe:*' sched:sched_switch -o formats.bin
+  probedex formats --tracefs copy/ 'block:*' -o formats.bin
+  probedex formats -k vmlinux.db -D 'vfs_write $params' -o formats.bin";
+
 const SQL_EXAMPLES: &str = "\
 Examples:
   probedex sql vmlinux.db \"select name, address_hex from functions where name glob 'vfs_*'\"
@@ -58,6 +64,9 @@ pub enum Command {
     /// Define, add and explore probes, with the flags of perf probe
     #[command(before_help = PROBE_EXAMPLES, arg_required_else_help = true)]
     Probe(Box<ProbeArgs>),
+    /// Write perf's tracing data with the formats of the chosen events, and no others
+    #[command(before_help = FORMATS_EXAMPLES, arg_required_else_help = true)]
+    Formats(Box<FormatsArgs>),
     /// Run a read-only SQL query on an index
     #[command(before_help = SQL_EXAMPLES)]
     Sql(SqlArgs),
@@ -227,13 +236,65 @@ pub struct ProbeArgs {
     /// Report what --add or --del would do, and change nothing
     #[arg(short = 'n', long, help_heading = "Running kernel")]
     pub dry_run: bool,
+    /// The folder of tracefs [default: where it is mounted]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Running kernel")]
+    pub tracefs: Option<PathBuf>,
 
     /// Print JSON
     #[arg(long, help_heading = "Output")]
     pub json: bool,
+    /// With -D, what to print in place of lines for dynamic_events
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value_if("bootconfig", "true", "bootconfig"),
+        conflicts_with = "json",
+        help_heading = "Output"
+    )]
+    pub format: Option<DefinitionFormat>,
+    /// The same as --format bootconfig
+    #[arg(long, conflicts_with_all = ["format", "json"], help_heading = "Output")]
+    pub bootconfig: bool,
     /// Write the result to FILE, whole or not at all
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DefinitionFormat {
+    /// The format file that the kernel will give each event
+    Tracefs,
+    /// The kprobe_event= parameter for the kernel's command line
+    Cmdline,
+    /// Keys for the kernel's boot configuration
+    Bootconfig,
+}
+
+#[derive(Args)]
+pub struct FormatsArgs {
+    /// Read the formats of the events whose EVENT or GROUP:EVENT matches
+    #[arg(
+        value_name = "FILTER",
+        required_unless_present_any = ["definition", "specs"],
+        conflicts_with_all = ["definition", "specs", "TargetArgs", "SiteArgs"]
+    )]
+    pub filters: Vec<String>,
+    /// The folder of tracefs, or of a copy [default: where it is mounted]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with_all = ["definition", "specs"])]
+    pub tracefs: Option<PathBuf>,
+    /// Predict the formats of the events of SPEC
+    #[arg(short = 'D', long, value_name = "SPEC", add = ArgValueCompleter::new(function_names))]
+    pub definition: Vec<String>,
+    /// Predict those of the specs in FILE, one on each line; - is stdin
+    #[arg(long, value_name = "FILE")]
+    pub specs: Vec<PathBuf>,
+    /// Write to FILE, whole or not at all [default: stdout, unless it is a terminal]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub target: TargetArgs,
+    #[command(flatten)]
+    pub sites: SiteArgs,
 }
 
 #[derive(Args)]

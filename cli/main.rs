@@ -4,9 +4,11 @@ mod args;
 mod cache;
 mod debuginfod;
 mod failure;
+mod formats;
 mod indexing;
 mod info;
 mod inputs;
+mod live;
 mod manual;
 mod output;
 mod probe;
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
     let result = match &cli.command {
         Command::Index(args) => indexing::run(args),
         Command::Probe(args) => probe::run(args, &matches),
+        Command::Formats(args) => formats::run(args, &matches),
         Command::Sql(args) => sql::run(args),
         Command::Info(args) => info::run(args),
         Command::Cache(args) => cache::run(args),

@@ -1,6 +1,7 @@
 //! `probedex probe`.
 
 pub mod answers;
+mod define;
 mod explore;
 pub mod json;
 mod omissions;
@@ -8,12 +9,11 @@ pub mod orders;
 
 use anyhow::{Result, bail};
 use clap::ArgMatches;
-use probedex_query::{Glob, Options, Request};
+use probedex_query::{Definition, Glob, Options};
 
 use crate::args::{ProbeArgs, SiteArgs};
 use crate::failure::{Typed, Usage};
-use crate::inputs::Inputs;
-use crate::output;
+use crate::live;
 
 #[derive(Clone, Copy)]
 enum Verb {
@@ -62,27 +62,21 @@ impl SiteArgs {
 
 pub fn run(args: &ProbeArgs, matches: &ArgMatches) -> Result<()> {
     let (verb, options) = (verb(args)?, args.sites.options()?);
+    if args.format.is_some() && !matches!(verb, Verb::Define) {
+        bail!(Usage("--format and --bootconfig go with -D".into()));
+    }
     match verb {
-        Verb::Define => define(args, matches, options),
-        Verb::Add | Verb::Delete | Verb::List => bail!("the running kernel is not supported yet"),
+        Verb::Define => define::run(args, matches, options),
+        Verb::Add => live::add::run(args, matches, options),
+        Verb::Delete => live::delete::run(args),
+        Verb::List => live::list::run(args),
         Verb::Variables => explore::variables(args, matches, &options),
         Verb::Lines => explore::lines(args, matches, &options),
         Verb::Functions => explore::functions(args, matches, &options),
     }
 }
 
-fn define(args: &ProbeArgs, matches: &ArgMatches, options: Options) -> Result<()> {
-    let orders = orders::read(matches, "definition", "specs", &[])?;
-    let inputs = Inputs::new(&args.target, orders.iter().map(|order| &order.choice));
-    let answers = answers::resolve(&inputs, &orders, &mut Request::new(options), args.sites.strict)?;
-    output::deliver(args.output.as_deref(), |out| match args.json {
-        true => json::probes(out, &answers),
-        false => answers
-            .iter()
-            .flat_map(|answer| &answer.probe.sites)
-            .try_for_each(|site| Ok(writeln!(out, "{}", site.definition)?)),
-    })?;
-    // The process is about to end, and freeing a site for every function of a kernel takes a while.
-    std::mem::forget(answers);
-    Ok(())
+/// Every line that `answers` have for the kernel.
+pub fn definitions<'a>(answers: &'a [answers::Answer<'_>]) -> impl Iterator<Item = &'a Definition> {
+    answers.iter().flat_map(|answer| &answer.probe.sites).map(|site| &site.definition)
 }

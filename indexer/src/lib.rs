@@ -17,6 +17,7 @@ mod code;
 mod dwarf;
 mod error;
 mod input;
+mod layout;
 pub mod limits;
 mod merge;
 mod object;
@@ -29,6 +30,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use error::{Error, Fault, Problem};
+pub use layout::segments;
 
 /// Room for the deepest nesting that [`limits`] allows. Only the pages that are used cost memory.
 const STACK_SIZE: usize = 64 << 20;

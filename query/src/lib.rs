@@ -17,17 +17,20 @@
 
 mod anchor;
 mod arguments;
+mod boot;
 mod definition;
 mod error;
 mod events;
 mod explore;
 mod fetch;
 mod filter;
+mod formats;
 mod frames;
 mod functions;
 mod glob;
 pub mod limits;
 mod names;
+mod origin;
 mod probe;
 mod reason;
 mod sites;
@@ -36,13 +39,16 @@ mod spec;
 mod target;
 
 pub use arguments::Omission;
+pub use boot::{BootError, bootconfig, command_line, command_line_room};
 pub use definition::{Argument, Definition, ProbeKind};
 pub use error::Error;
 pub use explore::{FunctionListing, Listing, ListingLine, SiteVariables, VariableListing, VisibleVariable};
 pub use fetch::{Element, FetchType, Format};
 pub use filter::Filter;
+pub use formats::{EventFormat, RecordLayout, RingBuffer};
 pub use frames::Frame;
 pub use glob::Glob;
+pub use origin::Origin;
 pub use probe::{Options, Probe, Request, Site, Skipped, Spot};
 pub use probedex_schema::{Address, AddressRange, ImageKind, Index, Refusal};
 pub use reason::{SiteReason, Unavailable};

@@ -1,0 +1,128 @@
+//! From the place that the kernel lists for a probe back to the source, as far as what is at hand allows.
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use probedex_query::{ImageKind, Index, Origin, ProbeKind, Target};
+use probedex_schema::FileOffset;
+
+use super::builds;
+use super::event::Listed;
+use crate::inputs::{Choice, Inputs};
+use crate::running::TextSymbols;
+
+/// The object that a probe is in.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Home<'a> {
+    Kernel,
+    Module(&'a str),
+    Program(&'a str),
+}
+
+/// The kernel's spelling of a place, taken apart.
+struct Spelling<'a> {
+    home: Home<'a>,
+    /// A program has none, and its offset is in the file.
+    symbol: Option<&'a str>,
+    offset: u64,
+}
+
+/// A probe with what is known of its place.
+pub struct Located<'a> {
+    pub probe: &'a Listed,
+    pub home: Home<'a>,
+    /// `SYMBOL[+OFFSET]`, or a file offset.
+    pub label: String,
+    pub origin: Option<Origin>,
+}
+
+impl<'a> Spelling<'a> {
+    fn of(probe: &'a Listed) -> Option<Self> {
+        if probe.kind == ProbeKind::Uprobe {
+            let (path, rest) = probe.place.rsplit_once(":0x")?;
+            let offset = u64::from_str_radix(rest.split('(').next()?, 16).ok()?;
+            return Some(Self { home: Home::Program(path), symbol: None, offset });
+        }
+        let in_module = probe.place.split_once(':').map(|(module, rest)| (Home::Module(module), rest));
+        let (home, rest) = in_module.unwrap_or((Home::Kernel, &probe.place));
+        let (symbol, offset) = rest.split_once('+').unwrap_or((rest, "0"));
+        Some(Self { home, symbol: Some(symbol), offset: offset.parse().ok()? })
+    }
+
+    fn origin(&self, target: &Target<'_>, event: &str) -> Result<Option<Origin>> {
+        let address = match self.symbol {
+            Some(symbol) => target.address_of(symbol)?.map(|start| start.plus(self.offset)),
+            None => target.address_at(FileOffset(self.offset)),
+        };
+        Ok(address.map(|address| target.origin(address, event)).transpose()?.flatten())
+    }
+}
+
+fn label(symbol: &str, offset: u64) -> String {
+    if offset == 0 { symbol.into() } else { format!("{symbol}+{offset}") }
+}
+
+/// Whether `target` is the build that is at `home`.
+fn is_at(target: &Target<'_>, home: Home<'_>) -> bool {
+    match (home, target.kind()) {
+        (Home::Kernel, ImageKind::Kernel) => builds::check_loaded(target).is_ok(),
+        (Home::Module(name), ImageKind::Module) => {
+            target.object().name == name && builds::check_loaded(target).is_ok()
+        }
+        (Home::Program(path), ImageKind::Program) => builds::check_installed(target, Path::new(path)).is_ok(),
+        _ => false,
+    }
+}
+
+/// Locates `probes` with the indexes that were `named` and those in the cache. It indexes nothing else,
+/// and never uses the index of another build.
+pub fn locate<'a>(probes: &'a [Listed], inputs: &Inputs<'_>, named: &[Choice]) -> Result<Vec<Located<'a>>> {
+    let named_kernel = inputs.named_kernel()?;
+    named_kernel.map(|kernel| builds::check_loaded(&Target::new(kernel)?)).transpose()?;
+    let spellings: Vec<_> = probes.iter().map(Spelling::of).collect();
+    let mut cached = BTreeMap::<Home<'_>, Option<Index>>::new();
+    for spelling in spellings.iter().flatten() {
+        let home = if let Home::Module(_) = spelling.home { Home::Kernel } else { spelling.home };
+        cached.entry(home).or_insert_with(|| match home {
+            Home::Program(path) => inputs.at_hand(Path::new(path)),
+            _ if named_kernel.is_some() => None,
+            _ => inputs.at_hand(&inputs.kernel_path().ok()?),
+        });
+    }
+    let kernel = named_kernel.or(cached.get(&Home::Kernel).and_then(Option::as_ref));
+    let mut targets = BTreeMap::<Home<'_>, Option<Target<'_>>>::new();
+    for Spelling { home, .. } in spellings.iter().flatten() {
+        if !targets.contains_key(home) {
+            let mut candidates =
+                named.iter().map(|choice| inputs.target(choice)).collect::<Result<Vec<_>>>()?;
+            candidates.extend(match home {
+                Home::Kernel => kernel.map(Target::new).transpose()?,
+                Home::Module(name) => kernel.and_then(|kernel| Target::module(kernel, name).ok()),
+                Home::Program(_) => cached[home].as_ref().map(Target::new).transpose()?,
+            });
+            targets.insert(*home, candidates.into_iter().find(|target| is_at(target, *home)));
+        }
+    }
+
+    let text_symbols = LazyCell::new(TextSymbols::read);
+    let locate_one = |(probe, spelling): (&'a Listed, Option<Spelling<'a>>)| {
+        let Some(spelling) = spelling else {
+            return Ok(Located { probe, home: Home::Kernel, label: probe.place.clone(), origin: None });
+        };
+        let Spelling { home, symbol, offset } = spelling;
+        let origin = targets[&home].as_ref().map(|target| spelling.origin(target, &probe.event));
+        let origin = origin.transpose()?.flatten();
+        let label = match symbol {
+            None => format!("{offset:#x}"),
+            Some(symbol @ "_stext") if origin.is_none() => {
+                let (symbol, offset) = text_symbols.holder(offset).unwrap_or((symbol, offset));
+                label(symbol, offset)
+            }
+            Some(symbol) => label(symbol, offset),
+        };
+        Ok(Located { probe, home, label, origin })
+    };
+    probes.iter().zip(spellings).map(locate_one).collect()
+}
