@@ -78,6 +78,8 @@ pub(crate) fn bare_declaration(object: ObjectId, scope: Option<String>, name: St
         first_instance: InstanceId(0),
         bodies: 0,
         inlines: 0,
+        first_variable: 0,
+        variables: 0,
     };
     DraftDeclaration { head: Typed { record, type_key: None }, file: None, variables: Vec::new() }
 }

@@ -22,7 +22,8 @@ pub(crate) struct Ordered {
 
 pub(crate) struct Functions {
     /// By id, each with its range of instances.
-    pub(crate) declarations: Vec<DraftDeclaration>,
+    #[allow(clippy::vec_box, reason = "the pools have them boxed, and they are large")]
+    pub(crate) declarations: Vec<Box<DraftDeclaration>>,
     pub(crate) instances: Vec<Ordered>,
     /// For each unit, the id of each of its instances.
     pub(crate) ids: Vec<Vec<InstanceId>>,
@@ -61,19 +62,21 @@ pub(super) fn number(
     // A draft that no instance uses is dropped: whether a thread made one can depend on timing.
     let mut drafts: Vec<_> = drafts.into_iter().map(|(_, draft)| Some(draft)).collect();
     let mut ids: Vec<_> = units.iter().map(|unit| vec![InstanceId(0); unit.draft.instances.len()]).collect();
-    let (mut declarations, mut next) = (Vec::with_capacity(drafts.len()), 0);
+    let (mut declarations, mut next, mut next_variable) = (Vec::with_capacity(drafts.len()), 0, 0);
     for copies in instances.chunk_by_mut(|a, b| a.declaration == b.declaration) {
         let Some(mut draft) = drafts[copies[0].declaration.0 as usize].take() else { continue };
         let record = &mut draft.head.record;
         (record.id, record.first_instance) = (DeclarationId(declarations.len() as u32), InstanceId(next));
         record.bodies = copies.partition_point(|copy| !copy.is_inlined) as u32;
         record.inlines = copies.len() as u32 - record.bodies;
+        (record.first_variable, record.variables) = (next_variable, draft.variables.len() as u32);
+        next_variable += record.variables;
         for copy in copies {
             copy.declaration = record.id;
             ids[copy.unit as usize][copy.place as usize] = InstanceId(next);
             next += 1;
         }
-        declarations.push(*draft);
+        declarations.push(draft);
     }
     Functions { declarations, instances, ids }
 }

@@ -186,7 +186,7 @@ impl<'a> Encoder<'a> {
         vec![types, Rows::of::<Member>(members), Rows::of::<Enumerator>(enumerators)]
     }
 
-    fn declarations(self, batch: &[DraftDeclaration]) -> Vec<Rows> {
+    fn declarations(self, batch: &[Box<DraftDeclaration>]) -> Vec<Rows> {
         let types = &self.merged.types;
         let heads = batch.iter().map(|draft| Declaration {
             file: self.file(draft.file),
@@ -203,7 +203,16 @@ impl<'a> Encoder<'a> {
                 name.clear();
                 name.push_str(own);
                 let (declaration, type_id) = (draft.head.record.id, types.id(Some(type_key)));
-                let record = Variable { declaration, position, name, type_id, line, parameter, nested };
+                let record = Variable {
+                    id: draft.head.record.first_variable + position,
+                    declaration,
+                    position,
+                    name,
+                    type_id,
+                    line,
+                    parameter,
+                    nested,
+                };
                 variables.push(&record);
                 name = record.name;
             }
@@ -269,6 +278,9 @@ impl<'a> Encoder<'a> {
                 bodies.push(&Body {
                     id,
                     declaration: ordered.declaration,
+                    address: instance.address,
+                    role: instance.role,
+                    refusal: instance.refusal,
                     symbol: body.symbol.clone(),
                     size: contents.ranges.iter().fold(0, |size, range| range.size().saturating_add(size)),
                     first_entry: entries().fold(instance.address, Ord::min),

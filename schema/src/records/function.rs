@@ -1,6 +1,6 @@
 //! Functions as the source declares them.
 
-use crate::{Address, DeclarationId, FileId, InstanceId, ObjectId, TypeId};
+use crate::{Address, DeclarationId, FileId, InstanceId, ObjectId, Refusal, Role, TypeId};
 
 record! {
     /// A function of the source, shared by its bodies and inlined copies in one object.
@@ -29,6 +29,10 @@ record! {
         pub bodies: u32,
         /// The number of inlined copies.
         pub inlines: u32,
+        /// Its variables have consecutive ids from this one on.
+        pub first_variable: u32,
+        /// The number of variables.
+        pub variables: u32,
     }
 }
 
@@ -44,7 +48,9 @@ impl Declaration {
 
 record! {
     /// A parameter or local variable of a [`Declaration`].
-    pub struct Variable in "_variables", key 2, indexed [name] {
+    pub struct Variable in "_variables", key 1, indexed [name] {
+        /// Its row.
+        pub id: u32,
         /// The function.
         pub declaration: DeclarationId,
         /// Its place among the function's variables, from 0.
@@ -65,11 +71,17 @@ record! {
 
 record! {
     /// What the views need to know of an out-of-line [`Instance`](crate::Instance) that has DWARF.
-    pub struct Body in "_bodies", key 1 {
+    pub struct Body in "_bodies", key 1, indexed [address] {
         /// The instance.
         pub id: InstanceId,
         /// The function.
         pub declaration: DeclarationId,
+        /// Its entry address.
+        pub address: Address,
+        /// What its entry means.
+        pub role: Role,
+        /// Why its entry cannot be probed.
+        pub refusal: Option<Refusal>,
         /// Its symbol, where that is not the function's name.
         pub symbol: Option<String>,
         /// Its bytes of code.

@@ -142,6 +142,15 @@ impl Index {
         self.checked(select(&self.connection, "WHERE rowid = ?", [id]).and_then(only))
     }
 
+    /// The `count` records from the id `first` on.
+    fn select_run<R: Record>(&self, first: u32, count: u32) -> Result<Vec<R>> {
+        if count == 0 {
+            Ok(Vec::new())
+        } else {
+            self.select("WHERE id >= ? AND id < ?", [first.into(), i64::from(first) + i64::from(count)])
+        }
+    }
+
     /// The records named `name`, or `name` followed by `separator` and anything.
     fn by_stem<R: Record>(&self, name: &str, separator: u8) -> Result<Vec<R>> {
         let (from, to) =
@@ -218,7 +227,7 @@ impl Index {
 
     /// A function's variables, by position.
     pub fn variables(&self, declaration: &Declaration) -> Result<Vec<Variable>> {
-        self.select("WHERE declaration = ?", [declaration.id.0])
+        self.select_run(declaration.first_variable, declaration.variables)
     }
 
     /// A body or an inlined copy.
@@ -228,9 +237,8 @@ impl Index {
 
     /// A function's bodies and, if `inlines`, its inlined copies, each in address order.
     pub fn instances_of(&self, declaration: &Declaration, inlines: bool) -> Result<Vec<Instance>> {
-        let first = i64::from(declaration.first_instance.0);
-        let count = i64::from(declaration.bodies) + if inlines { i64::from(declaration.inlines) } else { 0 };
-        self.select("WHERE id >= ? AND id < ?", [first, first + count])
+        let count = declaration.bodies.saturating_add(if inlines { declaration.inlines } else { 0 });
+        self.select_run(declaration.first_instance.0, count)
     }
 
     /// The instances whose entry is in `range`, in address order.

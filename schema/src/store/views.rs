@@ -13,8 +13,9 @@ pub(crate) fn definitions() -> String {
         }};
     }
     let parts = [
-        ("{refusal}", format!("CASE WHEN i.refusal NOT NULL THEN {} END", labels!(Refusal, "i.refusal"))),
-        ("{continuation}", format!("i.role = {}", Role::Continuation as u8)),
+        ("{refusal of b}", format!("iif(b.refusal ISNULL, NULL, {})", labels!(Refusal, "b.refusal"))),
+        ("{refusal of i}", format!("iif(i.refusal ISNULL, NULL, {})", labels!(Refusal, "i.refusal"))),
+        ("{continuation}", (Role::Continuation as u8).to_string()),
         ("{symbol kind}", labels!(SymbolKind, "s.kind")),
         ("{type kind}", labels!(TypeKind, "t.kind")),
         ("{ranges}", Packed::sql_object("i.ranges")),

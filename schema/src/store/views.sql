@@ -2,37 +2,37 @@
 --
 -- Joins state each relation in both directions (a function's range of instance ids and an instance's
 -- function; a body's range of entry addresses and an instance's body), so that the planner has an
--- index whichever end a query starts from.
+-- index whichever end a query starts from. A column that needs one more table is a subquery, which
+-- costs nothing unless it is asked for; a UNION computes every column anyway, so it uses joins.
 
 CREATE VIEW functions AS
-SELECT i.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
-  i.address, printf('0x%x', i.address) AS address_hex, b.size,
-  f.path AS file, nullif(d.line, 0) AS line, coalesce(t.spelling, 'void') AS return_type, d.external,
-  {continuation} AS continuation, {refusal} AS refusal, o.name AS module
+SELECT b.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
+  b.address, printf('0x%x', b.address) AS address_hex, b.size,
+  (SELECT path FROM _files WHERE id = d.file) AS file, nullif(d.line, 0) AS line,
+  coalesce((SELECT spelling FROM _types WHERE id = d.returns), 'void') AS return_type, d.external,
+  b.role = {continuation} AS continuation, {refusal of b} AS refusal,
+  (SELECT name FROM _objects WHERE id = d.object) AS module
 FROM _declarations d
-JOIN _instances i ON i.declaration = d.id AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies
-JOIN _bodies b ON b.id = i.id
-LEFT JOIN _files f ON f.id = d.file
-LEFT JOIN _types t ON t.id = d.returns
-LEFT JOIN _objects o ON o.id = d.object;
+JOIN _bodies b ON b.declaration = d.id AND b.id >= d.first_instance AND b.id < d.first_instance + d.bodies;
 
 CREATE VIEW inline_instances AS
 SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex, i.view,
   b.id AS function_id, c.name AS function, coalesce(i.parent, i.body) AS parent_id,
-  g.path AS call_file, nullif(i.call_line, 0) AS call_line, f.path AS file, nullif(d.line, 0) AS line,
-  {continuation} AS continuation, {refusal} AS refusal, o.name AS module
+  (SELECT path FROM _files WHERE id = i.call_file) AS call_file, nullif(i.call_line, 0) AS call_line,
+  (SELECT path FROM _files WHERE id = d.file) AS file, nullif(d.line, 0) AS line,
+  i.role = {continuation} AS continuation, {refusal of i} AS refusal,
+  (SELECT name FROM _objects WHERE id = d.object) AS module
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance + d.bodies AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _bodies b ON b.id = i.body AND i.address BETWEEN b.first_entry AND b.last_entry
-JOIN _declarations c ON c.id = b.declaration AND b.id >= c.first_instance AND b.id < c.first_instance + c.bodies
-LEFT JOIN _files f ON f.id = d.file
-LEFT JOIN _files g ON g.id = i.call_file
-LEFT JOIN _objects o ON o.id = d.object;
+JOIN _bodies b ON b.id = i.body
+  AND likelihood(i.address >= b.first_entry, 0.01) AND likelihood(i.address <= b.last_entry, 0.01)
+JOIN _declarations c ON c.id = b.declaration
+  AND likelihood(b.id >= c.first_instance, 0.01) AND likelihood(b.id < c.first_instance + c.bodies, 0.01);
 
 -- Bodies and inlined copies alike.
 CREATE VIEW _scopes AS
-SELECT i.*, d.name, d.file, d.object, b.id AS function_id, i.address - i.reach AS base
+SELECT i.*, d.name, d.file, d.object, d.first_variable, d.variables, b.id AS function_id, i.address - i.reach AS base
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
@@ -50,6 +50,7 @@ SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, t.spelling AS typ
   i.address, printf('0x%x', i.address) AS address_hex, f.path AS file, nullif(v.line, 0) AS line, o.name AS module
 FROM _scopes i
 JOIN _variables v ON v.declaration = i.declaration
+  AND likelihood(v.id >= i.first_variable, 0.01) AND likelihood(v.id < i.first_variable + i.variables, 0.01)
 LEFT JOIN _types t ON t.id = v.type_id
 LEFT JOIN _files f ON f.id = i.file
 LEFT JOIN _objects o ON o.id = i.object
@@ -68,10 +69,9 @@ SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, v.position, 
   i.base + j.value / i.lengths AS low_pc, i.base + j.value / i.lengths + j.value % i.lengths AS high_pc,
   printf('0x%x', i.base + j.value / i.lengths) AS low_hex,
   j.key / i.positions / i.views % i.views AS low_view, j.key / i.positions % i.views AS high_view,
-  l.text AS location
+  (SELECT text FROM _locations WHERE id = j.key / (i.positions * i.views * i.views)) AS location
 FROM _scopes i, json_each({locations}) j
-JOIN _variables v ON v.declaration = i.declaration AND v.position = j.key % i.positions
-LEFT JOIN _locations l ON l.id = j.key / i.positions / i.views / i.views;
+JOIN _variables v ON v.declaration = i.declaration AND v.id = i.first_variable + j.key % i.positions;
 
 CREATE VIEW pubnames AS
 SELECT name, 'function' AS kind, address, address_hex, file, line, module FROM functions
@@ -87,9 +87,8 @@ WHERE g.defined AND g.external;
 CREATE VIEW symbols AS
 SELECT s.name, s.version, {symbol kind} AS kind,
   s.address, iif(s.address ISNULL, NULL, printf('0x%x', s.address)) AS address_hex, s.size, s.external,
-  o.name AS module
-FROM _symbols s
-LEFT JOIN _objects o ON o.id = s.object;
+  (SELECT name FROM _objects WHERE id = s.object) AS module
+FROM _symbols s;
 
 CREATE VIEW types AS
 SELECT t.id, t.name, {type kind} AS kind, t.spelling AS type, t.size, t.target AS target_id, t.count,
@@ -97,11 +96,10 @@ SELECT t.id, t.name, {type kind} AS kind, t.spelling AS type, t.size, t.target A
 FROM _types t;
 
 CREATE VIEW members AS
-SELECT m.name, t.name AS parent, m.owner AS parent_id, m.position, u.spelling AS type, m.type_id,
+SELECT m.name, t.name AS parent, m.owner AS parent_id, m.position, (SELECT spelling FROM _types WHERE id = m.type_id) AS type, m.type_id,
   m.bit_offset / 8 AS offset, m.size, m.bit_offset, m.bit_size
 FROM _types t
-JOIN _members m ON m.owner = t.id
-LEFT JOIN _types u ON u.id = m.type_id;
+JOIN _members m ON m.owner = t.id;
 
 CREATE VIEW enumerators AS
 SELECT e.name, e.value, t.name AS parent, e.owner AS parent_id, e.position
@@ -122,3 +120,18 @@ WHERE a.value >= p.page AND a.value <= p.page + 4095;
 CREATE VIEW modules AS
 SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, end - start AS size, has_dwarf, error
 FROM _objects;
+
+-- The planner's idea of the sizes. These are a kernel's, and fixed, so that every index gets the same plans.
+ANALYZE sqlite_schema;
+INSERT INTO sqlite_stat1 VALUES
+('_instances', NULL, '440000'),
+('_instances', '_instances_by_address', '440000 2 sz=250'),
+('_declarations', NULL, '86000'),
+('_declarations', '_declarations_by_name', '86000 1'),
+('_variables', NULL, '490000'),
+('_variables', '_variables_by_name', '490000 12 sz=250'),
+('_bodies', NULL, '48000'),
+('_bodies', '_bodies_by_address', '48000 1 sz=250'),
+('_line_blocks', '_line_blocks_by_page', '68000 20'),
+('_line_blocks', '_line_blocks_by_file', '68000 20'),
+('_line_pages', NULL, '3400');

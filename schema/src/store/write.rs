@@ -14,6 +14,8 @@ use crate::records::TABLES;
 
 /// Rows in one `INSERT`. Running a statement costs more than storing a row.
 const ROWS_PER_STATEMENT: usize = 64;
+/// The page cache that the header suggests to clients. A scan through a view thrashes SQLite's own 2 MB.
+const READER_CACHE_PAGES: usize = 4096;
 
 /// Fills an empty file. The same calls in the same order give the same bytes.
 ///
@@ -33,8 +35,9 @@ impl Writer {
         connection.set_prepared_statement_cache_capacity(128);
         connection.execute_batch(&format!(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;
-             PRAGMA cache_size = 128; PRAGMA foreign_keys = OFF; BEGIN;
-             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+             PRAGMA foreign_keys = OFF; BEGIN;
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
+             PRAGMA default_cache_size = {READER_CACHE_PAGES}; PRAGMA cache_size = 128;"
         ))?;
         let mut keys = Vec::new();
         for table in TABLES {
