@@ -8,13 +8,13 @@ use super::Slice;
 
 macro_rules! attributes {
     ($($variant:ident = $($name:ident)|+,)+) => {
-        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[derive(Clone, Copy)]
         pub(super) enum At { $($variant,)+ }
 
         impl At {
             const COUNT: usize = [$(Self::$variant),+].len();
 
-            pub(super) fn of(name: DwAt) -> Option<Self> {
+            fn of(name: DwAt) -> Option<Self> {
                 match name {
                     $($(gimli::$name)|+ => Some(Self::$variant),)+
                     _ => None,
@@ -82,6 +82,8 @@ pub(super) enum Form {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Slot {
     pub(super) form: Form,
+    /// Its place among the abbreviation's attributes.
+    pub(super) number: u8,
     /// Bytes from the entry's start or, if negative, from its end. For `Implicit`, the value.
     pub(super) offset: i16,
 }
@@ -90,7 +92,12 @@ impl Slot {
     /// The offset of an attribute that lies between two of variable size.
     pub(super) const VARIABLE: i16 = i16::MIN;
 
-    fn new(spec: AttributeSpecification, offset: Option<i16>, header: &UnitHeader<Slice<'_>>) -> Self {
+    fn new(
+        spec: AttributeSpecification,
+        number: u8,
+        offset: Option<i16>,
+        header: &UnitHeader<Slice<'_>>,
+    ) -> Self {
         let implicit = match spec.form() {
             gimli::DW_FORM_flag_present => Some(1),
             _ => spec.implicit_const_value().and_then(|value| i16::try_from(value).ok()),
@@ -104,8 +111,8 @@ impl Slot {
             gimli::DW_FORM_strp if header.format() == gimli::Format::Dwarf32 => Form::Strp4,
             _ => Form::Other,
         };
-        let placed = Self { form, offset: offset.unwrap_or(Self::VARIABLE) };
-        implicit.map_or(placed, |value| Self { form: Form::Implicit, offset: value })
+        let placed = Self { form, number, offset: offset.unwrap_or(Self::VARIABLE) };
+        implicit.map_or(placed, |value| Self { form: Form::Implicit, number, offset: value })
     }
 }
 
@@ -125,6 +132,8 @@ pub(super) struct Shape {
     pub(super) tag: gimli::DwTag,
     pub(super) has_children: bool,
     pub(super) size: Size,
+    /// Whether it is a member that is no bitfield, at a constant offset, with its type in its own unit.
+    pub(super) is_plain_member: bool,
     slots: [Slot; At::COUNT],
 }
 
@@ -149,7 +158,7 @@ impl Shape {
                 () => None,
             };
             if let Some(at) = At::of(spec.name()).filter(|&at| slots[at as usize].form == Form::Absent) {
-                slots[at as usize] = Slot::new(spec, offset, header);
+                slots[at as usize] = Slot::new(spec, position as u8, offset, header);
             }
             if spec.form() == gimli::DW_FORM_string
                 && first_variable == last_variable
@@ -159,7 +168,13 @@ impl Shape {
             }
             before += sizes[position].unwrap_or(0);
         }
+        let form = |at: At| slots[at as usize].form;
+        let is_plain_member = abbreviation.tag() == gimli::DW_TAG_member
+            && form(At::Type) == Form::Ref4
+            && matches!(form(At::MemberLocation), Form::Data1 | Form::Data2)
+            && [At::BitSize, At::DataBitOffset, At::Declaration].map(form) == [Form::Absent; 3];
         Self {
+            is_plain_member,
             code: abbreviation.code() as u32,
             tag: abbreviation.tag(),
             has_children: abbreviation.has_children(),

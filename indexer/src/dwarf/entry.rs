@@ -74,6 +74,18 @@ impl<'u> Entry<'u> {
         self.unit.endian.read_u32(&self.unit.bytes[self.position(slot)..])
     }
 
+    /// The type and the offset of a plain member. Nearly half of a kernel's entries are such, so they
+    /// are read with no branch on their forms.
+    #[inline(always)]
+    pub(super) fn as_plain_member(self) -> Option<(Result<Self>, u64)> {
+        let shape = Some(self.shape()).filter(|shape| shape.is_plain_member)?;
+        let location = shape.slot(At::MemberLocation);
+        let bytes = &self.unit.bytes[self.position(location)..];
+        let wide = self.unit.endian.read_u16(bytes.first_chunk::<2>()?);
+        let offset = std::hint::select_unpredictable(location.form == Form::Data2, wide, bytes[0].into());
+        Some((self.unit.entry_at(self.word(shape.slot(At::Type)) as usize), offset.into()))
+    }
+
     /// Loading the unit has already stepped over every attribute, so one that is there can be read.
     #[inline]
     pub(super) fn attribute(self, at: At) -> Option<Attribute<Slice<'u>>> {
@@ -83,7 +95,7 @@ impl<'u> Entry<'u> {
     fn read_attribute(self, at: At) -> Option<Attribute<Slice<'u>>> {
         let (unit, shape) = (self.unit, self.shape());
         let specs = unit.raw.abbreviations.get(shape.code.into())?.attributes();
-        let number = specs.iter().position(|spec| At::of(spec.name()) == Some(at))?;
+        let number = usize::from(shape.slot(at).number);
         let (start, skipped) = match shape.slot(at) {
             Slot { form: Form::Implicit, .. } => (0, 0),
             Slot { offset: Slot::VARIABLE, .. } => (self.die().start as usize, number),

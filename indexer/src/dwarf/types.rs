@@ -91,11 +91,9 @@ pub(super) fn dimensions(array: Entry<'_>) -> impl Iterator<Item = Option<u64>> 
     })
 }
 
-/// The data members and base classes of a struct or union. A static member takes no room in it.
-fn members(owner: Entry<'_>) -> impl Iterator<Item = Entry<'_>> {
-    let is_member =
-        |child: &Entry<'_>| matches!(child.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance);
-    owner.children().filter(move |child| is_member(child) && !child.has(At::Declaration))
+/// Whether `entry` is a data member or a base class. A static member takes no room in its struct.
+fn is_member(entry: &Entry<'_>) -> bool {
+    matches!(entry.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance) && !entry.has(At::Declaration)
 }
 
 fn enumerators(owner: Entry<'_>) -> impl Iterator<Item = Entry<'_>> {
@@ -309,9 +307,17 @@ impl<'u> Types<'u> {
             }
             return Ok(key.and(Key::NONE, self.is_signed(entry)?.into()));
         }
-        for member in members(entry) {
-            let summary = self.summary_for(member)?;
-            let Placement { bit_offset, bit_size } = placement(member, summary.size);
+        for member in entry.children() {
+            let (summary, Placement { bit_offset, bit_size }) = match member.as_plain_member() {
+                Some((own_type, bytes)) => {
+                    (self.summary(own_type?)?, Placement { bit_offset: Some(bytes * 8), bit_size: None })
+                }
+                None if is_member(&member) => {
+                    self.summary_for(member).map(|summary| (summary, placement(member, summary.size)))?
+                }
+                None => continue,
+            };
+
             key = key
                 .and(name_of(member, &mut self.pool.names)?, bit_offset.unwrap_or(UNKNOWN))
                 .and(summary.key, summary.size);
@@ -365,7 +371,7 @@ impl<'u> Types<'u> {
                 }
             }
             TypeKind::Struct | TypeKind::Union => {
-                for (position, member) in (0..).zip(members(entry)) {
+                for (position, member) in (0..).zip(entry.children().filter(is_member)) {
                     draft.members.push(self.draft_member(member, position)?);
                 }
             }

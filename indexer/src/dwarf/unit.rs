@@ -102,6 +102,7 @@ impl<'a> Unit<'a> {
             let shape_number = match shape_of_code.get(code as usize) {
                 Some(&Some(number)) => number,
                 _ if code > limits::ABBREVIATION_CODE => return Err(Fault::TooLarge),
+                _ if abbreviation()?.attributes().len() > u8::MAX.into() => return Err(Fault::TooLarge),
                 _ => {
                     self.shapes.push(Shape::new(abbreviation()?, &self.raw.header));
                     shape_of_code.resize(shape_of_code.len().max(code as usize + 1), None);
@@ -165,8 +166,19 @@ impl<'a> Unit<'a> {
         self.entry(0)
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        (0..self.dies.len() as u32).map(|index| self.entry(index))
+    /// The entries that have one of `tags`, in order.
+    pub(super) fn entries_tagged<'u>(
+        &'u self,
+        tags: &[gimli::DwTag],
+    ) -> impl Iterator<Item = Entry<'u>> + use<'u, 'a> {
+        let is_wanted: Vec<bool> = self.shapes.iter().map(|shape| tags.contains(&shape.tag)).collect();
+        // Tags follow no pattern that a processor could predict, so this loop has no branch on them.
+        let (mut found, mut count) = (vec![0; self.dies.len()], 0);
+        for (index, die) in (0..).zip(&self.dies) {
+            found[count] = index;
+            count += usize::from(is_wanted[die.shape as usize]);
+        }
+        found.into_iter().take(count).map(|index| self.entry(index))
     }
 
     /// The entry that starts `offset` bytes into the unit.

@@ -19,6 +19,18 @@ use super::{Result, lines};
 use crate::input::space::Space;
 use crate::{error, limits};
 
+/// The entries that a walk starts from. It reaches all others through these.
+const STARTS: &[gimli::DwTag] = &[
+    gimli::DW_TAG_structure_type,
+    gimli::DW_TAG_class_type,
+    gimli::DW_TAG_union_type,
+    gimli::DW_TAG_enumeration_type,
+    gimli::DW_TAG_typedef,
+    gimli::DW_TAG_subprogram,
+    gimli::DW_TAG_variable,
+    gimli::DW_TAG_imported_unit,
+];
+
 /// What the walks of one object's units share.
 #[derive(Clone, Copy)]
 pub(crate) struct ObjectContext<'a> {
@@ -92,13 +104,8 @@ impl<'u> Walk<'u> {
     fn run(&mut self) -> Result<()> {
         let (mut pending, mut imported) = (vec![self.unit], HashSet::default());
         while let Some(unit) = pending.pop() {
-            for entry in unit.entries() {
+            for entry in unit.entries_tagged(STARTS) {
                 match entry.tag() {
-                    gimli::DW_TAG_structure_type
-                    | gimli::DW_TAG_class_type
-                    | gimli::DW_TAG_union_type
-                    | gimli::DW_TAG_enumeration_type
-                    | gimli::DW_TAG_typedef => self.types.define(entry)?,
                     gimli::DW_TAG_subprogram if unit.number == self.unit.number && has_code(entry) => {
                         self.body(entry)?
                     }
@@ -109,7 +116,8 @@ impl<'u> Walk<'u> {
                             other.filter(|other| !other.is_compile_unit() && imported.insert(other.number)),
                         );
                     }
-                    _ => {}
+                    gimli::DW_TAG_subprogram | gimli::DW_TAG_variable => {}
+                    _ => self.types.define(entry)?,
                 }
             }
         }
@@ -152,7 +160,7 @@ fn codegen(unit: &Unit<'_>) -> Result<Codegen> {
         switches.rfind(|switch| switch.starts_with(b"-O")).is_some_and(|level| level != b"-O0")
     } else {
         let (mut in_slots, mut elsewhere) = (0, 0);
-        for entry in unit.entries() {
+        for entry in unit.entries_tagged(&[gimli::DW_TAG_subprogram, gimli::DW_TAG_formal_parameter]) {
             match entry.tag() {
                 gimli::DW_TAG_subprogram if !is_gcc && entry.has(At::AllCalls) => {
                     return Ok(Codegen::Optimized);

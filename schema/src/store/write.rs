@@ -1,5 +1,6 @@
 //! Writing an index.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use rusqlite::Connection;
@@ -12,8 +13,8 @@ use super::{checksum, views};
 use crate::Result;
 use crate::records::TABLES;
 
-/// Rows in one `INSERT`. Running a statement costs more than storing a row.
-const ROWS_PER_STATEMENT: usize = 64;
+/// Rows in one `INSERT`, largest first. Running a statement costs more than storing a row.
+const ROWS_PER_STATEMENT: [usize; 3] = [128, 8, 1];
 /// The page cache that the header suggests to clients. A scan through a view thrashes SQLite's own 2 MB.
 const READER_CACHE_PAGES: usize = 4096;
 
@@ -26,13 +27,14 @@ const READER_CACHE_PAGES: usize = 4096;
 pub struct Writer {
     connection: Connection,
     keys: Vec<Keys>,
+    last_rowids: HashMap<&'static str, Option<i64>>,
 }
 
 impl Writer {
     /// Starts an index in the empty file at `path`. The caller syncs the file and moves it into place.
     pub fn create(path: &Path) -> Result<Self> {
         let connection = checksum::open_for_writing(path)?;
-        connection.set_prepared_statement_cache_capacity(128);
+        connection.set_prepared_statement_cache_capacity(256);
         connection.execute_batch(&format!(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;
              PRAGMA foreign_keys = OFF; BEGIN;
@@ -52,7 +54,7 @@ impl Writer {
             }
         }
         connection.execute_batch(&views::definitions())?;
-        Ok(Self { connection, keys })
+        Ok(Self { connection, keys, last_rowids: HashMap::new() })
     }
 
     /// Appends `rows` to their table. Their keys follow those of the rows before.
@@ -62,7 +64,19 @@ impl Writer {
         for (index, batch) in indexes.zip(keys) {
             index.add(batch);
         }
-        self.insert(table.name, table.columns.len(), rows.len(), |row, column| rows.value(row, column))
+        let rowid = |row| rows.value(row, 0).as_i64().ok().filter(|_| table.key_columns == 1);
+        let last = self.last_rowids.entry(table.name).or_default();
+        let follows_on = table.columns.len() > 1
+            && (0..rows.len()).all(|row| {
+                last.and_then(|last| last.checked_add(row as i64 + 1))
+                    .is_some_and(|next| rowid(row) == Some(next))
+            });
+        *last = rows.len().checked_sub(1).map_or(*last, rowid);
+        // Left to choose the rowid, SQLite takes the next one and appends with no search.
+        let columns = &table.columns[usize::from(follows_on)..];
+        let names: Vec<&str> = columns.iter().map(|column| column.0).collect();
+        let value = |row, column| rows.value(row, column + usize::from(follows_on));
+        self.insert(&format!("{}({})", table.name, names.join(",")), columns.len(), rows.len(), value)
     }
 
     /// Hands out the keys of every index. No table that has one gets more rows.
@@ -101,13 +115,13 @@ impl Writer {
         value: impl Fn(usize, usize) -> ValueRef<'a>,
     ) -> Result<()> {
         let mut next = 0;
-        for per_statement in [ROWS_PER_STATEMENT, 1] {
+        for per_statement in ROWS_PER_STATEMENT {
             if rows - next < per_statement {
                 continue;
             }
-            let tuple = format!("({})", vec!["?"; columns].join(","));
+            let tuples = format!("({}?),", "?,".repeat(columns - 1)).repeat(per_statement);
             // With OR FAIL, SQLite keeps no journal to undo half a statement.
-            let sql = format!("INSERT OR FAIL INTO {table} VALUES {}", vec![tuple; per_statement].join(","));
+            let sql = format!("INSERT OR FAIL INTO {table} VALUES {}", tuples.trim_end_matches(','));
             let mut statement = self.connection.prepare_cached(&sql)?;
             while rows - next >= per_statement {
                 for row in 0..per_statement {
