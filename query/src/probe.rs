@@ -245,7 +245,7 @@ impl<'a> Resolver<'a> {
 
     /// Moves a probe on a function's entry to where it belongs.
     pub(crate) fn spot(&self, mut candidate: Candidate) -> Result<Spot> {
-        let mut address = candidate.point.address;
+        let mut address = candidate.stand_in.unwrap_or(candidate.point.address);
         let scope = candidate
             .scope
             .as_ref()

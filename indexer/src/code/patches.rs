@@ -48,8 +48,8 @@ pub(super) struct Patches {
     pub(super) bans: Vec<Ban>,
     /// Instructions that can be probed although the file's version of them cannot.
     pub(super) always_replaced: Vec<Address>,
-    /// Each jump label with its target.
-    pub(super) jump_labels: Vec<(Address, Address)>,
+    /// Each jump label, and each instruction with an exception fixup, with where it can lead.
+    pub(super) hidden_branches: Vec<(Address, Address)>,
     /// The jumps that an alternative may bring or take away.
     pub(super) optional_jumps: Vec<Flow>,
 }
@@ -57,8 +57,10 @@ pub(super) struct Patches {
 impl Patches {
     pub(super) fn read(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Self> {
         let mut patches = Self::default();
-        let labels = tables.table(&JUMP_LABELS)?;
-        patches.jump_labels.extend(labels.rows().filter_map(|row| row.address(0).zip(row.address(1))));
+        for source in [&JUMP_LABELS, &FIXUPS] {
+            let table = tables.table(source)?;
+            patches.hidden_branches.extend(table.rows().filter_map(|row| row.address(0).zip(row.address(1))));
+        }
         let arch = tables.elf.arch;
         let is_x86 = matches!(arch, Arch::X86_64 | Arch::I386);
         let lists = [
@@ -89,7 +91,7 @@ impl Patches {
         }
         patches.bans.sort_by_key(|ban| ban.range.start);
         patches.always_replaced.sort_unstable();
-        patches.jump_labels.sort_unstable();
+        patches.hidden_branches.sort_unstable();
         patches.optional_jumps.sort_by_key(|flow| flow.end);
         Ok(patches)
     }

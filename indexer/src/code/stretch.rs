@@ -109,10 +109,10 @@ impl<B: Copy> Stretches<'_, B> {
             }
         });
         if let Some(patches) = patches {
-            // These jumps come and go at run time.
+            // The file's instructions do not show these jumps.
             let after =
                 |label: Address| (1..16).map(|n| label.plus(n)).find(|&next| code.starts_instruction(next));
-            let labels = within(&patches.jump_labels, range, |label| label.0).iter();
+            let labels = within(&patches.hidden_branches, range, |label| label.0).iter();
             let labels = labels.filter_map(|&(label, target)| {
                 Some(Flow { end: after(label)?, kind: FlowKind::Branch(target) })
             });

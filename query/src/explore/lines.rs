@@ -124,13 +124,8 @@ impl Target<'_> {
     }
 
     fn any_probeable(&self, candidates: Vec<crate::sites::Candidate>, options: &Options) -> Result<bool> {
-        for mut candidate in candidates {
-            self.clear_obstacle(&mut candidate, options)?;
-            if candidate.obstacle.is_none() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let is_clear = |candidate: &crate::sites::Candidate| candidate.obstacle.is_none();
+        Ok(candidates.iter().any(is_clear) || self.clear_obstacles(candidates, options)?.iter().any(is_clear))
     }
 
     /// `statements` are those of whole functions, in the order of lines.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use probedex_schema::{Address, AddressRange, Flow, FlowKind, InstanceId, Point, Refusal};
+use probedex_schema::{Address, AddressRange, Flow, FlowKind, InstanceId, Point};
 
 use crate::Target;
 use crate::error::Result;
@@ -60,11 +60,49 @@ impl Graph {
         reach
     }
 
+    /// How many instructions jump to `address`.
+    fn jumps_to(&self, address: Address) -> usize {
+        let kinds = [FlowKind::Branch(address), FlowKind::Jump(address)];
+        self.flows.iter().filter(|flow| kinds.contains(&flow.kind)).count()
+    }
+
     /// Whether an instruction jumps to `address`.
     pub(crate) fn is_jump_target(&self, address: Address) -> bool {
-        self.flows
-            .iter()
-            .any(|flow| flow.kind == FlowKind::Branch(address) || flow.kind == FlowKind::Jump(address))
+        self.jumps_to(address) > 0
+    }
+
+    /// The next instruction and the target of the branch at `branch`.
+    fn arms(&self, branch: Address) -> Option<[Address; 2]> {
+        match *self.flows.get(self.flows.partition_point(|flow| flow.end <= branch))? {
+            Flow { end, kind: FlowKind::Branch(target) } => Some([end, target]),
+            _ => None,
+        }
+    }
+
+    /// Whether control can come to one of `places` without passing `gate` since it was last at one.
+    fn bypasses(&self, gate: Address, places: &[Address]) -> bool {
+        let places = places.iter().copied().map(Point::first);
+        let mut stops: Vec<Point> = places.clone().chain([Point::first(gate)]).collect();
+        stops.sort_unstable();
+        let reach = self.reach(places.map(after).chain([Point::first(self.entry)]), &stops);
+        reach.stops.iter().any(|&stop| stops[stop].address != gate)
+    }
+
+    /// The instruction after `branch`, if it runs exactly when the branch does: the other arm always
+    /// comes back to it, and nothing else leads there.
+    pub(super) fn rejoining_point(&self, branch: Address) -> Option<Address> {
+        let [next, target] = self.arms(branch)?;
+        let taken = self.reach([Point::first(target)], &[Point::first(branch), Point::first(next)]);
+        let rejoins = !taken.escapes && taken.stops.contains(&1) && !taken.stops.contains(&0);
+        (rejoins && !self.bypasses(branch, &[next])).then_some(next)
+    }
+
+    /// The start of each arm of `branch`, if nothing but the branch leads to either.
+    pub(super) fn separate_arms(&self, branch: Address) -> Option<[Address; 2]> {
+        let arms @ [next, target] = self.arms(branch)?;
+        let is_inside = |&arm: &Address| self.ranges.iter().any(|range| range.contains(arm));
+        let is_only_way = self.jumps_to(next) == 0 && self.jumps_to(target) == 1;
+        (arms.iter().all(is_inside) && is_only_way && !self.bypasses(branch, &arms)).then_some(arms)
     }
 }
 
@@ -96,24 +134,5 @@ impl Target<'_> {
             }
             Result::Ok(Arc::new(Graph { entry: instance.address, ranges, flows, orphans }))
         })
-    }
-
-    /// The instruction after the jump label at `label`, if it runs exactly when the label does:
-    /// whichever way the branch is set, control comes to it, and nothing else leads there.
-    pub(super) fn past_jump_label(&self, label: Address) -> Result<Option<Address>> {
-        let Some(body) = self.code_at(label)?.and_then(|code| code.body) else { return Ok(None) };
-        let graph = self.graph(body)?;
-        let Some(&Flow { end: next, kind: FlowKind::Branch(target) }) =
-            graph.flows.iter().find(|flow| flow.end > label)
-        else {
-            return Ok(None);
-        };
-        let stops = [Point::first(label), Point::first(next)];
-        let taken = graph.reach([Point::first(target)], &stops);
-        let rejoins = !taken.escapes && taken.stops.contains(&1) && !taken.stops.contains(&0);
-        let is_equivalent =
-            rejoins && !graph.reach([Point::first(graph.entry), after(stops[1])], &stops).stops.contains(&1);
-        Ok((is_equivalent && self.refusal_at(next)?.is_none_or(|refusal| refusal == Refusal::InitText))
-            .then_some(next))
     }
 }

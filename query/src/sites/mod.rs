@@ -2,6 +2,7 @@
 
 mod entries;
 pub(crate) mod flow;
+mod labels;
 pub(crate) mod lines;
 mod markers;
 pub(crate) mod statements;
@@ -28,6 +29,8 @@ pub(crate) struct Scope {
 pub(crate) struct Candidate {
     /// Where its variables are looked up. The probe goes there too, but for POWER's local entry.
     pub(crate) point: Point,
+    /// Where the probe goes instead, when the place that was asked for is a jump label.
+    pub(crate) stand_in: Option<Address>,
     pub(crate) scope: Option<Scope>,
     /// Whether it stands for the start of a call, so that no statement of the function has run.
     pub(crate) is_entry: bool,
@@ -41,13 +44,23 @@ pub(crate) struct Candidate {
 impl Candidate {
     fn at(point: Point, scope: Option<Scope>, refusal: Option<Refusal>) -> Self {
         let obstacle = refusal.map(SiteReason::Refused);
-        Self { point, scope, is_entry: false, line: None, alias: None, marker: None, obstacle }
+        Self {
+            point,
+            stand_in: None,
+            scope,
+            is_entry: false,
+            line: None,
+            alias: None,
+            marker: None,
+            obstacle,
+        }
     }
 
     /// Whether it is the very first instruction of a function that was really called.
     pub(crate) fn is_function_start(&self) -> bool {
         self.scope.as_ref().is_some_and(|scope| {
-            self.is_entry && !scope.instance.is_inlined() && scope.instance.address == self.point.address
+            let is_at_start = self.stand_in.is_none() && scope.instance.address == self.point.address;
+            self.is_entry && !scope.instance.is_inlined() && is_at_start
         })
     }
 
@@ -87,8 +100,7 @@ impl Target<'_> {
                 .filter(|kept| !kept.is_empty())
                 .ok_or_else(|| Error::NotInside(spec.place_text().into()))?;
         }
-        candidates.iter_mut().try_for_each(|candidate| self.clear_obstacle(candidate, options))?;
-        Ok(candidates)
+        self.clear_obstacles(candidates, options)
     }
 
     /// An inlined copy is inside its callers. A body is inside no function but itself.
@@ -104,17 +116,24 @@ impl Target<'_> {
         Ok(false)
     }
 
-    pub(crate) fn clear_obstacle(&self, candidate: &mut Candidate, options: &Options) -> Result<()> {
-        if candidate.obstacle == Some(SiteReason::Refused(Refusal::JumpLabel))
-            && let Some(next) = self.past_jump_label(candidate.point.address)?
-        {
-            (candidate.point, candidate.obstacle) =
-                (Point::first(next), self.refusal_at(next)?.map(SiteReason::Refused));
+    /// Steps past jump labels, and lets probes that are set at boot into init code.
+    pub(crate) fn clear_obstacles(
+        &self,
+        candidates: Vec<Candidate>,
+        options: &Options,
+    ) -> Result<Vec<Candidate>> {
+        let mut cleared = Vec::with_capacity(candidates.len());
+        for candidate in candidates {
+            let is_label = candidate.obstacle == Some(SiteReason::Refused(Refusal::JumpLabel));
+            let stand_ins = if is_label { self.past_jump_label(&candidate)? } else { Vec::new() };
+            if stand_ins.is_empty() { cleared.push(candidate) } else { cleared.extend(stand_ins) }
         }
         // No module is loaded yet at boot.
         if options.at_boot && self.kind() == probedex_schema::ImageKind::Kernel {
-            candidate.obstacle.take_if(|obstacle| *obstacle == SiteReason::Refused(Refusal::InitText));
+            for candidate in &mut cleared {
+                candidate.obstacle.take_if(|obstacle| *obstacle == SiteReason::Refused(Refusal::InitText));
+            }
         }
-        Ok(())
+        Ok(cleared)
     }
 }

@@ -15,9 +15,8 @@ from .sites import read_sites
 def judge_fetches(args: argparse.Namespace) -> bool:
     elf = Elf(args.vmlinux)
     instances = sample_instances(elf, args.units, args.seed)
-    if args.later_views:
-        for instance in instances:
-            backdate(instance)
+    for instance in instances:
+        backdate(instance)
     sites = read_sites(args.probes, {instance.key.entry for instance in instances})
     report = verdict.judge(elf, Frames(elf), instances, sites)
     print(report.render(args.examples))
@@ -37,11 +36,6 @@ def parse_args() -> argparse.Namespace:
     fetches.add_argument("probes", type=Path, help="output of probe --json -D '* $params'")
     fetches.add_argument("--units", type=int, default=120, help="compile units to sample")
     fetches.add_argument("--examples", type=int, default=5, help="examples of each finding")
-    fetches.add_argument(
-        "--later-views",
-        action="store_true",
-        help="accept a location that starts at the entry address but after the entry view",
-    )
     paths.add_argument("-n", "--count", type=int, default=2000)
     return parser.parse_args()
 

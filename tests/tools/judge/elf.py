@@ -11,14 +11,18 @@ from typing import NamedTuple
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SECTION = struct.Struct("<IIQQQQIIQQ")
 SYMBOL = struct.Struct("<IBBHQQ")
+JUMP_ENTRY = struct.Struct("<iiq")
+# The first bytes of x86's two-byte no-op and jump.
+SHORT_LABELS = b"\x66", b"\xeb"
+EM_X86_64, EM_AARCH64 = 62, 183
 SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x2, 0x4, 0x800
 SHT_PROGBITS, SHT_STRTAB = 1, 3
 SHN_LORESERVE = 0xFF00
 
 # The kernel's register names in DWARF order, by e_machine.
 REGISTERS = {
-    62: ["ax", "dx", "cx", "bx", "si", "di", "bp", "sp", *(f"r{n}" for n in range(8, 16))],
-    183: [*(f"x{n}" for n in range(31)), "sp"],
+    EM_X86_64: ["ax", "dx", "cx", "bx", "si", "di", "bp", "sp", *(f"r{n}" for n in range(8, 16))],
+    EM_AARCH64: [*(f"x{n}" for n in range(31)), "sp"],
 }
 
 
@@ -81,6 +85,27 @@ class Elf:
             if name and 0 < section < SHN_LORESERVE:
                 found[self._string(names + name)].add(address)
         return dict(found)
+
+    def _read(self, address: int, size: int) -> bytes:
+        loaded = (section for section in self.sections.values() if section.flags & SHF_ALLOC)
+        section = next(section for section in loaded if section.holds(address))
+        start = section.offset + address - section.address
+        return self.data[start : start + size]
+
+    @cached_property
+    def jump_labels(self) -> dict[int, tuple[int, int]]:
+        """For each static branch of a kernel, the next instruction and the branch's target."""
+        if "__start___jump_table" not in self.symbols:
+            return {}
+        (start,), (stop,) = (self.symbols[f"__{end}___jump_table"] for end in ("start", "stop"))
+        labels = {}
+        for row in range(start, stop, JUMP_ENTRY.size):
+            code, target, _ = JUMP_ENTRY.unpack(self._read(row, JUMP_ENTRY.size))
+            label = row + code
+            x86_length = 2 if self._read(label, 1) in SHORT_LABELS else 5
+            length = x86_length if self.header[2] == EM_X86_64 else 4
+            labels[label] = label + length, row + 4 + target
+        return labels
 
     def units(self) -> list[memoryview]:
         info, units, start = self.contents(".debug_info"), [], 0

@@ -58,20 +58,17 @@ def expressions_at(locations: list[Location], point: Point) -> list[str]:
 
 
 def backdate(instance: Instance) -> None:
-    """Let a parameter with no location at the entry view take its first at the same address.
+    """Let a parameter with no location at the entry view take one that starts at the next view.
 
-    GCC 12 often binds the parameters that it removed from a clone one view after the entry.
-    The same pattern can also be an assignment to the parameter, so this is not the default.
+    GCC binds the parameters that it removed from a clone there, before the first statement's
+    marker. A location that starts later still can be an assignment to the parameter.
     """
     entry = Point(instance.key.entry, instance.key.view)
+    following = Point(entry.address, entry.view + 1)
     for parameter in instance.parameters:
-        later = [
-            location
-            for location in parameter.locations
-            if location.start.address == entry.address and entry < location.start < location.end
-        ]
-        if later and not expressions_at(parameter.locations, entry):
-            parameter.locations.append(min(later)._replace(start=entry))
+        if not expressions_at(parameter.locations, entry):
+            bound = [each for each in parameter.locations if each.start == following < each.end]
+            parameter.locations.extend(each._replace(start=entry) for each in bound)
 
 
 def sample_instances(elf: Elf, count: int, seed: int) -> list[Instance]:

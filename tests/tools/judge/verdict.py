@@ -63,7 +63,21 @@ def fault(argument: Argument, truth: Truth, elf: Elf) -> str | None:
     return None if truth.parameter.signed in (None, is_signed) else "signedness"
 
 
-def judge_site(elf: Elf, frames: Frames, instance: Instance, site: Site) -> Report:
+def arms_of(label: int, elf: Elf) -> set[int]:
+    """Where control goes from a jump label, following further labels."""
+    arms, seen, pending = set(), {label}, list(elf.jump_labels.get(label, ()))
+    while pending:
+        arm = pending.pop()
+        if arm not in elf.jump_labels:
+            arms.add(arm)
+        elif arm not in seen:
+            seen.add(arm)
+            pending += elf.jump_labels[arm]
+    return arms
+
+
+def judge_site(elf: Elf, frames: Frames, instance: Instance, site: Site, state_at: int) -> Report:
+    """`state_at` is the address whose registers and memory the site sees."""
     report = Report()
     report.seen.update({"sites": 1, "fetches": len(site.arguments)})
     where = f"{_describe(instance.key)} ({site.place})"
@@ -80,7 +94,7 @@ def judge_site(elf: Elf, frames: Frames, instance: Instance, site: Site) -> Repo
     except BadFetch as error:
         note(WRONG, "probe place", str(error))
 
-    truths = truths_at(instance, site.address, frames)
+    truths = truths_at(instance, state_at, frames)
     for argument in site.arguments:
         text = f"{argument.expression}={argument.fetch}:{argument.type}"
         known = truths.get(argument.expression, [])
@@ -113,6 +127,9 @@ def judge(
             kind = "inline instance" if key.inlined else "function body"
             kind += "" if any(twin.has_code for twin in twins) else " with empty ranges"
             total.findings.append(Finding(MISSING, kind, _describe(key)))
+        # A probe on every arm of a jump label sees the machine as it was at the label.
+        addresses = {site.address for site in sites.get(key, [])}
+        is_split = len(addresses) > 1 and addresses == arms_of(key.entry, elf)
         for site in sites.get(key, []):
             if site.definition is None:
                 total.seen["skipped sites"] += 1
@@ -120,7 +137,8 @@ def judge(
             # Without views, two copies of one function can share a key; the callers then tell
             # them apart, and failing that the site may be either.
             candidates = [twin for twin in twins if twin.call_lines == site.call_lines] or twins
-            reports = [judge_site(elf, frames, twin, site) for twin in candidates]
+            state_at = key.entry if is_split else site.address
+            reports = [judge_site(elf, frames, twin, site, state_at) for twin in candidates]
             best = min(reports, key=lambda report: (report.count(WRONG), len(report.findings)))
             total.seen.update(best.seen)
             total.findings += best.findings
