@@ -10,7 +10,12 @@ use support::{Run, Scratch, repository};
 /// The fenced blocks of `language` on a page.
 fn blocks(page: &Path, language: &str) -> Vec<String> {
     let text = std::fs::read_to_string(page).unwrap();
-    text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).map(Into::into).collect()
+    text.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .map(Into::into)
+        .collect()
 }
 
 fn pages() -> Vec<std::path::PathBuf> {
@@ -44,9 +49,16 @@ fn every_shell_session_prints_what_it_shows() {
             for step in format!("\n{session}").split("\n$ ").skip(1) {
                 let (command, expected) = step.split_once('\n').unwrap_or((step, ""));
                 let command = command.replace("cargo run --release --", "probedex");
-                let script = format!("probedex() {{ '{}' \"$@\"; }}; exec 2>&1; {command}", env!("CARGO_BIN_EXE_probedex"));
+                let script = format!(
+                    "probedex() {{ '{}' \"$@\"; }}; exec 2>&1; {command}",
+                    env!("CARGO_BIN_EXE_probedex")
+                );
                 let actual = Run::of(scratch.command("sh").args(["-c", &script])).ok();
-                assert!(matches(expected.trim_end(), actual.trim_end()), "{}: {command}\n{actual}", page.display());
+                assert!(
+                    matches(expected.trim_end(), actual.trim_end()),
+                    "{}: {command}\n{actual}",
+                    page.display()
+                );
                 commands += 1;
             }
         }
