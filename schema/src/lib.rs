@@ -23,7 +23,7 @@ pub use error::{Error, Result, TooWide};
 pub use features::{Feature, Features};
 pub use location::{Base, Chain, Load, Location, Opaque, Piece};
 pub use records::code::{Ban, Code, Flow, FlowKind};
-pub use records::function::{Body, Declaration, Variable};
+pub use records::function::{Body, Declaration, NameHash, Variable};
 pub use records::global::Global;
 pub use records::image::{Codegen, File, Image, ImageKind, Object, Segment, Unit};
 pub use records::instance::{Block, Contents, Instance, LocationRange, Role};

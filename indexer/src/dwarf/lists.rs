@@ -85,9 +85,11 @@ pub(super) fn locations<'u>(
     let Some(offset) = dwarf.attr_locations_offset(&unit.raw, value)? else { return Ok(()) };
     let mut views = None;
     if let Some(offset) = entry.number(At::LocationViews) {
+        // In a split file GCC counts from the end of the section's header.
+        let base = if dwarf.file_type == gimli::DwarfFileType::Dwo { unit.raw.loclists_base.0 } else { 0 };
         views
             .insert(unit.file.view_sections[usize::from(unit.raw.header.version() >= 5)])
-            .skip(offset as usize)?;
+            .skip(base.saturating_add(offset as usize))?;
     }
     let mut next_view = || views.as_mut().map_or(Ok(0), |views| views.read_uleb128_u32());
     let mut cursor = Cursor { unit, space, base: unit.raw.low_pc };

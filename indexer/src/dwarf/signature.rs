@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use compact_str::CompactString;
-use probedex_schema::{Declaration, DeclarationId, InstanceId, ObjectId};
+use probedex_schema::{Declaration, DeclarationId, InstanceId, NameHash, ObjectId};
 
 use super::attribute::At;
 use super::draft::{DraftDeclaration, DraftVariable, Key, Typed};
@@ -139,10 +139,10 @@ impl<'u> Walk<'u> {
 
         let mut draft = bare_declaration(self.object.id, scope, text(name));
         let head = &mut draft.head.record;
-        head.linkage_name = linkage_name.filter(|&linkage| linkage != name).map(text);
+        head.linkage_name = linkage_name.filter(|&linkage| linkage != name).map(NameHash::of);
         // rustc calls an impl block `{impl#3}`, and only the mangled name says whose it is.
         if head.scope.as_ref().is_some_and(|scope| scope.contains("{impl#"))
-            && let Some((scope, _)) = head.linkage_name.as_deref().and_then(names::demangle)
+            && let Some((scope, _)) = linkage_name.and_then(|mangled| names::demangle(&text(mangled)))
         {
             head.scope = scope;
         }

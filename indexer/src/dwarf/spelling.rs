@@ -12,7 +12,11 @@ use crate::input::text;
 /// exponential length.
 const STEPS: u32 = 400;
 
-pub(super) struct Speller<'u> {
+/// The bytes of a type's name. C++ templates make names of many kilobytes, which would be most of an
+/// index, so a longer one is cut and ends in a hash of the whole.
+const NAME_LENGTH: usize = 400;
+
+struct Speller<'u> {
     units: &'u dyn Units,
     steps_left: u32,
 }
@@ -20,7 +24,15 @@ pub(super) struct Speller<'u> {
 /// A type's own name, with its namespaces.
 pub(super) fn qualified_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<String>> {
     let Some(name) = entry.declaration(units)?.string(At::Name)?.map(text) else { return Ok(None) };
-    Ok(Some(names::scope(entry, units)?.map_or(name.clone(), |scope| format!("{scope}::{name}"))))
+    let whole = match names::scope(entry, units)? {
+        Some(scope) => scope + "::" + &name,
+        None => name,
+    };
+    if whole.len() <= NAME_LENGTH {
+        return Ok(Some(whole));
+    }
+    let ending = format!("...#{:016x}", xxhash_rust::xxh3::xxh3_64(whole.as_bytes()));
+    Ok(Some(whole[..whole.floor_char_boundary(NAME_LENGTH - ending.len())].to_owned() + &ending))
 }
 
 /// Spells `entry`, without the first `skipped` dimensions of an array.

@@ -14,7 +14,7 @@ record! {
         /// The namespaces and classes around it, joined by `::`.
         pub scope: Option<String>,
         /// Its mangled name, where that differs.
-        pub linkage_name: Option<String>,
+        pub linkage_name: Option<NameHash>,
         /// Where it is defined.
         pub file: Option<FileId>,
         /// The line of its definition, or 0.
@@ -33,6 +33,17 @@ record! {
         pub first_variable: u32,
         /// The number of variables.
         pub variables: u32,
+    }
+}
+
+/// A name that is only ever looked up whole, and can be very long: its XXH3-64.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NameHash(pub(crate) u64);
+
+impl NameHash {
+    /// The hash of `name`.
+    pub fn of(name: &[u8]) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_64(name))
     }
 }
 

@@ -217,7 +217,7 @@ impl Index {
 
     /// The functions whose mangled name is `name`.
     pub fn declarations_linked_as(&self, name: &str) -> Result<Vec<Declaration>> {
-        self.select("WHERE linkage_name = ?", [name])
+        self.select("WHERE linkage_name = ?", [crate::NameHash::of(name.as_bytes()).0 as i64])
     }
 
     /// The functions of `object` that are defined in `file`.

@@ -3,7 +3,7 @@
 use rusqlite::types::ValueRef;
 
 use super::rows::Rows;
-use crate::Address;
+use crate::{Address, NameHash};
 
 /// A struct that is stored as one row of a table.
 pub trait Record: Sized {
@@ -80,6 +80,7 @@ integer_columns! {
     u64: |number| number as i64, |number| Some(number as u64);
     u32: i64::from, |number| u32::try_from(number).ok();
     bool: i64::from, |number| Some(number != 0);
+    NameHash: |hash: NameHash| hash.0 as i64, |number| Some(NameHash(number as u64));
     Address: |address: Address| address.0 as i64, |number| Some(Address(number as u64));
 }
 
