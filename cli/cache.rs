@@ -15,9 +15,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
-use probedex_indexer::Options;
+use probedex_indexer::{Options, Replacement};
 use probedex_query::Index;
-use serde::Serialize;
+use serde_json::json;
 
 use crate::args::{CacheAction, CacheArgs};
 use crate::terminal::{self, counted, printable};
@@ -54,6 +54,18 @@ fn stamp(path: &Path) -> u64 {
     ))
 }
 
+/// The sole right to build an entry.
+struct Lock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
 struct Entry {
     folder: PathBuf,
     key: String,
@@ -82,6 +94,19 @@ impl Entry {
                 .map(|path| OsStr::from_bytes(path).into())
                 .collect(),
         )
+    }
+
+    /// Waits for whoever is building this entry.
+    fn lock(&self) -> Option<Lock> {
+        loop {
+            let (path, file) = (self.file(".lock"), File::create(self.file(".lock")).ok()?);
+            // Without locks, runs at once can fail but never answer wrongly.
+            let _ = file.lock();
+            // The holder before us removed the file that we waited on.
+            if file.metadata().ok()?.nlink() > 0 {
+                return Some(Lock { path, _file: file });
+            }
+        }
     }
 
     fn find(&self) -> Option<Index> {
@@ -137,15 +162,11 @@ pub fn index_of(input: &Path, options: &Options) -> Result<Index> {
     }
     let input = &std::path::absolute(input)?;
     let entry = writable_folder().map(|folder| Entry::new(folder, input, options));
-    let lock = entry.as_ref().and_then(|entry| File::create(entry.file(".lock")).ok());
-    if let (Some(entry), Some(lock)) = (entry, lock) {
+    if let Some(entry) = entry
+        && let Some(_lock) = entry.lock()
+    {
         // Whoever comes second waits, and then finds the index.
-        let _ = lock.lock();
-        let result = entry.find().map_or_else(|| entry.build(input, options), Ok);
-        if result.is_err() {
-            let _ = fs::remove_file(entry.file(".lock"));
-        }
-        match result {
+        match entry.find().map_or_else(|| entry.build(input, options), Ok) {
             Err(error) if matches!(error.downcast_ref(), Some(probedex_indexer::Error::Output { .. })) => {}
             result => return result,
         }
@@ -158,13 +179,16 @@ pub fn index_of(input: &Path, options: &Options) -> Result<Index> {
     Ok(Index::open(scratch.path().join("index.db"))?)
 }
 
+/// Removes the index at `path` if it is one of the cache's, and returns whether it did.
+pub fn discard(path: &Path) -> bool {
+    folder()
+        .is_some_and(|folder| stored(&folder).iter().any(|file| file.path == path && file.remove().is_ok()))
+}
+
 /// An index, or a debug file from debuginfod.
-#[derive(Serialize)]
 struct Stored {
     path: PathBuf,
     bytes: u64,
-    input: Option<PathBuf>,
-    #[serde(skip)]
     used: SystemTime,
 }
 
@@ -181,23 +205,28 @@ impl Stored {
     }
 
     fn remove(&self) -> std::io::Result<()> {
-        for ending in ["inputs", "lock"] {
-            let _ = fs::remove_file(self.path.with_file_name(self.key()).with_extension(ending));
+        let _ = fs::remove_file(self.path.with_file_name(self.key()).with_extension("inputs"));
+        match fs::remove_file(&self.path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            result => result,
         }
-        fs::remove_file(&self.path)
     }
 }
 
-/// The most recently used first. Only files that the cache itself names count.
+/// The most recently used first.
 fn stored(folder: &Path) -> Vec<Stored> {
+    ending_in(folder, &["db", "debug"])
+}
+
+/// Only files that the cache itself names count.
+fn ending_in(folder: &Path, extensions: &[&str]) -> Vec<Stored> {
     let describe = |entry: fs::DirEntry| {
         let (path, found) = (entry.path(), entry.metadata().ok()?);
         let is_ours =
             path.file_stem()?.as_bytes().iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
-        let is_payload = is_ours
-            && ["db", "debug"].contains(&path.extension()?.to_str()?)
-            && path.file_stem()?.len() >= 16;
-        is_payload.then_some(Stored { path, bytes: found.len(), input: None, used: found.modified().ok()? })
+        let is_payload =
+            is_ours && extensions.contains(&path.extension()?.to_str()?) && path.file_stem()?.len() >= 16;
+        is_payload.then_some(Stored { path, bytes: found.len(), used: found.modified().ok()? })
     };
     let mut files: Vec<Stored> =
         folder.read_dir().into_iter().flatten().flatten().filter_map(describe).collect();
@@ -224,40 +253,48 @@ fn trim(folder: &Path, kept: &Path) {
     }
 }
 
+fn clear(folder: &Path, files: &[Stored]) -> Result<()> {
+    for file in files {
+        file.remove().with_context(|| format!("cannot remove {}", file.path.display()))?;
+    }
+    // What killed runs left behind.
+    for file in ending_in(folder, &["lock"]) {
+        let entry = Entry { folder: folder.into(), key: file.key() };
+        if let Some(_lock) = entry.lock() {
+            let _ = fs::remove_file(entry.file(".fresh"));
+        }
+    }
+    Replacement::remove_abandoned(folder);
+    Ok(())
+}
+
 pub fn run(args: &CacheArgs) -> Result<()> {
     let folder = folder().context("there is no cache, since neither XDG_CACHE_HOME nor HOME is set")?;
-    let mut files = stored(&folder);
+    let files = stored(&folder);
     let total: u64 = files.iter().map(|file| file.bytes).sum();
     if let CacheAction::Clear = args.action {
-        files.iter().try_for_each(|file| {
-            file.remove().with_context(|| format!("cannot remove {}", file.path.display()))
-        })?;
+        clear(&folder, &files)?;
         terminal::say(format_args!("removed {}, {}", counted(files.len(), "file"), HumanBytes(total)));
         return Ok(());
     }
-    for file in &mut files {
-        file.input = Entry { folder: folder.clone(), key: file.key() }
-            .inputs()
-            .and_then(|inputs| inputs.into_iter().next());
-        file.input = file.input.take().map(|input| input.to_string_lossy().into_owned().into());
-    }
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let input =
+        |file: &Stored| Some(text(Entry { folder: folder.clone(), key: file.key() }.inputs()?.first()?));
     output::deliver(None, |out| {
         if args.json {
+            let describe = |file: &Stored| json!({ "path": text(&file.path), "bytes": file.bytes, "input": input(file) });
+            let files: Vec<_> = files.iter().map(describe).collect();
             return output::json(
                 out,
-                &serde_json::json!({ "folder": folder.to_string_lossy(), "bytes": total, "limit": limit(), "files": files }),
+                &json!({ "folder": text(&folder), "bytes": total, "limit": limit(), "files": files }),
             );
         }
+        let mut row = |bytes, what: String| {
+            writeln!(out, "{:>11}  {}", HumanBytes(bytes).to_string(), printable(&what))
+        };
         for file in &files {
-            let input = file.input.as_deref().unwrap_or(&file.path).to_string_lossy();
-            writeln!(out, "{:>11}  {}", HumanBytes(file.bytes).to_string(), printable(&input))?;
+            row(file.bytes, input(file).unwrap_or_else(|| text(&file.path)))?;
         }
-        Ok(writeln!(
-            out,
-            "{:>11}  in {}, of at most {}",
-            HumanBytes(total).to_string(),
-            folder.display(),
-            HumanBytes(limit())
-        )?)
+        Ok(row(total, format!("in {}, of at most {}", folder.display(), HumanBytes(limit())))?)
     })
 }

@@ -1,5 +1,6 @@
 //! Errors as the user sees them, and the exit codes.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
@@ -9,6 +10,8 @@ use crate::terminal::{self, printable};
 
 const CANNOT_BE_MET: u8 = 1;
 const WRONG_USAGE: u8 = 2;
+/// The most errors that one run prints.
+const SHOWN: usize = 20;
 
 /// A command line that makes no sense.
 #[derive(Debug, thiserror::Error)]
@@ -68,16 +71,33 @@ pub fn all_of(errors: Vec<anyhow::Error>) -> anyhow::Result<()> {
 
 /// Prints `error`, and gives the exit code for it.
 pub fn report(error: &anyhow::Error) -> ExitCode {
-    code_after_printing(error).into()
+    let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
+    if error.downcast_ref().is_some_and(is_closed_pipe) {
+        return ExitCode::SUCCESS;
+    }
+    let errors = error.downcast_ref().map_or(std::slice::from_ref(error), |Several(errors)| errors);
+    errors.iter().take(SHOWN).for_each(print);
+    if errors.len() > SHOWN {
+        terminal::say(format_args!("and {} more", errors.len() - SHOWN));
+    }
+    if damaged_index(error).is_some_and(crate::cache::discard) {
+        terminal::say("that index was in the cache and has been removed, so run this again");
+    }
+    let is_usage = |error: &anyhow::Error| {
+        error.is::<Usage>() || error.downcast_ref::<Marked>().is_some_and(|marked| marked.is_syntax)
+    };
+    if errors.iter().any(is_usage) { WRONG_USAGE } else { CANNOT_BE_MET }.into()
 }
 
-fn code_after_printing(error: &anyhow::Error) -> u8 {
-    let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
-    if let Some(Several(errors)) = error.downcast_ref() {
-        return errors.iter().map(code_after_printing).max().unwrap_or(CANNOT_BE_MET);
-    } else if error.downcast_ref().is_some_and(is_closed_pipe) {
-        return 0;
-    }
+fn damaged_index(error: &anyhow::Error) -> Option<&Path> {
+    let cause = match error.downcast_ref() {
+        Some(probedex_query::Error::Index(cause)) => cause,
+        _ => error.downcast_ref()?,
+    };
+    if let probedex_schema::Error::Damaged { path, .. } = cause { Some(path) } else { None }
+}
+
+fn print(error: &anyhow::Error) {
     let marked = error.downcast_ref::<Marked>();
     let origin = marked.and_then(|marked| marked.typed.origin.as_ref());
     let message =
@@ -94,11 +114,6 @@ fn code_after_printing(error: &anyhow::Error) -> u8 {
         None => Group::with_title(title),
     };
     terminal::write_styled(&(Renderer::styled().render(&[group]) + "\n"));
-    if error.is::<Usage>() || marked.is_some_and(|marked| marked.is_syntax) {
-        WRONG_USAGE
-    } else {
-        CANNOT_BE_MET
-    }
 }
 
 /// Prints help, or what is wrong with the flags.

@@ -15,6 +15,7 @@ mod probe;
 mod running;
 mod sql;
 mod terminal;
+mod text;
 
 use std::process::ExitCode;
 

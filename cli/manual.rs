@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::{CompleteEnv, CompletionCandidate, Shell, env::Shells};
+use clap_mangen::roff::{Roff, roman};
 use probedex_query::{FunctionListing, Target};
 
 use crate::args::{Cli, TargetArgs};
@@ -31,28 +32,39 @@ pub fn completions(shell: Shell) -> Result<()> {
 }
 
 pub fn pages(folder: &Path) -> Result<()> {
-    let write =
-        std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
-    write.with_context(|| format!("cannot write to {}", folder.display()))
+    let mut root = Cli::command().disable_help_subcommand(true);
+    root.build();
+    let write = |command: &clap::Command| {
+        let (page, mut text) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        page.render(&mut text)?;
+        // clap_mangen leaves out what comes before the help.
+        if let Some(examples) = command.get_before_help() {
+            let mut section = Roff::new();
+            section.control("SH", ["EXAMPLES"]).control("nf", []);
+            for line in examples.to_string().lines().skip(1) {
+                section.text([roman(line.trim())]);
+            }
+            text.extend(section.control("fi", []).to_roff().bytes());
+        }
+        std::fs::write(folder.join(page.get_filename()), text)
+    };
+    std::fs::create_dir_all(folder)
+        .and_then(|()| root.get_subcommands().chain([&root]).try_for_each(write))
+        .with_context(|| format!("cannot write to {}", folder.display()))
 }
 
 /// The functions that start with `typed`, in the target that the command line names so far. A
 /// binary that is not yet in the cache gives none, since indexing is too slow for a key press.
 pub fn function_names(typed: &OsStr) -> Vec<CompletionCandidate> {
-    let words: Vec<_> = std::env::args_os().collect();
-    let value = |flags: [&str; 2]| {
-        words
-            .windows(2)
-            .rfind(|pair| flags.iter().any(|flag| pair[0] == *flag))
-            .map(|pair| PathBuf::from(&pair[1]))
-    };
+    // The shell passes the words so far after a `--`.
+    let words = std::env::args_os().skip_while(|word| word != "--").skip(1);
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).unwrap_or_default();
+    let value = |flag| matches.subcommand()?.1.try_get_many::<PathBuf>(flag).ok()??.next_back().cloned();
     let find = || {
-        let (args, module) = (
-            TargetArgs { vmlinux: value(["-k", "--vmlinux"]), ..TargetArgs::default() },
-            value(["-m", "--module"]),
-        );
+        let (args, module) =
+            (TargetArgs { vmlinux: value("vmlinux"), ..TargetArgs::default() }, value("module"));
         let inputs = Inputs::new(&args, []);
-        let file = value(["-x", "--exec"])
+        let file = value("exec")
             .and_then(|path| path.canonicalize().ok())
             .or(module.clone().filter(|path| path.is_file()));
         let module = module.filter(|_| file.is_none());

@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use probedex_indexer::Replacement;
 use serde::Serialize;
 
 const BUFFER_SIZE: usize = 64 << 10;
@@ -17,10 +17,14 @@ pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result
         write(&mut buffered)?;
         Ok(buffered.flush()?)
     };
-    let Some(path) = path else { return through(&mut io::stdout().lock()) };
-    let existing = path.metadata().ok();
+    // When stdout is redirected, `/dev/stdout` leads to a file that the shell has already opened.
+    let Some(path) = path.filter(|path| !["-", "/dev/stdout"].map(Path::new).contains(path)) else {
+        return through(&mut io::stdout().lock()).map_err(|error: anyhow::Error| {
+            if error.is::<io::Error>() { error.context("cannot write to stdout") } else { error }
+        });
+    };
     let replace = || {
-        if existing.as_ref().is_some_and(|found| !found.is_file()) {
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
             return through(&mut File::options().append(true).open(path)?);
         }
         let mut start = Vec::new();
@@ -29,15 +33,9 @@ pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result
         {
             bail!("it is a binary or an index, so it stays; name another output");
         }
-        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let permissions =
-            existing.as_ref().map_or(std::fs::Permissions::from_mode(0o666), |found| found.permissions());
-        let created =
-            tempfile::Builder::new().permissions(permissions).tempfile_in(target.parent().unwrap_or(&target));
-        let mut file = created.map_err(|error| io::Error::from(error.kind()))?;
-        through(file.as_file_mut())?;
-        file.as_file().sync_data()?;
-        Ok(file.persist(target).map(drop)?)
+        let replacement = Replacement::create(path)?;
+        through(&mut replacement.file())?;
+        Ok(replacement.publish().map(drop)?)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use probedex_query::Index;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::ValueRef;
@@ -12,31 +13,31 @@ use rusqlite::{Batch, Rows};
 use crate::args::{RowFormat, SqlArgs};
 use crate::failure::Usage;
 use crate::output;
-use crate::terminal::{printable, printable_with};
+use crate::terminal::{self, printable, printable_with};
 
 pub fn run(args: &SqlArgs) -> Result<()> {
-    let index = Index::open(&args.index)?;
+    let index = open(&args.index)?;
     let query = match args.query.as_deref() {
-        None | Some("-") => {
-            std::io::read_to_string(std::io::stdin()).context("cannot read the query from stdin")?
-        }
+        None | Some("-") => crate::text::read(Path::new("-"))?.1,
         Some(query) => query.into(),
     };
-    if query.trim().is_empty() {
-        bail!(Usage("the query is empty; give one as an argument or on stdin".into()));
-    }
     let format = args.format.unwrap_or(if std::io::stdout().is_terminal() {
         RowFormat::Table
     } else {
         RowFormat::Csv
     });
+    let (mut attached, mut is_empty) = (Vec::new(), true);
     let result = output::deliver(None, |out| {
         let mut statements = Batch::new(index.connection(), query.trim_start_matches('\u{feff}'));
         while let Some(mut statement) = statements.next()? {
+            is_empty = false;
             if !statement.readonly() {
                 bail!("`probedex sql` is read-only, and that statement writes");
             }
             let columns: Vec<String> = statement.column_names().into_iter().map(Into::into).collect();
+            if columns.is_empty() {
+                attached.extend(indexes_named_in(&statement.expanded_sql().unwrap_or_default())?);
+            }
             let mut rows = statement.raw_query();
             match format {
                 _ if columns.is_empty() => rows.next().map(drop)?,
@@ -47,10 +48,52 @@ pub fn run(args: &SqlArgs) -> Result<()> {
         }
         Ok(())
     });
-    result.map_err(|error| match error.downcast::<rusqlite::Error>() {
-        Ok(error) => index.as_damage(&error).map_or_else(|| anyhow::anyhow!("{error}"), Into::into),
+    result.map_err(|error| match error.downcast() {
+        Ok(error) => explain(&error, &index, &attached),
         Err(other) => other,
-    })
+    })?;
+    if is_empty {
+        bail!(Usage("the query holds no statement; give one as an argument or on stdin".into()));
+    }
+    Ok(())
+}
+
+fn open(path: &Path) -> Result<Index> {
+    let index = Index::open(path)?;
+    let missing: Vec<String> = index.unreadable_objects()?.into_iter().map(|module| module.name).collect();
+    if !missing.is_empty() {
+        let (path, missing) = (path.display(), missing.join(", "));
+        terminal::warn(format_args!("{path} has no rows for modules that could not be indexed: {missing}"));
+    }
+    Ok(index)
+}
+
+fn views(index: &Index) -> rusqlite::Result<Vec<String>> {
+    let query = "SELECT name FROM sqlite_schema WHERE type = 'view' AND name NOT GLOB '_*'";
+    index.connection().prepare(query)?.query_map([], |row| row.get(0))?.collect()
+}
+
+/// An index that `ATTACH` names in quotes gets the same checks as the first one, before SQLite can
+/// fail on it without saying which file it was.
+fn indexes_named_in(statement: &str) -> Result<Vec<Index>> {
+    statement
+        .split(['\'', '"'])
+        .map(Path::new)
+        .filter(|path| probedex_schema::is_index(path))
+        .map(open)
+        .collect()
+}
+
+fn explain(error: &rusqlite::Error, index: &Index, attached: &[Index]) -> anyhow::Error {
+    if index.as_damage(error).is_some() {
+        // SQLite does not say which of its files is damaged.
+        let culprit = attached.iter().chain([index]).find_map(|index| index.verify().err());
+        return culprit
+            .map_or_else(|| anyhow!("an attached file is cut short or damaged ({error})"), Into::into);
+    } else if error.to_string().starts_with("no such table") {
+        return anyhow!("{error}; the views are {}", views(index).unwrap_or_default().join(", "));
+    }
+    anyhow!("{error}")
 }
 
 fn text(value: ValueRef<'_>) -> Cow<'_, str> {

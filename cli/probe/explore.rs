@@ -202,7 +202,7 @@ fn bar(extent: &[AddressRange], ranges: &[AddressRange]) -> String {
     // The parts of the function are laid end to end.
     let (mut live, mut before) = (Vec::new(), 0);
     for part in extent {
-        let inside = |address: u64| before + address.clamp(part.start.0, part.end.0) - part.start.0;
+        let inside = |address: u64| before + address.saturating_sub(part.start.0).min(part.size());
         live.extend(ranges.iter().map(|range| (inside(range.start.0), inside(range.end.0))));
         before += part.size();
     }

@@ -1,17 +1,16 @@
 //! The specs on a command line and in its files, each with the target that it is for.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::ArgMatches;
 use probedex_query::Spec;
 
 use crate::failure::{self, Typed, Usage};
 use crate::inputs::Choice;
 
-/// The bytes of a file of specs.
-const FILE_SIZE: u64 = 64 << 20;
+/// The most specs in one file.
+const FILE_SPECS: usize = 500_000;
 
 pub struct Order {
     pub typed: Typed,
@@ -104,25 +103,14 @@ pub fn read(
 }
 
 fn read_file(path: &Path) -> Result<Vec<Typed>> {
-    let is_stdin = path == Path::new("-");
-    let name = if is_stdin { "stdin".into() } else { path.display().to_string() };
-    let mut bytes = Vec::new();
-    let source: std::io::Result<Box<dyn Read>> = if is_stdin {
-        Ok(Box::new(std::io::stdin()))
-    } else {
-        std::fs::File::open(path).map(|file| Box::new(file) as _)
-    };
-    source
-        .and_then(|source| source.take(FILE_SIZE + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {name}"))?;
-    if bytes.len() as u64 > FILE_SIZE {
-        bail!("{name} is past the limit of {} MiB for a file of specs", FILE_SIZE >> 20);
-    } else if bytes.contains(&0) {
-        bail!("{name} is not UTF-8 text; a file of specs has one on each line");
-    }
-    let text = String::from_utf8_lossy(&bytes);
+    let (name, text) = crate::text::read(path)?;
     let specs: Vec<Typed> = Spec::lines(&text)
+        .take(FILE_SPECS + 1)
         .map(|(line, spec)| Typed { text: spec.into(), origin: Some((name.clone(), line)) })
         .collect();
-    if specs.is_empty() { bail!("{name} holds no spec") } else { Ok(specs) }
+    match specs.len() {
+        0 => bail!("{name} holds no spec"),
+        1..=FILE_SPECS => Ok(specs),
+        _ => bail!("{name} is past the limit of {FILE_SPECS} specs"),
+    }
 }

@@ -31,6 +31,7 @@ use std::time::{Duration, Instant};
 
 pub use error::{Error, Fault, Problem};
 pub use layout::segments;
+pub use output::file::Replacement;
 
 /// Room for the deepest nesting that [`limits`] allows. Only the pages that are used cost memory.
 const STACK_SIZE: usize = 64 << 20;

@@ -1,4 +1,18 @@
-//! The pipelines tests.
+//! What build pipelines and scripts rely on, and what bad input cannot do.
 
 #[path = "../support/mod.rs"]
 mod support;
+
+mod bad_input;
+mod cache;
+mod elf;
+mod hostile;
+mod limits;
+mod manners;
+mod mutations;
+mod odd_bytes;
+mod reading;
+mod specs;
+mod sql;
+mod subjects;
+mod writing;

@@ -156,8 +156,11 @@ fn unsigned(input: &mut Input<'_>) -> ModalResult<u64> {
 }
 
 fn signed(input: &mut Input<'_>) -> ModalResult<i64> {
-    let (sign, number) = (opt(one_of(['+', '-'])), unsigned).parse_next(input)?;
-    Ok(if sign == Some('-') { (number as i64).wrapping_neg() } else { number as i64 })
+    let number = (opt(one_of(['+', '-'])), unsigned).verify_map(|(sign, number)| match sign {
+        Some('-') => 0i64.checked_sub_unsigned(number),
+        _ => number.try_into().ok(),
+    });
+    cut_err(number).context(expecting("a number that fits in 63 bits")).parse_next(input)
 }
 
 fn path(input: &mut Input<'_>) -> ModalResult<Path> {

@@ -86,7 +86,7 @@ impl Spec {
     /// The specs in a file that has one on each line, with their line numbers. A `#` at the start of
     /// a word begins a comment.
     pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-        (1..).zip(text.lines()).filter_map(|(number, line)| {
+        (1..).zip(text.lines().flat_map(|line| line.split('\r'))).filter_map(|(number, line)| {
             let line = line.trim_start_matches('\u{feff}');
             let starts_word =
                 |&(at, _): &(usize, &str)| line[..at].chars().next_back().is_none_or(char::is_whitespace);

@@ -166,11 +166,11 @@ impl<'a> Field<'a> {
     pub(super) fn split(self, separators: &str) -> (Self, Option<(char, Self)>) {
         let (list, mut depth) = (self.characters, 0u32);
         let is_colon = |position: usize| list.get(position).is_some_and(|other| other.is(':'));
+        let [last_angle, last_square] = ['>', ']'].map(|closing| list.iter().rposition(|c| c.is(closing)));
         for (position, character) in list.iter().enumerate().filter(|(_, character)| character.is_syntax()) {
-            let is_closed = |closing| list[position..].iter().any(|other| other.is(closing));
             match character.value {
-                '<' if is_closed('>') => depth += 1,
-                '[' if is_closed(']') => depth += 1,
+                '<' if last_angle > Some(position) => depth += 1,
+                '[' if last_square > Some(position) => depth += 1,
                 '>' | ']' => depth = depth.saturating_sub(1),
                 ':' if is_colon(position + 1) || is_colon(position.wrapping_sub(1)) => {}
                 separator if depth == 0 && separators.contains(separator) => {

@@ -1,0 +1,184 @@
+//! An index is the same every time, appears whole or not at all, and replaces only an index.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::subjects::{VFS_WRITE, build_module, build_program, indexed, listing, read, script};
+use crate::support::Scratch;
+
+/// Indexes a copy of the folder `first` that has another path and date, with each number of threads.
+#[track_caller]
+fn check_reproducible(scratch: &Scratch, arguments: &str) {
+    let make = |folder: &str, jobs: u32| {
+        script(scratch, &format!("cd {folder}; probedex index {arguments} -j{jobs} -o ../out.db")).ok();
+        read(scratch, "out.db")
+    };
+    scratch.shell("cp -r first 'a longer name'; find 'a longer name' -exec touch -d 2001-02-03 {} +");
+    let expected = make("first", 1);
+    for jobs in [1, 2, 3, 4, 8, 16, 2, 3, 4] {
+        assert!(make("'a longer name'", jobs) == expected, "-j{jobs} gives other bytes");
+    }
+}
+
+#[test]
+fn a_kernel_with_modules_gives_the_same_bytes_for_any_threads_folder_and_date() {
+    let scratch = indexed();
+    build_module(&scratch, "a.ko");
+    scratch.shell(
+        "mkdir -p first/m/net; cp vmlinux first; for name in z b net/c net/a y; do cp a.ko first/m/$name.ko; done
+         head -c 3000 a.ko > first/m/broken.ko",
+    );
+    check_reproducible(&scratch, "\"$PWD/vmlinux\" --modules \"$PWD/m\"");
+    assert_eq!(scratch.probedex(&["info", "--json", "out.db"]).json()["modules"], 6);
+}
+
+#[test]
+fn many_units_with_clashing_names_give_the_same_bytes() {
+    let scratch = Scratch::new();
+    for unit in 0..24 {
+        let source = format!(
+            "struct node {{ struct node *next; char pad[{}]; }};
+             static inline int get(struct node *n) {{ return n->next->pad[0]; }}
+             static int seen;
+             int use{unit}(struct node *n) {{ return seen += get(n) + {unit}; }}",
+            unit % 5 + 1
+        );
+        scratch.write(&format!("u{unit}.c"), source);
+    }
+    scratch.shell("mkdir first; cc -O1 -g -shared -fPIC -o first/lib.so u*.c");
+    check_reproducible(&scratch, "lib.so --installed-as /usr/lib/lib.so");
+}
+
+#[test]
+fn a_programs_index_holds_its_path() {
+    let scratch = Scratch::new();
+    build_program(&scratch, "app", "-O2");
+    let own = scratch.path("app").display().to_string();
+    for (flags, path) in [("", own.as_str()), ("--installed-as /opt/app", "/opt/app")] {
+        let line = script(
+            &scratch,
+            &format!("probedex index app {flags} -o a.db; probedex probe -x a.db -D vfs_read"),
+        );
+        assert!(line.ok().contains(&format!(" {path}:0x")));
+    }
+}
+
+#[test]
+fn an_index_answers_with_the_binary_gone() {
+    let scratch = indexed();
+    assert_eq!(script(&scratch, "rm vmlinux; probedex probe -k k.db -D 'vfs_write count'").ok(), VFS_WRITE);
+}
+
+/// A limit on file size kills the process in the middle of a write, with no chance to clean up.
+#[test]
+fn a_kill_leaves_the_old_index_and_no_litter_that_accumulates() {
+    let scratch = indexed();
+    let old = read(&scratch, "k.db");
+    for kibibytes in [0, 9, 40] {
+        let run =
+            script(&scratch, &format!("ulimit -c 0 -f {kibibytes}; exec probedex index vmlinux -o k.db"));
+        assert_eq!(run.code, None, "{run:?}");
+        assert!(read(&scratch, "k.db") == old);
+        assert!(listing(&scratch, "").len() <= 3);
+    }
+    scratch.probedex(&["index", "vmlinux", "-o", "other.db"]).ok();
+    assert_eq!(listing(&scratch, ""), ["k.db", "other.db", "vmlinux"]);
+}
+
+#[test]
+fn a_full_disk_leaves_the_old_index_and_nothing_else() {
+    let scratch = indexed();
+    let old = read(&scratch, "k.db");
+    for kibibytes in [0, 9, 40, old.len() / 1024 - 1] {
+        script(&scratch, &format!("trap '' XFSZ; ulimit -f {kibibytes}; probedex index vmlinux -o k.db"))
+            .fails(1, &["cannot write", "k.db"]);
+        assert!(read(&scratch, "k.db") == old);
+        assert_eq!(listing(&scratch, ""), ["k.db", "vmlinux"]);
+    }
+}
+
+#[test]
+fn runs_that_write_one_index_at_once_all_succeed() {
+    let scratch = indexed();
+    script(&scratch, "seq 12 | xargs -P 12 -I {} probedex index vmlinux -j2 -o new.db; cmp new.db k.db").ok();
+    assert_eq!(listing(&scratch, ""), ["k.db", "new.db", "vmlinux"]);
+}
+
+#[test]
+fn only_an_index_or_an_empty_file_is_replaced() {
+    let scratch = indexed();
+    scratch.shell("echo notes > text; ln -s vmlinux link; ln vmlinux hard; mkdir folder; mkfifo pipe");
+    rusqlite::Connection::open(scratch.path("other.db")).unwrap().execute_batch("CREATE TABLE t(a)").unwrap();
+    let state = || scratch.shell("ls -AiF; cksum vmlinux text other.db");
+    let before = state();
+    for output in ["vmlinux", "./vmlinux", "link", "hard", "text", "other.db", "folder", "pipe"] {
+        scratch.probedex(&["index", "vmlinux", "-o", output]).fails(1, &[output, "is not an index"]);
+    }
+    assert_eq!(state(), before);
+
+    scratch.shell("touch empty; head -c 5000 k.db > short; cp short real; ln -s real latest");
+    for output in ["empty", "short", "latest"] {
+        scratch.probedex(&["index", "vmlinux", "-o", output]).ok();
+    }
+    scratch.shell("cmp k.db empty; cmp k.db short; cmp k.db real; test -L latest");
+}
+
+#[test]
+fn an_output_in_a_missing_folder_is_named() {
+    indexed().probedex(&["index", "vmlinux", "-o", "no/k.db"]).fails(1, &["cannot write no/k.db"]);
+}
+
+#[test]
+fn a_new_file_follows_the_umask_and_a_replaced_one_keeps_its_mode() {
+    let scratch = indexed();
+    let mode = |name| scratch.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    let write = "probedex index vmlinux -o new.db; probedex probe -k k.db -D vfs_read -o new.txt";
+    script(&scratch, &format!("umask 027; {write}")).ok();
+    assert_eq!((mode("new.db"), mode("new.txt")), (0o640, 0o640));
+    script(&scratch, &format!("chmod 604 new.*; umask 077; {write}")).ok();
+    assert_eq!((mode("new.db"), mode("new.txt")), (0o604, 0o604));
+}
+
+#[test]
+fn results_go_to_the_output_file_whole_or_not_at_all() {
+    let scratch = indexed();
+    let probe = "probedex probe -k k.db --output out";
+    assert_eq!(script(&scratch, &format!("{probe} -D 'vfs_write count'")).ok(), "");
+    script(&scratch, &format!("{probe} -D vfs_read -D nothing")).fails(1, &["nothing"]);
+    script(&scratch, &format!("trap '' XFSZ; ulimit -f 1; {probe} --json -D '*'"))
+        .fails(1, &["cannot write out"]);
+    assert_eq!(listing(&scratch, ""), ["k.db", "out", "vmlinux"]);
+    for _ in 0..3 {
+        assert_eq!(script(&scratch, &format!("ulimit -c 0 -f 1; exec {probe} --json -D '*'")).code, None);
+    }
+    assert_eq!(read(&scratch, "out"), VFS_WRITE.as_bytes());
+    assert!(listing(&scratch, "").len() <= 4);
+}
+
+#[test]
+fn every_mode_writes_to_a_file_what_it_would_print() {
+    let scratch = indexed();
+    for mode in ["-D vfs_read", "-V vfs_read", "-L vfs_read", "-F 'vfs*'", "--json -D vfs_read"] {
+        let probe = format!("probedex probe -k k.db {mode}");
+        script(&scratch, &format!("{probe} -o out > none; test -s out -a ! -s none; {probe} | cmp - out"))
+            .ok();
+    }
+}
+
+#[test]
+fn results_never_replace_a_binary_or_an_index() {
+    let scratch = indexed();
+    for output in ["vmlinux", "k.db"] {
+        scratch
+            .probedex(&["probe", "-k", "k.db", "-D", "vfs_read", "-o", output])
+            .fails(1, &[output, "stays"]);
+    }
+}
+
+#[test]
+fn stdout_as_the_output_is_appended_to() {
+    let scratch = indexed();
+    let probe = "probedex probe -k k.db -D 'vfs_write count' -o";
+    script(&scratch, &format!("{probe} - > log; {probe} /dev/stdout >> log; {probe} >(cat) | cat >> log"))
+        .ok();
+    assert_eq!(read(&scratch, "log"), VFS_WRITE.repeat(3).as_bytes());
+}
