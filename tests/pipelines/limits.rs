@@ -2,11 +2,11 @@
 
 use crate::elf::section;
 use crate::subjects::{capped, indexed, read, script};
-use crate::support::{Run, Scratch};
+use crate::support::{Run, Scratch, binary};
 
 /// Runs with 10 seconds of processor time and 600 MB.
 fn confined(scratch: &Scratch, args: &[&str]) -> Run {
-    Run::of(capped(scratch, "-t 10 -d 600000", env!("CARGO_BIN_EXE_probedex")).args(args))
+    Run::of(capped(scratch, "-t 10 -d 600000", binary()).args(args))
 }
 
 fn index(scratch: &Scratch, file: &str) -> Run {

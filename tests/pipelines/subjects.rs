@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use crate::support::{Run, Scratch, repository, toy_kernel};
+use crate::support::{Run, Scratch, binary, repository, toy_kernel};
 
 /// What `vfs_write count` gives on the toy kernel: the third argument is in `rdx`.
 pub const VFS_WRITE: &str = "p:probe/vfs_write vfs_write+0 count=%dx:x64\n";
@@ -56,8 +56,7 @@ pub fn capped(scratch: &Scratch, limits: &str, program: impl AsRef<OsStr>) -> Co
 
 /// A shell script, in which `probedex` is the binary under test.
 pub fn script(scratch: &Scratch, text: &str) -> Run {
-    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_probedex")).parent().unwrap();
-    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
     Run::of(scratch.command("bash").env("PATH", path).args(["-eo", "pipefail", "-c", text]))
 }
 

@@ -11,6 +11,11 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// The binary under test: the one that Cargo built, unless `PROBEDEX_BINARY` names another.
+pub fn binary() -> PathBuf {
+    std::env::var_os("PROBEDEX_BINARY").unwrap_or(env!("CARGO_BIN_EXE_probedex").into()).into()
+}
+
 /// The committed toy kernel, built from `fixtures/kernel`.
 pub fn toy_kernel() -> String {
     repository("fixtures/vmlinux").display().to_string()
@@ -92,7 +97,7 @@ impl Scratch {
     }
 
     pub fn probedex_command(&self) -> Command {
-        self.command(env!("CARGO_BIN_EXE_probedex"))
+        self.command(binary())
     }
 
     pub fn probedex(&self, args: &[&str]) -> Run {
