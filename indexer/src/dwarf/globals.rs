@@ -17,7 +17,8 @@ impl<'u> Walk<'u> {
         let units = self.units;
         let (origin, location) = (entry.origin(units)?, static_location(entry, self)?);
         // Link-time optimisation gives a function's statics their addresses out here.
-        let is_local = || Ok::<_, crate::error::Fault>(names::surroundings(origin, units)?.1.is_some());
+        let is_local =
+            || Ok::<_, crate::error::Fault>(names::surroundings(origin, units)?.function.is_some());
         let Some(name) = self.inherited_string(entry, At::Name)? else { return Ok(()) };
         if entry.has(At::AbstractOrigin) && is_local()? {
             return Ok(());

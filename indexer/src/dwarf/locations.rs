@@ -23,13 +23,16 @@ enum Known {
     InFrame,
 }
 
+/// A frame base and a CFA that need no load.
+type PlainFrame = [Option<(Base, i64)>; 2];
+
 /// The expressions that a unit has used so far.
 pub(super) struct Expressions<'u> {
     /// Most are one byte that names a register or a small constant.
     short: [Option<Known>; 256],
     long: HashMap<&'u [u8], Known>,
     /// By the frame too, where that is a register and an offset.
-    in_frames: HashMap<(&'u [u8], [Option<(Base, i64)>; 2]), LocationId>,
+    in_frames: HashMap<(&'u [u8], PlainFrame), LocationId>,
 }
 
 impl Default for Expressions<'_> {

@@ -38,18 +38,24 @@ impl NameKeys {
     }
 }
 
-/// The names of the namespaces and classes around `entry`, innermost first, and the name of the
-/// function that it is local to.
-pub(super) fn surroundings<'u>(
-    entry: Entry<'u>,
-    units: &'u dyn Units,
-) -> Result<(Vec<&'u [u8]>, Option<&'u [u8]>)> {
+/// What an entry is inside of.
+#[derive(Default, Hash, PartialEq, Eq)]
+pub(super) struct Surroundings<'u> {
+    /// The namespaces and classes, innermost first.
+    pub(super) names: Vec<&'u [u8]>,
+    /// The function that it is local to.
+    pub(super) function: Option<&'u [u8]>,
+}
+
+pub(super) fn surroundings<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Surroundings<'u>> {
     let (mut names, mut inner) = (Vec::new(), entry);
     for _ in 0..limits::NESTING {
-        let Some(outer) = inner.declaration(units)?.parent() else { return Ok((names, None)) };
+        let Some(outer) = inner.declaration(units)?.parent() else {
+            return Ok(Surroundings { names, function: None });
+        };
         let name = outer.declaration(units)?.string(At::Name)?;
         match outer.tag() {
-            gimli::DW_TAG_subprogram => return Ok((names, name)),
+            gimli::DW_TAG_subprogram => return Ok(Surroundings { names, function: name }),
             gimli::DW_TAG_lexical_block => {}
             _ => names.extend(name),
         }
@@ -63,7 +69,7 @@ pub(super) fn scope<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option
     if entry.declaration(units)?.parent().is_none() {
         return Ok(None);
     }
-    let (mut names, _) = surroundings(entry, units)?;
+    let mut names = surroundings(entry, units)?.names;
     names.reverse();
     Ok((!names.is_empty()).then(|| text(&names.join(&b"::"[..]))))
 }

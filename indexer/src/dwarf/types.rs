@@ -264,10 +264,10 @@ impl<'u> Types<'u> {
         if entry.parent().is_none() && !entry.has(At::Specification) {
             return Ok(Key::NONE);
         }
-        let (names, function) = names::surroundings(entry, self.units)?;
+        let mut around = names::surroundings(entry, self.units)?;
         // A struct that a prototype mentions first is still the one that the file defines later.
-        let function = function.filter(|_| !entry.flag(At::Declaration));
-        Ok(if names.is_empty() && function.is_none() { Key::NONE } else { Key::of((names, function)) })
+        around.function.take_if(|_| entry.flag(At::Declaration));
+        Ok(if around == Default::default() { Key::NONE } else { Key::of(around) })
     }
 
     /// The key by which others refer to a named struct, union or enum.

@@ -62,6 +62,11 @@ pub(crate) fn write(
     keys.sort_by_key(Keys::count);
     let mut jobs = encoder.code();
     jobs.extend(keys.into_iter().map(sort));
-    run(jobs, &mut writer)?;
+    std::thread::scope(|scope| {
+        // The disk can take what is written so far meanwhile. The last sync reports any failure.
+        let _ =
+            std::thread::Builder::new().spawn_scoped(scope, || std::fs::File::open(file.path())?.sync_data());
+        run(jobs, &mut writer)
+    })?;
     writer.finish().map_err(failure)
 }
