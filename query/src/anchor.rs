@@ -24,6 +24,11 @@ pub(crate) struct Anchor {
 
 impl Anchor {
     fn at(symbol: &Symbol, address: Address) -> Option<Self> {
+        // The indexer marks such a name as ambiguous, but an index can come from anywhere.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte);
+        if symbol.name.is_empty() || !symbol.name.bytes().all(is_plain) {
+            return None;
+        }
         Some(Self { symbol: symbol.name.as_str().into(), offset: address.offset_from(symbol.address?) })
     }
 }
