@@ -1,4 +1,15 @@
-//! The kernel tests.
+//! Real kernels, under QEMU, judge the definitions that probedex prints.
 
 #[path = "../support/mod.rs"]
 mod support;
+
+mod corpus;
+mod expectations;
+mod sample;
+
+mod acceptance;
+mod dwarf;
+mod modules;
+mod places;
+mod programs;
+mod traces;

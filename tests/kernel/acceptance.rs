@@ -1,0 +1,178 @@
+//! A kernel takes every line that is printed, and would refuse the sites that are left out.
+
+use std::collections::{BTreeMap, HashSet};
+
+use probedex_query::{
+    Index, LineRange, Options, Probe, Refusal, Request, SiteReason, Spec, Target, VariableListing,
+};
+
+use crate::corpus::{Kernel, NO_LIMIT, column, on_all_kernels};
+use crate::sample::sample;
+use crate::support::Scratch;
+
+fn resolve(target: &Target<'_>, spec: &str) -> Result<Probe, probedex_query::Error> {
+    let mut options = Options::default();
+    options.max_sites = usize::MAX;
+    Request::new(options).resolve(target, &Spec::parse(spec).expect(spec))
+}
+
+fn event_of(definition: &str) -> &str {
+    definition.split(' ').next().expect("a definition has an event")
+}
+
+/// `count` lines or a few more, of which a tenth are sites that share their events.
+pub fn sample_lines(definitions: &str, count: usize) -> Vec<String> {
+    let mut events = BTreeMap::<&str, Vec<&str>>::new();
+    definitions.lines().for_each(|line| events.entry(event_of(line)).or_default().push(line));
+    let shared = sample(events.into_values().filter(|lines| lines.len() > 1), count / 30);
+    let together = shared.into_iter().flat_map(|lines| sample(lines, 5));
+    let mut seen = HashSet::new();
+    let lines = sample(definitions.lines(), count).into_iter().chain(together);
+    lines.filter(|&line| seen.insert(line)).map(Into::into).collect()
+}
+
+on_all_kernels!(takes_a_sample_of_every_site);
+fn takes_a_sample_of_every_site(kernel: &Kernel) {
+    let lines = sample_lines(&kernel.probe(&[NO_LIMIT, "-D", "* $params"]).ok(), 3000);
+    assert!(lines.len() >= 3000);
+    kernel.assert_takes(&lines, &[]);
+}
+
+/// Specs for the rest of the language, about a sample of the functions that `-F` offers.
+struct Specs<'a> {
+    index: &'a Index,
+    target: Target<'a>,
+    functions: Vec<String>,
+}
+
+impl Specs<'_> {
+    /// Those of `specs` that have an answer. There must be `count` of them.
+    #[track_caller]
+    fn answered(&self, specs: impl Iterator<Item = String>, count: usize) -> Vec<String> {
+        let specs = sample(specs, usize::MAX).into_iter();
+        let found: Vec<String> =
+            specs.filter(|spec| resolve(&self.target, spec).is_ok()).take(count).collect();
+        assert_eq!(found.len(), count, "too few specs have an answer");
+        found
+    }
+
+    /// Each of `specs` must have an answer, since a listing offered it.
+    #[track_caller]
+    fn offered(&self, specs: Vec<String>, count: usize) -> Vec<String> {
+        let failure = |spec: &String| Some(format!("{spec}: {}\n", resolve(&self.target, spec).err()?));
+        assert_eq!(specs.iter().filter_map(failure).collect::<String>(), "");
+        assert!(specs.len() >= count, "too little is offered");
+        sample(specs, count)
+    }
+
+    fn entries(&self) -> Vec<String> {
+        self.offered(self.functions.clone(), 100)
+    }
+
+    fn returns(&self) -> Vec<String> {
+        self.answered(self.functions.iter().map(|name| format!("{name}%return $retval")), 100)
+    }
+
+    fn offsets(&self) -> Vec<String> {
+        let offsets = |name| (1..120).map(move |offset| format!("{name}+{offset} $vars"));
+        self.answered(self.functions.iter().flat_map(offsets), 300)
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let mut places = Vec::new();
+        for name in &self.functions {
+            let range = LineRange::parse(&format!("{name}:0")).expect(name);
+            // Assembly has no lines, and a repeated name needs its file.
+            let Ok(listing) = self.target.lines(&range, &Options::default()) else { continue };
+            let lines = listing.lines.iter().filter(|line| line.probeable);
+            places.extend(lines.map(|line| format!("{name}:{}", line.line - listing.origin)));
+        }
+        self.offered(places, 400)
+    }
+
+    /// What `-V --externs` offers at `places`.
+    fn variables(&self, places: &[String]) -> Vec<String> {
+        let (mut locals, mut globals, mut listing) = (Vec::new(), Vec::new(), VariableListing::default());
+        listing.externs = true;
+        for place in places {
+            let spec = Spec::parse(place).expect(place);
+            let (sites, _) = self.target.variables_at(&spec, &listing, &Options::default()).expect(place);
+            for variable in sites[0].variables.iter().filter(|variable| variable.unavailable.is_none()) {
+                let list = if variable.ranges.is_some() { &mut locals } else { &mut globals };
+                list.push(format!("{place} {}", variable.name));
+            }
+        }
+        [self.offered(locals, 100), self.offered(sample(globals, 1000), 150)].concat()
+    }
+
+    fn globals(&self) -> Vec<String> {
+        let names: Vec<String> = column(self.index, "select name from pubnames where kind = 'variable'");
+        self.answered(names.iter().map(|name| format!("vfs_read {name}")), 100)
+    }
+
+    /// Members of the structs that parameters point to, as they are and as strings.
+    fn members(&self) -> Vec<String> {
+        let of_function = |name: &String| {
+            let query = format!(
+                "select v.function || ' ' || v.name || '->' || m.name || iif(m.type glob '*char [*[]*', ':string', '')
+                 from variables v join types t on t.id = v.type_id join members m on m.parent_id = t.target_id
+                 where v.function = '{name}' and v.kind = 'parameter' and t.kind = 'pointer' and m.name != ''"
+            );
+            column::<String>(self.index, &query)
+        };
+        self.answered(self.functions.iter().flat_map(of_function), 200)
+    }
+}
+
+on_all_kernels!(takes_a_sample_of_the_whole_language);
+fn takes_a_sample_of_the_whole_language(kernel: &Kernel) {
+    let (index, listed) = (kernel.open(), kernel.probe(&["-F", "*"]).ok());
+    let functions = sample(listed.lines().map(|name| name.replace('.', "\\.")), 500);
+    let specs = Specs { index: &index, target: Target::new(&index).expect("it is a kernel"), functions };
+    let lines = specs.lines();
+    let kinds = [
+        specs.entries(),
+        specs.returns(),
+        specs.offsets(),
+        specs.variables(&lines[..150]),
+        lines.iter().map(|line| format!("{line} $vars")).collect(),
+        specs.globals(),
+        specs.members(),
+    ];
+    let scratch = Scratch::new();
+    let file = scratch.write("specs", kinds.concat().join("\n")).display().to_string();
+    let definitions = kernel.probe(&[NO_LIMIT, "--specs", &file]).ok();
+    kernel.assert_takes(&sample(definitions.lines().map(String::from), 2000), &[]);
+}
+
+on_all_kernels!(would_refuse_the_sites_that_are_left_out);
+fn would_refuse_the_sites_that_are_left_out(kernel: &Kernel) {
+    let index = kernel.open();
+    let target = Target::new(&index).expect("it is a kernel");
+    let text = target.address_of("_stext").ok().flatten().expect("a kernel has _stext");
+    let mut sites = Vec::new();
+    for site in resolve(&target, "*").expect("there are sites").skipped {
+        match site.reason {
+            // These have no code of their own: the address belongs to another function.
+            SiteReason::Refused(Refusal::OutsideFunction | Refusal::Overridden) => {}
+            SiteReason::Refused(refusal) => {
+                sites.push((refusal.label(), site.spot.address().offset_from(text)))
+            }
+            _ => {}
+        }
+    }
+    let sites = sample(sites, 1500);
+    let definition =
+        |(number, (_, offset)): (usize, &(&str, i64))| format!("p:left/site{number} _stext{offset:+}");
+    let definitions: Vec<String> = sites.iter().enumerate().map(definition).collect();
+    let refused: HashSet<String> =
+        kernel.refusals(&definitions, &[]).into_iter().map(|line| line.definition).collect();
+    let mut by_reason = BTreeMap::<&str, (usize, usize)>::new();
+    for ((reason, _), definition) in sites.iter().zip(&definitions) {
+        let (taken, tried) = by_reason.entry(reason).or_default();
+        *taken += usize::from(!refused.contains(definition));
+        *tried += 1;
+    }
+    println!("taken and tried, by reason: {by_reason:?}");
+    assert!((sites.len() - refused.len()) * 100 < sites.len(), "taken and tried: {by_reason:?}");
+}

@@ -1,0 +1,87 @@
+//! A distribution's module tree, and its lone module files.
+
+use probedex_query::Index;
+
+use crate::acceptance::sample_lines;
+use crate::corpus::{Kernel, NO_LIMIT, V6_12, column, on_x86_kernels};
+use crate::expectations::Session;
+use crate::support::{Run, Scratch};
+
+const LOADED: [&str; 12] = [
+    "veth",
+    "tun",
+    "dummy",
+    "bridge",
+    "bonding",
+    "vxlan",
+    "fuse",
+    "overlay",
+    "xfs",
+    "nf_tables",
+    "sch_htb",
+    "loop",
+];
+
+fn probe_tree(kernel: &Kernel, args: &[&str]) -> Run {
+    Scratch::new().probedex(&[&["probe", "-k", kernel.index_with_modules(), NO_LIMIT], args].concat())
+}
+
+on_x86_kernels!(the_index_holds_every_module);
+fn the_index_holds_every_module(kernel: &Kernel) {
+    let files = Scratch::new().shell(&format!("find '{}/' -name '*.ko*'", kernel.file("modules")));
+    let index = Index::open(kernel.index_with_modules()).expect("the index opens");
+    let whole = column::<String>(&index, "select name from modules where has_dwarf and error isnull");
+    assert_eq!(whole.len(), files.lines().count() + 1);
+    probe_tree(kernel, &["-D", "veth_xmit"]).fails(1, &["-m veth"]);
+}
+
+on_x86_kernels!(takes_a_sample_from_loaded_modules);
+fn takes_a_sample_from_loaded_modules(kernel: &Kernel) {
+    let mut lines = Vec::new();
+    for module in LOADED {
+        for (spec, count) in [("* $params", 100), ("*%return $retval", 10)] {
+            // The modules have inlined functions in common, whose events would clash.
+            let definitions = probe_tree(kernel, &["-m", module, "-D", spec])
+                .ok()
+                .replace(":probe/", &format!(":{module}/"));
+            lines.extend(sample_lines(&definitions, count));
+        }
+    }
+    kernel.assert_takes(&lines, &LOADED.map(|name| kernel.module(name)));
+}
+
+on_x86_kernels!(a_module_static_shows_its_true_value);
+fn a_module_static_shows_its_true_value(kernel: &Kernel) {
+    let (scratch, module) = (Scratch::new(), kernel.module("dummy"));
+    let mut session = Session::new(&scratch);
+    let spec = "dummy_get_stats64 numdummies dev->name:string kind=dummy_link_ops.kind:string pid_max";
+    let hits: Vec<String> = (0..3)
+        .map(|number| format!(r#"numdummies=3 name="dummy{number}" kind="dummy" pid_max=31234"#))
+        .collect();
+    session.add(&["-k", kernel.index_with_modules(), "-m", "dummy"], spec, Some(hits.clone()));
+    session.add(&["-k", kernel.index(), "--symfs", &kernel.file("root"), "-m", &module], spec, Some(hits));
+    let setup = "insmod dummy.ko* numdummies=3; echo 31234 > /proc/sys/kernel/pid_max";
+    session.run(kernel, &[module.into()], setup, "cat /proc/net/dev > /dev/null", "cat");
+}
+
+#[test]
+fn a_lone_module_answers_alike_however_it_is_packed() {
+    let (kernel, scratch) = (&V6_12, Scratch::new());
+    let (spec, debug) = ("veth_xmit skb->len", kernel.file("modules-debug/drivers/net/veth.ko"));
+    let offset =
+        scratch.shell(&format!("gdb -nx -batch -ex 'print/d &((struct sk_buff *) 0)->len' '{debug}'"));
+    let offset = offset.trim().trim_start_matches("$1 = ");
+    let expected = format!("p:probe/veth_xmit veth:veth_xmit+0 len=+{offset}(%di):x32\n");
+    assert_eq!(probe_tree(kernel, &["-m", "veth", "-D", spec]).ok(), expected);
+    scratch.shell(&format!("cp '{debug}' .; xz -0k veth.ko; zstd -q veth.ko; gzip -k veth.ko"));
+    for file in ["./veth.ko", "./veth.ko.xz", "./veth.ko.zst", "./veth.ko.gz", &kernel.module("veth")] {
+        let run = scratch.probedex(&["probe", "--symfs", &kernel.file("root"), "-m", file, "-D", spec]);
+        assert_eq!(run.ok(), expected, "{file}");
+    }
+}
+
+#[test]
+fn functions_at_one_offset_of_two_sections_are_told_apart() {
+    probe_tree(&V6_12, &["-m", "veth", "-D", "veth_init"]).fails(1, &["init-text"]);
+    probe_tree(&V6_12, &["-m", "veth", "-D", "veth_exit"]).fails(1, &["notrace"]);
+}

@@ -1,0 +1,75 @@
+//! Places and variables of a distribution's kernel that tracing tools get wrong.
+
+use crate::corpus::{Kernel, V6_12, on_x86_kernels};
+use crate::support::{Run, Scratch};
+
+/// The addresses of the code symbols called `name`, by `nm`.
+fn addresses(symbols: &str, name: &str) -> Vec<u64> {
+    let address =
+        |line: &str| u64::from_str_radix(&line.strip_suffix(name)?.strip_suffix(' ')?[..16], 16).ok();
+    symbols.lines().filter_map(address).collect()
+}
+
+fn places(definitions: Run) -> Vec<String> {
+    definitions.ok().lines().map(|line| line.split(' ').nth(1).expect(line).into()).collect()
+}
+
+on_x86_kernels!(a_clone_is_found_by_its_source_name);
+fn a_clone_is_found_by_its_source_name(kernel: &Kernel) {
+    assert_eq!(places(kernel.probe(&["-D", "finish_task_switch"])), ["finish_task_switch.isra.0+0"]);
+}
+
+on_x86_kernels!(a_repeated_name_is_spelled_from_the_start_of_text);
+fn a_repeated_name_is_spelled_from_the_start_of_text(kernel: &Kernel) {
+    let symbols = Scratch::new().shell(&format!("nm -n '{}'", kernel.file("vmlinux")));
+    let text = addresses(&symbols, "_stext")[0];
+    let bodies = addresses(&symbols, "s_next");
+    let expected: Vec<String> = bodies.iter().map(|address| format!("_stext+{}", address - text)).collect();
+    let answer = kernel.probe(&["--json", "--no-inlines", "-D", "s_next"]).json();
+    let [sites, skipped] = ["sites", "skipped"].map(|list| answer["probes"][0][list].as_array().expect(list));
+    // Those of the tracing code itself are notrace.
+    assert!(sites.len() > 1 && skipped.iter().all(|site| site["reason"] == "notrace"), "{answer}");
+    assert_eq!(sites.len() + skipped.len(), bodies.len());
+    assert!(sites.iter().all(|site| expected.iter().any(|place| site["place"] == **place)), "{answer}");
+    let narrowed = places(kernel.probe(&["-D", "s_next@kernel/kallsyms.c"]));
+    assert!(narrowed.len() == 1 && expected.contains(&narrowed[0]), "{narrowed:?}");
+    assert_eq!(places(kernel.probe(&["-D", "vfs_read"])), ["vfs_read+0"]);
+}
+
+on_x86_kernels!(a_per_cpu_variable_is_not_taken_for_a_global);
+fn a_per_cpu_variable_is_not_taken_for_a_global(kernel: &Kernel) {
+    kernel.probe(&["-D", "vfs_read process_counts"]).fails(1, &["per-CPU"]);
+}
+
+on_x86_kernels!(a_pointer_that_is_a_sum_is_not_read_as_memory);
+fn a_pointer_that_is_a_sum_is_not_read_as_memory(kernel: &Kernel) {
+    kernel
+        .probe(&["--in", "release_sock", "-D", "spin_lock_bh lock"])
+        .fails(1, &["register plus a constant"]);
+}
+
+on_x86_kernels!(each_refused_function_has_its_own_reason);
+fn each_refused_function_has_its_own_reason(kernel: &Kernel) {
+    for (function, reason) in
+        [("do_trap", "blacklist"), ("trace_clock_local", "notrace"), ("exc_page_fault", "noinstr")]
+    {
+        kernel.probe(&["--no-inlines", "-D", function]).fails(1, &[reason]);
+        let together = kernel.probe(&["--no-inlines", "-D", function, "-D", "vfs_read"]);
+        assert!(together.stderr.contains(reason), "{}", together.stderr);
+        assert_eq!(places(together), ["vfs_read+0"]);
+    }
+}
+
+#[test]
+fn indexing_on_many_threads_fits_a_small_machine() {
+    let scratch = Scratch::new();
+    let index = ["index", &V6_12.file("vmlinux"), "-j", "64", "-o", "index"];
+    Run::of(
+        scratch.command("time").args(["-f", "%M", "-o", "peak", env!("CARGO_BIN_EXE_probedex")]).args(index),
+    )
+    .ok();
+    let kilobytes: u64 = scratch.shell("cat peak").trim().parse().expect("time prints a number");
+    println!("peak memory: {} MB", kilobytes >> 10);
+    assert!(kilobytes < 1_500_000, "{kilobytes} kB");
+    assert_eq!(places(scratch.probedex(&["probe", "-k", "index", "-D", "vfs_read"])), ["vfs_read+0"]);
+}

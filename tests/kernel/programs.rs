@@ -1,0 +1,46 @@
+//! Uprobes on programs that know their own values record those values, once for each call.
+
+use std::path::PathBuf;
+
+use crate::corpus::{Kernel, on_x86_kernels};
+use crate::expectations::{Session, fixture};
+use crate::support::{Run, Scratch};
+
+/// Each fixture with the commands that build it.
+const BUILDS: &[(&str, &str)] = &[
+    ("values.c", "gcc -g -O0"),
+    ("values.c", "gcc -g -O2"),
+    ("values.c", "gcc -g -O2 -gdwarf-4 -no-pie"),
+    ("values.c", "gcc -g -O2 -flto"),
+    ("values.c", "gcc -g -O2 -gsplit-dwarf"),
+    ("values.c", "gcc -g -O2 -gz -static-pie"),
+    ("values.c", "clang-19 -g -O0"),
+    ("values.c", "clang-19 -g -O2"),
+    ("values.cpp", "g++ -g -O0"),
+    ("values.cpp", "g++ -g -O2"),
+    ("values.rs", "rustc -g --edition=2024 -Copt-level=0"),
+    ("values.rs", "rustc -g --edition=2024 -Copt-level=2"),
+];
+
+on_x86_kernels!(every_build_records_the_true_values);
+fn every_build_records_the_true_values(kernel: &Kernel) {
+    let scratch = Scratch::new();
+    let (mut session, mut programs) = (Session::new(&scratch), Vec::new());
+    for &(source, command) in BUILDS {
+        let name = format!("run-{}", command.replace([' ', '='], ""));
+        let mut words = command.split(' ');
+        let mut compiler = scratch.command(words.next().expect("a compiler is named"));
+        Run::of(compiler.args(words).arg(fixture(source)).args(["-o", &name])).ok();
+        let installed = format!("/in/{name}");
+        session.add_fixture(
+            source,
+            &["-k", kernel.index(), "-x", &format!("./{name}"), "--installed-as", &installed],
+        );
+        programs.push(scratch.path(&name));
+    }
+    // The guest has no libraries of its own.
+    let libraries = scratch.shell("ldd run-* | grep -o '/[^ ]*\\.so[.0-9]*' | sort -u");
+    programs.extend(libraries.lines().map(PathBuf::from));
+    let setup = "ln -s /in /lib64; export LD_LIBRARY_PATH=/in";
+    session.run(kernel, &programs, setup, "for program in run-*; do ./$program; done", "run-");
+}

@@ -1,0 +1,19 @@
+//! Seeded samples.
+
+use std::hash::{Hash, Hasher};
+
+/// Changes every sample, to try other places than the usual run does.
+const SEED_VARIABLE: &str = "PROBEDEX_TEST_SEED";
+
+/// Up to `count` of `items`, drawn evenly and in no order.
+pub fn sample<T>(items: impl IntoIterator<Item = T>, count: usize) -> Vec<T> {
+    let seed = std::env::var(SEED_VARIABLE).unwrap_or_default();
+    let mut numbered: Vec<(usize, T)> = items.into_iter().enumerate().collect();
+    let total = numbered.len();
+    numbered.sort_by_cached_key(|(position, _)| {
+        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+        (&seed, total, position).hash(&mut hasher);
+        hasher.finish()
+    });
+    numbered.into_iter().take(count).map(|(_, item)| item).collect()
+}
