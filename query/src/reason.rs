@@ -24,6 +24,8 @@ pub enum SiteReason {
     NoAnchor,
     /// It is the resolver of an indirect function whose implementations are unknown.
     Resolver,
+    /// A loop leads back to the function's first instruction.
+    StartsWithLoop,
     /// The kernel lacks a form that the probe needs.
     Lacks(Feature),
 }
@@ -40,6 +42,7 @@ impl SiteReason {
             Self::Duplicate => "duplicate",
             Self::NoAnchor => "no-anchor",
             Self::Resolver => "ifunc",
+            Self::StartsWithLoop => "starts-with-loop",
             Self::Lacks(_) => "kernel-lacks",
         }
     }
@@ -61,6 +64,9 @@ impl Display for SiteReason {
             Self::Duplicate => "another site has the same address and arguments",
             Self::NoAnchor => "no symbol with a unique name leads to it",
             Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",
+            Self::StartsWithLoop => {
+                "its first instruction is the head of a loop, so a probe would fire on every round; FUNC+0 probes it all the same"
+            }
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
         })
     }

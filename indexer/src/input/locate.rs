@@ -99,8 +99,8 @@ impl Locator<'_> {
         Some(self.rooted(&Path::new(DEBUG_FOLDER).join(format!(".build-id/{head}/{tail}.debug"))))
     }
 
-    /// The first candidate that `proof` accepts, or else one from debuginfod. Finding only files of
-    /// other builds is an error.
+    /// The first candidate that `proof` accepts, or else one from debuginfod. Finding only damaged
+    /// files or those of other builds is an error.
     fn first_matching(&self, owner: &Elf, candidates: Vec<PathBuf>, proof: Proof<'_>) -> Result<Option<Elf>> {
         let fetched = std::iter::once_with(|| match proof {
             Proof::BuildId(build_id) => self.observer.fetch_debuginfo(build_id),
@@ -108,16 +108,17 @@ impl Locator<'_> {
         });
         let mut refusal = None;
         for path in candidates.into_iter().chain(fetched.flatten()).filter(|path| self.exists(path)) {
-            let candidate = Elf::open(&path)?;
-            match proof.check(&candidate) {
-                Ok(()) if candidate.has_dwarf() || candidate.section(".debug_str").is_some() => {
-                    return Ok(Some(candidate));
+            let checked =
+                Elf::open(&path).and_then(|found| proof.check(&found).in_file(&owner.path).map(|()| found));
+            match checked {
+                Ok(found) if found.has_dwarf() || found.section(".debug_str").is_some() => {
+                    return Ok(Some(found));
                 }
-                Ok(()) => {}
-                Err(problem) => refusal = refusal.or(Some(problem)),
+                Ok(_) => {}
+                Err(error) => refusal = refusal.or(Some(error)),
             }
         }
-        refusal.map_or(Ok(None), |problem| Err(problem.at(&owner.path)))
+        refusal.map_or(Ok(None), Err)
     }
 
     /// The file into which dwz moved the DWARF that `debug` shares with others.

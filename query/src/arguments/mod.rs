@@ -163,8 +163,10 @@ impl<'a> Here<'a> {
                         let type_length =
                             given.map_or(0, |_| spec.text.len() - spec.text.rfind(':').unwrap_or(0));
                         added.fetch = spec.text[..spec.text.len() - type_length].into();
-                        (added.writes_name, added.writes_type) =
-                            (spec.name.is_some() || added.name != numbered, given.is_some());
+                        // A kernel with BTF gives an unnamed `$argN` the parameter's name and type.
+                        added.writes_name =
+                            spec.name.is_some() || added.name != numbered || spec.text.starts_with("$arg");
+                        added.writes_type = given.is_some();
                     }
                 }
                 Expression::Parameters | Expression::Variables if !self.has_dwarf() => {

@@ -1,12 +1,14 @@
 //! Which variables a site can see, and where each is at that point.
 
-use probedex_schema::{Address, Arch, Base, Chain, Codegen, Location, Register, TypeKind, Variable};
+use probedex_schema::{
+    Address, AddressRange, Arch, Base, Chain, Codegen, Location, Register, TypeKind, Variable,
+};
 use smallvec::SmallVec;
 
 use super::value::Value;
 use super::{Here, Outcome, answer};
 use crate::error::Result;
-use crate::sites::Scope;
+use crate::sites::{Scope, flow};
 use crate::{ProbeKind, Unavailable};
 
 /// Whether a probe could read the location, or something through it, away from the function's entry.
@@ -50,6 +52,17 @@ impl Here<'_> {
 
     fn range_here(&self, position: u32) -> Option<&probedex_schema::LocationRange> {
         self.locations.iter().find(|range| range.variable == position && range.covers(self.site.point))
+    }
+
+    /// GCC binds some parameters of an inlined copy one view after its entry, still before its first
+    /// statement. Any later view can follow an assignment.
+    fn range_of(&self, variable: &Variable, scope: &Scope) -> Option<&probedex_schema::LocationRange> {
+        let point = self.site.point;
+        let is_fresh = variable.parameter && self.site.is_entry && point == scope.instance.entry();
+        let bound_next = |range: &&probedex_schema::LocationRange| {
+            is_fresh && range.variable == variable.position && range.covers(flow::after(point))
+        };
+        self.range_here(variable.position).or_else(|| self.locations.iter().find(bound_next))
     }
 
     /// Whether the site comes after the declaration of `variable`, as far as lines show.
@@ -100,7 +113,7 @@ impl Here<'_> {
 
     fn locate(&self, variable: &Variable) -> Outcome<Location> {
         let Some(scope) = &self.site.scope else { return Err(Unavailable::NoDebugInfo.into()) };
-        let Some(range) = self.range_here(variable.position) else {
+        let Some(range) = self.range_of(variable, scope) else {
             let is_anywhere = self.locations.iter().any(|range| range.variable == variable.position);
             return Err(if is_anywhere {
                 Unavailable::NotLiveHere { nearest: None }
@@ -113,7 +126,12 @@ impl Here<'_> {
         if is_static(&location) {
             return Ok(location);
         }
-        let is_in_slot = scope.instance.in_fixed_slots().any(|position| position == variable.position);
+        let is_in_frame = scope.instance.in_fixed_slots().any(|position| position == variable.position);
+        let is_realigned = !is_in_frame && self.is_in_realigned_frame(scope, range, &location)?;
+        if is_realigned && self.is_in_epilogue(range.end.address)? {
+            return Err(Unavailable::UnknownFrame.into());
+        }
+        let is_in_slot = is_in_frame || is_realigned;
         if !variable.parameter && (self.site.is_entry || is_in_slot && !self.is_declared(variable)) {
             return Err(Unavailable::NotYetDeclared.into());
         }
@@ -121,6 +139,31 @@ impl Here<'_> {
             return Ok(self.register_by_convention(scope, variable)?.ok_or(Unavailable::NotYetStored)?);
         }
         Ok(location)
+    }
+
+    /// A function that realigns its stack gives slots from a register, and not from its frame base.
+    /// Unoptimised code claims them for the whole body, though only the prologue sets the register.
+    fn is_in_realigned_frame(
+        &self,
+        scope: &Scope,
+        range: &probedex_schema::LocationRange,
+        location: &Location,
+    ) -> Result<bool> {
+        let is_whole =
+            |code: AddressRange| (code.start, code.end) == (range.start.address, range.end.address);
+        Ok(matches!(location, Location::Memory(Chain { base: Base::Register(_), .. }))
+            && !scope.instance.is_inlined()
+            && scope.instance.ranges().any(is_whole)
+            && self.target.codegen(&scope.instance)? == Codegen::Unoptimized)
+    }
+
+    /// Whether the site is inside the last row of the unoptimised code that stops at `end`, where
+    /// the caller's registers come back.
+    fn is_in_epilogue(&self, end: Address) -> Result<bool> {
+        let address = self.site.point.address;
+        let rows = self.target.rows_near(address)?;
+        let starts_row = rows.iter().any(|(_, row)| row.point.address == address);
+        Ok(!starts_row && self.target.line_at(address)? == self.target.line_at(Address(end.0 - 1))?)
     }
 
     /// The DWARF gives a parameter its stack slot for the whole function, though only the prologue
