@@ -256,6 +256,11 @@ impl<'a> Resolver<'a> {
         );
         let Some(scope) = scope.filter(|_| !is_exact) else { return Ok(Spot { address, candidate }) };
         let target = self.target;
+        // A kernel function starts with its ftrace site, which no loop includes.
+        if self.mode.kind == ProbeKind::Uprobe && target.graph(scope.instance.id)?.is_jump_target(address) {
+            candidate.obstacle = Some(SiteReason::StartsWithLoop);
+            return Ok(Spot { address, candidate });
+        }
         if target.index.image().arch == Arch::Ppc64le {
             address = address.plus(target.code_at(address)?.map_or(0, |code| code.entry_offset.into()));
         }
@@ -314,7 +319,15 @@ impl<'a> Resolver<'a> {
             ProbeKind::Fprobe => {
                 target.own_anchor(candidate.point.address, name)?.filter(|anchor| anchor.offset == 0)
             }
-            _ => target.code_anchor(spot.address, name, self.options.clash_proof)?,
+            _ => {
+                // A kernel new enough for fprobes looks the name up in its BTF, and refuses `$retval` if
+                // the function returns void. Without DWARF for the function, that cannot be foreseen.
+                let may_be_void = is_return
+                    && !self.spec.arguments.is_empty()
+                    && target.has(Feature::Fprobes)
+                    && candidate.scope.as_ref().is_none_or(|scope| scope.instance.body.is_none());
+                target.code_anchor(spot.address, name, self.options.clash_proof || may_be_void)?
+            }
         };
         Ok(match anchor {
             None => Err(SiteReason::NoAnchor),

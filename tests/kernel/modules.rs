@@ -14,7 +14,7 @@ const LOADED: [&str; 12] = [
     "bridge",
     "bonding",
     "vxlan",
-    "fuse",
+    "squashfs",
     "overlay",
     "xfs",
     "nf_tables",
@@ -54,11 +54,12 @@ on_x86_kernels!(a_module_static_shows_its_true_value);
 fn a_module_static_shows_its_true_value(kernel: &Kernel) {
     let (scratch, module) = (Scratch::new(), kernel.module("dummy"));
     let mut session = Session::new(&scratch);
-    let spec = "dummy_get_stats64 numdummies dev->name:string kind=dummy_link_ops.kind:string pid_max";
-    let hits: Vec<String> = (0..3)
-        .map(|number| format!(r#"numdummies=3 name="dummy{number}" kind="dummy" pid_max=31234"#))
-        .collect();
-    session.add(&["-k", kernel.index_with_modules(), "-m", "dummy"], spec, Some(hits.clone()));
+    let spec = "dummy_get_stats64 numdummies dev->name:string kind=dummy_link_ops.kind:string";
+    let hits: Vec<String> =
+        (0..3).map(|number| format!(r#"numdummies=3 name="dummy{number}" kind="dummy""#)).collect();
+    let tree = ["-k", kernel.index_with_modules(), "-m", "dummy"];
+    session.add(&tree, spec, Some(hits.clone()));
+    session.add(&tree, "dummy_get_stats64 pid_max", Some(vec!["pid_max=31234".into(); 3]));
     session.add(&["-k", kernel.index(), "--symfs", &kernel.file("root"), "-m", &module], spec, Some(hits));
     let setup = "insmod dummy.ko* numdummies=3; echo 31234 > /proc/sys/kernel/pid_max";
     session.run(kernel, &[module.into()], setup, "cat /proc/net/dev > /dev/null", "cat");

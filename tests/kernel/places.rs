@@ -1,7 +1,7 @@
 //! Places and variables of a distribution's kernel that tracing tools get wrong.
 
 use crate::corpus::{Kernel, V6_12, on_x86_kernels};
-use crate::support::{Run, Scratch};
+use crate::support::{Run, Scratch, binary};
 
 /// The addresses of the code symbols called `name`, by `nm`.
 fn addresses(symbols: &str, name: &str) -> Vec<u64> {
@@ -64,10 +64,7 @@ fn each_refused_function_has_its_own_reason(kernel: &Kernel) {
 fn indexing_on_many_threads_fits_a_small_machine() {
     let scratch = Scratch::new();
     let index = ["index", &V6_12.file("vmlinux"), "-j", "64", "-o", "index"];
-    Run::of(
-        scratch.command("time").args(["-f", "%M", "-o", "peak", env!("CARGO_BIN_EXE_probedex")]).args(index),
-    )
-    .ok();
+    Run::of(scratch.command("time").args(["-f", "%M", "-o", "peak"]).arg(binary()).args(index)).ok();
     let kilobytes: u64 = scratch.shell("cat peak").trim().parse().expect("time prints a number");
     println!("peak memory: {} MB", kilobytes >> 10);
     assert!(kilobytes < 1_500_000, "{kilobytes} kB");

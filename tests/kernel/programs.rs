@@ -44,3 +44,13 @@ fn every_build_records_the_true_values(kernel: &Kernel) {
     let setup = "ln -s /in /lib64; export LD_LIBRARY_PATH=/in";
     session.run(kernel, &programs, setup, "for program in run-*; do ./$program; done", "run-");
 }
+
+#[test]
+fn an_entry_that_would_fire_on_every_round_of_a_loop_is_left_out() {
+    let scratch = Scratch::new();
+    scratch.write("spin.c", "void spin(volatile int *n) { while (--*n); }");
+    scratch.shell("gcc -g -O2 -fcf-protection=none -shared -o spin.so spin.c");
+    let define = |spec| scratch.probedex(&["probe", "-x", "./spin.so", "-D", spec]);
+    define("spin n").fails(1, &["starts-with-loop"]);
+    assert!(define("spin+0 n").ok().ends_with(" n=%di:x64\n"));
+}

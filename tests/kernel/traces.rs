@@ -22,7 +22,7 @@ fn every_kind_of_expression_records_the_true_value(kernel: &Kernel) {
 }
 
 /// Functions without loops that `calls.c` runs once.
-const RUN_ONCE: [&str; 4] = ["vfs_write", "ksys_pwrite64", "__inet_bind", "create_pipe_files"];
+const RUN_ONCE: [&str; 4] = ["vfs_write", "ksys_pwrite64", "inet_bind", "create_pipe_files"];
 
 on_x86_kernels!(no_line_fires_twice_in_one_execution);
 fn no_line_fires_twice_in_one_execution(kernel: &Kernel) {
