@@ -5,6 +5,7 @@ use gimli::{Expression, Operation, Reader};
 use probedex_schema::{Base, Chain, Location, Opaque, Piece, Register};
 use smallvec::SmallVec;
 
+use super::attribute::At;
 use super::unit::Unit;
 use super::{Result, Slice};
 use crate::input::space::Space;
@@ -37,6 +38,8 @@ struct Machine<'m> {
     stack: SmallVec<[Value; 4]>,
     /// The location of the current piece, once an operation has settled it.
     settled: Option<Location>,
+    /// After conversions between integer types, how many low bits are still those of the chain.
+    kept_bits: Option<u64>,
 }
 
 pub(super) fn decode(
@@ -45,15 +48,24 @@ pub(super) fn decode(
     space: &Space,
     frame: &Frame,
 ) -> Result<Decoded> {
-    let mut machine =
-        Machine { unit, space, frame, uses_frame: false, stack: SmallVec::new(), settled: None };
+    let mut machine = Machine {
+        unit,
+        space,
+        frame,
+        uses_frame: false,
+        stack: SmallVec::new(),
+        settled: None,
+        kept_bits: None,
+    };
     let (mut input, mut pieces) = (expression.0, Vec::new());
     while !input.is_empty() {
         match Operation::parse(&mut input, unit.raw.encoding()) {
             Ok(Operation::Piece { size_in_bits, bit_offset }) => {
                 let location = machine.take_location();
+                let is_converted = machine.kept_bits.take().is_some_and(|kept| kept < size_in_bits);
                 let is_shifted = bit_offset.is_some_and(|offset| offset != 0);
-                let location = if is_shifted { Location::Opaque(Opaque::Computed) } else { location };
+                let location =
+                    if is_shifted || is_converted { Location::Opaque(Opaque::Computed) } else { location };
                 pieces.push(Piece { bits: size_in_bits, location });
             }
             Ok(operation) => machine.step(operation)?,
@@ -63,7 +75,13 @@ pub(super) fn decode(
             Err(error) => return Err(error.into()),
         }
     }
-    let location = if pieces.is_empty() { machine.take_location() } else { Location::Pieces(pieces) };
+    let location = match (machine.take_location(), machine.kept_bits) {
+        _ if !pieces.is_empty() => Location::Pieces(pieces),
+        // A variable that is no wider than this piece can be read.
+        (location @ Location::Value(_), Some(bits)) => Location::Pieces(vec![Piece { bits, location }]),
+        (Location::Memory(_), Some(_)) => Location::Opaque(Opaque::Computed),
+        (location, _) => location,
+    };
     Ok(Decoded { location, uses_frame: machine.uses_frame })
 }
 
@@ -122,11 +140,25 @@ impl Machine<'_> {
         }
         let indexed = |index| self.unit.file.dwarf.address(&self.unit.raw, index);
         let value = match operation {
+            Operation::Convert { base_type } if self.integer_bits(base_type).is_some() => {
+                self.kept_bits = self.kept_bits.into_iter().chain(self.integer_bits(base_type)).min();
+                return Ok(());
+            }
+            _ if self.kept_bits.is_some() && !matches!(operation, Operation::StackValue) => {
+                self.settled = Some(Location::Opaque(Opaque::Computed));
+                return Ok(());
+            }
             Operation::UnsignedConstant { value } => number(value as i64),
             Operation::SignedConstant { value } => number(value),
             Operation::Address { address } => self.address(address),
             Operation::AddressIndex { index } => self.address(indexed(index)?),
             Operation::ConstantIndex { index } => number(indexed(index)? as i64),
+            // The bits of a float are not its value, and a conversion may follow.
+            Operation::RegisterOffset { base_type, .. } | Operation::Deref { base_type, .. }
+                if base_type.0 != 0 && self.integer_bits(base_type).is_none() =>
+            {
+                Err(Opaque::Computed)
+            }
             Operation::RegisterOffset { register: name, offset, .. } => Ok(register(name, offset)),
             Operation::FrameOffset { offset } => self.in_frame(self.frame.base.clone(), offset),
             Operation::CallFrameCFA => self.in_frame(self.frame.cfa.clone(), 0),
@@ -164,6 +196,17 @@ impl Machine<'_> {
             }
             _ => Location::Opaque(Opaque::Computed),
         }
+    }
+
+    /// The width of the integer type at `offset`. Only where low bits come first do they make a piece.
+    fn integer_bits(&self, offset: gimli::UnitOffset<usize>) -> Option<u64> {
+        let base =
+            self.unit.entry_at(offset.0).ok().filter(|_| self.unit.endian == gimli::RunTimeEndian::Little)?;
+        let is_integer = matches!(
+            gimli::DwAte(base.number(At::Encoding)? as u8),
+            gimli::DW_ATE_signed | gimli::DW_ATE_unsigned
+        );
+        base.number(At::ByteSize).filter(|&size| is_integer && size <= 8).map(|size| size * 8)
     }
 
     fn entry_value(&self, mut expression: Slice<'_>) -> Value {
