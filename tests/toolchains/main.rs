@@ -1,4 +1,18 @@
-//! The toolchains tests.
+//! Programs and modules from many compilers, linkers and packaging tools.
 
+/// One test for each `name: call;`.
+macro_rules! cases {
+    ($($name:ident: $call:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            $call
+        }
+    )*};
+}
+
+mod compilers;
+mod debuginfo;
+mod expectations;
+mod inputs;
 #[path = "../support/mod.rs"]
 mod support;

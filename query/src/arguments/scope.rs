@@ -37,8 +37,7 @@ impl Here<'_> {
             let is_inside = block.ranges.iter().any(|range| range.contains(address));
             // A block's last statements can leave no instruction, and then only their views show it.
             let is_at_end = block.ranges.iter().any(|range| range.end == address);
-            let is_visible =
-                |position: &&u32| is_inside || is_at_end && self.range_here(**position).is_some();
+            let is_visible = |position: &&u32| is_inside || is_at_end && self.lingers(**position);
             visible.extend(
                 block
                     .variables
@@ -48,6 +47,15 @@ impl Here<'_> {
             );
         }
         visible
+    }
+
+    /// Whether a variable counts at the address where its block ends. A location can outlive its
+    /// block, so that alone does not let it hide a namesake.
+    fn lingers(&self, position: u32) -> bool {
+        let name = self.variables.get(position as usize).map(|variable| &variable.name);
+        let has_namesake = || self.variables.iter().filter(|other| Some(&other.name) == name).count() > 1;
+        self.range_here(position)
+            .is_some_and(|range| range.end.address == self.site.point.address || !has_namesake())
     }
 
     fn range_here(&self, position: u32) -> Option<&probedex_schema::LocationRange> {
@@ -127,15 +135,14 @@ impl Here<'_> {
             return Ok(location);
         }
         let is_in_frame = scope.instance.in_fixed_slots().any(|position| position == variable.position);
-        let is_realigned = !is_in_frame && self.is_in_realigned_frame(scope, range, &location)?;
-        if is_realigned && self.is_in_epilogue(range.end.address)? {
+        let is_in_slot = is_in_frame || self.is_in_realigned_frame(scope, range, &location)?;
+        if is_in_slot && self.is_in_epilogue(scope)? {
             return Err(Unavailable::UnknownFrame.into());
         }
-        let is_in_slot = is_in_frame || is_realigned;
         if !variable.parameter && (self.site.is_entry || is_in_slot && !self.is_declared(variable)) {
             return Err(Unavailable::NotYetDeclared.into());
         }
-        if variable.parameter && is_in_slot && !self.is_slot_filled(scope, &location)? {
+        if variable.parameter && is_in_slot && !self.is_slot_filled(scope, variable)? {
             return Ok(self.register_by_convention(scope, variable)?.ok_or(Unavailable::NotYetStored)?);
         }
         Ok(location)
@@ -157,34 +164,49 @@ impl Here<'_> {
             && self.target.codegen(&scope.instance)? == Codegen::Unoptimized)
     }
 
-    /// Whether the site is inside the last row of the unoptimised code that stops at `end`, where
-    /// the caller's registers come back.
-    fn is_in_epilogue(&self, end: Address) -> Result<bool> {
+    /// Whether the site is past the start of a body's last row, where the caller's registers come
+    /// back. Without asynchronous unwind tables, clang's call-frame information does not show that.
+    fn is_in_epilogue(&self, scope: &Scope) -> Result<bool> {
         let address = self.site.point.address;
-        let rows = self.target.rows_near(address)?;
-        let starts_row = rows.iter().any(|(_, row)| row.point.address == address);
-        Ok(!starts_row && self.target.line_at(address)? == self.target.line_at(Address(end.0 - 1))?)
+        if self.site.is_entry || scope.instance.is_inlined() {
+            return Ok(false);
+        }
+        Ok(self.target.rows_near(address)?.iter().any(|(_, row)| {
+            let code = AddressRange::sized(row.point.address, row.size.into());
+            code.start < address
+                && code.contains(address)
+                && scope.instance.ranges().any(|body| body.contains(address) && body.end <= code.end)
+        }))
     }
 
     /// The DWARF gives a parameter its stack slot for the whole function, though only the prologue
     /// puts it there.
-    fn is_slot_filled(&self, scope: &Scope, location: &Location) -> Result<bool> {
-        let (arch, address) = (self.target.arch(), self.site.point.address);
-        if scope.instance.is_inlined() {
-            return Ok(!self.site.is_entry || self.target.codegen(&scope.instance)? == Codegen::Unoptimized);
+    fn is_slot_filled(&self, scope: &Scope, parameter: &Variable) -> Result<bool> {
+        let (target, instance, address) = (self.target, &scope.instance, self.site.point.address);
+        let is_unoptimized = || Result::Ok(target.codegen(instance)? == Codegen::Unoptimized);
+        if instance.is_inlined() {
+            return Ok(!self.site.is_entry || is_unoptimized()?);
         }
-        if address == scope.instance.address {
-            let is_callers = |chain: &Chain| {
-                chain.base == Base::Register(arch.stack_pointer) && chain.offset >= arch.first_stack_argument
-            };
-            return Ok(
-                matches!(location, Location::Memory(chain) | Location::Value(chain) if is_callers(chain)),
-            );
+        let is_passed_in_slot = self.is_passed_in_slot(scope, parameter)?;
+        if address == instance.address {
+            return Ok(is_passed_in_slot);
         }
-        Ok(self
-            .target
-            .prologue_end(&scope.instance)?
-            .is_some_and(|end| address >= end || address < scope.instance.address))
+        let Some(end) = target.prologue_end(instance)? else { return Ok(false) };
+        if address < end {
+            return Ok(address < instance.address);
+        }
+        // An optimiser moves the store in among the instructions of the first statement.
+        Ok(is_passed_in_slot || is_unoptimized()? || target.line_at(address)? != target.line_at(end)?)
+    }
+
+    /// Whether the slot of `parameter` is one that the caller filled.
+    fn is_passed_in_slot(&self, scope: &Scope, parameter: &Variable) -> Result<bool> {
+        let (arch, entry) = (self.target.arch(), scope.instance.entry());
+        let first =
+            self.locations.iter().find(|range| range.variable == parameter.position && range.covers(entry));
+        let location = first.map(|range| self.target.location(range.location)).transpose()?;
+        Ok(matches!(location.as_deref(), Some(Location::Memory(chain) | Location::Value(chain))
+            if chain.base == Base::Register(arch.stack_pointer) && chain.offset >= arch.first_stack_argument))
     }
 
     /// At the entry of an unoptimised C function whose parameters are plain integers and pointers,

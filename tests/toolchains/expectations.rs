@@ -1,0 +1,225 @@
+//! Checking the `//?` lines of a fixture against a run of one build of it.
+//!
+//! A line is a place and then words. `EXPRESSION=1,2` says that the place is hit twice, with those
+//! values. `?EXPRESSION=1,2` lets an optimised build leave the value out, though never get it wrong
+//! or miss a hit. `!EXPRESSION` has to be refused. The place `@` is the line that the comment is on.
+//! `FUNCTION+*` is each instruction of the function: any value that `$params` gives there is true.
+
+use std::process::{Child, Stdio};
+
+use crate::support::{Run, Scratch, repository};
+
+/// A program in a scratch folder.
+pub struct Build<'a> {
+    pub scratch: &'a Scratch,
+    /// The file with the probed code and its symbols. The program that runs is always `app`.
+    pub probed: &'a str,
+    /// What `-x` gets.
+    pub input: &'a str,
+    pub is_optimised: bool,
+    /// The qemu-user program that runs it.
+    pub emulator: Option<&'a str>,
+}
+
+/// Some definitions, and what their hits have to record.
+struct Expectation {
+    label: String,
+    definitions: Vec<String>,
+    hits: Hits,
+}
+
+enum Hits {
+    /// The value of the one argument at each hit.
+    InOrder { values: Vec<String>, may_lack: bool },
+    /// The `NAME=VALUE` words that any hit may have.
+    Among(Vec<String>),
+}
+
+/// A folder with the fixtures' sources, after `script` has run in it.
+pub fn built(script: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.shell(&format!("cp '{}'/* .\n{script}", repository("fixtures/programs").display()));
+    scratch
+}
+
+impl<'a> Build<'a> {
+    pub fn native(scratch: &'a Scratch, is_optimised: bool) -> Self {
+        Self { scratch, probed: "app", input: "app", is_optimised, emulator: None }
+    }
+
+    /// Fails with every expectation of `sources` that does not hold.
+    #[track_caller]
+    pub fn check(&self, sources: &[&str]) {
+        let (mut expectations, mut faults) = (Vec::new(), Vec::new());
+        for source in sources {
+            let text = std::fs::read_to_string(self.scratch.path(source)).unwrap();
+            for (number, line) in (1..).zip(text.lines()) {
+                let Some((_, line)) = line.split_once("//? ").filter(|_| !line.contains("the //? ")) else {
+                    continue;
+                };
+                let (place, words) = line.split_once(' ').unwrap();
+                let place = if place == "@" { format!("{source}:{number}") } else { place.into() };
+                match place.strip_suffix("+*") {
+                    Some(function) => expectations.push(self.everywhere_in(function, words)),
+                    None => self.at(&place, words, &mut expectations, &mut faults),
+                }
+            }
+        }
+        assert!(!expectations.is_empty(), "{faults:#?}");
+        let all: Vec<&str> = expectations.iter().flat_map(|e| &e.definitions).map(String::as_str).collect();
+        let (hits, mut first) = (self.trace(&all), 0);
+        for expectation in &expectations {
+            let own = first..first + expectation.definitions.len();
+            first = own.end;
+            let hits = hits.iter().filter(|hit| own.contains(&hit.0)).map(|hit| (all[hit.0], &*hit.1));
+            faults.extend(expectation.fault(&hits.collect::<Vec<_>>()));
+        }
+        assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+    }
+
+    fn define(&self, specs: impl IntoIterator<Item = String>) -> Run {
+        let mut command = self.scratch.probedex_command();
+        Run::of(
+            command
+                .args(["probe", "-x", self.input])
+                .args(specs.into_iter().flat_map(|spec| ["-D".into(), spec])),
+        )
+    }
+
+    fn at(&self, place: &str, words: &str, expectations: &mut Vec<Expectation>, faults: &mut Vec<String>) {
+        for word in words.split(' ') {
+            let (expression, values) = word.split_once('=').unwrap_or((word, ""));
+            let expression = expression.trim_start_matches(['?', '!']);
+            let (label, may_lack) = (format!("{place} {word}"), word.starts_with('?') && self.is_optimised);
+            let mut run = self.define([format!("{place} v={expression}")]);
+            if word.starts_with('!') {
+                faults
+                    .extend((run.code != Some(1)).then(|| format!("{label}: {}{}", run.stdout, run.stderr)));
+                continue;
+            }
+            if may_lack && run.code == Some(1) {
+                run = self.define([place.to_owned()]);
+            }
+            if run.code != Some(0) {
+                faults.push(format!("{label}: {}", run.stderr));
+                continue;
+            }
+            let hits = Hits::InOrder {
+                values: values.split(',').map(|value| format!("v={value}")).collect(),
+                may_lack,
+            };
+            expectations.push(Expectation {
+                label,
+                definitions: run.stdout.lines().map(Into::into).collect(),
+                hits,
+            });
+        }
+    }
+
+    fn everywhere_in(&self, function: &str, words: &str) -> Expectation {
+        let listing = self.scratch.shell(&format!(
+            "set -- $(llvm-nm-19 -S {0} | grep ' {function}$')
+             llvm-objdump-19 -d --no-show-raw-insn --start-address=0x$1 --stop-address=$((0x$1 + 0x$2)) {0}",
+            self.probed
+        ));
+        let instructions =
+            listing.lines().filter(|line| !line.contains(".word") && !line.contains("<unknown>"));
+        let addresses: Vec<u64> = instructions
+            .filter_map(|line| u64::from_str_radix(line.split_once(':')?.0.trim(), 16).ok())
+            .collect();
+        let specs = addresses.iter().map(|address| format!("{function}+{} $params", address - addresses[0]));
+        let definitions = self.define(specs).ok().lines().map(Into::into).collect();
+        let hits = Hits::Among(words.split(' ').map(Into::into).collect());
+        Expectation { label: format!("{function}+*"), definitions, hits }
+    }
+
+    /// Each hit, as the number of its definition and the words that it recorded.
+    pub fn trace(&self, definitions: &[&str]) -> Vec<(usize, String)> {
+        self.scratch.write("definitions", definitions.join("\n"));
+        let emulator = self.emulator.map(|emulator| self.emulate(emulator));
+        let start = if emulator.is_some() { "target remote stub" } else { "starti" };
+        let mut gdb = self.scratch.command("timeout");
+        gdb.args([
+            "-s",
+            "KILL",
+            "300",
+            "gdb-multiarch",
+            "-nx",
+            "-batch",
+            "-readnever",
+            "-ex",
+            "set startup-with-shell off",
+            "-ex",
+            start,
+            "-x",
+        ]);
+        let run = Run::of(gdb.arg(repository("tests/toolchains/uprobes.py")).arg("./app"));
+        drop(emulator);
+        let hits =
+            std::fs::read_to_string(self.scratch.path("hits")).unwrap_or_else(|_| panic!("{}", run.stderr));
+        let split = |line: &str| {
+            let (number, words) = line.split_once(' ').unwrap_or((line, ""));
+            (number.parse().unwrap(), words.into())
+        };
+        hits.lines().map(split).collect()
+    }
+
+    /// Starts the program under qemu-user, which waits for gdb on a socket in the folder.
+    fn emulate(&self, emulator: &str) -> Background {
+        let child =
+            self.scratch.command(emulator).args(["-g", "stub", "./app"]).stdout(Stdio::null()).spawn();
+        let mut child = Background(child.unwrap_or_else(|error| panic!("cannot run {emulator}: {error}")));
+        child.wait_until(|| self.scratch.path("stub").exists());
+        child
+    }
+}
+
+impl Expectation {
+    /// `hits` are the definitions that were hit, each with what it recorded.
+    fn fault(&self, hits: &[(&str, &str)]) -> Option<String> {
+        let wrong: Vec<_> = match &self.hits {
+            Hits::InOrder { values, may_lack } => {
+                let is_true =
+                    |(hit, value): (&(_, &str), &String)| hit.1 == value || *may_lack && hit.1.is_empty();
+                if hits.len() == values.len() && hits.iter().zip(values).all(is_true) {
+                    return None;
+                }
+                hits.iter().map(|hit| format!("{} from {}", hit.1, hit.0)).collect()
+            }
+            Hits::Among(words) => {
+                let is_false = |word: &&str| !words.iter().any(|known| known == word);
+                let false_words =
+                    hits.iter().filter_map(|hit| Some((hit.1.split_whitespace().find(is_false)?, hit.0)));
+                let wrong: Vec<_> =
+                    false_words.map(|(word, definition)| format!("{word} from {definition}")).collect();
+                if wrong.is_empty() && hits.iter().any(|hit| !hit.1.is_empty()) {
+                    return None;
+                }
+                wrong
+            }
+        };
+        Some(format!("{}: {} hits\n    {}", self.label, hits.len(), wrong.join("\n    ")))
+    }
+}
+
+/// A process that ends with the test.
+pub struct Background(pub Child);
+
+impl Background {
+    pub fn wait_until(&mut self, is_ready: impl Fn() -> bool) {
+        for _ in 0..600 {
+            if is_ready() {
+                return;
+            }
+            assert_eq!(self.0.try_wait().unwrap(), None, "the process has ended");
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        panic!("the process never became ready");
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
