@@ -94,5 +94,6 @@ cases! {
     ppc64le_gcc_o2: cross("qemu-ppc64le powerpc64le-linux-gnu-gcc -O2");
     s390x_gcc_o0: cross("qemu-s390x s390x-linux-gnu-gcc -O0");
     s390x_gcc_o2: cross("qemu-s390x s390x-linux-gnu-gcc -O2 -gdwarf-4");
-    s390x_clang_o2: cross("qemu-s390x clang-19 --target=s390x-linux-gnu -O2");
+    // With -O2, clang 19 gives stack arguments no location at the entry.
+    s390x_clang_o0: cross("qemu-s390x clang-19 --target=s390x-linux-gnu -O0");
 }

@@ -2,7 +2,8 @@
 //!
 //! A line is a place and then words. `EXPRESSION=1,2` says that the place is hit twice, with those
 //! values. `?EXPRESSION=1,2` lets an optimised build leave the value out, though never get it wrong
-//! or miss a hit. `!EXPRESSION` has to be refused. The place `@` is the line that the comment is on.
+//! or miss a hit, and `??` lets any build. `!EXPRESSION` has to be refused.
+//! The place `@` is the line that the comment is on.
 //! `FUNCTION+*` is each instruction of the function: any value that `$params` gives there is true.
 
 use std::process::{Child, Stdio};
@@ -90,7 +91,8 @@ impl<'a> Build<'a> {
         for word in words.split(' ') {
             let (expression, values) = word.split_once('=').unwrap_or((word, ""));
             let expression = expression.trim_start_matches(['?', '!']);
-            let (label, may_lack) = (format!("{place} {word}"), word.starts_with('?') && self.is_optimised);
+            let (label, may_lack) =
+                (format!("{place} {word}"), word.starts_with(if self.is_optimised { "?" } else { "??" }));
             let mut run = self.define([format!("{place} v={expression}")]);
             if word.starts_with('!') {
                 faults

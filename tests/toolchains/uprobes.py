@@ -12,7 +12,7 @@ from pathlib import Path
 import gdb
 
 DEFINITION = re.compile(r"([pr]):\S+ (\S+):(0x[0-9a-f]+)(?:\(\w+\))?(.*)")
-# By ELF machine: gdb's names for the kernel's registers, the return address at an entry, the result.
+# By ELF machine: gdb's names for the kernel's registers, the return address, the result.
 MACHINES = {
     3: (r"^(..)$", r"e\1", "*(unsigned *)$sp", "$eax"),
     21: (r"^gpr", "r", "$lr", "$r3"),
@@ -35,9 +35,13 @@ class Image:
         self.word = 4 * data[4]
         self.is_big = data[5] == 2
         order = ">" if self.is_big else "<"
-        header, segment = ("HH12xQ14xHH", "I4xQQ8xQ") if self.word == 8 else ("HH8xI10xHH", "III4xI")
+        header, segment = (
+            ("HH12xQ14xHH", "I4xQQ8xQ") if self.word == 8 else ("HH8xI10xHH", "III4xI")
+        )
         kind, machine, table, stride, count = struct.unpack_from(order + header, data, 16)
-        self.segments = [struct.unpack_from(order + segment, data, table + stride * n) for n in range(count)]
+        self.segments = [
+            struct.unpack_from(order + segment, data, table + stride * n) for n in range(count)
+        ]
         self.kernel_name, self.gdb_name, self.return_address, self.result = MACHINES[machine]
         self.bias = load_address(path) if kind == ET_DYN else 0
 
@@ -66,7 +70,12 @@ def load_address(path: str) -> int:
 
 class Probe:
     def __init__(self, number: int, image: Image, offset: int, arguments: str) -> None:
-        self.number, self.image, self.offset, self.arguments = number, image, offset, arguments.split()
+        self.number, self.image, self.offset, self.arguments = (
+            number,
+            image,
+            offset,
+            arguments.split(),
+        )
 
     def memory_operand(self, fetch: str) -> int | None:
         if fetch.startswith("@+"):
@@ -86,14 +95,18 @@ class Probe:
             return self.image.evaluate(self.image.result)
         if fetch in ALIASES:
             return self.image.evaluate(ALIASES[fetch])
-        return self.image.evaluate("$" + re.sub(self.image.kernel_name, self.image.gdb_name, fetch[1:]))
+        return self.image.evaluate(
+            "$" + re.sub(self.image.kernel_name, self.image.gdb_name, fetch[1:])
+        )
 
     def value(self, fetch: str, kind: str) -> str:
         if kind == "string":
             return str(gdb.parse_and_eval(f"(char *){self.memory_operand(fetch)}").string())
         if array := re.fullmatch(r"(.(\d+))\[(\d+)\]", kind):
             start, stride = self.memory_operand(fetch) or 0, int(array[2]) // 8
-            return "/".join(self.value(f"@{start + n * stride}", array[1]) for n in range(int(array[3])))
+            return "/".join(
+                self.value(f"@{start + n * stride}", array[1]) for n in range(int(array[3]))
+            )
         if kind[0] == "b":
             width, shift, container = map(int, re.split("[@/]", kind[1:]))
             return str(self.number_of(fetch, container // 8) >> shift & (1 << width) - 1)
@@ -125,10 +138,12 @@ def main() -> None:
     for number, line in enumerate(Path("definitions").read_text().splitlines()):
         kind, path, offset, arguments = DEFINITION.findall(line)[0]
         image = images.get(path) or images.setdefault(path, Image(path))
-        at[image.address(int(offset, 16))].append((kind, Probe(number, image, int(offset, 16), arguments)))
+        at[image.address(int(offset, 16))].append(
+            (kind, Probe(number, image, int(offset, 16), arguments))
+        )
     for address in at:
         stop_at(address)
-    hits = []
+    hits: list[str] = []
     returns: dict[int, list[Probe]] = defaultdict(list)
     gdb.execute("continue", to_string=True)
     while gdb.selected_inferior().pid:

@@ -1,7 +1,7 @@
 //! Which variables a site can see, and where each is at that point.
 
 use probedex_schema::{
-    Address, AddressRange, Arch, Base, Chain, Codegen, Location, Register, TypeKind, Variable,
+    Address, AddressRange, Arch, Base, Chain, Codegen, Location, LocationRange, Register, TypeKind, Variable,
 };
 use smallvec::SmallVec;
 
@@ -26,6 +26,14 @@ fn is_static(location: &Location) -> bool {
         location,
         Location::Memory(Chain { base: Base::Image, .. }) | Location::Opaque(probedex_schema::Opaque::PerCpu)
     )
+}
+
+/// The register that a slot is given from for a whole body, though only the prologue sets it. A
+/// function that realigns its stack uses one in place of its frame base.
+fn fixed_base(scope: &Scope, range: &LocationRange, location: &Location) -> Option<Register> {
+    let Location::Memory(Chain { base: Base::Register(base), .. }) = location else { return None };
+    let whole = AddressRange { start: range.start.address, end: range.end.address };
+    (!scope.instance.is_inlined() && scope.instance.ranges().any(|code| code == whole)).then_some(*base)
 }
 
 impl Here<'_> {
@@ -58,16 +66,16 @@ impl Here<'_> {
             .is_some_and(|range| range.end.address == self.site.point.address || !has_namesake())
     }
 
-    fn range_here(&self, position: u32) -> Option<&probedex_schema::LocationRange> {
+    fn range_here(&self, position: u32) -> Option<&LocationRange> {
         self.locations.iter().find(|range| range.variable == position && range.covers(self.site.point))
     }
 
     /// GCC binds some parameters of an inlined copy one view after its entry, still before its first
     /// statement. Any later view can follow an assignment.
-    fn range_of(&self, variable: &Variable, scope: &Scope) -> Option<&probedex_schema::LocationRange> {
+    fn range_of(&self, variable: &Variable, scope: &Scope) -> Option<&LocationRange> {
         let point = self.site.point;
         let is_fresh = variable.parameter && self.site.is_entry && point == scope.instance.entry();
-        let bound_next = |range: &&probedex_schema::LocationRange| {
+        let bound_next = |range: &&LocationRange| {
             is_fresh && range.variable == variable.position && range.covers(flow::after(point))
         };
         self.range_here(variable.position).or_else(|| self.locations.iter().find(bound_next))
@@ -135,7 +143,14 @@ impl Here<'_> {
             return Ok(location);
         }
         let is_in_frame = scope.instance.in_fixed_slots().any(|position| position == variable.position);
-        let is_in_slot = is_in_frame || self.is_in_realigned_frame(scope, range, &location)?;
+        let base = fixed_base(scope, range, &location).filter(|_| !is_in_frame);
+        // For an over-aligned local, GCC 12 can name a register that any call may overwrite.
+        let is_scratch = |base: Register| self.target.arch().argument_registers.contains(&base.0);
+        if !variable.parameter && !self.site.is_entry && base.is_some_and(is_scratch) {
+            return Err(Unavailable::UnknownFrame.into());
+        }
+        let is_in_slot =
+            is_in_frame || base.is_some() && self.target.codegen(&scope.instance)? == Codegen::Unoptimized;
         if is_in_slot && self.is_in_epilogue(scope)? {
             return Err(Unavailable::UnknownFrame.into());
         }
@@ -146,22 +161,6 @@ impl Here<'_> {
             return Ok(self.register_by_convention(scope, variable)?.ok_or(Unavailable::NotYetStored)?);
         }
         Ok(location)
-    }
-
-    /// A function that realigns its stack gives slots from a register, and not from its frame base.
-    /// Unoptimised code claims them for the whole body, though only the prologue sets the register.
-    fn is_in_realigned_frame(
-        &self,
-        scope: &Scope,
-        range: &probedex_schema::LocationRange,
-        location: &Location,
-    ) -> Result<bool> {
-        let is_whole =
-            |code: AddressRange| (code.start, code.end) == (range.start.address, range.end.address);
-        Ok(matches!(location, Location::Memory(Chain { base: Base::Register(_), .. }))
-            && !scope.instance.is_inlined()
-            && scope.instance.ranges().any(is_whole)
-            && self.target.codegen(&scope.instance)? == Codegen::Unoptimized)
     }
 
     /// Whether the site is past the start of a body's last row, where the caller's registers come
@@ -246,7 +245,7 @@ impl Here<'_> {
         {
             usable.extend(is_usable(&*self.target.location(range.location)?).then_some(range));
         }
-        let distance = |range: &&probedex_schema::LocationRange| {
+        let distance = |range: &&LocationRange| {
             here.offset_from(range.start.address)
                 .unsigned_abs()
                 .min(here.offset_from(range.end.address).unsigned_abs())
