@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use gimli::Endianity;
-use object::{Object, ObjectKind};
+use object::ObjectKind;
 use probedex_schema::Address;
 
 use crate::error::{Problem, Result};
@@ -105,11 +105,13 @@ impl<'a> Tables<'a> {
         let size = usize::from(self.elf.arch.facts().word_size);
         let mut words: Vec<u64> =
             bytes.chunks_exact(size).map(|word| self.elf.endian().read_uint(word)).collect();
-        // A relocatable vmlinux can leave its pointers to be filled in at boot.
+        // A relocatable vmlinux can leave its pointers to be filled in at boot. It has no dynamic
+        // symbols, and so `object` does not count these relocations as dynamic ones.
         if self.elf.kind != ObjectKind::Relocatable && words.contains(&0) {
-            for (place, relocation) in self.elf.file()?.dynamic_relocations().into_iter().flatten() {
-                if let Some(word @ 0) = words.get_mut(place.wrapping_sub(start.0) as usize / size) {
-                    *word = relocation.addend() as u64;
+            for relocation in self.elf.data_of(".rela.dyn")?.chunks_exact(3 * size) {
+                let field = |number: usize| self.elf.endian().read_uint(&relocation[number * size..][..size]);
+                if let Some(word @ 0) = words.get_mut(field(0).wrapping_sub(start.0) as usize / size) {
+                    *word = field(2);
                 }
             }
         }
