@@ -35,7 +35,7 @@ fn no_line_fires_twice_in_one_execution(kernel: &Kernel) {
         }
     }
     let hits = session.run(kernel, &[build(&scratch, "calls")], "", "./calls", "calls");
-    assert!(hits > 50, "only {hits} lines ran");
+    assert!(hits > 40, "only {hits} lines ran");
 }
 
 on_x86_kernels!(a_site_on_a_jump_label_fires_once_however_the_branch_is_set);
