@@ -43,7 +43,7 @@ fn takes_a_sample_from_loaded_modules(kernel: &Kernel) {
             // The modules have inlined functions in common, whose events would clash.
             let definitions = probe_tree(kernel, &["-m", module, "-D", spec])
                 .ok()
-                .replace(":probe/", &format!(":{module}/"));
+                .replace(":probe/", &format!(":probe_{module}/"));
             lines.extend(sample_lines(&definitions, count));
         }
     }
