@@ -24,8 +24,7 @@ fn the_views_hold_every_body_and_inlined_copy(kernel: &Kernel) {
         census[kind].as_i64().expect(kind) + census[format!("{kind}_empty")].as_i64().expect(kind)
     };
     let rows = |query: &str| column::<i64>(&kernel.open(), query)[0];
-    // The view also has the functions that only the symbol table knows, which have no file.
-    assert_eq!(rows("select count(*) from functions where file notnull"), counted("functions"));
+    assert_eq!(rows("select count(*) from functions"), counted("functions"));
     assert_eq!(rows("select count(*) from inline_instances"), counted("inline_instances"));
 }
 
@@ -57,7 +56,7 @@ impl Views<'_> {
     }
 
     fn without_aliases(&self, id: i64) -> i64 {
-        let kinds = "'typedef', 'const', 'volatile', 'restrict', 'atomic'";
+        let kinds = "'typedef', 'qualified'";
         let target =
             self.number(format!("select target_id from types where id = {id} and kind in ({kinds})"));
         target.map_or(id, |target| self.without_aliases(target))
