@@ -34,7 +34,7 @@ pub fn run(args: &SqlArgs) -> Result<()> {
             if !statement.readonly() {
                 bail!("`probedex sql` is read-only, and that statement writes");
             }
-            let columns: Vec<String> = statement.column_names().into_iter().map(Into::into).collect();
+            let columns: Vec<String> = statement.column_names().map(Into::into).collect();
             if columns.is_empty() {
                 attached.extend(indexes_named_in(&statement.expanded_sql().unwrap_or_default())?);
             }
