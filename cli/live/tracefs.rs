@@ -1,7 +1,7 @@
 //! Finding tracefs, and reading and appending to its files of events.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
@@ -131,5 +131,9 @@ impl Writer {
 
 /// A program's path can hold any bytes.
 fn read_text(path: &Path) -> io::Result<String> {
-    fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    let (mut file, mut bytes) = (BufReader::new(File::open(path)?), Vec::new());
+    // The header files answer only the first read, so that one has to be large.
+    file.fill_buf()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -1,0 +1,128 @@
+# shellcheck shell=sh disable=SC2016
+# What the tests do in each guest, as root. Never run it anywhere else: it deletes probes and locks the kernel down.
+[ -e /in/kernel.db ] && [ -e /in/root/bin/probedex ] || exit 2
+cp -r /in/root/* /
+tracing=/sys/kernel/tracing
+
+# step NAME COMMAND...: run it, and print its status and both outputs for guest.rs.
+step() {
+  name=$1
+  shift
+  "$@" > /tmp/stdout 2> /tmp/stderr
+  printf '\036%s\037%s\037' "$name" "$?"
+  cat /tmp/stdout
+  printf '\037'
+  cat /tmp/stderr
+}
+probe() { probedex probe -k kernel.db "$@"; }
+events() { cat $tracing/dynamic_events; }
+append() { while IFS= read -r line; do printf '%s\n' "$line" >> $tracing/dynamic_events || return; done; }
+switch() { for group in $2; do echo "$1" > "$tracing/events/$group/enable"; done; }
+
+# record GROUPS COMMAND...: print what the events of GROUPS record while it runs.
+record() {
+  groups=$1
+  shift
+  : > $tracing/trace
+  switch 1 "$groups"
+  "$@"
+  switch 0 "$groups"
+  grep -v '^#' $tracing/trace
+}
+
+trigger() { ./traced && echo 0 > /sys/class/net/dummy0/carrier; }
+
+# interrupt SIGNAL: send it once a long add has begun to write.
+interrupt() {
+  probedex probe -k kernel.db --no-inlines --add-specs many.specs &
+  while [ ! -d $tracing/events/many ] && [ -d /proc/$! ]; do :; done
+  kill "-$1" $!
+  wait $!
+}
+
+step boot-trace grep -v '^#' $tracing/trace
+switch 0 'boot kprobes'
+step boot-delete probedex probe --del '*'
+
+append <<'OTHERS'
+p:other/theirs do_sys_openat2
+s:their_synthetic u64 value
+OTHERS
+step before events
+
+step dry-add probe -n -a 'vfs_write count'
+step after-dry-add events
+step module-unloaded probe -m dummy -a dummy_xmit
+insmod dummy.ko numdummies=2
+ip link set dummy0 up
+
+step add-function probe vfs_write count text=buf:ustring
+step add-inline probe -a '__do_sys_umask mask'
+step add-return probe --add 'vfs_write%return $retval'
+step add-module probe -m dummy -a 'dummy_change_carrier dev->name:string new_carrier numdummies'
+step add-program probe -x traced.db -a 'greet round name:string' -a 'greet%return $retval'
+step trace record 'probe probe_traced' trigger
+step list probe -x traced.db --list
+step list-json probe -x traced.db --json --list 'probe*:*'
+step list-bare probedex probe -l
+step added events
+
+step add-again probe -a 'vfs_write count text=buf:ustring'
+step add-theirs probe -a 'theirs=vfs_read'
+step wrong-kernel probedex probe -k other.db -a vfs_read
+step wrong-kernel-list probedex probe -k other.db -l
+step wrong-module probedex probe -m ./other-dummy.db -a dummy_xmit
+step wrong-program probedex probe -x traced.db --installed-as /in/traced-other -a main
+step debug-file probedex probe -x traced.db --installed-as /in/traced.debug -a main
+step no-build-id probedex probe -x anonymous.db -a main
+step last-line-fails probe -a vfs_read -x traced.db -a main -m dummy -a 'sched:sched_switch=dummy_xmit'
+step output-fails probe --json -o /missing/out.json -a vfs_read
+step delete-nothing probedex probe -d 'nothing*'
+step dry-delete probedex probe -n -d 'vfs_*'
+for signal in INT TERM HUP; do step "interrupt-$signal" interrupt $signal; done
+switch 1 probe/vfs_write
+step busy probedex probe -d probe:vfs_write
+switch 0 probe/vfs_write
+step after-refusals events
+
+step force probe -f --json -a 'vfs_write count'
+step quiet-add probedex probe -q -x anonymous -a main
+step delete-json probedex probe --json -d vfs_write_1 -d probe_anonymous:main
+step delete probedex probe -d 'probe:* | probe_traced:*'
+step after-delete events
+
+step fprobe-add probe --fprobe -a 'f:in=vfs_write count' -a 'f:out=vfs_write%return $retval'
+step fprobe-trace record f ./traced
+step fprobe-list probe -l 'f:*'
+step fprobe-delete probedex probe -d 'f:*'
+
+mkdir /tmp/older
+ln -s $tracing/kprobe_events $tracing/uprobe_events /tmp/older
+step older-add probe --tracefs /tmp/older -a vfs_read -x traced.db -a main
+step older-list probedex probe --tracefs /tmp/older -l
+step older-delete probedex probe --tracefs /tmp/older -d 'probe*:*'
+step after-older events
+
+step sample-add append < sample.definitions
+step sample-formats cat $tracing/events/sample/*/format
+step static-formats cat $tracing/events/ftrace/print/format $tracing/events/sched/sched_switch/format
+step save probedex formats 'sample:e1?' sched_switch ftrace/print -o /tmp/live.bin
+step saved base64 /tmp/live.bin
+mkdir -p /tmp/copy/events/ftrace /tmp/copy/events/sched /tmp/copy/events/sample
+cp $tracing/events/header_* /tmp/copy/events
+for event in ftrace/print sched/sched_switch sched/sched_wakeup $(cd $tracing/events && echo sample/e? sample/e1?); do
+  mkdir "/tmp/copy/events/$event"
+  cp "$tracing/events/$event/format" "/tmp/copy/events/$event"
+done
+step save-copy probedex formats --tracefs /tmp/copy 'sample:e1?' sched_switch ftrace/print -o /tmp/copy.bin
+step saved-copy base64 /tmp/copy.bin
+step save-nothing probedex formats sched_switch no_such_event
+
+mkdir -p /etc
+echo 'nobody:x:65534:65534::/:/bin/sh' > /etc/passwd
+step unprivileged su nobody -c 'probedex probe -l'
+mount -t securityfs security /sys/kernel/security
+echo confidentiality > /sys/kernel/security/lockdown
+step lockdown probe -a vfs_read
+umount -l $tracing /sys/kernel/debug
+step unmounted probedex probe -l
