@@ -1,6 +1,7 @@
 //! An index of each released format still opens, whole, and answers.
 //!
-//! `fixtures/format-1.db` is the toy kernel as the first release indexed it. It is never made again.
+//! `fixtures/format-1.db` is the toy kernel, with an enum added, as the first release indexed it.
+//! It is never made again.
 
 #[path = "../support/mod.rs"]
 mod support;
