@@ -184,6 +184,11 @@ impl Shape {
     }
 
     #[inline(always)]
+    pub(super) fn has(&self, at: At) -> bool {
+        self.slot(at).form != Form::Absent
+    }
+
+    #[inline(always)]
     pub(super) fn slot(&self, at: At) -> Slot {
         self.slots[at as usize]
     }

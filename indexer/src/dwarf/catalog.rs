@@ -9,7 +9,7 @@ use gimli::{AttributeValue, UnitHeader, UnitType};
 use super::entry::Entry;
 use super::sections::DebugFile;
 use super::split::Skeleton;
-use super::unit::Unit;
+use super::unit::{Tables, Unit};
 use super::{Result, Slice};
 use crate::error::{self, Fault, Problem};
 
@@ -127,23 +127,25 @@ impl<'a> Catalog<'a> {
         self.slots[number.0 as usize].header.length_including_self()
     }
 
-    fn load(&self, number: usize) -> Result<Unit<'a>> {
+    fn load(&self, number: usize, tables: Tables) -> Result<Unit<'a>> {
         let slot = &self.slots[number];
         let skeleton = slot.skeleton.map(|header| (&self.files[0], header));
-        Unit::load(UnitNumber(number as u32), &self.files[slot.file], slot.header, skeleton)
+        Unit::load(UnitNumber(number as u32), &self.files[slot.file], slot.header, skeleton, tables)
     }
 
     /// Runs `work` on a unit, then lets its pages go.
     pub(super) fn with_unit<T>(
         &self,
         number: UnitNumber,
+        tables: &mut Tables,
         work: impl FnOnce(&Unit<'a>) -> Result<T>,
     ) -> error::Result<T> {
         let slot = &self.slots[number.0 as usize];
         let file = &self.files[slot.file];
-        let result = self.load(number.0 as usize).and_then(|unit| {
+        let result = self.load(number.0 as usize, std::mem::take(tables)).and_then(|unit| {
             let result = work(&unit);
             file.elf.bytes.release(unit.bytes);
+            *tables = unit.into_tables();
             result
         });
         in_unit(file, slot.header.offset().0, result)
@@ -164,7 +166,7 @@ impl Units for Catalog<'_> {
             _ => None,
         };
         let (slot, offset) = target.ok_or(Fault::Dangling)?;
-        let unit = self.slots[slot].shared.get_or_init(|| self.load(slot).map(Box::new));
+        let unit = self.slots[slot].shared.get_or_init(|| self.load(slot, Tables::default()).map(Box::new));
         unit.as_deref().map_err(|fault| *fault)?.entry_at(offset)
     }
 }

@@ -13,7 +13,8 @@ use probedex_schema::{
 };
 
 use super::catalog::UnitNumber;
-use super::names::NameKeys;
+use super::types::TypePool;
+use super::unit::Tables;
 
 /// A hash of content. Equal keys are taken for equal content.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,15 +78,6 @@ pub(crate) struct DraftVariable {
     pub(crate) nested: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct TypePool {
-    /// Boxed, since nearly every lookup only asks whether a key is there.
-    pub(crate) drafts: HashMap<Key, Box<DraftType>>,
-    pub(super) names: NameKeys,
-    /// The key of each layout that has been met, by a key that is cheaper to compute.
-    pub(super) layouts: HashMap<Key, Key>,
-}
-
 /// A [`LocationRange`] in little room, since a kernel has millions.
 #[derive(Clone, Copy)]
 pub(crate) struct DraftLocation {
@@ -111,19 +103,23 @@ pub(crate) struct Pool {
     pub(crate) declarations: HashMap<Key, Box<DraftDeclaration>>,
     /// By the way that a unit spells the path, with the key of the whole path.
     pub(crate) files: HashMap<Key, (Key, File)>,
-    /// With ids that hold in this pool alone.
-    pub(crate) locations: HashMap<Location, LocationId>,
+    /// By ids that hold in this pool alone.
+    pub(crate) locations: Vec<(Key, Location)>,
+    location_ids: HashMap<Key, LocationId>,
     /// How often each location is used.
     pub(crate) location_uses: Vec<u32>,
     /// The declarations and constants that headers give to many units.
     pub(super) globals: HashMap<Key, Arc<DraftGlobal>>,
     /// The lists of the last unit, emptied. A walk fills these and keeps copies of the exact size.
     pub(super) scratch: DraftUnit,
+    pub(super) tables: Tables,
 }
 
 impl Pool {
     pub(crate) fn location_id(&mut self, location: Location) -> LocationId {
-        *self.locations.entry(location).or_insert_with(|| {
+        let key = Key::of(&location);
+        *self.location_ids.entry(key).or_insert_with(|| {
+            self.locations.push((key, location));
             self.location_uses.push(0);
             LocationId(self.location_uses.len() as u32 - 1)
         })

@@ -5,7 +5,6 @@ use gimli::{Attribute, AttributeValue, Endianity, EntriesRaw, UnitOffset};
 use super::attribute::{At, Form, Shape, Slot};
 use super::catalog::{UnitNumber, Units};
 use super::draft::Key;
-use super::names::NameKeys;
 use super::unit::{Die, Unit};
 use super::{Result, Slice};
 use crate::error::Fault;
@@ -54,12 +53,12 @@ impl<'u> Entry<'u> {
 
     #[inline(always)]
     fn shape(self) -> &'u Shape {
-        &self.unit.shapes[self.die().shape as usize]
+        &self.unit.shapes[usize::from(self.die().shape)]
     }
 
     #[inline(always)]
     pub(super) fn has(self, at: At) -> bool {
-        self.shape().slot(at).form != Form::Absent
+        self.shape().has(at)
     }
 
     /// Where in the unit an attribute at a known offset starts.
@@ -141,6 +140,7 @@ impl<'u> Entry<'u> {
         self.number(at).is_some_and(|flag| flag != 0)
     }
 
+    #[inline]
     pub(super) fn string(self, at: At) -> Result<Option<&'u [u8]>> {
         let slot = self.shape().slot(at);
         let from = match slot.form {
@@ -154,15 +154,15 @@ impl<'u> Entry<'u> {
     }
 
     /// The key of the entry's own name, or `Key::NONE`.
+    #[inline]
+    pub(super) fn name_key(self) -> Result<Key> {
+        Ok(self.string(At::Name)?.map_or(Key::NONE, Key::of))
+    }
+
+    /// The first byte of a name that is in the string section.
     #[inline(always)]
-    pub(super) fn name_key(self, known: &mut NameKeys) -> Result<Key> {
-        let slot = self.shape().slot(At::Name);
-        let compute = || Ok(self.string(At::Name)?.map_or(Key::NONE, Key::of));
-        match slot.form {
-            Form::Absent => Ok(Key::NONE),
-            Form::Strp4 => known.get(self.unit.file.serial, self.word(slot), compute),
-            _ => compute(),
-        }
+    pub(super) fn initial(self) -> u8 {
+        self.unit.strings.get(self.word(self.shape().slot(At::Name)) as usize).copied().unwrap_or(0)
     }
 
     /// A key that is the same only for equal names, and costs no read of the string section. Equal
@@ -189,7 +189,7 @@ impl<'u> Entry<'u> {
             }
             _ => {}
         }
-        Ok(self.string(At::Name)?.map_or(Key::NONE, Key::of))
+        self.name_key()
     }
 
     fn any_string(self, at: At) -> Result<Option<&'u [u8]>> {

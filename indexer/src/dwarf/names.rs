@@ -3,40 +3,10 @@
 use super::Result;
 use super::attribute::At;
 use super::catalog::Units;
-use super::draft::Key;
 use super::entry::Entry;
 use crate::error::Fault;
 use crate::input::text;
 use crate::limits;
-
-/// The keys of recently met names, by their place in a string section. Every unit repeats the same
-/// few thousand, and reading each again would miss the processor's cache.
-pub(crate) struct NameKeys(Box<[(u64, Key); Self::SLOTS]>);
-
-impl Default for NameKeys {
-    fn default() -> Self {
-        Self(Box::new([(0, Key::NONE); Self::SLOTS]))
-    }
-}
-
-impl NameKeys {
-    const SLOTS: usize = 1 << 15;
-
-    #[inline(always)]
-    pub(super) fn get(
-        &mut self,
-        file: u32,
-        offset: u32,
-        compute: impl FnOnce() -> Result<Key>,
-    ) -> Result<Key> {
-        let (place, slot) =
-            (u64::from(file) << 32 | u64::from(offset), &mut self.0[offset as usize % Self::SLOTS]);
-        if slot.0 != place {
-            *slot = (place, compute()?);
-        }
-        Ok(slot.1)
-    }
-}
 
 /// What an entry is inside of.
 #[derive(Default, Hash, PartialEq, Eq)]

@@ -43,6 +43,14 @@ pub(crate) struct DebugFile<'a> {
     pub(super) view_sections: [Slice<'a>; 2],
 }
 
+impl DebugFile<'_> {
+    /// Whether a string has one place for all units. Only a final link merges them.
+    #[inline]
+    pub(super) fn has_merged_strings(&self) -> bool {
+        self.elf.kind != object::ObjectKind::Relocatable
+    }
+}
+
 impl<'a> Sections<'a> {
     /// Reads the ordinary sections, or with `split` those of a `.dwo` or `.dwp` file.
     pub(crate) fn load(elf: &'a Elf, split: bool) -> Result<Self> {

@@ -129,8 +129,7 @@ impl<'u> Walk<'u> {
         let mut key = Key::of((self.object.id, name, linkage_name, &scope, signature.file, external));
         key = key.and(self.types.key_for(returns)?, signature.line.into());
         for &Declared { entry, nested } in variables() {
-            key =
-                key.and(entry.name_key(&mut self.types.pool.names)?, entry.number(At::DeclLine).unwrap_or(0));
+            key = key.and(entry.name_key()?, entry.number(At::DeclLine).unwrap_or(0));
             key = key.and(self.types.key_for(entry)?, u64::from(entry.tag().0) << 1 | u64::from(nested));
         }
         if self.pool.declarations.contains_key(&key) {

@@ -1,5 +1,7 @@
 //! One unit, with a table of its entries so that any of them can be reached at once.
 
+use std::hint::select_unpredictable;
+
 use gimli::{EntriesRaw, Reader, Section, UnitHeader, UnitOffset};
 
 use super::attribute::{Shape, Size};
@@ -16,11 +18,36 @@ pub(super) struct Die {
     /// The span of its attributes in [`Unit::bytes`].
     pub(super) start: u32,
     pub(super) end: u32,
-    pub(super) shape: u32,
     pub(super) parent: u32,
     /// The first entry that is not inside it.
     pub(super) next: u32,
+    pub(super) shape: u16,
     pub(super) tag: gimli::DwTag,
+}
+
+/// What an abbreviation code means for the search for the next entry.
+#[derive(Clone, Copy)]
+struct Step {
+    /// The bytes of the code and the attributes, or 0 if each entry has to be measured.
+    length: u16,
+    shape: u16,
+    tag: gimli::DwTag,
+    /// 1 before children, and -1 for the null entry that ends them.
+    descent: i8,
+    is_known: bool,
+}
+
+impl Step {
+    const UNKNOWN: Self = Self { length: 0, shape: 0, tag: gimli::DW_TAG_null, descent: 0, is_known: false };
+    const NULL: Self = Self { length: 1, descent: -1, is_known: true, ..Self::UNKNOWN };
+}
+
+/// The room of a unit's tables. Memory that the last unit used is still in the processor's cache.
+#[derive(Default)]
+pub(super) struct Tables {
+    dies: Vec<Die>,
+    shapes: Vec<Shape>,
+    starts: Vec<Starts>,
 }
 
 /// For 64 bytes of a unit: at which of them an entry starts, and how many entries start earlier.
@@ -53,6 +80,7 @@ impl<'a> Unit<'a> {
         file: &'a DebugFile<'a>,
         header: UnitHeader<Slice<'a>>,
         skeleton: Option<(&'a DebugFile<'a>, UnitHeader<Slice<'a>>)>,
+        Tables { mut dies, mut shapes, mut starts }: Tables,
     ) -> Result<Self> {
         let mut raw = file.dwarf.unit(header)?;
         if let Some((main, header)) = skeleton {
@@ -64,6 +92,9 @@ impl<'a> Unit<'a> {
         if bytes.len() > limits::UNIT_SIZE {
             return Err(Fault::TooLarge);
         }
+        dies.reserve(bytes.len() / 12);
+        shapes.reserve(16);
+        starts.resize(bytes.len().div_ceil(64), Starts::default());
         let mut unit = Self {
             number,
             file,
@@ -71,83 +102,59 @@ impl<'a> Unit<'a> {
             raw,
             bytes,
             endian: file.elf.endian(),
-            dies: Vec::with_capacity(bytes.len() / 9),
-            shapes: Vec::with_capacity(128),
+            dies,
+            shapes,
             strings: file.dwarf.debug_str.reader().slice(),
             header_size: header.root_offset().0,
-            starts: vec![Starts::default(); bytes.len().div_ceil(64)],
+            starts,
         };
         unit.find_entries()?;
         if unit.dies.is_empty() { Err(Fault::Dangling) } else { Ok(unit) }
     }
 
+    /// Gives the room of its tables to the next unit.
+    pub(super) fn into_tables(self) -> Tables {
+        let Self { mut dies, mut shapes, mut starts, .. } = self;
+        dies.clear();
+        shapes.clear();
+        starts.clear();
+        Tables { dies, shapes, starts }
+    }
+
+    /// Entries follow no pattern that a processor could predict, so one of a fixed size takes no
+    /// branch on its kind: even a null entry is added, and then taken back.
     fn find_entries(&mut self) -> Result<()> {
-        let abbreviations = self.raw.abbreviations.clone();
-        let mut shape_of_code: Vec<Option<u32>> = Vec::new();
-        let (mut input, mut parent, mut depth) = (Slice::new(self.bytes, self.endian), 0, 0);
-        while !input.is_empty() {
-            let offset = self.bytes.len() - input.len();
-            let code = match input[0] {
-                byte @ ..0x80 => input.skip(1).map(|()| byte.into())?,
-                _ => input.read_uleb128()?,
+        let mut steps = vec![Step::UNKNOWN; 256];
+        steps[0] = Step::NULL;
+        let (mut dies, mut starts) = (std::mem::take(&mut self.dies), std::mem::take(&mut self.starts));
+        let (bytes, mut offset, mut parent, mut depth) = (self.bytes, 0, 0u32, 0usize);
+        while let Some(&byte) = bytes.get(offset) {
+            let (step, start, end) = match steps[usize::from(byte)] {
+                Step { length: 0, .. } => self.measure(offset, &mut steps)?,
+                step => (step, offset + 1, offset + usize::from(step.length)),
             };
-            if code == 0 {
-                if depth > 0 {
-                    self.dies[parent].next = self.dies.len() as u32;
-                    (parent, depth) = (self.dies[parent].parent as usize, depth - 1);
-                }
-                continue;
-            }
-            let abbreviation = || abbreviations.get(code).ok_or(gimli::Error::InvalidAbbreviationCode(code));
-            let shape_number = match shape_of_code.get(code as usize) {
-                Some(&Some(number)) => number,
-                _ if code > limits::ABBREVIATION_CODE => return Err(Fault::TooLarge),
-                _ if abbreviation()?.attributes().len() > u8::MAX.into() => return Err(Fault::TooLarge),
-                _ => {
-                    self.shapes.push(Shape::new(abbreviation()?, &self.raw.header));
-                    shape_of_code.resize(shape_of_code.len().max(code as usize + 1), None);
-                    *shape_of_code[code as usize].insert(self.shapes.len() as u32 - 1)
-                }
-            };
-            let shape = &self.shapes[shape_number as usize];
-            let start = self.bytes.len() - input.len();
-            let size = match shape.size {
-                Size::Fixed(size) => size as usize,
-                Size::AroundString(before, after) => {
-                    // An inline string is a few bytes long, too short for a vector search to pay.
-                    let length = input.iter().skip(before.into()).take_while(|&&byte| byte != 0).count();
-                    usize::from(before) + length + 1 + usize::from(after)
-                }
-                Size::Variable => {
-                    let mut attributes =
-                        EntriesRaw::new(input, self.raw.encoding(), &abbreviations, UnitOffset(0));
-                    attributes.skip_attributes(abbreviation()?.attributes())?;
-                    attributes.next_offset().0
-                }
-            };
-            input.skip(size)?;
-            let index = self.dies.len();
-            let (start, end, next) = (start as u32, (start + size) as u32, index as u32 + 1);
-            self.dies.push(Die {
-                start,
-                end,
-                shape: shape_number,
-                parent: parent as u32,
-                next,
-                tag: shape.tag,
-            });
-            self.starts[offset / 64].bits |= 1 << (offset % 64);
-            if shape.has_children {
-                (parent, depth) = (index, depth + 1);
-                if depth > limits::NESTING {
-                    return Err(Fault::TooDeep);
-                }
+            let (index, is_entry) = (dies.len() as u32, step.descent >= 0);
+            let (count, Step { shape, tag, .. }) = (index + u32::from(is_entry), step);
+            dies.push(Die { start: start as u32, end: end as u32, parent, next: count, shape, tag });
+            starts[offset / 64].bits |= u64::from(is_entry) << (offset % 64);
+            let around = &mut dies[parent as usize];
+            around.next = count;
+            let inner = select_unpredictable(step.descent > 0, index, parent);
+            parent = select_unpredictable(is_entry, inner, around.parent);
+            dies.truncate(count as usize);
+            (offset, depth) = (end, depth.saturating_add_signed(step.descent.into()));
+            if depth > limits::NESTING {
+                return Err(Fault::TooDeep);
             }
         }
+        if offset > bytes.len() {
+            return Err(gimli::Error::UnexpectedEof(gimli::ReaderOffsetId(0)).into());
+        }
+        (self.dies, self.starts) = (dies, starts);
         // Some producers leave out the last terminators.
         for _ in 0..depth {
-            self.dies[parent].next = self.dies.len() as u32;
-            parent = self.dies[parent].parent as usize;
+            self.dies[parent as usize].next = self.dies.len() as u32;
+            parent = self.dies[parent as usize].parent;
         }
         let mut count = 0;
         for starts in &mut self.starts {
@@ -155,6 +162,63 @@ impl<'a> Unit<'a> {
             count += starts.bits.count_ones();
         }
         Ok(())
+    }
+
+    /// The step of the entry at `offset`, and the span of its attributes.
+    #[inline(never)]
+    fn measure(&mut self, offset: usize, steps: &mut Vec<Step>) -> Result<(Step, usize, usize)> {
+        let mut input = Slice::new(&self.bytes[offset..], self.endian);
+        let code = input.read_uleb128()?;
+        let start = self.bytes.len() - input.len();
+        let step = match steps.get(code as usize) {
+            _ if code == 0 => return Ok((Step::NULL, start, start)),
+            Some(&step) if step.is_known => step,
+            _ => self.add_shape(code, steps)?,
+        };
+        let size = match self.shapes[usize::from(step.shape)].size {
+            Size::Fixed(size) => size as usize,
+            Size::AroundString(before, after) => {
+                let text = input.get(before.into()..).unwrap_or_default();
+                usize::from(before) + memchr::memchr(0, text).unwrap_or(text.len()) + 1 + usize::from(after)
+            }
+            Size::Variable => {
+                let abbreviations = &self.raw.abbreviations;
+                let mut attributes =
+                    EntriesRaw::new(input, self.raw.encoding(), abbreviations, UnitOffset(0));
+                attributes.skip_attributes(self.abbreviation(code)?.attributes())?;
+                attributes.next_offset().0
+            }
+        };
+        Ok((step, start, start + size))
+    }
+
+    fn abbreviation(&self, code: u64) -> Result<&gimli::Abbreviation> {
+        Ok(self.raw.abbreviations.get(code).ok_or(gimli::Error::InvalidAbbreviationCode(code))?)
+    }
+
+    fn add_shape(&mut self, code: u64, steps: &mut Vec<Step>) -> Result<Step> {
+        let abbreviation = self.abbreviation(code)?;
+        if code > limits::ABBREVIATION_CODE || abbreviation.attributes().len() > u8::MAX.into() {
+            return Err(Fault::TooLarge);
+        }
+        let shape = Shape::new(abbreviation, &self.raw.header);
+        let length = match shape.size {
+            // A longer code's first byte is not the code.
+            Size::Fixed(size) if code < 0x80 => u16::try_from(size + 1).unwrap_or(0),
+            _ => 0,
+        };
+        let number = self.shapes.len().try_into().map_err(|_| Fault::TooLarge)?;
+        let step = Step {
+            length,
+            shape: number,
+            tag: shape.tag,
+            descent: shape.has_children.into(),
+            is_known: true,
+        };
+        self.shapes.push(shape);
+        steps.resize(steps.len().max(code as usize + 1), Step::UNKNOWN);
+        steps[code as usize] = step;
+        Ok(step)
     }
 
     #[inline(always)]
@@ -166,19 +230,26 @@ impl<'a> Unit<'a> {
         self.entry(0)
     }
 
-    /// The entries that have one of `tags`, in order.
-    pub(super) fn entries_tagged<'u>(
-        &'u self,
-        tags: &[gimli::DwTag],
-    ) -> impl Iterator<Item = Entry<'u>> + use<'u, 'a> {
-        let is_wanted: Vec<bool> = self.shapes.iter().map(|shape| tags.contains(&shape.tag)).collect();
-        // Tags follow no pattern that a processor could predict, so this loop has no branch on them.
-        let (mut found, mut count) = (vec![0; self.dies.len()], 0);
-        for (index, die) in (0..).zip(&self.dies) {
+    /// The numbers of all its entries.
+    pub(super) fn all(&self) -> std::ops::Range<u32> {
+        0..self.dies.len() as u32
+    }
+
+    /// Those of the entries `among` whose shape is `wanted`, in order.
+    pub(super) fn select(
+        &self,
+        among: impl ExactSizeIterator<Item = u32>,
+        wanted: impl Fn(&Shape) -> bool,
+    ) -> Vec<u32> {
+        let is_wanted: Vec<bool> = self.shapes.iter().map(wanted).collect();
+        // As in `find_entries`, there is no branch on an entry's kind.
+        let (mut found, mut count) = (vec![0; among.len()], 0);
+        for index in among {
             found[count] = index;
-            count += usize::from(is_wanted[die.shape as usize]);
+            count += usize::from(is_wanted[usize::from(self.dies[index as usize].shape)]);
         }
-        found.into_iter().take(count).map(|index| self.entry(index))
+        found.truncate(count);
+        found
     }
 
     /// The entry that starts `offset` bytes into the unit.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use probedex_schema::{Address, Codegen, ObjectId};
 
-use super::attribute::At;
+use super::attribute::{At, Form, Shape};
 use super::catalog::{Catalog, UnitNumber, Units};
 use super::draft::{DraftUnit, Pool};
 use super::entry::{Entry, EntryId};
@@ -18,18 +18,6 @@ use super::unit::Unit;
 use super::{Result, lines};
 use crate::input::space::Space;
 use crate::{error, limits};
-
-/// The entries that a walk starts from. It reaches all others through these.
-const STARTS: &[gimli::DwTag] = &[
-    gimli::DW_TAG_structure_type,
-    gimli::DW_TAG_class_type,
-    gimli::DW_TAG_union_type,
-    gimli::DW_TAG_enumeration_type,
-    gimli::DW_TAG_typedef,
-    gimli::DW_TAG_subprogram,
-    gimli::DW_TAG_variable,
-    gimli::DW_TAG_imported_unit,
-];
 
 /// What the walks of one object's units share.
 #[derive(Clone, Copy)]
@@ -64,7 +52,8 @@ pub(crate) fn unit(
     object: ObjectContext<'_>,
     pool: &mut Pool,
 ) -> error::Result<DraftUnit> {
-    catalog.with_unit(number, |unit| {
+    let mut tables = std::mem::take(&mut pool.tables);
+    let draft = catalog.with_unit(number, &mut tables, |unit| {
         let (mut lines, mut files, mut kind) = (lines::Lines::default(), Files::default(), None);
         match unit.root().tag() {
             // Its entries belong to the units that import it.
@@ -97,18 +86,22 @@ pub(crate) fn unit(
         let outcome = walk.run();
         let draft = walk.finish();
         outcome.map(|()| draft)
-    })
+    });
+    pool.tables = tables;
+    draft
 }
 
 impl<'u> Walk<'u> {
     fn run(&mut self) -> Result<()> {
         let (mut pending, mut imported) = (vec![self.unit], HashSet::default());
         while let Some(unit) = pending.pop() {
-            for entry in unit.entries_tagged(STARTS) {
+            // Half of all entries are parts of a type, which the type's own entry leads to.
+            let heads = unit.select(unit.all(), |shape| !is_part_of_type(shape));
+            warm_names(unit, &heads);
+            self.types.define_among(unit, &heads)?;
+            for entry in unit.select(heads.into_iter(), is_start).into_iter().map(|index| unit.entry(index)) {
                 match entry.tag() {
-                    gimli::DW_TAG_subprogram if unit.number == self.unit.number && has_code(entry) => {
-                        self.body(entry)?
-                    }
+                    gimli::DW_TAG_subprogram if unit.number == self.unit.number => self.body(entry)?,
                     gimli::DW_TAG_variable if is_at_file_level(entry) => self.global(entry)?,
                     gimli::DW_TAG_imported_unit => {
                         let other = entry.reference(At::Import, self.units)?.map(|root| root.unit);
@@ -116,8 +109,7 @@ impl<'u> Walk<'u> {
                             other.filter(|other| !other.is_compile_unit() && imported.insert(other.number)),
                         );
                     }
-                    gimli::DW_TAG_subprogram | gimli::DW_TAG_variable => {}
-                    _ => self.types.define(entry)?,
+                    _ => {}
                 }
             }
         }
@@ -136,13 +128,31 @@ impl<'u> Walk<'u> {
         let spare = &mut pool.scratch;
         (spare.instances, spare.ranges, spare.locations, spare.blocks) =
             (draft.instances, draft.ranges, draft.locations, draft.blocks);
-        pool.types = Some(types.pool);
-        DraftUnit { instances, ranges, locations, blocks, definitions: types.definitions, ..draft }
+        let (type_pool, definitions) = types.finish();
+        pool.types = Some(type_pool);
+        DraftUnit { instances, ranges, locations, blocks, definitions, ..draft }
     }
 }
 
-fn has_code(entry: Entry<'_>) -> bool {
-    entry.has(At::LowPc) || entry.has(At::Ranges)
+fn is_part_of_type(shape: &Shape) -> bool {
+    matches!(shape.tag, gimli::DW_TAG_member | gimli::DW_TAG_enumerator | gimli::DW_TAG_subrange_type)
+        || shape.tag == gimli::DW_TAG_formal_parameter && !shape.has(At::Name)
+}
+
+/// Whether the walk starts from such an entry. It reaches all others through these, or through types.
+fn is_start(shape: &Shape) -> bool {
+    match shape.tag {
+        gimli::DW_TAG_subprogram => shape.has(At::LowPc) || shape.has(At::Ranges),
+        gimli::DW_TAG_variable | gimli::DW_TAG_imported_unit => true,
+        _ => false,
+    }
+}
+
+/// Names lie all over the string section. Touching them in one tight loop lets the processor wait
+/// for many cache misses at once.
+fn warm_names(unit: &Unit<'_>, among: &[u32]) {
+    let named = unit.select(among.iter().copied(), |shape| shape.slot(At::Name).form == Form::Strp4);
+    std::hint::black_box(named.into_iter().fold(0, |sum, index| sum ^ unit.entry(index).initial()));
 }
 
 fn is_at_file_level(variable: Entry<'_>) -> bool {
@@ -160,7 +170,9 @@ fn codegen(unit: &Unit<'_>) -> Result<Codegen> {
         switches.rfind(|switch| switch.starts_with(b"-O")).is_some_and(|level| level != b"-O0")
     } else {
         let (mut in_slots, mut elsewhere) = (0, 0);
-        for entry in unit.entries_tagged(&[gimli::DW_TAG_subprogram, gimli::DW_TAG_formal_parameter]) {
+        let tells =
+            |shape: &Shape| matches!(shape.tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_formal_parameter);
+        for entry in unit.select(unit.all(), tells).into_iter().map(|index| unit.entry(index)) {
             match entry.tag() {
                 gimli::DW_TAG_subprogram if !is_gcc && entry.has(At::AllCalls) => {
                     return Ok(Codegen::Optimized);

@@ -38,7 +38,7 @@ pub(crate) struct Locations {
     pub(crate) list: Vec<Location>,
     /// For each pool, the id of each of its locations.
     pub(crate) of_pool: Vec<Vec<LocationId>>,
-    pub(crate) ids: HashMap<Location, LocationId>,
+    pub(crate) ids: HashMap<Key, LocationId>,
 }
 
 pub(crate) struct Merged<'a> {
@@ -95,35 +95,24 @@ fn number_files(mut spellings: Vec<(Key, File)>) -> Files {
 }
 
 /// The most used come first, since small ids pack smaller.
-fn number_locations(
-    pools: Vec<(HashMap<Location, LocationId>, Vec<u32>)>,
-    objects: &[DraftObject],
-) -> Locations {
-    let mut uses = HashMap::<&Location, u64>::default();
-    for (locations, counts) in &pools {
-        for (location, id) in locations {
-            *uses.entry(location).or_default() += u64::from(counts[id.0 as usize]);
-        }
-    }
-    let globals = objects
-        .iter()
-        .flat_map(|object| &object.globals.list)
-        .map(|(_, global)| global)
-        .filter(|global| global.address().is_none());
-    globals
+fn number_locations(pools: Vec<(Vec<(Key, Location)>, Vec<u32>)>, objects: &[DraftObject]) -> Locations {
+    let globals = objects.iter().flat_map(|object| &object.globals.list).map(|(_, global)| global);
+    let of_globals = globals
+        .filter(|global| global.address().is_none())
         .filter_map(|global| global.location.as_ref())
-        .for_each(|location| *uses.entry(location).or_default() += 1);
-    let mut order: Vec<_> = uses
-        .into_iter()
-        .map(|(location, uses)| (std::cmp::Reverse(uses), Key::of(location), location))
-        .collect();
-    order.sort_unstable_by_key(|&(uses, key, _)| (uses, key));
-    let list: Vec<Location> = order.into_iter().map(|(.., location)| location.clone()).collect();
-    let ids: HashMap<_, _> = list.iter().cloned().zip((0..).map(LocationId)).collect();
-    let translate = |(locations, counts): &(HashMap<Location, LocationId>, Vec<u32>)| {
-        let mut translation = vec![LocationId(0); counts.len()];
-        locations.iter().for_each(|(location, id)| translation[id.0 as usize] = ids[location]);
-        translation
-    };
-    Locations { of_pool: pools.iter().map(translate).collect(), list, ids }
+        .map(|location| (Key::of(location), location, 1));
+    let of_pools = pools
+        .iter()
+        .flat_map(|(locations, uses)| locations.iter().zip(uses))
+        .map(|((key, location), &uses)| (*key, location, uses));
+    let mut totals = HashMap::<Key, (u64, &Location)>::default();
+    for (key, location, uses) in of_pools.chain(of_globals) {
+        totals.entry(key).or_insert((0, location)).0 += u64::from(uses);
+    }
+    let mut order: Vec<_> = totals.into_iter().collect();
+    order.sort_unstable_by_key(|&(key, (uses, _))| (std::cmp::Reverse(uses), key));
+    let ids: HashMap<_, _> = order.iter().map(|&(key, _)| key).zip((0..).map(LocationId)).collect();
+    let of_pool =
+        pools.iter().map(|(locations, _)| locations.iter().map(|(key, _)| ids[key]).collect()).collect();
+    Locations { list: order.into_iter().map(|(_, (_, location))| location.clone()).collect(), of_pool, ids }
 }

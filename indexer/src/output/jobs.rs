@@ -151,7 +151,7 @@ impl<'a> Encoder<'a> {
                 .location
                 .as_ref()
                 .filter(|_| global.address().is_none())
-                .map(|l| self.merged.locations.ids[l]),
+                .map(|l| self.merged.locations.ids[&Key::of(l)]),
         });
         let mut compiled: Vec<(_, Codegen)> =
             units.iter().filter_map(|unit| Some((unit.draft.number, unit.draft.codegen?))).collect();

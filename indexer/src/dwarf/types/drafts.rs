@@ -1,0 +1,111 @@
+//! Describing a type, the first time that a thread meets it.
+
+use probedex_schema::{Enumerator, Member, Type, TypeId, TypeKind};
+
+use super::Types;
+use super::entries::{Placement, dimensions, enumerators, is_member, is_signed, kind_of, placement};
+use super::keys::{array_summary, known};
+use crate::dwarf::attribute::At;
+use crate::dwarf::draft::{DraftType, Key, Typed};
+use crate::dwarf::entry::Entry;
+use crate::dwarf::{Result, spelling};
+use crate::input::text;
+
+impl<'u> Types<'u> {
+    pub(super) fn draft(
+        &mut self,
+        entry: Entry<'u>,
+        key: Key,
+        name_only: bool,
+        name_key: Option<Key>,
+    ) -> Result<()> {
+        let kind = kind_of(entry);
+        if kind == TypeKind::Array {
+            return self.draft_array(entry);
+        }
+        let mut draft = new_draft(kind, spelling::spell(entry, 0, self.units)?);
+        draft.name_key = name_key;
+        let head = &mut draft.head.record;
+        head.name = spelling::qualified_name(entry, self.units)?;
+        head.declared = name_only;
+        // The size of an alias follows from its target, which this unit may only declare.
+        if !name_only && !matches!(kind, TypeKind::Typedef | TypeKind::Qualified) {
+            head.size = known(self.summary(entry)?.size);
+        }
+        let leads_to_function =
+            entry.type_(self.units)?.is_some_and(|target| kind_of(target) == TypeKind::Function);
+        match kind {
+            _ if name_only => {}
+            TypeKind::Integer => head.signed = is_signed(entry, self.units)?,
+            TypeKind::Enum => {
+                head.signed = is_signed(entry, self.units)?;
+                for (position, constant) in (0..).zip(enumerators(entry)) {
+                    let name = text(constant.string(At::Name)?.unwrap_or_default());
+                    let value = constant.number(At::ConstValue).unwrap_or(0) as i64;
+                    draft.enumerators.push(Enumerator { owner: TypeId(0), position, name, value });
+                }
+            }
+            TypeKind::Struct | TypeKind::Union => {
+                for (position, member) in (0..).zip(entry.children().filter(is_member)) {
+                    draft.members.push(self.draft_member(member, position)?);
+                }
+            }
+            TypeKind::Pointer if leads_to_function => {}
+            TypeKind::Pointer | TypeKind::Reference | TypeKind::Typedef | TypeKind::Qualified => {
+                draft.head.type_key = self.draft_for(entry)?;
+            }
+            _ => {}
+        }
+        self.pool.drafts.insert(key, draft.into());
+        Ok(())
+    }
+
+    fn draft_member(&mut self, member: Entry<'u>, position: u32) -> Result<Typed<Member>> {
+        let size = self.summary_for(member)?.size;
+        let Placement { bit_offset, bit_size } = placement(member, size);
+        let name = member.string(At::Name)?.map(text);
+        let record = Member {
+            owner: TypeId(0),
+            position,
+            name,
+            type_id: None,
+            bit_offset,
+            bit_size,
+            size: known(size),
+        };
+        Ok(Typed { record, type_key: self.draft_for(member)? })
+    }
+
+    /// Each dimension becomes a type of its own, so that a row has its own size.
+    fn draft_array(&mut self, array: Entry<'u>) -> Result<()> {
+        let (element, mut target) = (self.summary_for(array)?, self.draft_for(array)?);
+        let counts: Vec<_> = dimensions(array).collect();
+        for skipped in (0..counts.len().max(1)).rev() {
+            let mut draft = new_draft(TypeKind::Array, spelling::spell(array, skipped, self.units)?);
+            (draft.head.record.count, draft.head.type_key) = (counts.get(skipped).copied().flatten(), target);
+            self.pool.drafts.insert(*target.insert(array_summary(array, skipped, element).key), draft.into());
+        }
+        Ok(())
+    }
+}
+
+fn new_draft(kind: TypeKind, spelling: String) -> DraftType {
+    let record = Type {
+        id: TypeId(0),
+        kind,
+        name: None,
+        spelling,
+        size: None,
+        target: None,
+        count: None,
+        signed: false,
+        declared: false,
+        units: Vec::new(),
+    };
+    DraftType {
+        head: Typed { record, type_key: None },
+        name_key: None,
+        members: Vec::new(),
+        enumerators: Vec::new(),
+    }
+}

@@ -1,0 +1,193 @@
+//! The keys by which types are merged.
+//!
+//! A reference to a named struct, union or enum is keyed by the name alone. That breaks every cycle,
+//! and gives a struct one key whether the types that it points to are defined in this unit or only
+//! declared. Each definition is keyed by its layout, so two with one name stay two.
+
+use probedex_schema::TypeKind;
+
+use super::Types;
+use super::entries::{
+    Placement, dimensions, enumerators, is_member, is_signed, is_tagged, kind_of, placement,
+};
+use crate::dwarf::attribute::At;
+use crate::dwarf::draft::Key;
+use crate::dwarf::entry::Entry;
+use crate::dwarf::{Result, names};
+use crate::error::Fault;
+use crate::limits;
+
+/// What a reference to a type needs to know of it.
+#[derive(Clone, Copy)]
+pub(super) struct Summary {
+    pub(super) key: Key,
+    /// `UNKNOWN` where the type has none.
+    pub(super) size: u64,
+}
+
+const UNKNOWN: u64 = u64::MAX;
+pub(super) const VOID: Summary = Summary { key: Key::NONE, size: UNKNOWN };
+
+impl<'u> Types<'u> {
+    #[inline(always)]
+    pub(super) fn summary_for(&mut self, holder: Entry<'u>) -> Result<Summary> {
+        holder.reference(At::Type, self.units)?.map_or(Ok(VOID), |entry| self.summary(entry))
+    }
+
+    #[inline(always)]
+    pub(super) fn summary(&mut self, entry: Entry<'u>) -> Result<Summary> {
+        match entry.unit.number == self.unit.number {
+            true if self.own[entry.index as usize].key != Key::NONE => Ok(self.own[entry.index as usize]),
+            _ => self.summarize(entry),
+        }
+    }
+
+    fn summarize(&mut self, entry: Entry<'u>) -> Result<Summary> {
+        let is_own = entry.unit.number == self.unit.number;
+        if !is_own && let Some(&summary) = self.foreign.get(&entry.id()) {
+            return Ok(summary);
+        }
+        self.depth += 1;
+        if self.depth > limits::REFERENCE_CHAIN {
+            return Err(Fault::Cycle);
+        }
+        let summary = self.compute_summary(entry.unstubbed(self.units)?)?;
+        self.depth -= 1;
+        if is_own {
+            self.own[entry.index as usize] = summary;
+        } else {
+            self.foreign.insert(entry.id(), summary);
+        }
+        Ok(summary)
+    }
+
+    fn compute_summary(&mut self, entry: Entry<'u>) -> Result<Summary> {
+        let (kind, stated_size) = (kind_of(entry), entry.number(At::ByteSize));
+        if is_tagged(kind) {
+            let key = match self.name_key(entry)? {
+                Some(key) => {
+                    if entry.unit.number != self.unit.number && !entry.unit.is_compile_unit() {
+                        self.reached.push(entry);
+                    }
+                    key
+                }
+                None => self.anonymous_key(entry)?,
+            };
+            return Ok(Summary { key, size: stated_size.unwrap_or(UNKNOWN) });
+        }
+        let target = self.summary_for(entry)?;
+        if kind == TypeKind::Array {
+            return Ok(array_summary(entry, 0, target));
+        }
+        let mut key = Key::NONE.and(target.key, entry.tag().0.into());
+        if entry.has(At::Name) {
+            key = key.and(entry.name_key()?, stated_size.unwrap_or(UNKNOWN));
+            key = key.and(self.scope_key(entry)?, entry.number(At::Encoding).unwrap_or(0));
+        }
+        let size = match kind {
+            TypeKind::Pointer | TypeKind::Reference => entry.unit.raw.header.address_size().into(),
+            TypeKind::Typedef | TypeKind::Qualified => target.size,
+            TypeKind::Function => {
+                for parameter in entry.children() {
+                    key = key.and(self.summary_for(parameter)?.key, 0);
+                }
+                UNKNOWN
+            }
+            _ => UNKNOWN,
+        };
+        Ok(Summary { key, size: stated_size.unwrap_or(size) })
+    }
+
+    fn scope_key(&self, entry: Entry<'u>) -> Result<Key> {
+        if entry.parent().is_none() && !entry.has(At::Specification) {
+            return Ok(Key::NONE);
+        }
+        let mut around = names::surroundings(entry, self.units)?;
+        // A struct that a prototype mentions first is still the one that the file defines later.
+        around.function.take_if(|_| entry.flag(At::Declaration));
+        Ok(if around == Default::default() { Key::NONE } else { Key::of(around) })
+    }
+
+    /// The key by which others refer to a named struct, union or enum.
+    pub(super) fn name_key(&self, entry: Entry<'u>) -> Result<Option<Key>> {
+        let (kind, name) = (kind_of(entry), entry.declaration(self.units)?.name_key()?);
+        (is_tagged(kind) && name != Key::NONE)
+            .then(|| Ok(self.scope_key(entry)?.and(name, kind as u64)))
+            .transpose()
+    }
+
+    /// The key of a struct's, union's or enum's content.
+    pub(super) fn layout_key(&mut self, entry: Entry<'u>, name: Key) -> Result<Key> {
+        self.fold_layout(entry, name, Entry::name_key)
+    }
+
+    /// A key that is the same only for equal layouts, and cheaper where the linker has merged equal
+    /// strings. Equal layouts can have different ones.
+    pub(super) fn layout_print(&mut self, entry: Entry<'u>, name: Key) -> Result<Key> {
+        match entry.unit.file.has_merged_strings() {
+            true => self.fold_layout(entry, name, Entry::name_place),
+            false => self.layout_key(entry, name),
+        }
+    }
+
+    fn anonymous_key(&mut self, entry: Entry<'u>) -> Result<Key> {
+        let print = self.layout_print(entry, Key::NONE)?;
+        if !entry.unit.file.has_merged_strings() {
+            return Ok(print);
+        }
+        if let Some(&known) = self.pool.anonymous.get(&print) {
+            return Ok(known);
+        }
+        let key = self.layout_key(entry, Key::NONE)?;
+        self.pool.anonymous.insert(print, key);
+        Ok(key)
+    }
+
+    fn fold_layout(
+        &mut self,
+        entry: Entry<'u>,
+        name: Key,
+        name_of: impl Fn(Entry<'u>) -> Result<Key>,
+    ) -> Result<Key> {
+        let mut key = Key::NONE
+            .and(name, entry.tag().0.into())
+            .and(Key::NONE, entry.number(At::ByteSize).unwrap_or(UNKNOWN));
+        if entry.tag() == gimli::DW_TAG_enumeration_type {
+            for enumerator in enumerators(entry) {
+                key = key.and(name_of(enumerator)?, enumerator.number(At::ConstValue).unwrap_or(0));
+            }
+            return Ok(key.and(Key::NONE, is_signed(entry, self.units)?.into()));
+        }
+        for member in entry.children() {
+            let (summary, Placement { bit_offset, bit_size }) = match member.as_plain_member() {
+                Some((own_type, bytes)) => {
+                    (self.summary(own_type?)?, Placement { bit_offset: Some(bytes * 8), bit_size: None })
+                }
+                None if is_member(&member) => {
+                    self.summary_for(member).map(|summary| (summary, placement(member, summary.size)))?
+                }
+                None => continue,
+            };
+
+            key = key.and(name_of(member)?, bit_offset.unwrap_or(UNKNOWN)).and(summary.key, summary.size);
+            if let Some(bit_size) = bit_size {
+                key = key.and(Key::NONE, bit_size);
+            }
+        }
+        Ok(key)
+    }
+}
+
+pub(super) fn array_summary(array: Entry<'_>, skipped: usize, element: Summary) -> Summary {
+    let (mut key, mut size) =
+        (Key::NONE.and(element.key, gimli::DW_TAG_array_type.0.into()), known(element.size));
+    for count in dimensions(array).skip(skipped) {
+        key = key.and(Key::NONE, count.unwrap_or(UNKNOWN));
+        size = size.and_then(|size| size.checked_mul(count.unwrap_or(0)));
+    }
+    Summary { key, size: size.unwrap_or(UNKNOWN) }
+}
+
+pub(super) fn known(size: u64) -> Option<u64> {
+    (size != UNKNOWN).then_some(size)
+}

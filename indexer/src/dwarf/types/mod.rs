@@ -1,0 +1,171 @@
+//! Merging types by structure. Every unit repeats thousands, so the common case is to find that a
+//! thread has met one before.
+
+mod drafts;
+mod entries;
+mod keys;
+
+use foldhash::{HashMap, HashSet};
+use probedex_schema::TypeKind;
+
+pub(super) use self::entries::dimensions;
+use self::entries::{is_tagged, kind_of, kind_of_tag};
+use self::keys::{Summary, VOID};
+use super::Result;
+use super::attribute::{At, Shape};
+use super::catalog::Units;
+use super::draft::{DraftType, Key};
+use super::entry::{Entry, EntryId};
+use super::unit::Unit;
+
+/// The types that one thread has met.
+#[derive(Default)]
+pub(crate) struct TypePool {
+    /// Boxed, since nearly every lookup only asks whether a key is there.
+    pub(crate) drafts: HashMap<Key, Box<DraftType>>,
+    /// The key of each definition that has been drafted, by its print.
+    defined: HashMap<Key, Key>,
+    /// The key of each anonymous struct, union and enum, by its print.
+    anonymous: HashMap<Key, Key>,
+    /// The room of the last unit's [`Types::own`].
+    spare: Vec<Summary>,
+}
+
+pub(super) struct Types<'u> {
+    unit: &'u Unit<'u>,
+    units: &'u dyn Units,
+    pool: TypePool,
+    /// For each entry of the unit: its summary once that is known, and whether the pool has its type.
+    own: Vec<Summary>,
+    is_drafted: Vec<bool>,
+    foreign: HashMap<EntryId, Summary>,
+    /// Definitions in partial and type units that this unit reaches, and so has as its own.
+    reached: Vec<Entry<'u>>,
+    foreign_definitions: HashSet<EntryId>,
+    definitions: Vec<Key>,
+    depth: usize,
+}
+
+/// A definition that the pool may or may not have.
+struct Candidate<'u> {
+    entry: Entry<'u>,
+    print: Key,
+    /// The key by which others refer to a named struct, union or enum.
+    name: Option<Key>,
+}
+
+impl<'u> Types<'u> {
+    pub(super) fn new(unit: &'u Unit<'u>, units: &'u dyn Units, mut pool: TypePool) -> Self {
+        let mut own = std::mem::take(&mut pool.spare);
+        own.clear();
+        own.resize(unit.dies.len(), VOID);
+        Self {
+            pool,
+            unit,
+            units,
+            own,
+            is_drafted: vec![false; unit.dies.len()],
+            foreign: HashMap::default(),
+            reached: Vec::new(),
+            foreign_definitions: HashSet::default(),
+            definitions: Vec::new(),
+            depth: 0,
+        }
+    }
+
+    /// The pool, and the keys of the named structs, unions and enums that the unit defines.
+    pub(super) fn finish(self) -> (TypePool, Vec<Key>) {
+        (TypePool { spare: self.own, ..self.pool }, self.definitions)
+    }
+
+    /// The key of the type that `holder` has, or `Key::NONE`.
+    pub(super) fn key_for(&mut self, holder: Entry<'u>) -> Result<Key> {
+        Ok(self.summary_for(holder)?.key)
+    }
+
+    /// As `key_for`, and makes sure that the pool has the type.
+    pub(super) fn draft_for(&mut self, holder: Entry<'u>) -> Result<Option<Key>> {
+        let Some(entry) = holder.type_(self.units)? else { return Ok(None) };
+        let key = self.summary(entry)?.key;
+        let is_own = entry.unit.number == self.unit.number;
+        if is_own && self.is_drafted[entry.index as usize] {
+            return Ok(Some(key));
+        }
+        if !self.pool.drafts.contains_key(&key) {
+            let name_only = self.name_key(entry)?.is_some();
+            self.draft(entry, key, name_only, None)?;
+        }
+        if is_own {
+            self.is_drafted[entry.index as usize] = true;
+        }
+        Ok(Some(key))
+    }
+
+    /// Makes sure that the pool has the structs, unions, enums and typedefs `among` the entries of `unit`.
+    pub(super) fn define_among(&mut self, unit: &'u Unit<'u>, among: &[u32]) -> Result<()> {
+        let kind = |shape: &Shape| kind_of_tag(shape.tag);
+        let types = unit.select(among.iter().copied(), |shape| kind(shape) != TypeKind::Other);
+        let those = |wanted: &dyn Fn(&Shape) -> bool| {
+            unit.select(types.iter().copied(), wanted).into_iter().map(|index| unit.entry(index))
+        };
+        if unit.number == self.unit.number {
+            // One kind at a time, each after those that it mostly refers to, is what a processor predicts best.
+            let named = those(&|shape| is_tagged(kind(shape)) && shape.has(At::Name));
+            let typedefs = those(&|shape| kind(shape) == TypeKind::Typedef);
+            let pointers = those(&|shape| kind(shape) == TypeKind::Pointer);
+            named.chain(typedefs).chain(pointers).try_for_each(|entry| self.summary(entry).map(drop))?;
+        }
+        self.define(those(&|shape| shape.tag == gimli::DW_TAG_typedef))?;
+        self.define(those(&|shape| is_tagged(kind(shape))))
+    }
+
+    /// Defines the types of other units that the walk has reached.
+    pub(super) fn define_reached(&mut self) -> Result<()> {
+        while !self.reached.is_empty() {
+            let reached = std::mem::take(&mut self.reached);
+            self.define(reached.into_iter())?;
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, entries: impl ExactSizeIterator<Item = Entry<'u>>) -> Result<()> {
+        let mut candidates = Vec::with_capacity(entries.len());
+        for entry in entries {
+            candidates.extend(self.candidate(entry)?);
+        }
+        // Each lookup misses the processor's cache. In a loop of their own, many wait at once.
+        let known: Vec<_> =
+            candidates.iter().map(|candidate| self.pool.defined.get(&candidate.print).copied()).collect();
+        self.definitions
+            .reserve_exact(candidates.iter().filter(|candidate| candidate.name.is_some()).count());
+        for (candidate, known) in candidates.iter().zip(known) {
+            let key = known.map_or_else(|| self.define_anew(candidate), Ok)?;
+            self.definitions.extend(candidate.name.map(|_| key));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn candidate(&mut self, entry: Entry<'u>) -> Result<Option<Candidate<'u>>> {
+        if entry.flag(At::Declaration)
+            || entry.has(At::Signature)
+            || entry.unit.number != self.unit.number && !self.foreign_definitions.insert(entry.id())
+        {
+            return Ok(None);
+        }
+        let reference = self.summary(entry)?.key;
+        Ok(Some(match is_tagged(kind_of(entry)) && entry.declaration(self.units)?.has(At::Name) {
+            true => Candidate { entry, print: self.layout_print(entry, reference)?, name: Some(reference) },
+            false => Candidate { entry, print: reference, name: None },
+        }))
+    }
+
+    fn define_anew(&mut self, &Candidate { entry, print, name }: &Candidate<'u>) -> Result<Key> {
+        let key = name.map_or(Ok(print), |name| self.layout_key(entry, name))?;
+        if !self.pool.drafts.contains_key(&key) {
+            self.draft(entry, key, false, name)?;
+        }
+        self.pool.defined.insert(print, key);
+        Ok(key)
+    }
+}
