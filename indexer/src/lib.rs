@@ -123,17 +123,18 @@ pub fn index(
         let mut end_phase =
             |name| phases.push((name, std::mem::replace(&mut start, Instant::now()).elapsed()));
 
-        let read::Drafts { image, objects, pools } =
+        let read::Drafts { image, mut objects, pools } =
             read::read(input, input::locate::Locator { options, observer }, &clock)?;
         end_phase("read");
-        let merged = merge::merge(&objects, pools, &clock);
+        let merged =
+            merge::merge(&mut objects, pools, &clock).map_err(|cause| Problem::from(cause).at(input))?;
         end_phase("merge");
         output::write(&file, input, &image, &objects, &merged, &clock)?;
         end_phase("write");
         let bytes = file.publish()?;
         end_phase("sync");
 
-        let declarations = merged.functions.declarations.iter().map(|draft| &draft.head.record);
+        let declarations = merged.declarations.iter().map(|draft| &draft.head.record);
         let summary = Summary {
             has_dwarf: objects[0].record.has_dwarf,
             modules: objects.len() - 1,
@@ -145,8 +146,7 @@ pub fn index(
             parallel_time: clock.parallel_time(),
         };
         // Freeing millions of small things takes a while, and the caller need not wait for it.
-        let merge::Merged { types, functions, locations, .. } = merged;
-        rayon::spawn(move || drop((objects, types, functions, locations)));
+        rayon::spawn(move || drop((objects, merged)));
         Ok(summary)
     })
 }

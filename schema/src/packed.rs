@@ -5,6 +5,7 @@
 
 use rusqlite::types::ValueRef;
 
+use crate::TooWide;
 use crate::store::table::Column;
 
 /// Ends a number. `hex()` shows it as `A`.
@@ -18,29 +19,43 @@ pub(crate) struct Packed(Vec<u8>);
 
 impl Packed {
     pub(crate) fn from_numbers(numbers: impl IntoIterator<Item = u64>) -> Self {
-        let mut packer = Packer::default();
-        numbers.into_iter().for_each(|number| packer.push(number));
+        let numbers = numbers.into_iter();
+        let mut packer = Packer::with_capacity(numbers.size_hint().0);
+        numbers.for_each(|number| packer.push(number));
         packer.finish()
     }
 
-    /// Any bytes decode to some numbers, so a hostile file cannot cause a panic.
     pub(crate) fn numbers(&self) -> Numbers<'_> {
-        Numbers { bytes: &self.0, position: 0 }
+        Numbers::new(&self.0)
     }
 
-    pub(crate) fn pairs(&self) -> impl Iterator<Item = (u64, u64)> {
-        let mut numbers = self.numbers();
-        std::iter::from_fn(move || Some((numbers.next()?, numbers.next()?)))
+    /// SQL that turns the list that `blob` gives into a JSON array.
+    pub(crate) fn sql_array(blob: &str) -> String {
+        format!("'['||replace(rtrim(hex({blob}),'A'),'A',',')||']'")
     }
 
-    /// SQL that turns the list in `column` into a JSON array.
-    pub(crate) fn sql_array(column: &str) -> String {
-        format!("'['||replace(rtrim(hex({column}),'A'),'A',',')||']'")
+    /// SQL that turns the pairs that `blob` gives into a JSON object, or into NULL if there are none.
+    pub(crate) fn sql_object(blob: &str) -> String {
+        format!(r#"'{{"'||replace(replace(nullif(rtrim(hex({blob}),'A'),''),'A',',"'),'B','":')||'}}'"#)
     }
+}
 
-    /// SQL that turns the pairs in `column` into a JSON object, or into NULL if there are none.
-    pub(crate) fn sql_object(column: &str) -> String {
-        format!(r#"'{{"'||replace(replace(nullif(rtrim(hex({column}),'A'),''),'A',',"'),'B','":')||'}}'"#)
+/// `high * radix + low`, if SQLite's integers hold it.
+#[inline]
+pub(crate) fn combine(high: u64, radix: u64, low: u64) -> Result<u64, TooWide> {
+    let number = u128::from(high) * u128::from(radix) + u128::from(low);
+    i64::try_from(number.max(radix.into())).map(|_| number as u64).map_err(|_| TooWide)
+}
+
+/// Undoes [`combine`].
+pub(crate) fn split(number: u64, radix: u64) -> (u64, u64) {
+    let radix = radix.max(1);
+    (number / radix, number % radix)
+}
+
+impl From<&[u8]> for Packed {
+    fn from(bytes: &[u8]) -> Self {
+        Self(bytes.to_vec())
     }
 }
 
@@ -52,82 +67,96 @@ impl Column for Packed {
     }
 
     fn get(value: ValueRef<'_>) -> Option<Self> {
-        value.as_blob().ok().map(|bytes| Self(bytes.to_vec()))
+        value.as_blob().ok().map(Self::from)
     }
 }
 
-/// Builds a [`Packed`].
+/// Builds packed lists.
 #[derive(Default)]
-pub(crate) struct Packer {
+pub struct Packer {
+    /// The lists so far, then spare room.
     bytes: Vec<u8>,
-    /// The half-bytes that are not yet in `bytes`, the newest lowest.
-    pending: u128,
-    pending_bits: u32,
+    /// Counted in half-bytes.
+    length: usize,
+    /// The half-bytes of the last number and its separator.
+    last: u64,
 }
 
 impl Packer {
+    /// The most digits that are added in one step.
+    const STEP: u64 = 1_000_000_000_000;
+
     /// With room for about `numbers`.
     pub(crate) fn with_capacity(numbers: usize) -> Self {
-        Self { bytes: Vec::with_capacity(if numbers == 0 { 0 } else { numbers * 4 + 8 }), ..Self::default() }
+        Self { bytes: vec![0; if numbers == 0 { 0 } else { numbers * 4 + 16 }], ..Self::default() }
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, number: u64) {
         self.push_ended(number, END);
     }
 
+    #[inline]
     pub(crate) fn push_pair(&mut self, first: u64, second: u64) {
         self.push_ended(first, PAIR);
         self.push_ended(second, END);
     }
 
+    #[inline]
     pub(crate) fn push_signed(&mut self, number: i64) {
         self.push(((number << 1) ^ (number >> 63)) as u64);
     }
 
-    pub(crate) fn finish(mut self) -> Packed {
+    /// Ends a list with a byte that no list holds. Another list follows.
+    #[inline]
+    pub(crate) fn end_list(&mut self, mark: u8) {
+        self.length &= !1;
+        self.append(mark.into(), 2);
+    }
+
+    /// What has been packed. The packer starts anew, and keeps its room.
+    pub(crate) fn take(&mut self) -> &[u8] {
         // The last separator is kept only where it pads a byte.
-        let bits = self.pending_bits;
-        let left_aligned = self.pending.checked_shl(128 - bits).unwrap_or(0);
-        if bits > 0 {
-            let length = self.bytes.len() + bits as usize / 8;
-            self.bytes.extend_from_slice(&((left_aligned >> 64) as u64).to_be_bytes());
-            self.bytes.truncate(length);
-        }
+        &self.bytes[..std::mem::take(&mut self.length) / 2]
+    }
+
+    pub(crate) fn finish(mut self) -> Packed {
+        self.bytes.truncate(self.length / 2);
         Packed(self.bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_ended(&mut self, number: u64, separator: u8) {
-        let mut low = number;
-        let mut width = 0;
-        if number >= 100_000_000 {
-            self.push_leading(number / 100_000_000);
-            (low, width) = (number % 100_000_000, 32);
+        if number >= Self::STEP {
+            return self.push_long(number, separator);
         }
-        let digits = eight_digits(low as u32);
-        self.append(digits << 4 | u64::from(separator), significant_bits(digits).max(width) + 4);
+        let digits = digits(number);
+        self.append(digits << 4 | u64::from(separator), digit_count(digits) + 1);
     }
 
-    fn push_leading(&mut self, number: u64) {
-        let digits =
-            eight_digits((number / 100_000_000) as u32) << 32 | eight_digits((number % 100_000_000) as u32);
-        self.append(digits, significant_bits(digits));
+    #[cold]
+    fn push_long(&mut self, number: u64, separator: u8) {
+        let leading = digits(number / Self::STEP);
+        self.append(leading, digit_count(leading));
+        self.append(digits(number % Self::STEP) << 4 | u64::from(separator), Self::STEP.ilog10() + 1);
     }
 
-    #[inline]
-    fn append(&mut self, half_bytes: u64, bits: u32) {
-        self.pending = self.pending << bits | u128::from(half_bytes);
-        self.pending_bits += bits;
-        if self.pending_bits >= 64 {
-            self.pending_bits -= 64;
-            self.bytes.extend_from_slice(&((self.pending >> self.pending_bits) as u64).to_be_bytes());
+    /// Lengths are unpredictable, so it always writes eight bytes, from the one that may be half full.
+    #[inline(always)]
+    fn append(&mut self, half_bytes: u64, count: u32) {
+        let (place, is_odd) = (self.length / 2, self.length as u32 % 2);
+        let word = (self.last << (4 * count) | half_bytes) << (64 - 4 * (count + is_odd));
+        if self.bytes.len() < place + 8 {
+            self.bytes.resize(place * 2 + 32, 0);
         }
+        self.bytes[place..place + 8].copy_from_slice(&word.to_be_bytes());
+        (self.length, self.last) = (self.length + count as usize, half_bytes);
     }
 }
 
-/// The decimal digits of a number below 10^8, one in each half-byte.
-#[inline]
-fn eight_digits(number: u32) -> u64 {
+/// The decimal digits of a number below [`Packer::STEP`], one in each half-byte.
+#[inline(always)]
+fn digits(number: u64) -> u64 {
     static FOUR_DIGITS: [u16; 10_000] = {
         let (mut table, mut n) = ([0; 10_000], 0);
         while n < 10_000 {
@@ -136,23 +165,32 @@ fn eight_digits(number: u32) -> u64 {
         }
         table
     };
-    let four_digits = |number: u32| u64::from(FOUR_DIGITS[number as usize % 10_000]);
-    four_digits(number / 10_000) << 16 | four_digits(number)
+    let (high, low) = ((number / 100_000_000) as u32, (number % 100_000_000) as u32);
+    let four_digits = |number: u32| u64::from(FOUR_DIGITS[(number % 10_000) as usize]);
+    four_digits(high) << 32 | four_digits(low / 10_000) << 16 | four_digits(low)
 }
 
-#[inline]
-fn significant_bits(digits: u64) -> u32 {
-    ((digits | 1).ilog2() / 4 + 1) * 4
+#[inline(always)]
+fn digit_count(digits: u64) -> u32 {
+    (digits | 1).ilog2() / 4 + 1
 }
 
-/// The numbers of a [`Packed`], in order.
+/// The numbers of a packed list, in order. Any bytes give some, so a hostile file cannot cause a panic.
 pub(crate) struct Numbers<'a> {
     bytes: &'a [u8],
     /// Counted in half-bytes.
     position: usize,
 }
 
-impl Numbers<'_> {
+impl<'a> Numbers<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, position: 0 }
+    }
+
+    pub(crate) fn pairs(mut self) -> impl Iterator<Item = (u64, u64)> {
+        std::iter::from_fn(move || Some((self.next()?, self.next()?)))
+    }
+
     pub(crate) fn next_signed(&mut self) -> Option<i64> {
         self.next().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
     }

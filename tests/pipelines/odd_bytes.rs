@@ -41,11 +41,7 @@ fn odd_names_add_no_line_or_argument() {
         let expected = shape(binary);
         for odd in ODD {
             rename(&scratch, &read(&scratch, binary), odd);
-            let found = shape("odd");
-            // No glob finds a name with a line break in it.
-            let is_part =
-                odd == b"\n" && found.len() < expected.len() && found.iter().all(|n| expected.contains(n));
-            assert!(found == expected || is_part, "{odd:?} gives {found:?}, not {expected:?}");
+            assert_eq!(shape("odd"), expected, "{odd:?}");
         }
     }
 }
@@ -57,7 +53,7 @@ fn odd_names_reach_no_terminal_in_any_mode() {
     for odd in ODD {
         rename(&scratch, &read(&scratch, "vmlinux"), odd);
         scratch.probedex(&["index", "odd", "-o", "odd.db"]).ok();
-        assert!(count("odd.db") <= count("k.db"), "{odd:?}");
+        assert_eq!(count("odd.db"), count("k.db"), "{odd:?}");
         for arguments in [
             "probe -k odd.db -v -D '* $vars'",
             "probe -k odd.db --json -D '* $vars'",

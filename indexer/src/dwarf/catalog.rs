@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use gimli::{AttributeValue, UnitHeader, UnitType};
+use probedex_schema::UnitId;
 
 use super::entry::Entry;
 use super::sections::DebugFile;
@@ -16,6 +17,13 @@ use crate::error::{self, Fault, Problem};
 /// A unit's place in its [`Catalog`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct UnitNumber(pub(crate) u32);
+
+impl UnitNumber {
+    /// Its id in the index, where its object's units start at `first`.
+    pub(crate) fn id_from(self, first: UnitId) -> UnitId {
+        UnitId(first.0 + self.0)
+    }
+}
 
 struct Slot<'a> {
     file: usize,

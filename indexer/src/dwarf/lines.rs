@@ -1,7 +1,7 @@
 //! A unit's line program, turned into blocks.
 
 use gimli::LineInstruction;
-use probedex_schema::{Address, FileId, LineBlock, LineRow, Point};
+use probedex_schema::{Address, LineBlock, LineRow, Packer, Point};
 
 use super::draft::{Key, Pool};
 use super::files::Files;
@@ -30,6 +30,7 @@ struct Builder<'b> {
     /// The last of them that has code.
     owner: Option<usize>,
     page: Address,
+    packer: Packer,
 }
 
 /// Lets gimli run a program without a copy of its header. No compiler defines a file midway.
@@ -55,6 +56,7 @@ pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool, files: &mut 
         rows: Vec::new(),
         owner: None,
         page: Address(0),
+        packer: Packer::default(),
     };
     let (mut instructions, mut state) = (header.instructions(), gimli::LineRow::new(header));
     let mut previous: Option<(u32, LineRow)> = None;
@@ -162,7 +164,7 @@ impl Builder<'_> {
             };
             rows.clear();
             rows.extend(of_file.iter().map(|&key| self.rows[key as u32 as usize].1));
-            self.lines.blocks.push((file, LineBlock::new(0, FileId(0), &rows)?));
+            self.lines.blocks.push((file, LineBlock::new(&rows, &mut self.packer)?));
         }
         self.rows.clear();
         self.owner = None;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use compact_str::CompactString;
-use probedex_schema::{Declaration, DeclarationId, InstanceId, NameHash, ObjectId};
+use probedex_schema::{Declaration, NameHash, ObjectId};
 
 use super::attribute::At;
 use super::draft::{DraftDeclaration, DraftVariable, Key, Typed};
@@ -65,22 +65,7 @@ fn gather<'u>(scope: Entry<'u>, nested: bool, out: &mut Vec<Declared<'u>>) {
 
 /// A declaration that has a name and nothing else.
 pub(crate) fn bare_declaration(object: ObjectId, scope: Option<String>, name: String) -> DraftDeclaration {
-    let record = Declaration {
-        id: DeclarationId(0),
-        object,
-        name,
-        scope,
-        linkage_name: None,
-        file: None,
-        line: 0,
-        returns: None,
-        external: false,
-        first_instance: InstanceId(0),
-        bodies: 0,
-        inlines: 0,
-        first_variable: 0,
-        variables: 0,
-    };
+    let record = Declaration::new(object, scope, name);
     DraftDeclaration { head: Typed { record, type_key: None }, file: None, variables: Vec::new() }
 }
 

@@ -1,37 +1,39 @@
 //! The second phase: merging what the threads met, and numbering it by content alone, so that
 //! thread timing cannot change the index.
 
-pub(crate) mod functions;
+mod functions;
+mod instances;
 pub(crate) mod types;
 
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use probedex_schema::{File, FileId, Location, LocationId, UnitId};
+use probedex_schema::{Address, File, FileId, LineBlock, Location, LocationId, TooWide};
 use rayon::prelude::*;
 
-use crate::dwarf::catalog::UnitNumber;
-use crate::dwarf::draft::{DraftUnit, Key, Pool};
+use crate::dwarf::draft::{DraftDeclaration, Key, Pool};
+use crate::error::Problem;
 use crate::object::DraftObject;
 use crate::progress::Clock;
 
-/// A unit of some object.
-#[derive(Clone, Copy)]
-pub(crate) struct PlacedUnit<'a> {
-    pub(crate) draft: &'a DraftUnit,
-    /// The id of its object's unit 0.
-    pub(crate) base: UnitId,
-}
+/// The function whose contents the format cannot hold.
+pub(crate) type Overflow = (Address, TooWide);
 
-impl PlacedUnit<'_> {
-    pub(crate) fn id_of(self, number: UnitNumber) -> UnitId {
-        UnitId(self.base.0 + number.0)
+impl From<Overflow> for Problem {
+    fn from((address, cause): Overflow) -> Self {
+        Self::TooWide(address, cause)
     }
 }
 
 pub(crate) struct Files {
     pub(crate) list: Vec<File>,
     pub(crate) ids: HashMap<Key, FileId>,
+}
+
+impl Files {
+    pub(crate) fn id(&self, key: Option<Key>) -> Option<FileId> {
+        self.ids.get(&key?).copied()
+    }
 }
 
 pub(crate) struct Locations {
@@ -41,20 +43,24 @@ pub(crate) struct Locations {
     pub(crate) ids: HashMap<Key, LocationId>,
 }
 
-pub(crate) struct Merged<'a> {
-    /// The units of all objects, in order.
-    pub(crate) units: Vec<PlacedUnit<'a>>,
+pub(crate) struct Merged {
     pub(crate) files: Files,
     pub(crate) locations: Locations,
     pub(crate) types: types::Types,
-    pub(crate) functions: functions::Functions,
+    /// By id, each with its range of instances.
+    #[allow(clippy::vec_box, reason = "the pools have them boxed, and they are large")]
+    pub(crate) declarations: Vec<Box<DraftDeclaration>>,
+    pub(crate) instances: instances::Instances,
+    /// By id.
+    pub(crate) lines: Vec<LineBlock>,
 }
 
-pub(crate) fn merge<'a>(objects: &'a [DraftObject], pools: Vec<Pool>, clock: &Clock) -> Merged<'a> {
-    let placed = |object: &'a DraftObject| {
-        object.units.iter().map(|draft| PlacedUnit { draft, base: object.record.first_unit })
-    };
-    let units: Vec<_> = objects.iter().flat_map(placed).collect();
+/// Takes the instances and the lines out of the objects' units, and gives their code its bodies.
+pub(crate) fn merge(
+    objects: &mut [DraftObject],
+    pools: Vec<Pool>,
+    clock: &Clock,
+) -> Result<Merged, Overflow> {
     let (mut types, mut declarations, mut files, mut locations) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for pool in pools {
@@ -64,15 +70,36 @@ pub(crate) fn merge<'a>(objects: &'a [DraftObject], pools: Vec<Pool>, clock: &Cl
         locations.push((pool.locations, pool.location_uses));
     }
     let (functions, (types, (files, locations))) = rayon::join(
-        || functions::number(union(declarations), &units, clock),
+        || functions::number(union(declarations), objects, clock),
         || {
             rayon::join(
-                || clock.in_parallel(|| types::number(union(types), &units)),
+                || clock.in_parallel(|| types::number(union(types), objects)),
                 || clock.in_parallel(|| (number_files(files), number_locations(locations, objects))),
             )
         },
     );
-    Merged { units, files, locations, types, functions }
+    let lines: Vec<_> = objects
+        .iter_mut()
+        .flat_map(|object| &mut object.units)
+        .map(|unit| std::mem::take(&mut unit.lines))
+        .collect();
+    let numbering = instances::Numbering { files: &files, locations: &locations };
+    let (lines, instances) = rayon::join(
+        || clock.in_parallel(|| number_lines(lines, &files)),
+        || numbering.pack(objects, &functions.ids, functions.order, clock),
+    );
+    Ok(Merged { files, locations, types, declarations: functions.declarations, instances: instances?, lines })
+}
+
+fn number_lines(of_units: Vec<Vec<(Key, LineBlock)>>, files: &Files) -> Vec<LineBlock> {
+    let mut blocks = Vec::with_capacity(of_units.iter().map(Vec::len).sum());
+    for (file, mut block) in of_units.into_iter().flatten() {
+        block.file = files.ids[&file];
+        blocks.push(block);
+    }
+    blocks.sort_by_cached_key(|block| block.page);
+    (0..).zip(&mut blocks).for_each(|(id, block)| block.id = id);
+    blocks
 }
 
 fn union<K: Hash + Eq + Send, V: Send>(maps: Vec<HashMap<K, V>>) -> HashMap<K, V> {

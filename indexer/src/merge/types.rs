@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use probedex_schema::{TypeId, TypeKind};
 
-use super::PlacedUnit;
 use crate::dwarf::draft::{DraftType, Key};
 use crate::limits;
+use crate::object::DraftObject;
 
 pub(crate) struct Types {
     /// By id, each with its head complete.
@@ -33,7 +33,7 @@ impl Types {
     }
 }
 
-pub(super) fn number(mut drafts: HashMap<Key, Box<DraftType>>, units: &[PlacedUnit<'_>]) -> Types {
+pub(super) fn number(mut drafts: HashMap<Key, Box<DraftType>>, objects: &[DraftObject]) -> Types {
     let mut sole_definitions = HashMap::<Key, Option<Key>>::default();
     let mut namesakes = HashMap::<Key, u32>::default();
     for (&key, draft) in &drafts {
@@ -61,9 +61,11 @@ pub(super) fn number(mut drafts: HashMap<Key, Box<DraftType>>, units: &[PlacedUn
             shared_names.insert(key, position);
         }
     }
-    for unit in units {
-        for &position in unit.draft.definitions.iter().filter_map(|key| shared_names.get(key)) {
-            types.list[position].head.record.units.push(unit.id_of(unit.draft.number));
+    for object in objects {
+        for unit in &object.units {
+            for &position in unit.definitions.iter().filter_map(|key| shared_names.get(key)) {
+                types.list[position].head.record.units.push(object.unit_id(unit.number));
+            }
         }
     }
     for position in 0..types.list.len() {

@@ -19,6 +19,7 @@ use crate::code::facts::{self, KernelFacts};
 use crate::code::memory::Memory;
 use crate::code::rules::Rules;
 use crate::code::stretch::Stretches;
+use crate::dwarf::catalog::UnitNumber;
 use crate::dwarf::draft::{DraftUnit, Pool};
 use crate::error::{InFile, Problem, Result};
 use crate::input::elf::Elf;
@@ -278,6 +279,10 @@ pub(crate) struct Prepared<'a> {
 }
 
 impl DraftObject {
+    pub(crate) fn unit_id(&self, number: UnitNumber) -> UnitId {
+        number.id_from(self.record.first_unit)
+    }
+
     /// Stands for a module that could not be read.
     pub(crate) fn unreadable(id: ObjectId, name: String, start: Address, error: String) -> Self {
         let record = Object { error: Some(error), ..empty_record(id, name, start) };

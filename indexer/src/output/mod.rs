@@ -7,10 +7,10 @@ mod pipeline;
 
 use std::path::Path;
 
-use probedex_schema::{Image, KeyedRows, Keys, Rows, SortedKeys, TooWide, Writer};
+use probedex_schema::{Image, KeyedRows, Keys, Rows, SortedKeys, Writer};
 
 use crate::error::{Error, Problem, Result};
-use crate::merge::Merged;
+use crate::merge::{Merged, Overflow};
 use crate::object::DraftObject;
 use crate::progress::Clock;
 
@@ -25,8 +25,6 @@ impl Batch {
     }
 }
 
-/// The instance whose contents the format cannot hold.
-type Overflow = (probedex_schema::Address, TooWide);
 type Job<'a> = Box<dyn FnOnce() -> std::result::Result<Batch, Overflow> + Send + 'a>;
 
 pub(crate) fn write(
@@ -34,7 +32,7 @@ pub(crate) fn write(
     input: &Path,
     image: &Image,
     objects: &[DraftObject],
-    merged: &Merged<'_>,
+    merged: &Merged,
     clock: &Clock,
 ) -> Result<()> {
     let failure =
@@ -48,7 +46,7 @@ pub(crate) fn write(
                     tables.into_iter().try_for_each(|rows| writer.write(rows)).map_err(failure)
                 }
                 Ok(Batch::Keys(keys)) => writer.write_keys(&keys).map_err(failure),
-                Err((address, cause)) => Err(Problem::TooWide(address, cause).at(input)),
+                Err(overflow) => Err(Problem::from(overflow).at(input)),
             },
         )
     };

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use probedex_schema::{FunctionNames, NameUses, Refusal, Role, SymbolKind};
+use probedex_schema::{FunctionNames, Instance, InstanceId, NameUses, Refusal, Role, SymbolKind};
 
-use crate::dwarf::draft::DraftInstance;
 use crate::merge::Merged;
 use crate::object::DraftObject;
 
-fn with_entry(uses: NameUses, entry: &DraftInstance) -> NameUses {
+fn with_entry(uses: NameUses, entry: &Instance) -> NameUses {
     let is_call = entry.role != Role::Continuation;
     NameUses {
         probeable: uses.probeable || is_call && entry.refusal.is_none(),
@@ -18,18 +17,16 @@ fn with_entry(uses: NameUses, entry: &DraftInstance) -> NameUses {
     }
 }
 
-pub(super) fn of(object: &DraftObject, merged: &Merged<'_>) -> FunctionNames {
-    let (id, all) = (object.record.id, &merged.functions.declarations);
+pub(super) fn of(object: &DraftObject, merged: &Merged) -> FunctionNames {
+    let (id, all) = (object.record.id, &merged.declarations);
     let rest = &all[all.partition_point(|draft| draft.head.record.object < id)..];
     let mut names: Vec<(Cow<'_, str>, NameUses)> = Vec::new();
     let mut entries = HashMap::default();
     for declaration in rest.iter().map(|draft| &draft.head.record).take_while(|record| record.object == id) {
         let mut uses = NameUses { source: true, ..NameUses::default() };
-        for body in &merged.functions.instances[declaration.first_instance.0 as usize..]
-            [..declaration.bodies as usize]
-        {
-            let entry = &merged.units[body.unit as usize].draft.instances[body.place as usize];
-            entries.entry(entry.entry.address).or_insert((declaration, entry));
+        for id in (declaration.first_instance.0..).take(declaration.bodies as usize) {
+            let entry = merged.instances.by_id(InstanceId(id));
+            entries.entry(entry.address).or_insert((declaration, entry));
             uses = with_entry(uses, entry);
         }
         names.push((declaration.qualified_name(), uses));

@@ -86,7 +86,7 @@ fn visible(here: &Here<'_>, listing: &VariableListing) -> Result<Vec<VisibleVari
             ranges.extend(is_usable(&*here.target.location(range.location)?).then_some(code));
         }
         if let Ok(value) = answer(here.local(variable))? {
-            offer(here, variable.name.clone(), value, &Some(joined(ranges)), 0, &mut found)?;
+            offer(here, variable.name.to_string(), value, &Some(joined(ranges)), 0, &mut found)?;
         }
     }
     for global in if listing.externs { here.unit_globals()? } else { Vec::new() } {

@@ -1,6 +1,6 @@
 //! What is known of the instructions: where they start, where they jump, and which are refused.
 
-use crate::packed::{Packed, Packer};
+use crate::packed::{Packed, Packer, split};
 use crate::{Address, AddressRange, Arch, InstanceId, Refusal};
 
 record! {
@@ -97,8 +97,7 @@ impl Code {
 
     /// Whether an instruction starts at `address`.
     pub fn starts_instruction(&self, address: Address) -> bool {
-        let (bit, rest) =
-            super::instance::split(address.offset_from(self.address) as u64, self.alignment.into());
+        let (bit, rest) = split(address.offset_from(self.address) as u64, self.alignment.into());
         rest == 0 && self.starts.get((bit / 8) as usize).is_some_and(|byte| byte & 1 << (bit % 8) != 0)
     }
 

@@ -1,5 +1,6 @@
 //! Functions as the source declares them.
 
+use crate::packed::Packed;
 use crate::{Address, DeclarationId, FileId, InstanceId, ObjectId, Refusal, Role, TypeId};
 
 record! {
@@ -29,10 +30,12 @@ record! {
         pub bodies: u32,
         /// The number of inlined copies.
         pub inlines: u32,
-        /// Its variables have consecutive ids from this one on.
-        pub first_variable: u32,
-        /// The number of variables.
-        pub variables: u32,
+        // Its variables, which `Traits::add` packs.
+        pub(super) first_traits: u32,
+        pub(super) traits: u64,
+        pub(super) line_base: i64,
+        pub(super) width: u32,
+        pub(super) variables: Packed,
     }
 }
 
@@ -48,35 +51,35 @@ impl NameHash {
 }
 
 impl Declaration {
+    /// A function that has a name and nothing else.
+    pub fn new(object: ObjectId, scope: Option<String>, name: String) -> Self {
+        Self {
+            id: DeclarationId(0),
+            object,
+            name,
+            scope,
+            linkage_name: None,
+            file: None,
+            line: 0,
+            returns: None,
+            external: false,
+            first_instance: InstanceId(0),
+            bodies: 0,
+            inlines: 0,
+            first_traits: 0,
+            traits: 1,
+            line_base: 0,
+            width: 0,
+            variables: Packed::default(),
+        }
+    }
+
     /// The name with its namespaces and classes.
     pub fn qualified_name(&self) -> std::borrow::Cow<'_, str> {
         match &self.scope {
             Some(scope) => format!("{scope}::{}", self.name).into(),
             None => self.name.as_str().into(),
         }
-    }
-}
-
-record! {
-    /// A parameter or local variable of a [`Declaration`].
-    pub struct Variable in "_variables", key 1, indexed [name] {
-        /// Its row.
-        pub id: u32,
-        /// The function.
-        pub declaration: DeclarationId,
-        /// Its place among the function's variables, from 0.
-        pub position: u32,
-        /// Its name.
-        pub name: String,
-        /// Its type.
-        pub type_id: Option<TypeId>,
-        /// The line that declares it, or 0.
-        pub line: u32,
-        /// Whether it is a parameter.
-        pub parameter: bool,
-        /// Whether it is declared in an inner block, and so in scope only where a
-        /// [`Block`](crate::Block) lists it.
-        pub nested: bool,
     }
 }
 

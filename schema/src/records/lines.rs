@@ -1,7 +1,6 @@
 //! The line table.
 
-use super::instance::{combine, split};
-use crate::packed::{Packed, Packer};
+use crate::packed::{Packed, Packer, combine, split};
 use crate::{Address, FileId, Point, TooWide};
 
 /// One row of the line table.
@@ -22,9 +21,9 @@ pub struct LineRow {
 
 record! {
     /// The rows of one source file in one page of code.
-    pub struct LineBlock in "_line_blocks", key 1, indexed [page, file] {
-        /// Its row.
-        pub id: u64,
+    pub struct LineBlock in "_line_blocks", key 1, indexed [file] {
+        /// Its row. Rows are in the order of their pages.
+        pub id: u32,
         /// The first address of the page.
         pub page: Address,
         /// The source file.
@@ -40,10 +39,14 @@ record! {
 }
 
 record! {
-    /// A page of code that has lines. It lets the `lines` view find an address without a scan.
+    /// A page of code that has lines.
     pub struct LinePage in "_line_pages", key 1 {
         /// The first address of the page.
         pub page: Address,
+        /// Its blocks have consecutive ids from this one on.
+        pub first_block: u32,
+        /// The number of blocks.
+        pub blocks: u32,
     }
 }
 
@@ -57,8 +60,8 @@ impl LineBlock {
     }
 
     /// Packs `rows`, which lie in one page, each as one number with the fields
-    /// (view, line, size, flags, offset in the page).
-    pub fn new(id: u64, file: FileId, rows: &[LineRow]) -> Result<Self, TooWide> {
+    /// (view, line, size, flags, offset in the page). The id and the file are left for later.
+    pub fn new(rows: &[LineRow], packer: &mut Packer) -> Result<Self, TooWide> {
         let flags_of = |row: &LineRow| u64::from(row.statement) | u64::from(row.prologue_end) << 1;
         let page = Self::page_of(rows.first().map(|row| row.point.address).unwrap_or_default());
         let (mut first_line, mut last_line, mut sizes, mut flags) = (u32::MAX, 0, 1, 1);
@@ -67,19 +70,13 @@ impl LineBlock {
             (sizes, flags) = (sizes.max(u64::from(row.size) + 1), flags.max(flags_of(row) + 1));
         }
         let lines = u64::from(last_line.saturating_sub(first_line)) + 1;
-        let mut packer = Packer::with_capacity(rows.len() * 5 / 4);
         for row in rows {
             let number = combine(row.point.view.into(), lines, (row.line - first_line).into())?;
             let rest = (u64::from(row.size) * flags + flags_of(row)) * Self::PAGE_SIZE;
             let offset = row.point.address.0 % Self::PAGE_SIZE;
             packer.push(combine(number, sizes * flags * Self::PAGE_SIZE, rest + offset)?);
         }
-        Ok(Self { id, page, file, first_line, lines, sizes, flags, rows: packer.finish() })
-    }
-
-    /// A copy with another row id and file.
-    pub fn placed(&self, id: u64, file: FileId) -> Self {
-        Self { id, file, ..self.clone() }
+        Ok(Self { id: 0, page, file: FileId(0), first_line, lines, sizes, flags, rows: packer.take().into() })
     }
 
     /// The rows, in the order of the line program.

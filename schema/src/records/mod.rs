@@ -1,6 +1,7 @@
 //! The records of an index, one module for each noun.
 
 pub(crate) mod code;
+pub(crate) mod contents;
 pub(crate) mod function;
 pub(crate) mod global;
 pub(crate) mod image;
@@ -11,6 +12,7 @@ pub(crate) mod marker;
 pub(crate) mod names;
 pub(crate) mod symbol;
 pub(crate) mod types;
+pub(crate) mod variable;
 
 use crate::store::table::{Record, Table};
 
@@ -43,7 +45,7 @@ pub(crate) const TABLES: &[&Table] = &[
     symbol::Symbol::TABLE,
     code::Code::TABLE,
     function::Declaration::TABLE,
-    function::Variable::TABLE,
+    variable::VariableTraits::TABLE,
     function::Body::TABLE,
     instance::Instance::TABLE,
     location::StoredLocation::TABLE,

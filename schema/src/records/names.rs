@@ -7,8 +7,8 @@ record! {
     pub struct FunctionNames in "_function_names", key 1 {
         /// The object.
         pub object: ObjectId,
-        // Sorted. Each is a line: a control character for its uses, then the name.
-        lines: String,
+        // Sorted. Each is a control character for its uses, the name, and a NUL, which no name holds.
+        list: String,
     }
 }
 
@@ -47,26 +47,26 @@ impl NameUses {
 impl FunctionNames {
     /// Sorts `names` and joins the uses of equal ones.
     pub fn new(object: ObjectId, mut names: Vec<(impl AsRef<str>, NameUses)>) -> Self {
-        names.retain(|(name, _)| !name.as_ref().is_empty() && !name.as_ref().contains('\n'));
+        names.retain(|(name, _)| !name.as_ref().is_empty());
         names.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
-        let mut lines = String::new();
+        let mut list = String::new();
         for equal in names.chunk_by(|a, b| a.0.as_ref() == b.0.as_ref()) {
-            lines.push(equal.iter().fold(0, |mark, (_, uses)| mark | uses.mark()).into());
-            lines.extend([equal[0].0.as_ref(), "\n"]);
+            list.push(equal.iter().fold(0, |mark, (_, uses)| mark | uses.mark()).into());
+            list.extend([equal[0].0.as_ref(), "\0"]);
         }
-        Self { object, lines }
+        Self { object, list }
     }
 
     /// The names that contain `needle`, in order.
     pub fn containing<'a>(&'a self, needle: &'a str) -> impl Iterator<Item = (&'a str, NameUses)> {
-        let (finder, mut rest) = (memchr::memmem::Finder::new(needle), self.lines.as_str());
+        let (finder, mut rest) = (memchr::memmem::Finder::new(needle), self.list.as_str());
         std::iter::from_fn(move || {
             let found = if needle.is_empty() { 0 } else { finder.find(rest.as_bytes())? };
-            let start = memchr::memrchr(b'\n', &rest.as_bytes()[..found]).map_or(0, |end| end + 1);
-            let end = found + memchr::memchr(b'\n', &rest.as_bytes()[found..])?;
-            let line = &rest[start..end];
+            let start = memchr::memrchr(0, &rest.as_bytes()[..found]).map_or(0, |end| end + 1);
+            let end = found + memchr::memchr(0, &rest.as_bytes()[found..])?;
+            let item = &rest[start..end];
             rest = &rest[end + 1..];
-            Some((line.get(1..)?, NameUses::from_mark(line.as_bytes()[0])))
+            Some((item.get(1..)?, NameUses::from_mark(item.as_bytes()[0])))
         })
     }
 }

@@ -11,9 +11,9 @@ type RowKey = [u32; 2];
 /// The entries that one batch of rows gives an index. An index leaves out NULLs.
 #[derive(Default)]
 pub(crate) struct KeyBatch {
-    /// The indexed integer, or where the indexed text ends in `texts`.
+    /// The indexed integer, or the place of the indexed text in `texts`.
     entries: Vec<(i64, RowKey)>,
-    texts: Vec<u8>,
+    texts: Texts,
 }
 
 /// The entries of one index, in the order of their rows.
@@ -29,19 +29,46 @@ pub struct SortedKeys {
     pub(crate) column: &'static str,
     /// The indexed integer, or the place of the indexed text in `texts`.
     entries: Vec<(i64, RowKey)>,
-    texts: Option<Vec<Box<[u8]>>>,
+    texts: Option<Texts>,
+}
+
+/// Texts in one buffer.
+#[derive(Default)]
+struct Texts {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Texts {
+    /// Returns its place.
+    fn push(&mut self, text: &[u8]) -> i64 {
+        self.bytes.extend_from_slice(text);
+        self.ends.push(self.bytes.len());
+        self.ends.len() as i64 - 1
+    }
+
+    #[inline]
+    fn get(&self, place: i64) -> &[u8] {
+        let start = (place as usize).checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.bytes[start..self.ends[place as usize]]
+    }
+}
+
+/// A key that sorts as `text` does. Most comparisons end in its numbers, and never touch the text.
+pub fn text_order(text: &[u8]) -> ([u64; 2], &[u8]) {
+    let (mut start, length) = ([0; 16], text.len().min(16));
+    start[..length].copy_from_slice(&text[..length]);
+    let number = u128::from_be_bytes(start);
+    ([(number >> 64) as u64, number as u64], text)
 }
 
 impl KeyBatch {
     pub(super) fn of(rows: &Rows, column: usize) -> Self {
-        let mut batch = Self { entries: Vec::with_capacity(rows.len()), texts: Vec::new() };
+        let mut batch = Self { entries: Vec::with_capacity(rows.len()), texts: Texts::default() };
         for row in 0..rows.len() {
             let value = match rows.value(row, column) {
                 ValueRef::Integer(number) => number,
-                ValueRef::Text(text) => {
-                    batch.texts.extend_from_slice(text);
-                    batch.texts.len() as i64
-                }
+                ValueRef::Text(text) => batch.texts.push(text),
                 _ => continue,
             };
             let part = |part| {
@@ -82,20 +109,20 @@ impl Keys {
         }
         // Names repeat, so only the distinct ones are compared, and the entries are then counted into place.
         let (mut numbers, mut distinct) = (foldhash::HashMap::<&[u8], usize>::default(), Vec::new());
+        numbers.reserve(self.count() / 2);
         let mut numbered = Vec::with_capacity(self.count());
         for batch in &self.batches {
-            let mut start = 0;
-            for &(end, _) in &batch.entries {
-                let text = &batch.texts[std::mem::replace(&mut start, end as usize)..end as usize];
+            for &(place, _) in &batch.entries {
+                let text = batch.texts.get(place);
                 let number = *numbers.entry(text).or_insert_with(|| {
-                    distinct.push((text, distinct.len(), 0));
+                    distinct.push((text_order(text), distinct.len(), 0));
                     distinct.len() - 1
                 });
                 distinct[number].2 += 1;
                 numbered.push(number as u32);
             }
         }
-        distinct.sort_by_key(|&(text, ..)| text);
+        distinct.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let (mut places, mut next) = (vec![(0, 0); distinct.len()], 0);
         for (rank, &(_, number, count)) in (0..).zip(&distinct) {
             places[number] = (rank, next);
@@ -107,12 +134,11 @@ impl Keys {
             entries[*place] = (*rank, row);
             *place += 1;
         }
-        SortedKeys {
-            table,
-            column,
-            entries,
-            texts: Some(distinct.into_iter().map(|(text, ..)| text.into()).collect()),
+        let mut texts = Texts::default();
+        for ((_, text), ..) in distinct {
+            texts.push(text);
         }
+        SortedKeys { table, column, entries, texts: Some(texts) }
     }
 }
 
@@ -125,7 +151,7 @@ impl SortedKeys {
     pub(crate) fn value(&self, row: usize, column: usize) -> ValueRef<'_> {
         let (value, key) = self.entries[row];
         match (column, &self.texts) {
-            (0, Some(texts)) => ValueRef::Text(&texts[value as usize]),
+            (0, Some(texts)) => ValueRef::Text(texts.get(value)),
             (0, None) => ValueRef::Integer(value),
             _ => ValueRef::Integer(key[column - 1].into()),
         }

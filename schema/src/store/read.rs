@@ -6,10 +6,11 @@ use rusqlite::{Connection, Params};
 
 use super::table::Record;
 use super::{checksum, header};
+use crate::records::variable::VariableTraits;
 use crate::{
     Address, AddressRange, Code, Declaration, DeclarationId, Error, File, FileId, FunctionNames, Global,
-    GlobalId, Image, Instance, InstanceId, LineBlock, Location, LocationId, Marker, Member, Object, ObjectId,
-    Result, StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
+    GlobalId, Image, Instance, InstanceId, LineBlock, LinePage, Location, LocationId, Marker, Member, Object,
+    ObjectId, Result, StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
 };
 
 /// An open index. Every page is checked as it is read.
@@ -227,7 +228,9 @@ impl Index {
 
     /// A function's variables, by position.
     pub fn variables(&self, declaration: &Declaration) -> Result<Vec<Variable>> {
-        self.select_run(declaration.first_variable, declaration.variables)
+        let variable =
+            |(position, (traits, line))| Ok(self.by_id::<VariableTraits>(traits)?.variable(position, line));
+        (0..).zip(declaration.listed_variables()).map(variable).collect()
     }
 
     /// A body or an inlined copy.
@@ -332,7 +335,10 @@ impl Index {
     /// The line blocks of the pages that `range` touches.
     pub fn line_blocks_at(&self, range: AddressRange) -> Result<Vec<LineBlock>> {
         let first = LineBlock::page_of(range.start);
-        self.select("WHERE page >= ? AND page < ?", [sql_address(first), sql_address(range.end)])
+        let pages: Vec<LinePage> =
+            self.select("WHERE page >= ? AND page < ?", [sql_address(first), sql_address(range.end)])?;
+        let blocks = |page: &LinePage| self.select_run(page.first_block, page.blocks);
+        Ok(pages.iter().map(blocks).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Every SDT marker.

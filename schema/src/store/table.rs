@@ -84,17 +84,23 @@ integer_columns! {
     Address: |address: Address| address.0 as i64, |number| Some(Address(number as u64));
 }
 
-impl Column for String {
-    const SQL_TYPE: &str = "TEXT";
+macro_rules! text_columns {
+    ($($type:ty),+) => {$(
+        impl Column for $type {
+            const SQL_TYPE: &str = "TEXT";
 
-    fn store(&self, rows: &mut Rows) {
-        rows.push_text(self);
-    }
+            fn store(&self, rows: &mut Rows) {
+                rows.push_text(self);
+            }
 
-    fn get(value: ValueRef<'_>) -> Option<Self> {
-        value.as_str().ok().map(str::to_owned)
-    }
+            fn get(value: ValueRef<'_>) -> Option<Self> {
+                value.as_str().ok().map(Self::from)
+            }
+        }
+    )+};
 }
+
+text_columns!(String, compact_str::CompactString);
 
 impl Column for Vec<u8> {
     const SQL_TYPE: &str = "BLOB";

@@ -1,25 +1,32 @@
 //! The public SQL views.
 
 use crate::packed::Packed;
+use crate::records::contents::{DETAILS_END, RANGES_END};
+use crate::records::instance::{ROLE_SHIFT, VIEW_SHIFT};
 use crate::{Refusal, Role, SymbolKind, TypeKind};
 
 /// The statements that create the views, with the parts that Rust defines filled in.
 pub(crate) fn definitions() -> String {
     macro_rules! labels {
-        ($enum:ty, $column:literal) => {{
+        ($enum:ty, $column:expr) => {{
             let cases =
                 <$enum>::ALL.iter().map(|value| format!("WHEN {} THEN '{}'", *value as u8, value.label()));
             format!("CASE {} {} END", $column, cases.collect::<Vec<_>>().join(" "))
         }};
     }
+    let [ranges_end, details_end] =
+        [RANGES_END, DETAILS_END].map(|mark| format!("instr(i.contents,x'{mark:X}')"));
     let parts = [
         ("{refusal of b}", format!("iif(b.refusal ISNULL, NULL, {})", labels!(Refusal, "b.refusal"))),
-        ("{refusal of i}", format!("iif(i.refusal ISNULL, NULL, {})", labels!(Refusal, "i.refusal"))),
+        ("{refusal of i}", labels!(Refusal, format!("i.entry % {} - 1", 1 << ROLE_SHIFT))),
+        ("{role of i}", format!("(i.entry % {} >> {ROLE_SHIFT})", 1 << VIEW_SHIFT)),
+        ("{view of i}", format!("i.entry >> {VIEW_SHIFT}")),
         ("{continuation}", (Role::Continuation as u8).to_string()),
         ("{symbol kind}", labels!(SymbolKind, "s.kind")),
         ("{type kind}", labels!(TypeKind, "t.kind")),
-        ("{ranges}", Packed::sql_object("i.ranges")),
-        ("{locations}", Packed::sql_object("i.locations")),
+        ("{ranges}", Packed::sql_object(&format!("substr(i.contents,1,{ranges_end}-1)"))),
+        ("{locations}", Packed::sql_object(&format!("substr(i.contents,{details_end}+1)"))),
+        ("{variables}", Packed::sql_array("d.variables")),
         ("{line rows}", Packed::sql_array("b.rows")),
     ];
     // Every client parses the stored text at each start, so comments and indents stay out of it.

@@ -16,11 +16,11 @@ FROM _declarations d
 JOIN _bodies b ON b.declaration = d.id AND b.id >= d.first_instance AND b.id < d.first_instance + d.bodies;
 
 CREATE VIEW inline_instances AS
-SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex, i.view,
+SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex, {view of i} AS view,
   b.id AS function_id, c.name AS function, coalesce(i.parent, i.body) AS parent_id,
   (SELECT path FROM _files WHERE id = i.call_file) AS call_file, nullif(i.call_line, 0) AS call_line,
   (SELECT path FROM _files WHERE id = d.file) AS file, nullif(d.line, 0) AS line,
-  i.role = {continuation} AS continuation, {refusal of i} AS refusal,
+  {role of i} = {continuation} AS continuation, {refusal of i} AS refusal,
   (SELECT name FROM _objects WHERE id = d.object) AS module
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
@@ -32,7 +32,8 @@ JOIN _declarations c ON c.id = b.declaration
 
 -- Bodies and inlined copies alike.
 CREATE VIEW _scopes AS
-SELECT i.*, d.name, d.file, d.object, d.first_variable, d.variables, b.id AS function_id, i.address - i.reach AS base
+SELECT i.*, d.name, d.first_traits, d.traits, d.width, d.variables, b.id AS function_id,
+  i.address - (i.shape >> 16) AS base, i.shape >> 10 & 63 AS lengths, i.shape >> 5 & 31 AS views, i.shape & 31 AS positions
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
@@ -46,14 +47,18 @@ FROM _scopes i, json_each({ranges}) j;
 
 CREATE VIEW variables AS
 SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, t.spelling AS type, v.type_id,
-  i.name AS function, i.function_id, i.id AS scope_id, v.position,
-  i.address, printf('0x%x', i.address) AS address_hex, f.path AS file, nullif(v.line, 0) AS line, o.name AS module
-FROM _scopes i
-JOIN _variables v ON v.declaration = i.declaration
-  AND likelihood(v.id >= i.first_variable, 0.01) AND likelihood(v.id < i.first_variable + i.variables, 0.01)
+  d.name AS function, b.id AS function_id, i.id AS scope_id, j.key AS position,
+  i.address, printf('0x%x', i.address) AS address_hex, f.path AS file,
+  nullif(d.line_base + j.value / d.traits, 0) AS line, o.name AS module
+FROM _declarations d, json_each({variables}) j
+JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
+  AND d.id BETWEEN v.declaration AND v.declaration + v.span
+JOIN _instances i ON i.declaration = d.id
+  AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
+JOIN _bodies b ON b.id = i.body AND i.address BETWEEN b.first_entry AND b.last_entry
 LEFT JOIN _types t ON t.id = v.type_id
-LEFT JOIN _files f ON f.id = i.file
-LEFT JOIN _objects o ON o.id = i.object
+LEFT JOIN _files f ON f.id = d.file
+LEFT JOIN _objects o ON o.id = d.object
 UNION ALL
 SELECT g.name, iif(g.external, 'global', 'static'), t.spelling, g.type_id,
   CAST(NULL AS TEXT), CAST(NULL AS INT), CAST(NULL AS INT), CAST(NULL AS INT),
@@ -65,13 +70,15 @@ LEFT JOIN _objects o ON o.id = g.object
 WHERE g.defined;
 
 CREATE VIEW variable_locations AS
-SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, v.position, i.address,
-  i.base + j.value / i.lengths AS low_pc, i.base + j.value / i.lengths + j.value % i.lengths AS high_pc,
-  printf('0x%x', i.base + j.value / i.lengths) AS low_hex,
-  j.key / i.positions / i.views % i.views AS low_view, j.key / i.positions % i.views AS high_view,
-  (SELECT text FROM _locations WHERE id = j.key / (i.positions * i.views * i.views)) AS location
+SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, j.key % (1 << i.positions) AS position, i.address,
+  i.base + (j.value >> i.lengths) AS low_pc, i.base + (j.value >> i.lengths) + j.value % (1 << i.lengths) AS high_pc,
+  printf('0x%x', i.base + (j.value >> i.lengths)) AS low_hex,
+  (j.key >> i.positions + i.views) % (1 << i.views) AS low_view, (j.key >> i.positions) % (1 << i.views) AS high_view,
+  (SELECT text FROM _locations WHERE id = j.key >> i.positions + 2 * i.views) AS location
 FROM _scopes i, json_each({locations}) j
-JOIN _variables v ON v.declaration = i.declaration AND v.id = i.first_variable + j.key % i.positions;
+JOIN _variable_traits v
+  ON v.id = i.first_traits + hex(substr(i.variables, j.key % (1 << i.positions) * i.width + 1, i.width)) % i.traits
+  AND i.declaration BETWEEN v.declaration AND v.declaration + v.span;
 
 CREATE VIEW pubnames AS
 SELECT name, 'function' AS kind, address, address_hex, file, line, module FROM functions
@@ -113,7 +120,7 @@ SELECT a.value AS address, printf('0x%x', a.value) AS address_hex, j.value / 409
   f.path AS file, b.first_line + j.value / 4096 / b.flags / b.sizes % b.lines AS line,
   j.value / 4096 % b.flags & 1 AS is_stmt, j.value / 4096 / b.flags / b.sizes / b.lines AS view, p.page
 FROM _line_pages p
-JOIN _line_blocks b ON b.page = p.page
+JOIN _line_blocks b ON b.page = p.page AND b.id >= p.first_block AND b.id < p.first_block + p.blocks
 JOIN _files f ON f.id = b.file, json_each({line rows}) j, json_each(b.page + j.value % 4096) a
 WHERE a.value >= p.page AND a.value <= p.page + 4095;
 
@@ -128,10 +135,9 @@ INSERT INTO sqlite_stat1 VALUES
 ('_instances', '_instances_by_address', '440000 2 sz=250'),
 ('_declarations', NULL, '86000'),
 ('_declarations', '_declarations_by_name', '86000 1'),
-('_variables', NULL, '490000'),
-('_variables', '_variables_by_name', '490000 12 sz=250'),
+('_variable_traits', NULL, '220000'),
+('_variable_traits', '_variable_traits_by_name', '220000 2 sz=250'),
 ('_bodies', NULL, '48000'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
-('_line_blocks', '_line_blocks_by_page', '68000 20'),
 ('_line_blocks', '_line_blocks_by_file', '68000 20'),
 ('_line_pages', NULL, '3400');
