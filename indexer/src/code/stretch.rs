@@ -88,6 +88,7 @@ impl<B: Copy> Stretches<'_, B> {
         let patches = self.rules.map(|rules| &rules.patches);
         let mut bans = patches
             .map_or(Vec::new(), |patches| within(&patches.bans, range, |ban| ban.range.start).to_vec());
+        let replaced = patches.map_or(&[][..], |patches| within(&patches.always_replaced, range, |&at| at));
         let mut flows = Vec::with_capacity(bytes.len() / 16);
         instruction::decode(arch, kind, bytes, start, |instruction| {
             code.mark_instruction(instruction.offset);
@@ -97,10 +98,8 @@ impl<B: Copy> Stretches<'_, B> {
                 flows.push(Flow { end: place.end, kind: if leaves { FlowKind::Leave } else { kind } });
             }
             if let Some(refusal) = instruction.refusal {
-                let is_replaced = patches
-                    .is_some_and(|patches| patches.always_replaced.binary_search(&place.start).is_ok());
                 match bans.last_mut() {
-                    _ if is_replaced => {}
+                    _ if replaced.binary_search(&place.start).is_ok() => {}
                     Some(last) if last.refusal == refusal && last.range.end == place.start => {
                         last.range.end = place.end
                     }

@@ -159,10 +159,12 @@ impl<'u> Entry<'u> {
         Ok(self.string(At::Name)?.map_or(Key::NONE, Key::of))
     }
 
-    /// The first byte of a name that is in the string section.
+    /// Reads the first bytes of a name that is in the string section.
     #[inline(always)]
-    pub(super) fn initial(self) -> u8 {
-        self.unit.strings.get(self.word(self.shape().slot(At::Name)) as usize).copied().unwrap_or(0)
+    pub(super) fn touch_name(self) -> u8 {
+        let start = self.word(self.shape().slot(At::Name)) as usize;
+        let byte = |offset| self.unit.strings.get(start + offset).copied().unwrap_or(0);
+        byte(0) ^ byte(31)
     }
 
     /// A key that is the same only for equal names, and costs no read of the string section. Equal

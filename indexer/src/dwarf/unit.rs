@@ -243,12 +243,12 @@ impl<'a> Unit<'a> {
     ) -> Vec<u32> {
         let is_wanted: Vec<bool> = self.shapes.iter().map(wanted).collect();
         // As in `find_entries`, there is no branch on an entry's kind.
-        let (mut found, mut count) = (vec![0; among.len()], 0);
+        let mut found = Vec::with_capacity(among.len());
         for index in among {
-            found[count] = index;
-            count += usize::from(is_wanted[usize::from(self.dies[index as usize].shape)]);
+            let count = found.len() + usize::from(is_wanted[usize::from(self.dies[index as usize].shape)]);
+            found.push(index);
+            found.truncate(count);
         }
-        found.truncate(count);
         found
     }
 

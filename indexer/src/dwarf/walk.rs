@@ -152,7 +152,7 @@ fn is_start(shape: &Shape) -> bool {
 /// for many cache misses at once.
 fn warm_names(unit: &Unit<'_>, among: &[u32]) {
     let named = unit.select(among.iter().copied(), |shape| shape.slot(At::Name).form == Form::Strp4);
-    std::hint::black_box(named.into_iter().fold(0, |sum, index| sum ^ unit.entry(index).initial()));
+    std::hint::black_box(named.into_iter().fold(0, |sum, index| sum ^ unit.entry(index).touch_name()));
 }
 
 fn is_at_file_level(variable: Entry<'_>) -> bool {
