@@ -28,7 +28,7 @@ pub fn run(args: &SqlArgs) -> Result<()> {
     });
     let (mut attached, mut is_empty) = (Vec::new(), true);
     let result = output::deliver(None, |out| {
-        let mut statements = Batch::new(index.connection(), query.trim_start_matches('\u{feff}'));
+        let mut statements = Batch::new(index.connection()?, query.trim_start_matches('\u{feff}'));
         while let Some(mut statement) = statements.next()? {
             is_empty = false;
             if !statement.readonly() {
@@ -68,9 +68,9 @@ fn open(path: &Path) -> Result<Index> {
     Ok(index)
 }
 
-fn views(index: &Index) -> rusqlite::Result<Vec<String>> {
+fn views(index: &Index) -> Result<Vec<String>> {
     let query = "SELECT name FROM sqlite_schema WHERE type = 'view' AND name NOT GLOB '_*'";
-    index.connection().prepare(query)?.query_map([], |row| row.get(0))?.collect()
+    Ok(index.connection()?.prepare(query)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 
 /// An index that `ATTACH` names in quotes gets the same checks as the first one, before SQLite can

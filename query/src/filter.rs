@@ -1,5 +1,6 @@
 //! Filters: globs joined by `!`, `&`, `|` and parentheses.
 
+use probedex_schema::NameClues;
 use winnow::ascii::multispace0;
 use winnow::combinator::{alt, cut_err, delimited, preceded, repeat, separated};
 use winnow::error::{ContextError, ErrMode};
@@ -48,9 +49,8 @@ impl Filter {
         self.0.matches(names)
     }
 
-    /// Text that every name that passes contains.
-    pub(crate) fn needle(&self) -> &str {
-        self.0.needle()
+    pub(crate) fn clues(&self) -> NameClues<'_> {
+        self.0.clues()
     }
 }
 
@@ -64,14 +64,18 @@ impl Node {
         }
     }
 
-    fn needle(&self) -> &str {
+    fn clues(&self) -> NameClues<'_> {
         match self {
-            Self::Glob(glob) => glob.needle(),
+            Self::Glob(glob) => glob.clues(),
             Self::All(nodes) => {
-                nodes.iter().map(Self::needle).max_by_key(|needle| needle.len()).unwrap_or_default()
+                let best = nodes
+                    .iter()
+                    .map(Self::clues)
+                    .max_by_key(|clues| (clues.prefix.len(), clues.needle.len()));
+                best.unwrap_or_default()
             }
-            Self::Any(nodes) if nodes.len() == 1 => nodes[0].needle(),
-            _ => "",
+            Self::Any(nodes) if nodes.len() == 1 => nodes[0].clues(),
+            _ => NameClues::default(),
         }
     }
 }

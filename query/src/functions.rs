@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{Declaration, ImageKind, ObjectId, Symbol, SymbolKind, split_scope};
+use probedex_schema::{
+    Declaration, ImageKind, NameClues, NameUses, ObjectId, Symbol, SymbolKind, split_scope,
+};
 
 use crate::error::{Error, Result};
 use crate::reason::similar;
@@ -100,21 +102,33 @@ impl Target<'_> {
         Ok(Matches { declarations: declarations.into_iter().map(Arc::new).collect(), symbols })
     }
 
+    fn names_matching(&self, glob: &Glob, object: ObjectId) -> Result<Vec<(String, NameUses)>> {
+        let mut names = Vec::new();
+        self.index.each_function_name(
+            object,
+            NameClues { in_any_scope: true, ..glob.clues() },
+            |name, uses| {
+                names.extend(glob_matches(glob, name).then(|| (name.into(), uses)));
+            },
+        )?;
+        Ok(names)
+    }
+
     fn matching(&self, glob: &Glob) -> Result<Matches> {
-        let (mut matches, names) = (Matches::default(), self.names()?);
+        let mut matches = Matches::default();
         // A mangled name holds the names of its parameters' types too, so only a glob that looks
         // mangled is tried on one.
-        let wants_mangled = glob.prefix().starts_with("_Z") || glob.prefix().starts_with("_R");
-        for (name, uses) in names.containing(glob.needle()).filter(|&(name, _)| glob_matches(glob, name)) {
+        let wants_mangled = ["_Z", "_R"].iter().any(|start| glob.clues().prefix.starts_with(start));
+        for (name, uses) in self.names_matching(glob, self.object.id)? {
             if uses.source {
-                let (scope, last) = split_scope(name);
+                let (scope, last) = split_scope(&name);
                 let found = self.index.declarations_named(last)?.into_iter();
                 let own =
                     found.filter(|found| found.object == self.object.id && found.scope.as_deref() == scope);
                 matches.declarations.extend(own.map(Arc::new));
             }
-            if uses.symbol && (wants_mangled || !is_mangled(name)) {
-                let found = self.index.symbols_named(name)?.into_iter();
+            if uses.symbol && (wants_mangled || !is_mangled(&name)) {
+                let found = self.index.symbols_named(&name)?.into_iter();
                 matches
                     .symbols
                     .extend(found.filter(|symbol| symbol.object == self.object.id && is_in_code(symbol)));
@@ -164,9 +178,7 @@ impl Target<'_> {
             );
         } else if self.index.image().kind == ImageKind::Kernel {
             for other in self.index.objects()? {
-                let names = self.index.function_names(other.id)?;
-                let mut candidates = names.containing(spec.name.needle());
-                homes.extend(candidates.any(|(name, _)| spec.name.matches(name)).then_some(other.id));
+                homes.extend(self.names_matching(&spec.name, other.id)?.first().map(|_| other.id));
             }
         }
         homes.sort_unstable();
@@ -187,10 +199,11 @@ impl Target<'_> {
                 homes: homes.iter().take(5).map(describe).collect::<Result<_>>()?,
             });
         }
-        let names = self.names()?;
-        let last_names = names
-            .containing("")
-            .map(|(known, _)| if name.contains("::") { known } else { split_scope(known).1 });
+        let mut close = Vec::new();
+        self.index.each_function_name(self.object.id, NameClues::default(), |known, _| {
+            let known = if name.contains("::") { known } else { split_scope(known).1 };
+            close.extend(similar(&name, [known]));
+        })?;
         let unreadable: Vec<String> =
             self.index.unreadable_objects()?.into_iter().map(|object| object.name).collect();
         let note = match () {
@@ -203,6 +216,11 @@ impl Target<'_> {
             }
             () => String::new(),
         };
-        Ok(Error::NoSuchFunction { similar: similar(&name, last_names), name, object, note })
+        Ok(Error::NoSuchFunction {
+            similar: similar(&name, close.iter().map(String::as_str)),
+            name,
+            object,
+            note,
+        })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use probedex_schema::NameClues;
+
 use crate::spec::SyntaxError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,12 +60,12 @@ impl Glob {
     }
 
     /// The text that every match starts with.
-    pub(crate) fn prefix(&self) -> &str {
+    fn prefix(&self) -> &str {
         if let Some(Part::Text(text)) = self.parts.first() { text } else { "" }
     }
 
     /// The longest text that every match contains.
-    pub(crate) fn needle(&self) -> &str {
+    fn needle(&self) -> &str {
         let texts = self
             .parts
             .iter()
@@ -72,6 +74,10 @@ impl Glob {
     }
 
     /// Whether the whole of `name` matches. Only the last `*` is ever retried, so the time is at
+    pub(crate) fn clues(&self) -> NameClues<'_> {
+        NameClues { prefix: self.prefix(), in_any_scope: false, needle: self.needle() }
+    }
+
     /// most the product of the two lengths.
     pub fn matches(&self, name: &str) -> bool {
         let (mut parts, mut rest) = (&self.parts[..], name);

@@ -85,7 +85,6 @@ pub(crate) struct Caches {
     pub(crate) graphs: Cache<InstanceId, Arc<Graph>>,
     pub(crate) line_pages: Cache<Address, Arc<[(FileId, probedex_schema::LineRow)]>>,
     pub(crate) globals: Cache<String, Arc<[probedex_schema::Global]>>,
-    pub(crate) names: Cache<(), Arc<probedex_schema::FunctionNames>>,
 }
 
 /// A kernel, a module or a program to ask about.
@@ -218,10 +217,6 @@ impl<'a> Target<'a> {
 
     pub(crate) fn other_object(&self, id: ObjectId) -> Result<Arc<Object>> {
         self.caches.objects.get(id, || self.index.object(id).map(Arc::new))
-    }
-
-    pub(crate) fn names(&self) -> Result<Arc<probedex_schema::FunctionNames>> {
-        self.caches.names.get((), || self.index.function_names(self.object.id).map(Arc::new))
     }
 
     pub(crate) fn code_at(&self, address: Address) -> Result<Option<Arc<Code>>> {

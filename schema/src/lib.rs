@@ -32,7 +32,7 @@ pub use records::instance::{Instance, Role};
 pub use records::lines::{LineBlock, LinePage, LineRow};
 pub use records::location::StoredLocation;
 pub use records::marker::{Marker, MarkerArgument};
-pub use records::names::{FunctionNames, NameUses};
+pub use records::names::{FunctionNames, NameClues, NameUses};
 pub use records::symbol::{Symbol, SymbolKind, Uniqueness};
 pub use records::types::{Enumerator, Member, Type, TypeKind};
 pub use records::variable::{Traits, Variable};

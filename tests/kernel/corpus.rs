@@ -132,6 +132,7 @@ pub struct Refused {
 
 /// The first column of each row of `query`.
 pub fn column<T: rusqlite::types::FromSql>(index: &Index, query: &str) -> Vec<T> {
-    let mut statement = index.connection().prepare(query).expect("the query is valid");
+    let mut statement =
+        index.connection().expect("the index is whole").prepare(query).expect("the query is valid");
     statement.query_map([], |row| row.get(0)).and_then(Iterator::collect).expect("the query runs")
 }

@@ -68,7 +68,8 @@ impl Views<'_> {
 
     fn member(&self, of: Part, name: &str) -> Option<Part> {
         let query = "select name, type_id, bit_offset, bit_size from members where parent_id = ?1 and (name = ?2 or name isnull)";
-        let mut statement = self.0.connection().prepare(query).expect("the query is valid");
+        let mut statement =
+            self.0.connection().expect("the index is whole").prepare(query).expect("the query is valid");
         let rows = statement.query_map((self.without_aliases(of.type_id), name), |row| {
             let (offset, bits): (i64, Option<i64>) = (row.get(2)?, row.get(3)?);
             let part = Part {

@@ -89,7 +89,7 @@ impl<'a> Encoder<'a> {
         let mut jobs: Vec<_> =
             code.map(|batch| job(move || vec![Rows::of::<Code>(batch.iter().map(|code| &code.0))])).collect();
         let names =
-            |object| job(move || vec![Rows::of::<FunctionNames>([super::names::of(object, self.merged)])]);
+            |object| job(move || vec![Rows::of::<FunctionNames>(super::names::of(object, self.merged))]);
         jobs.extend(self.objects.iter().map(names));
         let page = |blocks: &[LineBlock]| LinePage {
             page: blocks[0].page,

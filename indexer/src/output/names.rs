@@ -17,7 +17,7 @@ fn with_entry(uses: NameUses, entry: &Instance) -> NameUses {
     }
 }
 
-pub(super) fn of(object: &DraftObject, merged: &Merged) -> FunctionNames {
+pub(super) fn of(object: &DraftObject, merged: &Merged) -> Vec<FunctionNames> {
     let (id, all) = (object.record.id, &merged.declarations);
     let rest = &all[all.partition_point(|draft| draft.head.record.object < id)..];
     let mut names: Vec<(Cow<'_, str>, NameUses)> = Vec::new();
@@ -43,5 +43,5 @@ pub(super) fn of(object: &DraftObject, merged: &Merged) -> FunctionNames {
             ));
         }
     }
-    FunctionNames::new(id, names)
+    FunctionNames::of(id, names)
 }

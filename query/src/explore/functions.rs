@@ -21,18 +21,21 @@ pub struct FunctionListing {
 impl Target<'_> {
     /// Calls `visit`, in sorted order, with the name of each function that has a body to probe.
     pub fn each_function(&self, listing: &FunctionListing, mut visit: impl FnMut(&str)) -> Result<()> {
-        let (names, filter) = (self.names()?, listing.filter.as_ref());
-        for (name, uses) in names.containing(filter.map_or("", Filter::needle)) {
-            let takes_probe = listing.all || uses.probeable || listing.at_boot && uses.probeable_at_boot;
-            let is_other_form = if listing.mangled {
-                !uses.symbol && name.contains("::")
-            } else {
-                !uses.source && is_mangled(name)
-            };
-            if takes_probe && !is_other_form && filter.is_none_or(|filter| filter.matches(name)) {
-                visit(name);
-            }
-        }
-        Ok(())
+        let filter = listing.filter.as_ref();
+        Ok(self.index.each_function_name(
+            self.object.id,
+            filter.map(Filter::clues).unwrap_or_default(),
+            |name, uses| {
+                let takes_probe = listing.all || uses.probeable || listing.at_boot && uses.probeable_at_boot;
+                let is_other_form = if listing.mangled {
+                    !uses.symbol && name.contains("::")
+                } else {
+                    !uses.source && is_mangled(name)
+                };
+                if takes_probe && !is_other_form && filter.is_none_or(|filter| filter.matches(name)) {
+                    visit(name);
+                }
+            },
+        )?)
     }
 }

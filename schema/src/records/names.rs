@@ -1,15 +1,31 @@
-//! The names of an object's functions, in one piece of text for globs to scan.
+//! The sorted names of an object's functions, in a form that globs can scan.
 
 use crate::ObjectId;
 
+/// The bytes of names in a row, so that it fills one page.
+const ROW_SIZE: usize = 8000;
+
 record! {
-    /// Every name that a function of one object goes by.
+    /// Some of the names that the functions of one object go by.
     pub struct FunctionNames in "_function_names", key 1 {
-        /// The object.
-        pub object: ObjectId,
-        // Sorted. Each is a control character for its uses, the name, and a NUL, which no name holds.
-        list: String,
+        // The object, above the row's place among the object's.
+        id: u64,
+        // Whether any name in the object has a namespace or class.
+        pub(crate) has_scopes: bool,
+        // Each is a control character for its uses, the name, and a NUL, which no name holds.
+        list: Vec<u8>,
     }
+}
+
+/// What all the names that a search wants have in common.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NameClues<'a> {
+    /// Their start.
+    pub prefix: &'a str,
+    /// Whether namespaces or classes can come before `prefix`.
+    pub in_any_scope: bool,
+    /// Some part of them.
+    pub needle: &'a str,
 }
 
 /// What a name is the name of.
@@ -45,28 +61,49 @@ impl NameUses {
 }
 
 impl FunctionNames {
-    /// Sorts `names` and joins the uses of equal ones.
-    pub fn new(object: ObjectId, mut names: Vec<(impl AsRef<str>, NameUses)>) -> Self {
+    /// The rows of `object`. It sorts `names`, and joins the uses of equal ones.
+    pub fn of(object: ObjectId, mut names: Vec<(impl AsRef<str>, NameUses)>) -> Vec<Self> {
         names.retain(|(name, _)| !name.as_ref().is_empty());
         names.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
-        let mut list = String::new();
+        let has_scopes = names.iter().any(|(name, _)| name.as_ref().contains("::"));
+        let mut lists: Vec<Vec<u8>> = Vec::new();
         for equal in names.chunk_by(|a, b| a.0.as_ref() == b.0.as_ref()) {
-            list.push(equal.iter().fold(0, |mark, (_, uses)| mark | uses.mark()).into());
-            list.extend([equal[0].0.as_ref(), "\0"]);
+            let (name, mark) =
+                (equal[0].0.as_ref(), equal.iter().fold(0, |mark, (_, uses)| mark | uses.mark()));
+            let roomy = lists.pop_if(|list| list.len() + name.len() < ROW_SIZE);
+            let mut list = roomy.unwrap_or_else(|| Vec::with_capacity(ROW_SIZE + 1));
+            list.push(mark);
+            list.extend_from_slice(name.as_bytes());
+            list.push(0);
+            lists.push(list);
         }
-        Self { object, list }
+        Self::ids(object).zip(lists).map(|(id, list)| Self { id, has_scopes, list }).collect()
+    }
+
+    /// The ids that the rows of `object` can have. They take the first ones.
+    pub(crate) fn ids(object: ObjectId) -> std::ops::Range<u64> {
+        let first = u64::from(object.0) << 31;
+        first..first + (1 << 31)
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub(crate) fn first(&self) -> &str {
+        self.containing("").next().map_or("", |(name, _)| name)
     }
 
     /// The names that contain `needle`, in order.
-    pub fn containing<'a>(&'a self, needle: &'a str) -> impl Iterator<Item = (&'a str, NameUses)> {
-        let (finder, mut rest) = (memchr::memmem::Finder::new(needle), self.list.as_str());
+    pub(crate) fn containing<'a>(&'a self, needle: &'a str) -> impl Iterator<Item = (&'a str, NameUses)> {
+        let (finder, mut rest) = (memchr::memmem::Finder::new(needle), &self.list[..]);
         std::iter::from_fn(move || {
-            let found = if needle.is_empty() { 0 } else { finder.find(rest.as_bytes())? };
-            let start = memchr::memrchr(0, &rest.as_bytes()[..found]).map_or(0, |end| end + 1);
-            let end = found + memchr::memchr(0, &rest.as_bytes()[found..])?;
-            let item = &rest[start..end];
+            let found = if needle.is_empty() { 0 } else { finder.find(rest)? };
+            let start = memchr::memrchr(0, &rest[..found]).map_or(0, |end| end + 1);
+            let end = found + memchr::memchr(0, &rest[found..])?;
+            let (&mark, name) = rest[start..end].split_first()?;
             rest = &rest[end + 1..];
-            Some((item.get(1..)?, NameUses::from_mark(item.as_bytes()[0])))
+            Some((str::from_utf8(name).ok()?, NameUses::from_mark(mark)))
         })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
 use rusqlite::{Connection, Params};
 
 use super::table::Record;
@@ -9,8 +11,9 @@ use super::{checksum, header};
 use crate::records::variable::VariableTraits;
 use crate::{
     Address, AddressRange, Code, Declaration, DeclarationId, Error, File, FileId, FunctionNames, Global,
-    GlobalId, Image, Instance, InstanceId, LineBlock, LinePage, Location, LocationId, Marker, Member, Object,
-    ObjectId, Result, StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
+    GlobalId, Image, Instance, InstanceId, LineBlock, LinePage, Location, LocationId, Marker, Member,
+    NameClues, NameUses, Object, ObjectId, Result, StoredLocation, Symbol, Type, TypeId, Unit, UnitId,
+    Variable,
 };
 
 /// An open index. Every page is checked as it is read.
@@ -51,11 +54,41 @@ fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
     Error::Damaged { path: path.into(), detail }
 }
 
-/// The records of `R`'s table that `clause` selects.
-fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params) -> rusqlite::Result<Vec<R>> {
+/// Gives `visit` the records of `R`'s table that `clause` selects, for as long as it returns true.
+fn scan<R: Record>(
+    connection: &Connection,
+    clause: &str,
+    params: impl Params,
+    mut visit: impl FnMut(R) -> bool,
+) -> rusqlite::Result<()> {
     let mut statement =
         connection.prepare_cached(&["SELECT * FROM ", R::TABLE.name, " ", clause].concat())?;
-    statement.query_map(params, |row| R::decode(row).ok_or(rusqlite::Error::InvalidQuery))?.collect()
+    let mut rows = statement.query(params)?;
+    while let Some(row) = rows.next()?
+        && visit(R::decode(row).ok_or(rusqlite::Error::InvalidQuery)?)
+    {}
+    Ok(())
+}
+
+fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params) -> rusqlite::Result<Vec<R>> {
+    let mut records = Vec::new();
+    let keep = |record| {
+        records.push(record);
+        true
+    };
+    scan(connection, clause, params, keep).map(|()| records)
+}
+
+/// Loads the schema without the views, which take longer to parse than most questions do to answer.
+/// Each has an expression too deep for this limit, and a writable schema lets SQLite go on past it.
+fn load_tables(connection: &Connection) -> rusqlite::Result<Image> {
+    let usual = connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, 2)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+    // One long transaction spares every later statement its own.
+    connection.execute_batch("BEGIN")?;
+    let image = only(select(connection, "", [])?);
+    connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, usual)?;
+    image
 }
 
 fn only<R>(mut records: Vec<R>) -> rusqlite::Result<R> {
@@ -70,7 +103,7 @@ impl Index {
         let open = || {
             let connection = checksum::open_for_reading(path)?;
             connection.set_prepared_statement_cache_capacity(64);
-            let image = only(select(&connection, "", [])?)?;
+            let image = load_tables(&connection)?;
             Ok(Self { connection, path: path.into(), image })
         };
         open().map_err(|error| damaged(path, &error))
@@ -91,9 +124,12 @@ impl Index {
         &self.image
     }
 
-    /// The read-only connection, for queries on the views.
-    pub fn connection(&self) -> &Connection {
-        &self.connection
+    /// The read-only connection, ready for queries on the views.
+    pub fn connection(&self) -> Result<&Connection> {
+        if !self.connection.is_autocommit() {
+            self.checked(self.connection.execute_batch("COMMIT; PRAGMA writable_schema = RESET"))?;
+        }
+        Ok(&self.connection)
     }
 
     /// For an error of a query on [`connection`](Self::connection), the damage that it shows, if any.
@@ -109,7 +145,7 @@ impl Index {
         let detail = match bad_page.map_err(|cause| Error::Io { path: self.path.clone(), cause })? {
             Some(page) => format!("page {page} fails its checksum"),
             None => {
-                self.checked(self.connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)))?
+                self.checked(self.connection()?.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)))?
             }
         };
         if detail == "ok" { Ok(()) } else { Err(Error::Damaged { path: self.path.clone(), detail }) }
@@ -139,8 +175,14 @@ impl Index {
         self.checked(select(&self.connection, clause, params))
     }
 
+    fn scan<R: Record>(&self, clause: &str, params: impl Params, visit: impl FnMut(R) -> bool) -> Result<()> {
+        self.checked(scan(&self.connection, clause, params, visit))
+    }
+
     fn by_id<R: Record>(&self, id: u32) -> Result<R> {
-        self.checked(select(&self.connection, "WHERE rowid = ?", [id]).and_then(only))
+        let mut found = None;
+        self.scan("WHERE rowid = ?", [id], |record| found.replace(record).is_some())?;
+        self.checked(found.ok_or(rusqlite::Error::QueryReturnedNoRows))
     }
 
     /// The `count` records from the id `first` on.
@@ -196,9 +238,34 @@ impl Index {
         self.select("WHERE name = ?", [name])
     }
 
-    /// Every name that a function of `object` goes by.
-    pub fn function_names(&self, object: ObjectId) -> Result<FunctionNames> {
-        self.by_id(object.0)
+    /// Calls `visit`, in order, with the names of the functions of `object` that fit `clues`, and
+    /// maybe with others.
+    pub fn each_function_name(
+        &self,
+        object: ObjectId,
+        clues: NameClues<'_>,
+        mut visit: impl FnMut(&str, NameUses),
+    ) -> Result<()> {
+        let ids = FunctionNames::ids(object);
+        let last_before = |end: u64| {
+            let clause = "WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT 1";
+            Result::Ok(self.select::<FunctionNames>(clause, [ids.start as i64, end as i64])?.pop())
+        };
+        let Some(last) = last_before(ids.end)? else { return Ok(()) };
+        let prefix = if clues.in_any_scope && last.has_scopes { "" } else { clues.prefix };
+        // A binary search for the last row that starts below the prefix.
+        let (mut low, mut high) = (ids.start, last.id());
+        while low < high && !prefix.is_empty() {
+            let middle = (low + high).div_ceil(2);
+            match last_before(middle + 1)?.is_some_and(|row| row.first() < prefix) {
+                true => low = middle,
+                false => high = middle - 1,
+            }
+        }
+        self.scan("WHERE id >= ? AND id < ?", [low as i64, ids.end as i64], |row: FunctionNames| {
+            row.containing(clues.needle).for_each(|(name, uses)| visit(name, uses));
+            row.first() < prefix || row.first().starts_with(prefix)
+        })
     }
 
     /// A function.
@@ -285,23 +352,9 @@ impl Index {
     }
 
     /// The symbols in `range`, from the highest address down, for as long as `wanted` holds.
-    pub fn symbols_downward(
-        &self,
-        range: AddressRange,
-        mut wanted: impl FnMut(Symbol) -> bool,
-    ) -> Result<()> {
-        let mut scan = || {
-            let sql = "SELECT * FROM _symbols WHERE address >= ? AND address < ? ORDER BY address DESC";
-            let mut statement = self.connection.prepare_cached(sql)?;
-            let mut rows = statement.query([sql_address(range.start), sql_address(range.end)])?;
-            while let Some(row) = rows.next()? {
-                if !wanted(Symbol::decode(row).ok_or(rusqlite::Error::InvalidQuery)?) {
-                    break;
-                }
-            }
-            Ok(())
-        };
-        self.checked(scan())
+    pub fn symbols_downward(&self, range: AddressRange, wanted: impl FnMut(Symbol) -> bool) -> Result<()> {
+        let clause = "WHERE address >= ? AND address < ? ORDER BY address DESC";
+        self.scan(clause, [sql_address(range.start), sql_address(range.end)], wanted)
     }
 
     /// The stretch of code that holds `address`.
