@@ -1,0 +1,37 @@
+//! What a request can choose.
+
+use crate::Glob;
+
+/// How to resolve specs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Whether a function's inlined copies are sites too.
+    pub inlines: bool,
+    /// The most sites that one spec may have.
+    pub max_sites: usize,
+    /// If not empty, only the sites inside a function that one of these matches.
+    pub inside: Vec<Glob>,
+    /// Whether the sites of a function share one event, with placeholders for what some lack.
+    pub fill: bool,
+    /// Whether the probes are set at boot, when init code and data are still there.
+    pub at_boot: bool,
+    /// Whether to use fprobes, and not kprobes.
+    pub fprobes: bool,
+    /// Whether to spell every place in a vmlinux from `_stext`, which no module's name can clash with.
+    pub clash_proof: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            inlines: true,
+            max_sites: 128,
+            inside: Vec::new(),
+            fill: false,
+            at_boot: false,
+            fprobes: false,
+            clash_proof: false,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Where exactly the probe for a candidate goes, and how a definition writes that place.
+
+use compact_str::CompactString;
+use probedex_schema::{Arch, Codegen, Feature, Point, Refusal};
+
+use super::{Resolver, Spot};
+use crate::SiteReason;
+use crate::arguments::Mode;
+use crate::definition::ProbeKind;
+use crate::error::Result;
+use crate::sites::Candidate;
+use crate::spec::{PlaceSpec, Position};
+
+impl Resolver<'_> {
+    /// Moves a probe on a function's entry to where it belongs.
+    pub(crate) fn spot(&self, mut candidate: Candidate) -> Result<Spot> {
+        let mut address = candidate.stand_in.unwrap_or(candidate.point.address);
+        let scope = candidate
+            .scope
+            .as_ref()
+            .filter(|_| candidate.is_function_start() && candidate.obstacle.is_none());
+        let is_exact = matches!(
+            self.spec.place,
+            PlaceSpec::Address { .. } | PlaceSpec::Function(_, Position::Offset(_))
+        );
+        let Some(scope) = scope.filter(|_| !is_exact) else { return Ok(Spot { address, candidate }) };
+        let target = self.target;
+        // A kernel function starts with its ftrace site, which no loop includes.
+        if self.mode.kind == ProbeKind::Uprobe && target.graph(scope.instance.id)?.is_jump_target(address) {
+            candidate.obstacle = Some(SiteReason::StartsWithLoop);
+            return Ok(Spot { address, candidate });
+        }
+        if self.mode.is_return {
+            address = target.patch_area_before(address)?.unwrap_or(address);
+        }
+        if target.index.image().arch == Arch::Ppc64le {
+            address = address.plus(target.code_at(address)?.map_or(0, |code| code.entry_offset.into()));
+        }
+        let reads_frame = self.wants_variables && !self.mode.is_return && self.mode.kind != ProbeKind::Fprobe;
+        if reads_frame
+            && scope.instance.in_fixed_slots().next().is_some()
+            && target.codegen(&scope.instance)? == Codegen::Unoptimized
+            && let Some(end) = target.prologue_end(&scope.instance)?
+            // A function that starts with a loop would fire on every round.
+            && !target.graph(scope.instance.id)?.is_jump_target(end)
+            && target.refusal_at(end)?.is_none()
+        {
+            (address, candidate.point) = (end, Point::first(end));
+        }
+        Ok(Spot { address, candidate })
+    }
+
+    /// The place as the definition writes it.
+    pub(crate) fn place(&self, spot: &Spot) -> Result<std::result::Result<CompactString, SiteReason>> {
+        let (target, candidate, Mode { kind, is_return, .. }) = (self.target, &spot.candidate, self.mode);
+        let needs_entry = is_return || kind == ProbeKind::Fprobe;
+        let name = candidate.scope.as_ref().map_or("", |scope| &scope.declaration.name);
+        let name = candidate.alias.as_deref().unwrap_or(name);
+        let obstacle = match candidate.obstacle {
+            Some(SiteReason::Continuation) => candidate.obstacle,
+            _ if needs_entry && spot.is_inlined() => Some(SiteReason::Inlined),
+            None if needs_entry && !candidate.is_function_start() => Some(SiteReason::NotAnEntry),
+            // The kernel switches stacks in it.
+            None if is_return
+                && kind == ProbeKind::Kprobe
+                && name == "__switch_to"
+                && matches!(target.index.image().arch, Arch::X86_64 | Arch::I386) =>
+            {
+                Some(SiteReason::NoReturnProbe)
+            }
+            obstacle => obstacle,
+        };
+        if let Some(obstacle) = obstacle {
+            return Ok(Err(obstacle));
+        }
+        if kind == ProbeKind::Uprobe {
+            let semaphore = candidate
+                .marker
+                .as_ref()
+                .and_then(|marker| marker.semaphore)
+                .map(|address| target.file_offset(address));
+            return Ok(match (target.file_offset(spot.address), semaphore) {
+                (_, Some(_)) if !target.has(Feature::Semaphores) => {
+                    Err(SiteReason::Lacks(Feature::Semaphores))
+                }
+                (None, _) | (_, Some(None)) => Err(SiteReason::Refused(Refusal::NoCode)),
+                (Some(offset), semaphore) => Ok(target.program_place(offset, semaphore.flatten())?),
+            });
+        }
+        let anchor = match kind {
+            ProbeKind::Fprobe => {
+                target.own_anchor(candidate.point.address, name)?.filter(|anchor| anchor.offset == 0)
+            }
+            _ => {
+                // A kernel new enough for fprobes looks the name up in its BTF, and refuses `$retval` if
+                // the function returns void. Without DWARF for the function, that cannot be foreseen.
+                let may_be_void = is_return
+                    && !self.spec.arguments.is_empty()
+                    && target.has(Feature::Fprobes)
+                    && candidate.scope.as_ref().is_none_or(|scope| scope.instance.body.is_none());
+                target.code_anchor(spot.address, name, self.options.clash_proof || may_be_void)?
+            }
+        };
+        Ok(match anchor {
+            None => Err(SiteReason::NoAnchor),
+            Some(anchor) if is_return && anchor.offset != 0 && !target.has(Feature::ReturnAtOffset) => {
+                Err(SiteReason::Lacks(Feature::ReturnAtOffset))
+            }
+            Some(anchor) => Ok(target.kernel_place(&anchor, kind != ProbeKind::Fprobe)?),
+        })
+    }
+}
