@@ -26,6 +26,8 @@ pub enum SiteReason {
     Resolver,
     /// A loop leads back to the function's first instruction.
     StartsWithLoop,
+    /// Paths on which its line has run already, or does not run, come to its instruction too.
+    SharedAddress,
     /// The kernel lacks a form that the probe needs.
     Lacks(Feature),
 }
@@ -43,6 +45,7 @@ impl SiteReason {
             Self::NoAnchor => "no-anchor",
             Self::Resolver => "ifunc",
             Self::StartsWithLoop => "starts-with-loop",
+            Self::SharedAddress => "shared-address",
             Self::Lacks(_) => "kernel-lacks",
         }
     }
@@ -66,6 +69,9 @@ impl Display for SiteReason {
             Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",
             Self::StartsWithLoop => {
                 "its first instruction is the head of a loop, so a probe would fire on every round; FUNC+0 probes it all the same"
+            }
+            Self::SharedAddress => {
+                "paths on which the line has run already, or does not run, come to its instruction too; FUNC+OFFSET probes it all the same"
             }
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
         })
@@ -105,6 +111,8 @@ pub enum Unavailable {
     ThreadLocal,
     /// The call-frame information does not give its frame.
     UnknownFrame,
+    /// Its slot is below the stack pointer, where a kprobe's trap writes.
+    BelowStack,
     /// Its location has an operation that probedex does not decode.
     Undecoded,
     /// It is defined in another module or library.
@@ -159,6 +167,7 @@ impl Unavailable {
             Self::PerCpu => "per-cpu",
             Self::ThreadLocal => "thread-local",
             Self::UnknownFrame => "unknown-frame",
+            Self::BelowStack => "below-stack",
             Self::Undecoded => "undecoded",
             Self::External => "external",
             Self::NoAnchor => "no-anchor",
@@ -195,6 +204,7 @@ impl Display for Unavailable {
             Self::PerCpu => "it is a per-CPU variable, which no fetch reaches",
             Self::ThreadLocal => "it is a thread-local variable, which no fetch reaches",
             Self::UnknownFrame => "the call-frame information does not say where its frame is",
+            Self::BelowStack => "its slot is below the stack pointer here, where the probe's own trap overwrites it",
             Self::Undecoded => "its location has an operation that probedex does not decode",
             Self::External => "it is defined in another module or library",
             Self::NoAnchor => "no symbol that is known to be unique leads to it (for a lone module, name its kernel with -k)",

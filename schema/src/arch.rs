@@ -35,6 +35,8 @@ pub struct ArchFacts {
     pub instruction_alignment: u8,
     /// The stack pointer.
     pub stack_pointer: Register,
+    /// The frame pointer, in a function that has one.
+    pub frame_pointer: Register,
     /// At a function's entry, the caller has written nothing below this offset from the stack pointer.
     pub first_stack_argument: i64,
     /// The registers that the kernel's `$arg1`, `$arg2`… read.
@@ -77,6 +79,7 @@ const X86_64: ArchFacts = ArchFacts {
     big_endian: false,
     instruction_alignment: 1,
     stack_pointer: Register(7),
+    frame_pointer: Register(6),
     first_stack_argument: 8,
     argument_registers: &[5, 4, 1, 2, 8, 9],
     other_registers: &["%ip", "%flags", "%cs", "%ss", "%orig_ax"],
@@ -91,6 +94,7 @@ const ARM64: ArchFacts = ArchFacts {
     big_endian: false,
     instruction_alignment: 4,
     stack_pointer: Register(31),
+    frame_pointer: Register(29),
     first_stack_argument: 0,
     argument_registers: &[0, 1, 2, 3, 4, 5, 6, 7],
     other_registers: &["%lr", "%pc", "%pstate"],
@@ -106,6 +110,7 @@ const I386: ArchFacts = ArchFacts {
     big_endian: false,
     instruction_alignment: 1,
     stack_pointer: Register(4),
+    frame_pointer: Register(5),
     first_stack_argument: 4,
     argument_registers: &[0, 2, 1],
     other_registers: &["%sp", "%ip", "%flags", "%cs", "%ss", "%ds", "%es", "%fs", "%gs", "%orig_ax"],
@@ -118,6 +123,7 @@ const ARM: ArchFacts = ArchFacts {
     big_endian: false,
     instruction_alignment: 2,
     stack_pointer: Register(13),
+    frame_pointer: Register(11),
     first_stack_argument: 0,
     argument_registers: &[0, 1, 2, 3],
     other_registers: &["%cpsr", "%ORIG_r0"],
@@ -132,6 +138,7 @@ const RISCV64: ArchFacts = ArchFacts {
     big_endian: false,
     instruction_alignment: 2,
     stack_pointer: Register(2),
+    frame_pointer: Register(8),
     first_stack_argument: 0,
     argument_registers: &[10, 11, 12, 13, 14, 15, 16, 17],
     other_registers: &["%epc", "%status", "%badaddr", "%cause", "%orig_a0"],
@@ -147,6 +154,7 @@ const PPC64LE: ArchFacts = ArchFacts {
     big_endian: false,
     instruction_alignment: 4,
     stack_pointer: Register(1),
+    frame_pointer: Register(31),
     // The first eight doublewords of the parameter save area are the callee's to fill.
     first_stack_argument: 96,
     argument_registers: &[3, 4, 5, 6, 7, 8, 9, 10],
@@ -164,6 +172,7 @@ const S390X: ArchFacts = ArchFacts {
     big_endian: true,
     instruction_alignment: 2,
     stack_pointer: Register(15),
+    frame_pointer: Register(11),
     // The register save area comes first, and the callee fills it.
     first_stack_argument: 160,
     argument_registers: &[2, 3, 4, 5, 6],

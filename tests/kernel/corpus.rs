@@ -60,6 +60,11 @@ impl Kernel {
         folder.join(name).display().to_string()
     }
 
+    /// The C compiler for its programs.
+    pub fn compiler(&self) -> &str {
+        if self.name.contains("arm64") { "aarch64-linux-gnu-gcc" } else { "gcc" }
+    }
+
     /// The loadable file of the module `name`, compressed or not.
     pub fn module(&self, name: &str) -> String {
         let pattern = format!("{}.ko*", name.replace('_', "[-_]"));

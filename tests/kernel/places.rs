@@ -1,6 +1,8 @@
 //! Places and variables of a distribution's kernel that tracing tools get wrong.
 
-use crate::corpus::{Kernel, V6_12, on_x86_kernels};
+use std::collections::HashSet;
+
+use crate::corpus::{Kernel, V6_12, column, on_all_kernels, on_x86_kernels};
 use crate::support::{Run, Scratch, binary};
 
 /// The addresses of the code symbols called `name`, by `nm`.
@@ -12,6 +14,18 @@ fn addresses(symbols: &str, name: &str) -> Vec<u64> {
 
 fn places(definitions: Run) -> Vec<String> {
     definitions.ok().lines().map(|line| line.split(' ').nth(1).expect(line).into()).collect()
+}
+
+on_all_kernels!(a_function_is_one_site_at_its_symbol);
+fn a_function_is_one_site_at_its_symbol(kernel: &Kernel) {
+    for spec in ["vfs_write $params", "vfs_write%return", "vfs_writ[e]"] {
+        assert_eq!(places(kernel.probe(&["-D", spec])), ["vfs_write+0"]);
+    }
+    let symbols = Scratch::new().shell(&format!("nm '{}'", kernel.file("vmlinux")));
+    let starts: HashSet<&str> = symbols.lines().filter_map(|line| line.get(..16)).collect();
+    let entries = column::<String>(&kernel.open(), "select address_hex from functions where refusal isnull");
+    assert!(entries.len() > 30_000);
+    assert_eq!(entries.iter().find(|entry| !starts.contains(&entry[2..])), None);
 }
 
 on_x86_kernels!(a_clone_is_found_by_its_source_name);

@@ -2,29 +2,35 @@
 
 use std::path::PathBuf;
 
-use crate::corpus::{Kernel, on_x86_kernels};
+use crate::corpus::{Kernel, on_all_kernels};
 use crate::expectations::{Session, fixture};
 use crate::support::{Run, Scratch};
 
-fn build(scratch: &Scratch, name: &str) -> PathBuf {
+fn build(kernel: &Kernel, scratch: &Scratch, name: &str) -> PathBuf {
     let source = fixture(&format!("{name}.c"));
-    Run::of(scratch.command("gcc").args(["-O1", "-Wall", "-Werror", "-static", "-o", name]).arg(source)).ok();
+    Run::of(
+        scratch
+            .command(kernel.compiler())
+            .args(["-O1", "-Wall", "-Werror", "-static", "-o", name])
+            .arg(source),
+    )
+    .ok();
     scratch.path(name)
 }
 
-on_x86_kernels!(every_kind_of_expression_records_the_true_value);
+on_all_kernels!(every_kind_of_expression_records_the_true_value);
 fn every_kind_of_expression_records_the_true_value(kernel: &Kernel) {
     let scratch = Scratch::new();
     let mut session = Session::new(&scratch);
     session.add_fixture("calls.c", &["-k", kernel.index()]);
     let setup = "hostname known-host; echo 31234 > /proc/sys/kernel/pid_max; echo 131072 > /proc/sys/fs/pipe-max-size";
-    session.run(kernel, &[build(&scratch, "calls")], setup, "./calls", "calls");
+    session.run(kernel, &[build(kernel, &scratch, "calls")], setup, "./calls", "calls");
 }
 
 /// Functions without loops that `calls.c` runs once.
-const RUN_ONCE: [&str; 4] = ["vfs_write", "ksys_pwrite64", "inet_bind", "create_pipe_files"];
+const RUN_ONCE: [&str; 4] = ["vfs_write", "ksys_pwrite64", "__inet_bind", "create_pipe_files"];
 
-on_x86_kernels!(no_line_fires_twice_in_one_execution);
+on_all_kernels!(no_line_fires_twice_in_one_execution);
 fn no_line_fires_twice_in_one_execution(kernel: &Kernel) {
     let scratch = Scratch::new();
     let mut session = Session::new(&scratch);
@@ -34,16 +40,16 @@ fn no_line_fires_twice_in_one_execution(kernel: &Kernel) {
             session.add(&["-k", kernel.index()], &format!("{function}:{}", line["number"]), None);
         }
     }
-    let hits = session.run(kernel, &[build(&scratch, "calls")], "", "./calls", "calls");
-    assert!(hits > 40, "only {hits} lines ran");
+    let hits = session.run(kernel, &[build(kernel, &scratch, "calls")], "", "./calls", "calls");
+    assert!(hits > 50, "only {hits} lines ran");
 }
 
-on_x86_kernels!(a_site_on_a_jump_label_fires_once_however_the_branch_is_set);
+on_all_kernels!(a_site_on_a_jump_label_fires_once_however_the_branch_is_set);
 fn a_site_on_a_jump_label_fires_once_however_the_branch_is_set(kernel: &Kernel) {
     let scratch = Scratch::new();
     let mut session = Session::new(&scratch);
     session.add_fixture("labels.c", &["-k", kernel.index()]);
     let work =
         "./labels; for group in task sched signal; do echo 1 > $tracing/events/$group/enable; done; ./labels";
-    session.run(kernel, &[build(&scratch, "labels")], "", work, "labels");
+    session.run(kernel, &[build(kernel, &scratch, "labels")], "", work, "labels");
 }

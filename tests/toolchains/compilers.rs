@@ -44,6 +44,11 @@ fn cross(command: &str) {
     Build { emulator: Some(emulator), ..Build::native(&scratch, is_optimised(command)) }.check(C);
 }
 
+/// As in a kernel, the call-frame information has to be right only at calls.
+const NO_UNWIND: &str = "-fno-asynchronous-unwind-tables -fno-unwind-tables";
+/// The no-ops that ftrace patches, which GCC leaves out of a function's DWARF on some architectures.
+const PATCHABLE: &str = "-fpatchable-function-entry=2";
+
 cases! {
     gcc_o0: c("gcc -g -O0");
     gcc_o0_dwarf2: c("gcc -gdwarf-2 -gstrict-dwarf -O0 -no-pie");
@@ -54,6 +59,7 @@ cases! {
     gcc_o2_dwarf4_static: c("gcc -gdwarf-4 -O2 -static");
     gcc_o3_dwarf64: c("gcc -g3 -gdwarf64 -O3");
     gcc_os_collected_sections: c("gcc -g -Os -ffunction-sections -fdata-sections -Wl,--gc-sections");
+    gcc_o2_unaligned: c("gcc -g -O2 -falign-loops=1 -falign-jumps=1");
     gcc_lto: c("gcc -g -O2 -flto");
     gcc_lto_in_partitions: c("gcc -g -O2 -flto -flto-partition=max");
     gcc_static_pie: c("gcc -g -O2 -gz -static-pie");
@@ -63,6 +69,7 @@ cases! {
     clang_o1_dwarf2: c("clang-19 -gdwarf-2 -O1");
     clang_o2_lld: c("clang-19 -g -O2 -fuse-ld=lld-19");
     clang_o3_dwarf4: c("clang-19 -gdwarf-4 -O3 -fno-omit-frame-pointer -no-pie");
+    clang_o2_without_unwind_tables: c(&format!("clang-19 -g -O2 {NO_UNWIND}"));
     clang_lto: c("clang-19 -g -O2 -flto -fuse-ld=lld-19");
     clang_thin_lto: c("clang-19 -g -O2 -flto=thin -fuse-ld=lld-19");
     clang_library: library("clang-19 -gdwarf-3 -O2 -fuse-ld=lld-19");
@@ -83,6 +90,11 @@ cases! {
     arm64_gcc_o2: cross("qemu-aarch64 aarch64-linux-gnu-gcc -O2 -mbranch-protection=standard");
     arm64_clang_o0: cross("qemu-aarch64 clang-19 --target=aarch64-linux-gnu -O0");
     arm64_clang_o2: cross("qemu-aarch64 clang-19 --target=aarch64-linux-gnu -O2");
+    arm64_gcc_o0_patchable: cross(&format!("qemu-aarch64 aarch64-linux-gnu-gcc -O0 {PATCHABLE}"));
+    arm64_gcc_o2_patchable: cross(&format!("qemu-aarch64 aarch64-linux-gnu-gcc -O2 -mbranch-protection=standard {PATCHABLE}"));
+    arm64_clang_o0_without_unwind_tables: cross(&format!("qemu-aarch64 clang-19 --target=aarch64-linux-gnu -O0 {NO_UNWIND}"));
+    arm64_clang_o2_without_unwind_tables: cross(&format!("qemu-aarch64 clang-19 --target=aarch64-linux-gnu -O2 {NO_UNWIND}"));
+    arm64_clang_o2_without_frame_pointer: cross(&format!("qemu-aarch64 clang-19 --target=aarch64-linux-gnu -O2 -fomit-frame-pointer {NO_UNWIND}"));
     i386_gcc_o0: cross("qemu-i386 gcc -m32 -O0");
     i386_gcc_o2: cross("qemu-i386 gcc -m32 -O2 -mregparm=3");
     i386_clang_o2: cross("qemu-i386 clang-19 -m32 -O2");
@@ -90,6 +102,7 @@ cases! {
     arm_gcc_o2: cross("qemu-arm arm-linux-gnueabihf-gcc -marm -O2");
     riscv64_gcc_o0: cross("qemu-riscv64 riscv64-linux-gnu-gcc -O0 -Wl,--no-relax");
     riscv64_gcc_o2: cross("qemu-riscv64 riscv64-linux-gnu-gcc -O2 -Wl,--no-relax");
+    riscv64_gcc_o2_patchable: cross(&format!("qemu-riscv64 riscv64-linux-gnu-gcc -O2 -Wl,--no-relax {PATCHABLE}"));
     ppc64le_gcc_o0: cross("qemu-ppc64le powerpc64le-linux-gnu-gcc -O0");
     ppc64le_gcc_o2: cross("qemu-ppc64le powerpc64le-linux-gnu-gcc -O2");
     s390x_gcc_o0: cross("qemu-s390x s390x-linux-gnu-gcc -O0");

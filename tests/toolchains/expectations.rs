@@ -3,6 +3,7 @@
 //! A line is a place and then words. `EXPRESSION=1,2` says that the place is hit twice, with those
 //! values. `?EXPRESSION=1,2` lets an optimised build leave the value out, though never get it wrong
 //! or miss a hit, and `??` lets any build. `!EXPRESSION` has to be refused.
+//! `<=2` says that the line runs twice, and that a probe on it, if there is one, fires no more often.
 //! The place `@` is the line that the comment is on.
 //! `FUNCTION+*` is each instruction of the function: any value that `$params` gives there is true.
 
@@ -31,9 +32,13 @@ struct Expectation {
 
 enum Hits {
     /// The value of the one argument at each hit.
-    InOrder { values: Vec<String>, may_lack: bool },
+    InOrder {
+        values: Vec<String>,
+        may_lack: bool,
+    },
     /// The `NAME=VALUE` words that any hit may have.
     Among(Vec<String>),
+    AtMost(usize),
 }
 
 /// A folder with the fixtures' sources, after `script` has run in it.
@@ -87,8 +92,26 @@ impl<'a> Build<'a> {
         )
     }
 
+    /// An optimised build can have no code for a line, or none that is its own.
+    fn define_if_any(&self, place: &str) -> Vec<String> {
+        let run = self.define([place.to_owned()]);
+        let is_gone = ["shared-address", "no code"].iter().any(|words| run.stderr.contains(words));
+        if self.is_optimised && is_gone && run.code == Some(1) {
+            return Vec::new();
+        }
+        run.ok().lines().map(Into::into).collect()
+    }
+
     fn at(&self, place: &str, words: &str, expectations: &mut Vec<Expectation>, faults: &mut Vec<String>) {
         for word in words.split(' ') {
+            if let Some(count) = word.strip_prefix("<=") {
+                expectations.push(Expectation {
+                    label: format!("{place} {word}"),
+                    definitions: self.define_if_any(place),
+                    hits: Hits::AtMost(count.parse().unwrap()),
+                });
+                continue;
+            }
             let (expression, values) = word.split_once('=').unwrap_or((word, ""));
             let expression = expression.trim_start_matches(['?', '!']);
             let (label, may_lack) =
@@ -188,6 +211,8 @@ impl Expectation {
                 }
                 hits.iter().map(|hit| format!("{} from {}", hit.1, hit.0)).collect()
             }
+            Hits::AtMost(count) if hits.len() <= *count => return None,
+            Hits::AtMost(_) => hits.iter().map(|hit| hit.0.to_owned()).collect(),
             Hits::Among(words) => {
                 let is_false = |word: &&str| !words.iter().any(|known| known == word);
                 let false_words =

@@ -20,6 +20,11 @@ pub(super) struct Instruction {
     pub(super) refusal: Option<Refusal>,
 }
 
+/// The signed field of `width` bits from bit `low` on.
+pub(super) fn signed_field(word: u32, low: u32, width: u32) -> i64 {
+    ((word << (32 - low - width)) as i32 >> (32 - width)).into()
+}
+
 /// Decodes `bytes`, which lie at `address`, up to their end or to the first invalid instruction.
 #[inline]
 pub(super) fn decode(
@@ -32,7 +37,7 @@ pub(super) fn decode(
     match arch {
         Arch::X86_64 | Arch::I386 => x86::decode(arch, kind, bytes, address, visit),
         Arch::Arm64 => arm64::decode(kind, bytes, address, visit),
-        _ => other::decode(arch, bytes, visit),
+        _ => other::decode(arch, bytes, address, visit),
     }
 }
 
@@ -43,4 +48,18 @@ pub(super) fn addresses_taken(arch: Arch, bytes: &[u8], address: Address) -> Vec
         Arch::Arm64 => arm64::addresses_taken(bytes, address),
         _ => Vec::new(),
     }
+}
+
+/// Whether `bytes` are only no-ops and landing pads.
+pub(crate) fn is_patch_area(arch: Arch, mut bytes: &[u8]) -> bool {
+    let fillers: &[&[u8]] = match arch {
+        Arch::Arm64 => &[arm64::NOP, arm64::BTI_C],
+        // `c.nop` and `nop`.
+        Arch::Riscv64 => &[&[0x01, 0], &[0x13, 0, 0, 0]],
+        _ => &[],
+    };
+    while let Some(rest) = fillers.iter().find_map(|filler| bytes.strip_prefix(*filler)) {
+        bytes = rest;
+    }
+    bytes.is_empty()
 }

@@ -2,11 +2,12 @@
 
 mod arm64;
 pub(crate) mod facts;
-mod instruction;
+pub(crate) mod instruction;
 pub(crate) mod memory;
 mod other;
 mod patches;
 pub(crate) mod rules;
+pub(crate) mod stack;
 pub(crate) mod stretch;
 mod tables;
 mod x86;

@@ -1,10 +1,10 @@
-//! The architectures for which only the instruction boundaries are known.
+//! The architectures for which only the instruction boundaries and the jumps are known.
 
-use probedex_schema::Arch;
+use probedex_schema::{Address, Arch, FlowKind};
 
-use super::instruction::Instruction;
+use super::instruction::{Instruction, signed_field};
 
-pub(super) fn decode(arch: Arch, bytes: &[u8], mut visit: impl FnMut(Instruction)) {
+pub(super) fn decode(arch: Arch, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
     let mut offset = 0;
     while let Some(rest) = bytes.get(offset..).filter(|rest| !rest.is_empty()) {
         let length = match (arch, rest) {
@@ -15,7 +15,117 @@ pub(super) fn decode(arch: Arch, bytes: &[u8], mut visit: impl FnMut(Instruction
             (Arch::Ppc64le, [_, _, _, last, ..]) if last >> 2 == 1 => 8,
             _ => 4,
         };
-        visit(Instruction { offset, length, flow: None, refusal: None });
+        let at = address.plus(offset as u64);
+        let flow = match (arch, rest.get(..length).unwrap_or_default()) {
+            (Arch::S390x, instruction) => s390x(instruction, at),
+            (Arch::Riscv64, &[a, b]) => riscv_compressed(u16::from_le_bytes([a, b]).into(), at),
+            (Arch::Riscv64, &[a, b, c, d]) => riscv(u32::from_le_bytes([a, b, c, d]), at),
+            (Arch::Ppc64le, &[a, b, c, d]) => power(u32::from_le_bytes([a, b, c, d]), at),
+            (Arch::Arm, &[a, b, c, d]) => arm(u32::from_le_bytes([a, b, c, d]), at),
+            _ => None,
+        };
+        visit(Instruction { offset, length, flow, refusal: None });
         offset += length;
+    }
+}
+
+/// A branch to itself is one that a module's loader has yet to point elsewhere.
+fn relative(at: Address, distance: i64, always: bool) -> FlowKind {
+    match (distance, always) {
+        (0, _) => leave(at, always),
+        (_, true) => FlowKind::Jump(at.plus(distance as u64)),
+        (_, false) => FlowKind::Branch(at.plus(distance as u64)),
+    }
+}
+
+/// A return that depends on a condition is a branch to a place far outside the function.
+fn leave(at: Address, always: bool) -> FlowKind {
+    if always { FlowKind::Leave } else { FlowKind::Branch(at.plus(1 << 31)) }
+}
+
+fn arm(word: u32, at: Address) -> Option<FlowKind> {
+    let (is, always) = (|mask: u32, value: u32| word & mask == value, word >> 28 == 0xe);
+    // `bx lr`, and a `pop` of the program counter with others or alone.
+    let returns =
+        is(0x0fff_ffff, 0x012f_ff1e) || is(0x0fff_8000, 0x08bd_8000) || is(0x0fff_ffff, 0x049d_f004);
+    match () {
+        () if word >> 28 == 0xf => None,
+        () if is(0x0f00_0000, 0x0a00_0000) => Some(relative(at, signed_field(word, 0, 24) * 4 + 8, always)),
+        () if returns => Some(leave(at, always)),
+        // `bx`, or an `add` or `ldr` into the program counter.
+        () if is(0x0fff_fff0, 0x012f_ff10)
+            || is(0x0ff0_f000, 0x0080_f000)
+            || is(0x0c10_f000, 0x0410_f000) =>
+        {
+            Some(FlowKind::Indirect)
+        }
+        () => None,
+    }
+}
+
+fn power(word: u32, at: Address) -> Option<FlowKind> {
+    let (links, always) = (word & 1 == 1, word >> 21 & 0x14 == 0x14);
+    match (word >> 26, word >> 1 & 0x3ff) {
+        _ if links => None,
+        (18, _) => Some(relative(at, signed_field(word, 2, 24) * 4, true)),
+        (16, _) => Some(relative(at, signed_field(word, 2, 14) * 4, always)),
+        (19, 16) => Some(leave(at, always)),
+        (19, 528) => Some(FlowKind::Indirect),
+        _ => None,
+    }
+}
+
+/// RISC-V scatters a distance over an instruction. `fields` are (lowest bit, width), from the sign on.
+fn scattered(word: u32, fields: &[(u32, u32)]) -> i64 {
+    let sign = signed_field(word, fields[0].0, 1);
+    2 * fields[1..]
+        .iter()
+        .fold(sign, |high, &(low, width)| high << width | i64::from(word >> low & ((1 << width) - 1)))
+}
+
+fn riscv_through(register: u32) -> FlowKind {
+    const RETURN_ADDRESS: u32 = 1;
+    if register == RETURN_ADDRESS { FlowKind::Leave } else { FlowKind::Indirect }
+}
+
+fn riscv(word: u32, at: Address) -> Option<FlowKind> {
+    match (word & 0x7f, word >> 7 & 31) {
+        (0x63, _) => Some(relative(at, scattered(word, &[(31, 1), (7, 1), (25, 6), (8, 4)]), false)),
+        (0x6f, 0) => Some(relative(at, scattered(word, &[(31, 1), (12, 8), (20, 1), (21, 10)]), true)),
+        (0x67, 0) => Some(riscv_through(word >> 15 & 31)),
+        _ => None,
+    }
+}
+
+fn riscv_compressed(word: u32, at: Address) -> Option<FlowKind> {
+    const JUMP: &[(u32, u32)] = &[(12, 1), (8, 1), (9, 2), (6, 1), (7, 1), (2, 1), (11, 1), (3, 3)];
+    const BRANCH: &[(u32, u32)] = &[(12, 1), (5, 2), (2, 1), (10, 2), (3, 2)];
+    match word & 0xe003 {
+        0xa001 => Some(relative(at, scattered(word, JUMP), true)),
+        0xc001 | 0xe001 => Some(relative(at, scattered(word, BRANCH), false)),
+        0x8002 if word & 0x107c == 0 => Some(riscv_through(word >> 7 & 31)),
+        _ => None,
+    }
+}
+
+fn s390x(instruction: &[u8], at: Address) -> Option<FlowKind> {
+    let short = |high, low| 2 * i64::from(i16::from_be_bytes([high, low]));
+    match *instruction {
+        // `bcr`, `brc` and `brcl` with an empty mask do nothing, and so does `bcr` to register 0.
+        [0x07, 0x00..=0x0f] | [0xa7 | 0xc0, 0x04, ..] => None,
+        [0x07, operands] if operands & 15 == 14 => Some(leave(at, operands >> 4 == 15)),
+        [0x07, operands] if operands & 15 != 0 => Some(FlowKind::Indirect),
+        [0xa7, operands, high, low] if matches!(operands & 15, 4 | 6 | 7) => {
+            Some(relative(at, short(high, low), operands == 0xf4))
+        }
+        [0xc0, operands, a, b, c, d] if operands & 15 == 4 => {
+            Some(relative(at, 2 * i64::from(i32::from_be_bytes([a, b, c, d])), operands == 0xf4))
+        }
+        // Branches on an index, and those that compare first.
+        [0x84 | 0x85, _, high, low]
+        | [0xec, _, high, low, _, 0x44 | 0x45 | 0x64 | 0x65 | 0x76 | 0x77 | 0x7c..=0x7f] => {
+            Some(relative(at, short(high, low), false))
+        }
+        _ => None,
     }
 }

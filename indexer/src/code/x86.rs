@@ -1,9 +1,10 @@
 //! x86: what kprobes and uprobes refuse.
 
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
-use probedex_schema::{Address, Arch, FlowKind, Refusal};
+use probedex_schema::{Address, AddressRange, Arch, FlowKind, Refusal};
 
 use super::instruction::{Instruction, ProbeKind};
+use super::stack::Step;
 
 /// With IBT, the kernel moves a probe on a function's `endbr64` to the next instruction.
 pub(super) const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
@@ -25,15 +26,8 @@ pub(super) fn decode(
         if decoded.is_invalid() {
             break;
         }
-        let target = || address.plus(decoded.near_branch_target() as i32 as u64);
         let control = decoded.flow_control();
-        let flow = match control {
-            FlowControl::ConditionalBranch => Some(FlowKind::Branch(target())),
-            FlowControl::UnconditionalBranch => Some(FlowKind::Jump(target())),
-            FlowControl::IndirectBranch => Some(FlowKind::Indirect),
-            FlowControl::Return => Some(FlowKind::Leave),
-            _ => None,
-        };
+        let flow = flow(&decoded, control, address);
         let raw = &bytes[offset..offset + decoded.len()];
         let refused = match kind {
             ProbeKind::Kprobe => kprobes_refuse(&decoded, control, raw),
@@ -41,6 +35,19 @@ pub(super) fn decode(
         };
         let refusal = (refused || loads_stack_segment(&decoded)).then_some(Refusal::Instruction);
         visit(Instruction { offset, length: raw.len(), flow, refusal });
+    }
+}
+
+/// `address` is that of the first byte that the decoder was given.
+#[inline]
+fn flow(decoded: &iced_x86::Instruction, control: FlowControl, address: Address) -> Option<FlowKind> {
+    let target = || address.plus(decoded.near_branch_target() as i32 as u64);
+    match control {
+        FlowControl::ConditionalBranch => Some(FlowKind::Branch(target())),
+        FlowControl::UnconditionalBranch => Some(FlowKind::Jump(target())),
+        FlowControl::IndirectBranch => Some(FlowKind::Indirect),
+        FlowControl::Return => Some(FlowKind::Leave),
+        _ => None,
     }
 }
 
@@ -109,4 +116,30 @@ pub(super) fn addresses_taken(bytes: &[u8], address: Address) -> Vec<Address> {
         .filter_map(taken)
         .map(Address)
         .collect()
+}
+
+/// Whether `bytes` can hold an `and` of the stack pointer. Only after one does a function that has a
+/// frame pointer give slots from the stack pointer.
+pub(super) fn may_realign_stack(bytes: &[u8]) -> bool {
+    memchr::memchr_iter(0xe4, bytes).any(|at| matches!(bytes[..at].last(), Some(0x81 | 0x83)))
+}
+
+pub(super) fn steps(arch: Arch, bytes: &[u8], address: Address) -> Vec<Step> {
+    let step = |decoded: iced_x86::Instruction| {
+        let (control, mnemonic) = (decoded.flow_control(), decoded.mnemonic());
+        let only_reads = matches!(mnemonic, Mnemonic::Push | Mnemonic::Cmp | Mnemonic::Test);
+        let sets = |names: [Register; 2]| {
+            mnemonic == Mnemonic::Leave || !only_reads && names.contains(&decoded.op0_register())
+        };
+        Step {
+            range: AddressRange::sized(address.plus(decoded.ip()), decoded.len() as u64),
+            flow: flow(&decoded, control, address),
+            is_call: matches!(control, FlowControl::Call | FlowControl::IndirectCall),
+            moves_stack_pointer: matches!(mnemonic, Mnemonic::Push | Mnemonic::Pop)
+                || sets([Register::RSP, Register::ESP]),
+            moves_frame_pointer: sets([Register::RBP, Register::EBP]),
+        }
+    };
+    let bitness = u32::from(arch.facts().word_size) * 8;
+    Decoder::new(bitness, bytes, DecoderOptions::NO_INVALID_CHECK).into_iter().map(step).collect()
 }

@@ -22,12 +22,19 @@ type Value = std::result::Result<Chain, Opaque>;
 pub(super) struct Frame {
     pub(super) base: Option<Chain>,
     pub(super) cfa: Option<Chain>,
+    /// The register that the DWARF names as the frame base, as LLVM does. A slot that is given from it
+    /// or from the stack pointer means the value that the prologue left there.
+    pub(super) base_register: Option<Register>,
+    /// Whether the stack pointer does not have that value.
+    pub(super) stack_has_moved: bool,
 }
 
 pub(super) struct Decoded {
     pub(super) location: Location,
     /// Whether another frame would give another location.
     pub(super) uses_frame: bool,
+    /// The same, if the frame has a base register.
+    pub(super) may_use_base_register: bool,
 }
 
 struct Machine<'m> {
@@ -35,6 +42,7 @@ struct Machine<'m> {
     space: &'m Space,
     frame: &'m Frame,
     uses_frame: bool,
+    may_use_base_register: bool,
     stack: SmallVec<[Value; 4]>,
     /// The location of the current piece, once an operation has settled it.
     settled: Option<Location>,
@@ -53,6 +61,7 @@ pub(super) fn decode(
         space,
         frame,
         uses_frame: false,
+        may_use_base_register: false,
         stack: SmallVec::new(),
         settled: None,
         kept_bits: None,
@@ -70,7 +79,8 @@ pub(super) fn decode(
             }
             Ok(operation) => machine.step(operation)?,
             Err(gimli::Error::InvalidExpression(_)) => {
-                return Ok(Decoded { location: Location::Opaque(Opaque::Undecoded), uses_frame: false });
+                let location = Location::Opaque(Opaque::Undecoded);
+                return Ok(Decoded { location, uses_frame: false, may_use_base_register: false });
             }
             Err(error) => return Err(error.into()),
         }
@@ -82,7 +92,11 @@ pub(super) fn decode(
         (Location::Memory(_), Some(_)) => Location::Opaque(Opaque::Computed),
         (location, _) => location,
     };
-    Ok(Decoded { location, uses_frame: machine.uses_frame })
+    Ok(Decoded {
+        location,
+        uses_frame: machine.uses_frame,
+        may_use_base_register: machine.may_use_base_register,
+    })
 }
 
 /// A value that is given as its bytes.
@@ -129,6 +143,18 @@ impl Machine<'_> {
         chain.map(|chain| chain.plus(offset)).ok_or(Opaque::UnknownFrame)
     }
 
+    fn register_offset(&mut self, name: gimli::Register, offset: i64) -> Value {
+        let (number, arch) = (Register(name.0), self.space.arch.facts());
+        self.may_use_base_register |= number == arch.stack_pointer || number == arch.frame_pointer;
+        if self.frame.base_register == Some(number) {
+            self.in_frame(self.frame.base.clone(), offset)
+        } else if number == arch.stack_pointer && self.frame.stack_has_moved {
+            Err(Opaque::UnknownFrame)
+        } else {
+            Ok(register(name, offset))
+        }
+    }
+
     fn step(&mut self, operation: Operation<Slice<'_>>) -> Result<()> {
         if let Some(settled) = &mut self.settled {
             // Only a piece may follow an operation that names the location.
@@ -159,7 +185,7 @@ impl Machine<'_> {
             {
                 Err(Opaque::Computed)
             }
-            Operation::RegisterOffset { register: name, offset, .. } => Ok(register(name, offset)),
+            Operation::RegisterOffset { register: name, offset, .. } => self.register_offset(name, offset),
             Operation::FrameOffset { offset } => self.in_frame(self.frame.base.clone(), offset),
             Operation::CallFrameCFA => self.in_frame(self.frame.cfa.clone(), 0),
             Operation::EntryValue { expression } => self.entry_value(expression),

@@ -3,12 +3,15 @@
 use std::borrow::Cow;
 
 use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, UnwindContext, UnwindSection};
-use probedex_schema::{Address, AddressRange, Base, Chain, Location, Register};
+use probedex_schema::{Address, AddressRange, Arch, Base, Chain, Location, Register};
 
 use super::attribute::At;
 use super::entry::Entry;
 use super::expression::{self, Frame};
+use super::unwinding::{self, Unwinding};
 use super::{Result, Slice, lists};
+use crate::code::memory::Memory;
+use crate::code::stack;
 use crate::error::{self, InFile, Problem};
 use crate::input::elf::Elf;
 use crate::input::space::Space;
@@ -24,6 +27,7 @@ struct Table<'a> {
 pub(crate) struct Frames<'a> {
     tables: [Table<'a>; 2],
     endian: gimli::RunTimeEndian,
+    code: Memory<'a>,
 }
 
 /// The CFA in a range of code, as a register and an offset.
@@ -71,6 +75,7 @@ impl<'a> Frames<'a> {
         Ok(Self {
             tables: [load(debug, ".debug_frame")?, load(binary, ".eh_frame")?],
             endian: debug.endian(),
+            code: Memory::stored_code(binary, space)?,
         })
     }
 
@@ -84,6 +89,20 @@ impl<'a> Frames<'a> {
             }
         }
         Ok(())
+    }
+
+    /// What the instructions in `range` show of the frame that `rows`, in address order, state.
+    fn unwind(
+        &self,
+        range: AddressRange,
+        rows: &[CfaRow],
+        prologue_end: Option<Address>,
+        space: &Space,
+    ) -> Vec<(AddressRange, Unwinding)> {
+        let bytes = self.code.bytes(range).unwrap_or_default();
+        let stated = |address| covering(rows, address, |row| row.0).map(|row| (row.1, row.2));
+        let steps = stack::steps(space.arch, bytes, range.start);
+        unwinding::follow(&steps, stated, space.arch.facts().stack_pointer, prologue_end)
     }
 
     /// The frames of the function `body`, in address order and without gaps in its `ranges`.
@@ -112,34 +131,49 @@ impl<'a> Frames<'a> {
             })?,
             None => {}
         }
-        let is_list = body.value(At::FrameBase).is_some_and(|value| value.exprloc_value().is_none());
+        let named = body.value(At::FrameBase).and_then(|value| value.exprloc_value());
+        let named =
+            named.map(|base| expression::decode(base, body.unit, space, &Frame::default())).transpose()?;
+        let base_register = named.and_then(|base| match base.location {
+            Location::Value(Chain { base: Base::Register(register), offset: 0, .. }) => Some(register),
+            _ => None,
+        });
+        let mut sorted_rows = rows.clone();
+        sorted_rows.sort_unstable_by_key(|row| row.0);
+        bases.sort_by_key(|base| base.0);
+        let unwound = match (base_register, ranges.first()) {
+            (Some(_), Some(&first)) => self.unwind(first, &sorted_rows, prologue_end, space),
+            _ => Vec::new(),
+        };
         let prologue =
             Prologue { rows: &rows, start: ranges.first().map(|range| range.start), end: prologue_end };
-        let spans =
-            ranges.iter().copied().chain(rows.iter().map(|row| row.0)).chain(bases.iter().map(|base| base.0));
+        let distance = base_register.and_then(|register| prologue.distance_to_cfa(register, space.arch));
+        let spans = rows.iter().map(|row| row.0).chain(bases.iter().map(|base| base.0));
+        let spans = spans.chain(unwound.iter().map(|span| span.0)).chain(ranges.iter().copied());
         let mut cuts: Vec<Address> =
             spans.flat_map(|range| [range.start, range.end]).chain(prologue_end).collect();
         cuts.sort_unstable();
         cuts.dedup();
-        let mut sorted_rows = rows.clone();
-        sorted_rows.sort_unstable_by_key(|row| row.0);
-        bases.sort_by_key(|base| base.0);
 
         let mut frames: Vec<(AddressRange, Frame)> = Vec::with_capacity(cuts.len());
         for cut in cuts.windows(2) {
             let (start, end) = (cut[0], cut[1]);
-            let row = covering(&sorted_rows, start, |row| row.0);
-            let cfa = row.map(|&(_, register, offset)| Chain::new(Base::Register(register), offset));
-            let mut frame = Frame { base: None, cfa };
-            if let Some(&(_, base)) = covering(&bases, start, |base| base.0) {
-                frame.base = match expression::decode(base, body.unit, space, &frame)?.location {
-                    Location::Value(Chain { base: Base::Register(register), offset: 0, .. }) if !is_list => {
-                        prologue.base_in_register(register, start, frame.cfa.clone(), space)
+            let stated = covering(&sorted_rows, start, |row| row.0).map(|row| (row.1, row.2));
+            let unwinding = covering(&unwound, start, |span| span.0).map(|span| span.1);
+            let rule = unwinding.map_or(stated, |unwinding| unwinding.cfa);
+            let cfa = rule.map(|(register, offset)| Chain::new(Base::Register(register), offset));
+            let stack_has_moved = unwinding.is_some_and(|unwinding| !unwinding.is_settled);
+            let mut frame = Frame { base: None, cfa, base_register, stack_has_moved };
+            frame.base = match (base_register, covering(&bases, start, |base| base.0)) {
+                (Some(register), _) => prologue.base_in_register(register, distance, start, &frame),
+                (None, Some(&(_, base))) => {
+                    match expression::decode(base, body.unit, space, &frame)?.location {
+                        Location::Value(chain) | Location::Memory(chain) => Some(chain),
+                        _ => None,
                     }
-                    Location::Value(chain) | Location::Memory(chain) => Some(chain),
-                    _ => None,
-                };
-            }
+                }
+                (None, None) => None,
+            };
             match frames.last_mut() {
                 Some((range, last)) if *last == frame => range.end = end,
                 _ => frames.push((AddressRange { start, end }, frame)),
@@ -162,34 +196,53 @@ struct Prologue<'p> {
     end: Option<Address>,
 }
 
+/// The most bytes in one instruction of an x86 prologue or epilogue.
+const X86_STEP: u64 = 7;
+
+/// LLVM names a register as the frame base for a whole function, though it has that value only once
+/// the prologue has run. Its distance to the CFA then gives the base everywhere else.
 impl Prologue<'_> {
-    /// LLVM names a register as the frame base for a whole function, though it has that value only
-    /// once the prologue has run. Its distance to the CFA then gives the base everywhere else.
+    fn is_initial(&self, register: Register, offset: i64) -> bool {
+        self.rows.first().is_some_and(|first| (first.1, first.2) == (register, offset))
+    }
+
+    /// The rows in which the function has a frame, or some of one.
+    fn grown(&self) -> impl Iterator<Item = &CfaRow> + Clone {
+        self.rows.iter().filter(|row| !self.is_initial(row.1, row.2))
+    }
+
+    /// How far the CFA is above the value that the prologue gives `register`.
+    fn distance_to_cfa(&self, register: Register, arch: Arch) -> Option<i64> {
+        if register != arch.facts().stack_pointer {
+            return self.rows.iter().find(|row| row.1 == register).map(|row| row.2);
+        }
+        if self.rows.iter().any(|row| row.1 != register) {
+            return None;
+        }
+        // Where the prologue is put off to the paths that need it, its marked end is no guide.
+        let marked = self.grown().find(|row| self.end.is_some_and(|end| row.0.contains(end)));
+        // x86 pushes arguments on top of the frame, and has a row for each step towards it.
+        let is_x86 = matches!(arch, Arch::X86_64 | Arch::I386);
+        let lasting = self.grown().filter(|row| is_x86 && row.0.size() > X86_STEP).min_by_key(|row| row.2);
+        let deepest = self.grown().max_by_key(|row| row.2);
+        marked.or(lasting).or(deepest).or(self.rows.first()).map(|row| row.2)
+    }
+
     fn base_in_register(
         &self,
         register: Register,
+        distance: Option<i64>,
         at: Address,
-        cfa: Option<Chain>,
-        space: &Space,
+        frame: &Frame,
     ) -> Option<Chain> {
-        let first = self.rows.first();
-        let is_initial = |row: &CfaRow| first.is_some_and(|first| (first.1, first.2) == (row.1, row.2));
-        let grows = self.rows.iter().any(|row| !is_initial(row));
-        let settled = match register == space.arch.facts().stack_pointer {
-            // Where the prologue is put off to the paths that need it, its marked end is no guide.
-            true => self
-                .end
-                .and_then(|end| self.rows.iter().find(|row| row.0.contains(end)))
-                .filter(|row| !(grows && is_initial(row))),
-            false => self.rows.iter().find(|row| row.1 == register),
-        };
-        if let Some(&(_, _, distance)) = settled.filter(|row| row.1 == register) {
-            return cfa.map(|cfa| cfa.plus(distance.wrapping_neg()));
+        if let Some(distance) = distance {
+            return frame.cfa.clone().map(|cfa| cfa.plus(distance.wrapping_neg()));
         }
         let in_prologue = self.start.zip(self.end).is_some_and(|(start, end)| start <= at && at < end);
-        let is_frameless =
-            grows && first.is_some_and(|first| cfa == Some(Chain::new(Base::Register(first.1), first.2)));
-        (!in_prologue && !is_frameless).then(|| Chain::new(Base::Register(register), 0))
+        let is_frameless = self.grown().next().is_some()
+            && matches!(frame.cfa, Some(Chain { base: Base::Register(base), offset, .. }) if self.is_initial(base, offset));
+        (!in_prologue && !is_frameless && !frame.stack_has_moved)
+            .then(|| Chain::new(Base::Register(register), 0))
     }
 }
 

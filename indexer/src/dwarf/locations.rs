@@ -23,8 +23,8 @@ enum Known {
     InFrame,
 }
 
-/// A frame base and a CFA that need no load.
-type PlainFrame = [Option<(Base, i64)>; 2];
+/// A frame whose base and CFA need no load.
+type PlainFrame = ([Option<(Base, i64)>; 2], Option<probedex_schema::Register>, bool);
 
 /// The expressions that a unit has used so far.
 pub(super) struct Expressions<'u> {
@@ -137,11 +137,12 @@ impl<'u> Walk<'u> {
         if in_frame && self.is_memory(expression)? {
             self.draft.in_fixed_slots.push(position);
         }
-        Ok(body.prologue_end.filter(|_| from_stack_pointer))
+        // GCC marks no end, and does this only where the prologue realigns the stack.
+        Ok(from_stack_pointer.then(|| body.prologue_end.unwrap_or(body.ranges[0].start.plus(1))))
     }
 
     fn is_memory(&self, expression: Expression<Slice<'u>>) -> Result<bool> {
-        let frame = Frame { base: Some(Chain::new(Base::Zero, 0)), cfa: None };
+        let frame = Frame { base: Some(Chain::new(Base::Zero, 0)), ..Frame::default() };
         let location = expression::decode(expression, self.unit, self.object.space, &frame)?.location;
         Ok(!matches!(location, Location::Value(chain) if chain.loads.is_empty()))
     }
@@ -164,8 +165,11 @@ impl<'u> Walk<'u> {
             Some(known) => known,
             None => {
                 let decoded = expression::decode(expression, unit, space, &Frame::default())?;
+                // Optimising GCC gives a register's value at that very instruction.
+                let is_exact = self.draft.codegen == Some(probedex_schema::Codegen::StatementMarkers);
                 let known = match decoded.location {
                     _ if decoded.uses_frame => Known::InFrame,
+                    _ if decoded.may_use_base_register && !is_exact => Known::InFrame,
                     Location::Opaque(Opaque::OptimizedOut) => Known::Nothing,
                     location => Known::Fixed(self.pool.location_id(location)),
                 };
@@ -204,7 +208,8 @@ impl<'u> Walk<'u> {
 
     fn location_in_frame(&mut self, expression: Expression<Slice<'u>>, frame: &Frame) -> Result<LocationId> {
         let chains = [frame.base.as_ref(), frame.cfa.as_ref()];
-        let key = (expression.0.slice(), chains.map(|chain| chain.map(|chain| (chain.base, chain.offset))));
+        let sums = chains.map(|chain| chain.map(|chain| (chain.base, chain.offset)));
+        let key = (expression.0.slice(), (sums, frame.base_register, frame.stack_has_moved));
         let is_plain = chains.iter().flatten().all(|chain| chain.loads.is_empty());
         if let Some(&known) = self.expressions.in_frames.get(&key).filter(|_| is_plain) {
             return Ok(known);

@@ -19,6 +19,7 @@ mod spelling;
 pub(crate) mod split;
 mod types;
 mod unit;
+mod unwinding;
 pub(crate) mod walk;
 
 type Slice<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;

@@ -190,6 +190,16 @@ impl Symbols {
         &rest[..rest.iter().take_while(|symbol| symbol.address == address).count()]
     }
 
+    /// The function whose bytes hold `address`, if no other symbol lies between the two.
+    pub(crate) fn function_around(&self, address: Address) -> Option<&RawSymbol> {
+        let before = &self.list[..self.list.partition_point(|symbol| symbol.address <= address)];
+        let holds = |symbol: &&RawSymbol| AddressRange::sized(symbol.address, symbol.size).contains(address);
+        self.at(before.last()?.address)
+            .iter()
+            .filter(holds)
+            .find(|symbol| symbol.kind == SymbolKind::Function)
+    }
+
     /// The range that the kernel gives the symbol at `address`: up to the next, whatever its size.
     pub(crate) fn extent(&self, address: Address) -> AddressRange {
         let symbol = self.list.get(self.list.partition_point(|symbol| symbol.address <= address));

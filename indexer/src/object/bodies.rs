@@ -1,9 +1,11 @@
 //! Matching the bodies that the DWARF describes with symbols and code.
 
 use foldhash::HashSet;
-use probedex_schema::{Code, ObjectId, Refusal, Role, SymbolKind};
+use probedex_schema::{AddressRange, Arch, Code, ObjectId, Refusal, Role, SymbolKind};
 
 use super::InstancePlace;
+use crate::code::instruction::is_patch_area;
+use crate::code::memory::Memory;
 use crate::code::stretch::BodyRange;
 use crate::dwarf::draft::{DraftInstance, DraftUnit, Key, Pool, part};
 use crate::dwarf::names;
@@ -18,6 +20,33 @@ fn role_of(symbol: &str) -> Role {
         // GCC's scalar replacement also removes a result that no caller uses.
         () if has("isra") => Role::CallWithoutResult,
         () => Role::Call,
+    }
+}
+
+/// On arm64 and RISC-V, GCC starts a body after the no-ops that ftrace patches. This moves its entry
+/// back to its symbol, where the registers and the stack are the same.
+pub(super) fn cover_patch_areas(unit: &mut DraftUnit, symbols: &Symbols, memory: &Memory<'_>, arch: Arch) {
+    if !matches!(arch, Arch::Arm64 | Arch::Riscv64) {
+        return;
+    }
+    for body in &unit.bodies {
+        let instance = &mut unit.instances[body.instances.start as usize];
+        let Some(symbol) = symbols.function_around(instance.entry.address) else { continue };
+        let area = AddressRange { start: symbol.address, end: instance.entry.address };
+        let Ok(shift @ 1..) = u8::try_from(area.size()).map(i32::from) else { continue };
+        let first = &mut unit.ranges[instance.ranges.start as usize];
+        if first.start != area.end || !memory.bytes(area).is_some_and(|bytes| is_patch_area(arch, bytes)) {
+            continue;
+        }
+        (first.start, instance.entry.address) = (area.start, area.start);
+        for location in
+            &mut unit.locations[instance.locations.start as usize..instance.locations.end as usize]
+        {
+            if location.start != (0, 0) {
+                location.start.0 = location.start.0.saturating_add(shift);
+            }
+            location.end.0 = location.end.0.saturating_add(shift);
+        }
     }
 }
 

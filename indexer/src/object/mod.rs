@@ -222,7 +222,12 @@ impl Opened {
         let clock = context.clock;
         let globals: Vec<_> = units.iter_mut().map(|unit| std::mem::take(&mut unit.globals)).collect();
         let describe_code = || {
-            units.par_iter_mut().for_each(|unit| clock.in_parallel(|| bodies::name(unit, symbols)));
+            units.par_iter_mut().for_each(|unit| {
+                clock.in_parallel(|| {
+                    bodies::cover_patch_areas(unit, symbols, &memory, self.space.arch);
+                    bodies::name(unit, symbols);
+                })
+            });
             bodies::drop_duplicates(&mut units);
             let ranges = bodies::ranges(&units);
             let stretches = Stretches {

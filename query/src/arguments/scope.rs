@@ -1,7 +1,8 @@
 //! Which variables a site can see, and where each is at that point.
 
 use probedex_schema::{
-    Address, AddressRange, Arch, Base, Chain, Codegen, Location, LocationRange, Register, TypeKind, Variable,
+    Address, AddressRange, Arch, Base, Chain, Codegen, FlowKind, Location, LocationRange, Register, TypeKind,
+    Variable,
 };
 use smallvec::SmallVec;
 
@@ -151,7 +152,7 @@ impl Here<'_> {
         }
         let is_in_slot =
             is_in_frame || base.is_some() && self.target.codegen(&scope.instance)? == Codegen::Unoptimized;
-        if is_in_slot && self.is_in_epilogue(scope)? {
+        if (is_in_slot || base.is_some_and(|base| !is_scratch(base))) && self.is_in_epilogue(scope)? {
             return Err(Unavailable::UnknownFrame.into());
         }
         if !variable.parameter && (self.site.is_entry || is_in_slot && !self.is_declared(variable)) {
@@ -160,22 +161,42 @@ impl Here<'_> {
         if variable.parameter && is_in_slot && !self.is_slot_filled(scope, variable)? {
             return Ok(self.register_by_convention(scope, variable)?.ok_or(Unavailable::NotYetStored)?);
         }
+        if self.is_released(&location) {
+            return Err(Unavailable::BelowStack.into());
+        }
         Ok(location)
     }
 
-    /// Whether the site is past the start of a body's last row, where the caller's registers come
-    /// back. Without asynchronous unwind tables, clang's call-frame information does not show that.
+    /// Whether the site is past the start of a row that ends the function, where the caller's registers
+    /// come back. The index has no account of that for a third register that slots are given from, nor
+    /// on an architecture whose instructions are not decoded.
     fn is_in_epilogue(&self, scope: &Scope) -> Result<bool> {
         let address = self.site.point.address;
         if self.site.is_entry || scope.instance.is_inlined() {
             return Ok(false);
         }
-        Ok(self.target.rows_near(address)?.iter().any(|(_, row)| {
-            let code = AddressRange::sized(row.point.address, row.size.into());
-            code.start < address
-                && code.contains(address)
-                && scope.instance.ranges().any(|body| body.contains(address) && body.end <= code.end)
-        }))
+        let rows = self.target.rows_near(address)?;
+        let mut spans = rows.iter().map(|(_, row)| AddressRange::sized(row.point.address, row.size.into()));
+        let Some(row) = spans.find(|row| row.start < address && row.contains(address)) else {
+            return Ok(false);
+        };
+        let next =
+            self.target.code_at(address)?.and_then(|code| code.flows().find(|flow| flow.end > address));
+        Ok(next.is_some_and(|flow| flow.kind == FlowKind::Leave && flow.end <= row.end)
+            || scope.instance.ranges().any(|body| body.contains(address) && body.end <= row.end))
+    }
+
+    /// Whether `location` is in memory below the stack pointer, which a kprobe's own trap overwrites.
+    fn is_released(&self, location: &Location) -> bool {
+        let is_below = |chain: &Chain| {
+            chain.base == Base::Register(self.target.arch().stack_pointer) && chain.offset < 0
+        };
+        self.mode.kind == ProbeKind::Kprobe
+            && match location {
+                Location::Value(chain) | Location::Memory(chain) => is_below(chain),
+                Location::Pieces(pieces) => pieces.iter().any(|piece| self.is_released(&piece.location)),
+                Location::Opaque(_) => false,
+            }
     }
 
     /// The DWARF gives a parameter its stack slot for the whole function, though only the prologue
@@ -195,7 +216,7 @@ impl Here<'_> {
             return Ok(address < instance.address);
         }
         // An optimiser moves the store in among the instructions of the first statement.
-        Ok(is_passed_in_slot || is_unoptimized()? || target.line_at(address)? != target.line_at(end)?)
+        Ok(is_passed_in_slot || is_unoptimized()? || address >= target.first_statement_end(instance, end)?)
     }
 
     /// Whether the slot of `parameter` is one that the caller filled.

@@ -30,9 +30,6 @@ impl Resolver<'_> {
             candidate.obstacle = Some(SiteReason::StartsWithLoop);
             return Ok(Spot { address, candidate });
         }
-        if self.mode.is_return {
-            address = target.patch_area_before(address)?.unwrap_or(address);
-        }
         if target.index.image().arch == Arch::Ppc64le {
             address = address.plus(target.code_at(address)?.map_or(0, |code| code.entry_offset.into()));
         }

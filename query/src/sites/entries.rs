@@ -1,7 +1,7 @@
 //! The entries of functions, offsets from them, and bare addresses.
 
 use foldhash::HashSet;
-use probedex_schema::{Address, Arch, FileOffset, ImageKind, Point, Refusal, Role, Symbol, SymbolKind};
+use probedex_schema::{Address, FileOffset, ImageKind, Point, Refusal, Role, Symbol, SymbolKind};
 
 use super::{Candidate, Scope};
 use crate::error::{Error, Result};
@@ -51,34 +51,12 @@ impl Target<'_> {
                 candidates.push(self.at_symbol(symbol, address, is_named)?);
             }
         }
-        self.drop_patch_areas(&mut candidates)?;
         let why = "--no-inlines leaves those out";
         if candidates.is_empty() {
             Err(Error::OnlyInlined { name: spec.text.clone(), why })
         } else {
             Ok(candidates)
         }
-    }
-
-    /// The symbol of the function whose body starts at `entry`, if ftrace's no-ops lie between the two.
-    /// GCC 12 leaves them out of the body on arm64.
-    pub(crate) fn patch_area_before(&self, entry: Address) -> Result<Option<Address>> {
-        if self.index.image().arch != Arch::Arm64 {
-            return Ok(None);
-        }
-        let symbol = self.code_at(entry)?.map(|code| code.address);
-        Ok(symbol.filter(|&symbol| matches!(entry.offset_from(symbol), 8 | 12)))
-    }
-
-    /// A probe on a function's no-ops would count each call that the one on its body counts.
-    fn drop_patch_areas(&self, candidates: &mut Vec<Candidate>) -> Result<()> {
-        let mut areas = HashSet::default();
-        for body in candidates.iter().filter(|candidate| candidate.is_function_start()) {
-            let is_left_out = body.obstacle.is_some_and(|obstacle| obstacle != SiteReason::Continuation);
-            areas.extend(self.patch_area_before(body.point.address)?.filter(|_| !is_left_out));
-        }
-        candidates.retain(|candidate| !areas.contains(&candidate.point.address));
-        Ok(())
     }
 
     fn at_symbol(&self, symbol: &Symbol, address: Address, is_named: bool) -> Result<Candidate> {

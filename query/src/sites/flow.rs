@@ -1,6 +1,6 @@
 //! Where control can go in a function.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashSet;
 use probedex_schema::{Address, AddressRange, Flow, FlowKind, InstanceId, Point};
@@ -15,6 +15,8 @@ pub(crate) struct Graph {
     flows: Vec<Flow>,
     /// Code that nothing falls into, which is where an indirect jump is taken to lead.
     orphans: Vec<Address>,
+    /// For each flow, its place in an order in which only the jumps that close a loop go back.
+    ranks: OnceLock<Vec<usize>>,
 }
 
 /// What following every path found.
@@ -29,35 +31,96 @@ pub(crate) struct Reach {
 impl Graph {
     /// Follows every path from `starts` up to the first of `stops`, which are sorted.
     pub(crate) fn reach(&self, starts: impl IntoIterator<Item = Point>, stops: &[Point]) -> Reach {
+        self.follow(starts, stops, |_, _| true)
+    }
+
+    /// Like [`Self::reach`], but takes no jump whose target is a guess.
+    pub(super) fn reach_for_certain(
+        &self,
+        starts: impl IntoIterator<Item = Point>,
+        stops: &[Point],
+    ) -> Reach {
+        self.follow(starts, stops, |flow, _| self.flows[flow].kind != FlowKind::Indirect)
+    }
+
+    /// Like [`Self::reach_for_certain`], but takes no jump that closes a loop either.
+    pub(super) fn reach_in_one_round(&self, start: Point, stops: &[Point]) -> Reach {
+        let ranks = self.ranks.get_or_init(|| self.rank_flows());
+        self.follow([start], stops, |flow, target| {
+            self.flows[flow].kind != FlowKind::Indirect
+                && self.next_flow(target).is_none_or(|next| ranks[next] > ranks[flow])
+        })
+    }
+
+    fn follow(
+        &self,
+        starts: impl IntoIterator<Item = Point>,
+        stops: &[Point],
+        takes: impl Fn(usize, Address) -> bool,
+    ) -> Reach {
         let (mut reach, mut seen) = (Reach::default(), HashSet::default());
         let mut pending: Vec<Point> = starts.into_iter().collect();
         while let Some(point) = pending.pop() {
-            let Some(range) = self.ranges.iter().find(|range| range.contains(point.address)) else {
+            let Some(range) = self.range_of(point.address) else {
                 reach.escapes = true;
                 continue;
             };
-            let flow = self
-                .flows
-                .get(self.flows.partition_point(|flow| flow.end <= point.address))
-                .filter(|flow| flow.end <= range.end);
+            let flow = self.next_flow(point.address);
+            let end = flow.map_or(range.end, |flow| self.flows[flow].end);
             let stop = stops.partition_point(|&stop| stop < point);
-            if stops.get(stop).is_some_and(|stop| stop.address < flow.map_or(range.end, |flow| flow.end)) {
+            if stops.get(stop).is_some_and(|stop| stop.address < end) {
                 reach.stops.insert(stop);
-            } else if let Some(flow) = flow.filter(|flow| seen.insert(flow.end)) {
-                // Code that runs off the end of its range has called something that never returns.
-                let onward = Some(flow.end).filter(|&end| end < range.end);
-                match flow.kind {
-                    FlowKind::Branch(target) => {
-                        pending.extend(onward.into_iter().chain([target]).map(Point::first))
-                    }
-                    FlowKind::Jump(target) => pending.push(Point::first(target)),
-                    FlowKind::Indirect => pending.extend(self.orphans.iter().copied().map(Point::first)),
-                    FlowKind::Leave => {}
-                }
-                reach.escapes |= matches!(flow.kind, FlowKind::Leave | FlowKind::Indirect);
+            } else if let Some(flow) = flow.filter(|&flow| seen.insert(flow)) {
+                let kind = self.flows[flow].kind;
+                let guesses = if kind == FlowKind::Indirect { &self.orphans[..] } else { &[] };
+                let targets = self.targets(flow).chain(guesses.iter().copied());
+                pending.extend(targets.filter(|&target| takes(flow, target)).map(Point::first));
+                reach.escapes |= matches!(kind, FlowKind::Leave | FlowKind::Indirect);
             }
         }
         reach
+    }
+
+    fn range_of(&self, address: Address) -> Option<&AddressRange> {
+        self.ranges.iter().find(|range| range.contains(address))
+    }
+
+    /// The flow that control meets first from `address` on.
+    fn next_flow(&self, address: Address) -> Option<usize> {
+        let next = self.flows.partition_point(|flow| flow.end <= address);
+        (self.flows.get(next)?.end <= self.range_of(address)?.end).then_some(next)
+    }
+
+    /// Where the flow at place `flow` is known to lead.
+    fn targets(&self, flow: usize) -> impl Iterator<Item = Address> {
+        let Flow { end, kind } = self.flows[flow];
+        // Code that runs off the end of its range has called something that never returns.
+        let goes_on = || self.ranges.iter().any(|range| range.start < end && end < range.end);
+        let targets = match kind {
+            FlowKind::Branch(target) => [goes_on().then_some(end), Some(target)],
+            FlowKind::Jump(target) => [None, Some(target)],
+            FlowKind::Indirect | FlowKind::Leave => [None, None],
+        };
+        targets.into_iter().flatten()
+    }
+
+    /// The reverse of the order in which a depth-first search is done with the flows.
+    fn rank_flows(&self) -> Vec<usize> {
+        let count = self.flows.len();
+        let (mut ranks, mut seen, mut rank) = (vec![0; count], vec![false; count], count);
+        let roots = (0..count).rev().chain(self.next_flow(self.entry));
+        let mut pending: Vec<(usize, bool)> = roots.map(|flow| (flow, false)).collect();
+        while let Some((flow, is_done)) = pending.pop() {
+            if is_done {
+                rank -= 1;
+                ranks[flow] = rank;
+            } else if !std::mem::replace(&mut seen[flow], true) {
+                pending.push((flow, true));
+                pending
+                    .extend(self.targets(flow).filter_map(|target| Some((self.next_flow(target)?, false))));
+            }
+        }
+        ranks
     }
 
     /// How many instructions jump to `address`.
@@ -100,7 +163,7 @@ impl Graph {
     /// The start of each arm of `branch`, if nothing but the branch leads to either.
     pub(super) fn separate_arms(&self, branch: Address) -> Option<[Address; 2]> {
         let arms @ [next, target] = self.arms(branch)?;
-        let is_inside = |&arm: &Address| self.ranges.iter().any(|range| range.contains(arm));
+        let is_inside = |&arm: &Address| self.range_of(arm).is_some();
         let is_only_way = self.jumps_to(next) == 0 && self.jumps_to(target) == 1;
         (arms.iter().all(is_inside) && is_only_way && !self.bypasses(branch, &arms)).then_some(arms)
     }
@@ -132,7 +195,13 @@ impl Target<'_> {
                     .map(|flow| flow.end);
                 orphans.extend(ends.filter(|&end| ranges.iter().any(|range| range.contains(end))));
             }
-            Result::Ok(Arc::new(Graph { entry: instance.address, ranges, flows, orphans }))
+            Result::Ok(Arc::new(Graph {
+                entry: instance.address,
+                ranges,
+                flows,
+                orphans,
+                ranks: OnceLock::new(),
+            }))
         })
     }
 }

@@ -1,6 +1,7 @@
 //! From the place in a spec to the points in the code that it means.
 
 mod entries;
+mod executions;
 pub(crate) mod flow;
 mod labels;
 pub(crate) mod lines;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use probedex_schema::{Codegen, Declaration, DeclarationId, FileId, Instance, InstanceId, Point};
 
-use super::flow::after;
 use super::{Candidate, Scope};
 use crate::Target;
 use crate::error::Result;
@@ -165,8 +164,15 @@ impl<'t> Outline<'t> {
         for own in by_owner.into_values() {
             let (on_line, others): (Vec<&Statement>, Vec<_>) =
                 own.into_iter().partition(|statement| statement.line == line);
-            for statement in self.once_per_execution(on_line, &others)? {
-                candidates.push(self.candidate(statement)?);
+            let chosen = match on_line[..] {
+                [&Statement { body: Some(body), .. }, ..] => {
+                    self.target.once_per_execution((self.file, body), &on_line, &others)?
+                }
+                _ => on_line.into_iter().map(|statement| (statement, None)).collect(),
+            };
+            for (statement, obstacle) in chosen {
+                let candidate = self.candidate(statement)?;
+                candidates.push(Candidate { obstacle: obstacle.or(candidate.obstacle), ..candidate });
             }
         }
         candidates.sort_by_key(|candidate| {
@@ -184,49 +190,6 @@ impl<'t> Outline<'t> {
             line: Some((self.file, statement.line)),
             ..Candidate::at(point, scope, refusal)
         })
-    }
-
-    /// A line can have many rows in one copy of its function: one for each of its statements, and one
-    /// for each copy that the optimiser made. Only those that control meets first are wanted.
-    fn once_per_execution<'s>(
-        &self,
-        rows: Vec<&'s Statement>,
-        others: &[&Statement],
-    ) -> Result<Vec<&'s Statement>> {
-        let Some(body) = rows.first().and_then(|first| first.body).filter(|_| rows.len() > 1) else {
-            return Ok(rows);
-        };
-        let (graph, points): (_, Vec<Point>) =
-            (self.target.graph(body)?, rows.iter().map(|row| row.point).collect());
-        let mut first = graph.reach([Point::first(graph.entry)], &points).stops;
-        match self.target.codegen(&*self.target.instance(body)?)? {
-            // No code is copied, and a line can resume after another, as a call's does after its arguments.
-            Codegen::Unoptimized => {}
-            // A row is a real statement, so one that follows another line's is a new execution.
-            Codegen::StatementMarkers => {
-                first.extend(graph.reach(others.iter().map(|other| after(other.point)), &points).stops)
-            }
-            // Lines interleave freely, so only a loop that meets no chosen row shows a new execution.
-            Codegen::Optimized => {
-                for (position, &point) in points.iter().enumerate() {
-                    let mut stops: Vec<Point> =
-                        first.iter().map(|&chosen| points[chosen]).chain([point]).collect();
-                    stops.sort_unstable();
-                    if graph.reach([after(point)], &stops).stops.iter().any(|&stop| stops[stop] == point) {
-                        first.insert(position);
-                    }
-                }
-            }
-        }
-        if first.is_empty() {
-            first.insert(0);
-        }
-        Ok(rows
-            .into_iter()
-            .enumerate()
-            .filter(|(position, _)| first.contains(position))
-            .map(|(_, row)| row)
-            .collect())
     }
 }
 

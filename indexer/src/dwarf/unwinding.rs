@@ -1,0 +1,101 @@
+//! The frame at each instruction, where the call-frame information (CFI) is right only at calls.
+//!
+//! Without asynchronous unwind tables, which no kernel is built with, LLVM states an arm64 frame once,
+//! after the prologue. That is wrong inside the prologue, in each epilogue, and on the paths that set
+//! up no frame. So each rule is carried along the jumps, up to an instruction that moves its register.
+
+use probedex_schema::{Address, AddressRange, FlowKind, Register};
+
+use crate::code::stack::Step;
+
+/// The canonical frame address, as a register and an offset.
+pub(super) type CfaRule = (Register, i64);
+
+/// What holds before an instruction, on every path to it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Unwinding {
+    pub(super) cfa: Option<CfaRule>,
+    /// Whether the stack pointer is where the prologue left it.
+    pub(super) is_settled: bool,
+}
+
+impl Unwinding {
+    fn and(self, other: Self) -> Self {
+        let cfa = self.cfa.filter(|_| self.cfa == other.cfa);
+        Self { cfa, is_settled: self.is_settled && other.is_settled }
+    }
+}
+
+/// The instruction with which the prologue is done with the stack pointer.
+fn last_of_prologue(steps: &[Step], marked_end: Option<Address>) -> Option<usize> {
+    let first = steps.iter().position(|step| step.moves_stack_pointer)?;
+    // Where the prologue is put off to the paths that need it, its marked end comes before it.
+    let end = marked_end.filter(|&end| end > steps[first].range.start);
+    let is_inside = |step: &&Step| match end {
+        Some(end) => step.range.start < end,
+        None => step.flow.is_none() && !step.is_call,
+    };
+    let length = steps[first..].iter().take_while(is_inside).count();
+    steps[..first + length].iter().rposition(|step| step.moves_stack_pointer)
+}
+
+/// What holds through `steps`, which start at a function's entry. `stated` gives the CFI's rule.
+pub(super) fn follow(
+    steps: &[Step],
+    stated: impl Fn(Address) -> Option<CfaRule>,
+    stack_pointer: Register,
+    prologue_end: Option<Address>,
+) -> Vec<(AddressRange, Unwinding)> {
+    let rules: Vec<_> = steps.iter().map(|step| stated(step.range.start)).collect();
+    let settles = last_of_prologue(steps, prologue_end);
+    let mut states: Vec<Option<Unwinding>> = vec![None; steps.len()];
+    // Those at the jumps through a table, which is how control comes to code that no jump names.
+    let mut at_tables: Vec<Unwinding> = Vec::new();
+    for root in 0..steps.len() {
+        if states[root].is_some() {
+            continue;
+        }
+        let from_table = at_tables.iter().find(|state| state.cfa == rules[root]).copied();
+        let cfa = rules[root].filter(|_| at_tables.is_empty());
+        let mut pending =
+            vec![(root, from_table.unwrap_or(Unwinding { cfa, is_settled: settles.is_none() }))];
+        while let Some((place, mut state)) = pending.pop() {
+            // A rule is right where the CFI changes to it.
+            if place > 0 && rules[place] != rules[place - 1] {
+                state.cfa = rules[place];
+            }
+            state = states[place].map_or(state, |known| known.and(state));
+            if states[place].replace(state) == Some(state) {
+                continue;
+            }
+            let step = &steps[place];
+            state.cfa.take_if(|(register, _)| {
+                if *register == stack_pointer { step.moves_stack_pointer } else { step.moves_frame_pointer }
+            });
+            if step.moves_stack_pointer {
+                state.is_settled = settles == Some(place);
+            }
+            let (goes_on, target) = match step.flow {
+                None => (true, None),
+                Some(FlowKind::Branch(target)) => (true, Some(target)),
+                Some(FlowKind::Jump(target)) => (false, Some(target)),
+                Some(FlowKind::Indirect | FlowKind::Leave) => (false, None),
+            };
+            if step.flow == Some(FlowKind::Indirect) && state.cfa.is_some() && !at_tables.contains(&state) {
+                at_tables.push(state);
+            }
+            let next = Some(place + 1).filter(|&next| goes_on && next < steps.len());
+            let target =
+                target.and_then(|target| steps.binary_search_by_key(&target, |step| step.range.start).ok());
+            pending.extend(next.into_iter().chain(target).map(|place| (place, state)));
+        }
+    }
+    let mut spans: Vec<(AddressRange, Unwinding)> = Vec::new();
+    for (step, state) in steps.iter().zip(states.into_iter().flatten()) {
+        match spans.last_mut() {
+            Some((range, last)) if *last == state => range.end = step.range.end,
+            _ => spans.push((step.range, state)),
+        }
+    }
+    spans
+}
