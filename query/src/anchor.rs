@@ -217,6 +217,9 @@ impl Target<'_> {
                     .or_else(|| self.text_anchor(address))
             }
             (true, false, Some(section)) => self.module_data_anchor(section.range, address)?,
+            (false, false, _) if self.kernel.unwrap_or(self.index).image().kind == ImageKind::Kernel => {
+                return Ok(Err(Unavailable::Lacks(Feature::DataSymbols)));
+            }
             _ => None,
         };
         Ok(anchor.map(|anchor| Source::Symbol(anchor.symbol, anchor.offset)).ok_or(Unavailable::NoAnchor))

@@ -218,6 +218,7 @@ impl Display for Unavailable {
             Self::Mismatch(text) | Self::Ambiguous(text) | Self::Refused(text) => text,
             Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
             Self::Incomplete(name) => return write!(f, "{name} is declared but never defined"),
+            Self::Lacks(Feature::DataSymbols) => "this kernel lacks CONFIG_KALLSYMS_ALL, and so cannot look up a module's data",
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
         })
     }

@@ -60,9 +60,8 @@ impl Kernel {
         folder.join(name).display().to_string()
     }
 
-    /// The C compiler for its programs.
-    pub fn compiler(&self) -> &str {
-        if self.name.contains("arm64") { "aarch64-linux-gnu-gcc" } else { "gcc" }
+    pub fn is_arm64(&self) -> bool {
+        self.name.contains("arm64")
     }
 
     /// The loadable file of the module `name`, compressed or not.

@@ -3,7 +3,7 @@
 use probedex_query::Index;
 
 use crate::acceptance::sample_lines;
-use crate::corpus::{Kernel, NO_LIMIT, V6_12, column, on_x86_kernels};
+use crate::corpus::{ARM64, Kernel, NO_LIMIT, V6_12, column, on_all_kernels, on_x86_kernels};
 use crate::expectations::Session;
 use crate::support::{Run, Scratch};
 
@@ -35,7 +35,7 @@ fn the_index_holds_every_module(kernel: &Kernel) {
     probe_tree(kernel, &["-D", "veth_xmit"]).fails(1, &["-m veth"]);
 }
 
-on_x86_kernels!(takes_a_sample_from_loaded_modules);
+on_all_kernels!(takes_a_sample_from_loaded_modules);
 fn takes_a_sample_from_loaded_modules(kernel: &Kernel) {
     let mut lines = Vec::new();
     for module in LOADED {
@@ -63,6 +63,14 @@ fn a_module_static_shows_its_true_value(kernel: &Kernel) {
     session.add(&["-k", kernel.index(), "--symfs", &kernel.file("root"), "-m", &module], spec, Some(hits));
     let setup = "insmod dummy.ko* numdummies=3; echo 31234 > /proc/sys/kernel/pid_max";
     session.run(kernel, &[module.into()], setup, "cat /proc/net/dev > /dev/null", "cat");
+}
+
+#[test]
+fn a_module_static_is_out_of_reach_of_a_kernel_without_data_symbols() {
+    let config = std::fs::read_to_string(ARM64.file("config")).expect("the corpus has it");
+    assert!(config.contains("# CONFIG_KALLSYMS_ALL is not set"));
+    probe_tree(&ARM64, &["-m", "dummy", "-D", "dummy_get_stats64 numdummies"])
+        .fails(1, &["CONFIG_KALLSYMS_ALL"]);
 }
 
 #[test]

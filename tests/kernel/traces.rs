@@ -2,19 +2,15 @@
 
 use std::path::PathBuf;
 
-use crate::corpus::{Kernel, on_all_kernels};
+use crate::corpus::{Kernel, on_all_kernels, on_x86_kernels};
 use crate::expectations::{Session, fixture};
 use crate::support::{Run, Scratch};
 
 fn build(kernel: &Kernel, scratch: &Scratch, name: &str) -> PathBuf {
+    let compiler = if kernel.is_arm64() { "aarch64-linux-gnu-gcc" } else { "gcc" };
     let source = fixture(&format!("{name}.c"));
-    Run::of(
-        scratch
-            .command(kernel.compiler())
-            .args(["-O1", "-Wall", "-Werror", "-static", "-o", name])
-            .arg(source),
-    )
-    .ok();
+    Run::of(scratch.command(compiler).args(["-O1", "-Wall", "-Werror", "-static", "-o", name]).arg(source))
+        .ok();
     scratch.path(name)
 }
 
@@ -23,6 +19,15 @@ fn every_kind_of_expression_records_the_true_value(kernel: &Kernel) {
     let scratch = Scratch::new();
     let mut session = Session::new(&scratch);
     session.add_fixture("calls.c", &["-k", kernel.index()]);
+    let mut expect =
+        |request, hit: &str| session.add(&["-k", kernel.index()], request, Some(vec![hit.into()]));
+    if kernel.is_arm64() {
+        expect("vfs_write raw=%x2:u32", "raw=13");
+    } else {
+        expect("vfs_write raw=%dx:u32", "raw=13");
+        // A static whose name two other files use too. Reading /proc/cpuinfo gets there.
+        expect("--no-inlines cpufreq_quick_get off", "off=1");
+    }
     let setup = "hostname known-host; echo 31234 > /proc/sys/kernel/pid_max; echo 131072 > /proc/sys/fs/pipe-max-size";
     session.run(kernel, &[build(kernel, &scratch, "calls")], setup, "./calls", "calls");
 }
@@ -44,7 +49,8 @@ fn no_line_fires_twice_in_one_execution(kernel: &Kernel) {
     assert!(hits > 50, "only {hits} lines ran");
 }
 
-on_all_kernels!(a_site_on_a_jump_label_fires_once_however_the_branch_is_set);
+// On arm64, what follows these labels is too close to a lock's atomic instruction to take a probe.
+on_x86_kernels!(a_site_on_a_jump_label_fires_once_however_the_branch_is_set);
 fn a_site_on_a_jump_label_fires_once_however_the_branch_is_set(kernel: &Kernel) {
     let scratch = Scratch::new();
     let mut session = Session::new(&scratch);
