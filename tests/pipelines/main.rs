@@ -10,6 +10,7 @@ mod hostile;
 mod limits;
 mod manners;
 mod mutations;
+mod names;
 mod odd_bytes;
 mod reading;
 mod specs;

@@ -2,8 +2,9 @@
 --
 -- Joins state each relation in both directions (a function's range of instance ids and an instance's
 -- function; a body's range of entry addresses and an instance's body), so that the planner has an
--- index whichever end a query starts from. A column that needs one more table is a subquery, which
--- costs nothing unless it is asked for; a UNION computes every column anyway, so it uses joins.
+-- index whichever end a query starts from. `likelihood` tells it that such a range is short. A column
+-- that needs one more table is a subquery, which costs nothing unless it is asked for. A UNION can
+-- compute all of its columns regardless, so those are added around it.
 
 CREATE VIEW functions AS
 SELECT b.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
@@ -32,7 +33,7 @@ JOIN _declarations c ON c.id = b.declaration
 
 -- Bodies and inlined copies alike.
 CREATE VIEW _scopes AS
-SELECT i.*, d.name, d.first_traits, d.traits, d.width, d.variables, b.id AS function_id,
+SELECT i.id, i.address, i.contents, d.id AS declaration, d.name, d.first_traits, d.traits, d.width, d.variables, b.id AS function_id,
   i.address - (i.shape >> 16) AS base, i.shape >> 10 & 63 AS lengths, i.shape >> 5 & 31 AS views, i.shape & 31 AS positions
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
@@ -46,28 +47,23 @@ SELECT i.id AS scope_id, i.name, i.function_id, i.address,
 FROM _scopes i, json_each({ranges}) j;
 
 CREATE VIEW variables AS
-SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, t.spelling AS type, v.type_id,
-  d.name AS function, b.id AS function_id, i.id AS scope_id, j.key AS position,
-  i.address, printf('0x%x', i.address) AS address_hex, f.path AS file,
-  nullif(d.line_base + j.value / d.traits, 0) AS line, o.name AS module
-FROM _declarations d, json_each({variables}) j
-JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
-  AND d.id BETWEEN v.declaration AND v.declaration + v.span
-JOIN _instances i ON i.declaration = d.id
-  AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _bodies b ON b.id = i.body AND i.address BETWEEN b.first_entry AND b.last_entry
-LEFT JOIN _types t ON t.id = v.type_id
-LEFT JOIN _files f ON f.id = d.file
-LEFT JOIN _objects o ON o.id = d.object
-UNION ALL
-SELECT g.name, iif(g.external, 'global', 'static'), t.spelling, g.type_id,
-  CAST(NULL AS TEXT), CAST(NULL AS INT), CAST(NULL AS INT), CAST(NULL AS INT),
-  g.address, iif(g.address ISNULL, NULL, printf('0x%x', g.address)), f.path, nullif(g.line, 0), o.name
-FROM _globals g
-LEFT JOIN _types t ON t.id = g.type_id
-LEFT JOIN _files f ON f.id = g.file
-LEFT JOIN _objects o ON o.id = g.object
-WHERE g.defined;
+SELECT name, kind, (SELECT spelling FROM _types WHERE id = u.type_id) AS type, type_id,
+  function, function_id, scope_id, position, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
+  (SELECT path FROM _files WHERE id = u.file) AS file, nullif(line, 0) AS line,
+  (SELECT name FROM _objects WHERE id = u.object) AS module
+FROM (
+  SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name AS function, b.id AS function_id,
+    i.id AS scope_id, j.key AS position, i.address, d.file, d.line_base + j.value / d.traits AS line, d.object
+  FROM _declarations d, json_each({variables}) j
+  JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
+    AND likelihood(d.id >= v.declaration, 0.01) AND likelihood(d.id <= v.declaration + v.span, 0.01)
+  JOIN _instances i ON i.declaration = d.id
+    AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
+  JOIN _bodies b ON b.id = i.body AND i.address BETWEEN b.first_entry AND b.last_entry
+  UNION ALL
+  SELECT name, iif(external, 'global', 'static'), type_id, CAST(NULL AS TEXT), CAST(NULL AS INT),
+    CAST(NULL AS INT), CAST(NULL AS INT), address, file, line + 0, object
+  FROM _globals WHERE defined) u;
 
 CREATE VIEW variable_locations AS
 SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, j.key % (1 << i.positions) AS position, i.address,
@@ -78,22 +74,23 @@ SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, j.key % (1 <
 FROM _scopes i, json_each({locations}) j
 JOIN _variable_traits v
   ON v.id = i.first_traits + hex(substr(i.variables, j.key % (1 << i.positions) * i.width + 1, i.width)) % i.traits
-  AND i.declaration BETWEEN v.declaration AND v.declaration + v.span;
+  AND likelihood(i.declaration >= v.declaration, 0.01) AND likelihood(i.declaration <= v.declaration + v.span, 0.01);
 
 CREATE VIEW pubnames AS
-SELECT name, 'function' AS kind, address, address_hex, file, line, module FROM functions
-WHERE external AND NOT continuation AND instr(symbol, '.') = 0
-UNION ALL
-SELECT g.name, 'variable', g.address, iif(g.address ISNULL, NULL, printf('0x%x', g.address)),
-  f.path, nullif(g.line, 0), o.name
-FROM _globals g
-LEFT JOIN _files f ON f.id = g.file
-LEFT JOIN _objects o ON o.id = g.object
-WHERE g.defined AND g.external;
+SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
+  (SELECT path FROM _files WHERE id = u.file) AS file, nullif(line, 0) AS line,
+  (SELECT name FROM _objects WHERE id = u.object) AS module
+FROM (
+  SELECT d.name, 'function' AS kind, b.address, d.file, d.line, d.object
+  FROM _declarations d
+  JOIN _bodies b ON b.declaration = d.id AND b.id >= d.first_instance AND b.id < d.first_instance + d.bodies
+  WHERE d.external AND b.role <> {continuation} AND instr(coalesce(b.symbol, d.name), '.') = 0
+  UNION ALL
+  SELECT name, 'variable', address, file, line, object FROM _globals WHERE defined AND external) u;
 
 CREATE VIEW symbols AS
 SELECT s.name, s.version, {symbol kind} AS kind,
-  s.address, iif(s.address ISNULL, NULL, printf('0x%x', s.address)) AS address_hex, s.size, s.external,
+  s.address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex, s.size, s.external,
   (SELECT name FROM _objects WHERE id = s.object) AS module
 FROM _symbols s;
 

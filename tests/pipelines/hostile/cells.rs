@@ -7,7 +7,7 @@ use rusqlite::types::Value;
 
 use super::Workshop;
 
-/// Gives every page of an index its checksum again.
+/// Gives every page of an index its checksum again, from what `docs/format.md` says alone.
 pub fn reseal(index: &mut [u8], page_size: usize) {
     for (number, page) in index.chunks_exact_mut(page_size).enumerate() {
         let (content, stored) = page.split_at_mut(page_size - 8);
