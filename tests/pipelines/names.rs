@@ -22,7 +22,8 @@ fn a_glob_finds_every_name_wherever_the_rows_end() {
         found
     };
     names.sort();
-    let those = |wanted: &dyn Fn(&str) -> bool| names.iter().filter(|n| wanted(n)).cloned().collect::<Vec<_>>();
+    let those =
+        |wanted: &dyn Fn(&str) -> bool| names.iter().filter(|n| wanted(n)).cloned().collect::<Vec<_>>();
     let mut parts: Vec<&str> = names.iter().flat_map(|name| [&name[..1], &name[..3], name]).collect();
     parts.extend(["a", "f0_y", "g"]);
     parts.sort_unstable();

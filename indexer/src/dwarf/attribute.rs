@@ -71,6 +71,9 @@ pub(super) enum Form {
     Absent,
     Data1,
     Data2,
+    Data8,
+    Address8,
+    Offset4,
     Ref4,
     String,
     Strp4,
@@ -106,6 +109,9 @@ impl Slot {
             _ if offset.is_none() => Form::Other,
             gimli::DW_FORM_data1 | gimli::DW_FORM_flag => Form::Data1,
             gimli::DW_FORM_data2 => Form::Data2,
+            gimli::DW_FORM_data8 if header.version() >= 4 => Form::Data8,
+            gimli::DW_FORM_addr if header.address_size() == 8 => Form::Address8,
+            gimli::DW_FORM_sec_offset if header.format() == gimli::Format::Dwarf32 => Form::Offset4,
             gimli::DW_FORM_ref4 => Form::Ref4,
             gimli::DW_FORM_string => Form::String,
             gimli::DW_FORM_strp if header.format() == gimli::Format::Dwarf32 => Form::Strp4,
@@ -125,6 +131,19 @@ pub(super) enum Size {
     Variable,
 }
 
+/// A member that is no bitfield, at a constant offset, with its type in its own unit. Nearly half of
+/// a kernel's entries are such. The fields count bytes back from the end of the entry.
+#[derive(Clone, Copy)]
+pub(super) struct PlainMember {
+    pub(super) type_from_end: u8,
+    pub(super) location_from_end: u8,
+}
+
+impl PlainMember {
+    /// The bytes at the end of an entry that hold both attributes.
+    pub(super) const TAIL: usize = 8;
+}
+
 /// The layout of the entries of one abbreviation. Most attributes have a fixed size, so most
 /// entries are skipped with one addition, and most attributes are read with no others touched.
 pub(super) struct Shape {
@@ -132,8 +151,7 @@ pub(super) struct Shape {
     pub(super) tag: gimli::DwTag,
     pub(super) has_children: bool,
     pub(super) size: Size,
-    /// Whether it is a member that is no bitfield, at a constant offset, with its type in its own unit.
-    pub(super) is_plain_member: bool,
+    pub(super) plain_member: Option<PlainMember>,
     slots: [Slot; At::COUNT],
 }
 
@@ -169,12 +187,24 @@ impl Shape {
             before += sizes[position].unwrap_or(0);
         }
         let form = |at: At| slots[at as usize].form;
+        let from_end = |at: At| {
+            let after =
+                sizes[usize::from(slots[at as usize].number)..].iter().copied().sum::<Option<usize>>();
+            after.filter(|&after| after <= PlainMember::TAIL).map(|after| after as u8)
+        };
         let is_plain_member = abbreviation.tag() == gimli::DW_TAG_member
             && form(At::Type) == Form::Ref4
             && matches!(form(At::MemberLocation), Form::Data1 | Form::Data2)
+            && usize::from(slots[At::MemberLocation as usize].number) + 1 == specs.len()
             && [At::BitSize, At::DataBitOffset, At::Declaration].map(form) == [Form::Absent; 3];
+        let plain_member = || {
+            Some(PlainMember {
+                type_from_end: from_end(At::Type)?,
+                location_from_end: from_end(At::MemberLocation)?,
+            })
+        };
         Self {
-            is_plain_member,
+            plain_member: is_plain_member.then(plain_member).flatten(),
             code: abbreviation.code() as u32,
             tag: abbreviation.tag(),
             has_children: abbreviation.has_children(),

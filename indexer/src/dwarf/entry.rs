@@ -2,7 +2,7 @@
 
 use gimli::{Attribute, AttributeValue, Endianity, EntriesRaw, UnitOffset};
 
-use super::attribute::{At, Form, Shape, Slot};
+use super::attribute::{At, Form, PlainMember, Shape, Slot};
 use super::catalog::{UnitNumber, Units};
 use super::draft::Key;
 use super::unit::{Die, Unit};
@@ -73,16 +73,25 @@ impl<'u> Entry<'u> {
         self.unit.endian.read_u32(&self.unit.bytes[self.position(slot)..])
     }
 
-    /// The type and the offset of a plain member. Nearly half of a kernel's entries are such, so they
-    /// are read with no branch on their forms.
+    #[inline(always)]
+    fn double_word(self, slot: Slot) -> u64 {
+        self.unit.endian.read_u64(&self.unit.bytes[self.position(slot)..])
+    }
+
+    /// The type and the offset of a [`PlainMember`], read with no branch on their forms.
     #[inline(always)]
     pub(super) fn as_plain_member(self) -> Option<(Result<Self>, u64)> {
-        let shape = Some(self.shape()).filter(|shape| shape.is_plain_member)?;
-        let location = shape.slot(At::MemberLocation);
-        let bytes = &self.unit.bytes[self.position(location)..];
-        let wide = self.unit.endian.read_u16(bytes.first_chunk::<2>()?);
-        let offset = std::hint::select_unpredictable(location.form == Form::Data2, wide, bytes[0].into());
-        Some((self.unit.entry_at(self.word(shape.slot(At::Type)) as usize), offset.into()))
+        let member = self.shape().plain_member.filter(|_| self.unit.endian.is_little_endian())?;
+        let tail = self.unit.bytes[..self.die().end as usize].last_chunk::<{ PlainMember::TAIL }>()?;
+        let last = |count: u8| u64::from_le_bytes(*tail) >> (64 - 8 * u32::from(count));
+        Some((self.unit.entry_at(last(member.type_from_end) as u32 as usize), last(member.location_from_end)))
+    }
+
+    /// The offset of a list, if the attribute gives it in the usual form.
+    #[inline]
+    fn plain_offset(self, at: At) -> Option<usize> {
+        let slot = self.shape().slot(at);
+        (slot.form == Form::Offset4).then(|| self.word(slot) as usize)
     }
 
     /// Loading the unit has already stepped over every attribute, so one that is there can be read.
@@ -108,9 +117,17 @@ impl<'u> Entry<'u> {
         reader.read_attribute_inline(specs[number]).ok()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn value(self, at: At) -> Option<AttributeValue<Slice<'u>>> {
-        self.attribute(at).map(|attribute| attribute.value())
+        match (at, self.plain_offset(at)) {
+            (At::Location, Some(offset)) => {
+                Some(AttributeValue::LocationListsRef(gimli::LocationListsOffset(offset)))
+            }
+            (At::Ranges, Some(offset)) => {
+                Some(AttributeValue::RangeListsRef(gimli::RawRangeListsOffset(offset)))
+            }
+            _ => self.attribute(at).map(|attribute| attribute.value()),
+        }
     }
 
     /// A constant. A negative one is given in two's complement.
@@ -121,6 +138,8 @@ impl<'u> Entry<'u> {
             Form::Absent => None,
             Form::Data1 => Some(self.unit.bytes[self.position(slot)].into()),
             Form::Data2 => Some(self.unit.endian.read_u16(&self.unit.bytes[self.position(slot)..]).into()),
+            Form::Offset4 => Some(self.word(slot).into()),
+            Form::Data8 => Some(self.double_word(slot)),
             Form::Implicit => Some(i64::from(slot.offset) as u64),
             _ => self.any_number(at),
         }
@@ -199,10 +218,16 @@ impl<'u> Entry<'u> {
         Ok(string.transpose()?.map(|string| string.slice()))
     }
 
+    #[inline]
     pub(super) fn address(self, at: At) -> Result<Option<u64>> {
-        self.attribute(at).map_or(Ok(None), |value| {
-            Ok(self.unit.file.dwarf.attr_address(&self.unit.raw, value.raw_value())?)
-        })
+        let slot = self.shape().slot(at);
+        match slot.form {
+            Form::Address8 => Ok(Some(self.double_word(slot))),
+            Form::Other => self.attribute(at).map_or(Ok(None), |value| {
+                Ok(self.unit.file.dwarf.attr_address(&self.unit.raw, value.raw_value())?)
+            }),
+            _ => Ok(None),
+        }
     }
 
     #[inline(always)]
@@ -241,6 +266,7 @@ impl<'u> Entry<'u> {
     }
 
     /// The entry that this one is a copy of, or else this one.
+    #[inline]
     pub(super) fn origin(self, units: &'u dyn Units) -> Result<Self> {
         self.follow(&[At::AbstractOrigin], units, None)
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use probedex_schema::{File, FileId};
 
 use super::Result;
@@ -15,8 +15,13 @@ use super::walk::Walk;
 use crate::input::text;
 
 /// The files that one walk has looked up.
-#[derive(Default)]
 pub(super) struct Files(HashMap<(UnitNumber, u64), Option<Key>>);
+
+impl Default for Files {
+    fn default() -> Self {
+        Self(HashMap::with_capacity(64))
+    }
+}
 
 impl Files {
     /// The key of file `number` of `unit`, which the pool then has.

@@ -30,6 +30,9 @@ struct Builder<'b> {
     /// The last of them that has code.
     owner: Option<usize>,
     page: Address,
+    /// Room for sorting the rows by file: a list for each number, and the numbers that are in use.
+    by_file: Vec<Vec<LineRow>>,
+    files_in_page: Vec<u32>,
     packer: Packer,
 }
 
@@ -56,6 +59,8 @@ pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool, files: &mut 
         rows: Vec::new(),
         owner: None,
         page: Address(0),
+        by_file: vec![Vec::new(); header.file_names().len() + 1],
+        files_in_page: Vec::new(),
         packer: Packer::default(),
     };
     let (mut instructions, mut state) = (header.instructions(), gimli::LineRow::new(header));
@@ -154,17 +159,20 @@ impl Builder<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let mut order: Vec<u64> =
-            (0..).zip(&self.rows).map(|(position, row)| u64::from(row.0) << 32 | position).collect();
-        order.sort_unstable();
-        let mut rows = Vec::new();
-        for of_file in order.chunk_by(|a, b| a >> 32 == b >> 32) {
-            let Some(file) = self.files.key(self.unit, of_file[0] >> 32, &mut self.pool.files)? else {
-                continue;
-            };
+        for &(file, row) in &self.rows {
+            let Some(of_file) = self.by_file.get_mut(file as usize) else { continue };
+            if of_file.is_empty() {
+                self.files_in_page.push(file);
+            }
+            of_file.push(row);
+        }
+        self.files_in_page.sort_unstable();
+        for number in self.files_in_page.drain(..) {
+            let rows = &mut self.by_file[number as usize];
+            if let Some(file) = self.files.key(self.unit, number.into(), &mut self.pool.files)? {
+                self.lines.blocks.push((file, LineBlock::new(rows, &mut self.packer)?));
+            }
             rows.clear();
-            rows.extend(of_file.iter().map(|&key| self.rows[key as u32 as usize].1));
-            self.lines.blocks.push((file, LineBlock::new(&rows, &mut self.packer)?));
         }
         self.rows.clear();
         self.owner = None;

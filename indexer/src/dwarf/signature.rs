@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use compact_str::CompactString;
 use probedex_schema::{Declaration, NameHash, ObjectId};
+use smallvec::SmallVec;
 
 use super::attribute::At;
 use super::draft::{DraftDeclaration, DraftVariable, Key, Typed};
@@ -24,7 +25,7 @@ pub(super) struct Signature<'u> {
     /// The entry that every copy of the function refers to.
     pub(super) origin: Entry<'u>,
     /// In the order of their entries.
-    pub(super) variables: Vec<Declared<'u>>,
+    pub(super) variables: SmallVec<[Declared<'u>; 6]>,
     /// The positions of the outermost variables that have a location here.
     pub(super) located: Vec<u32>,
     pub(super) file: Option<Key>,
@@ -50,7 +51,7 @@ pub(super) fn is_own_variable(entry: Entry<'_>) -> bool {
     }
 }
 
-fn gather<'u>(scope: Entry<'u>, nested: bool, out: &mut Vec<Declared<'u>>) {
+fn gather<'u>(scope: Entry<'u>, nested: bool, out: &mut SmallVec<[Declared<'u>; 6]>) {
     for entry in scope.children() {
         match entry.tag() {
             gimli::DW_TAG_lexical_block => gather(entry, true, out),
@@ -79,7 +80,7 @@ impl<'u> Walk<'u> {
         let mut signature = Signature {
             key: Key::NONE,
             origin,
-            variables: Vec::new(),
+            variables: SmallVec::new(),
             located: Vec::new(),
             file: self.declaring_file(origin)?,
             line: self.declared_line(origin)?,

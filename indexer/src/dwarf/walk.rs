@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use probedex_schema::{Address, Codegen, ObjectId};
 
 use super::attribute::{At, Form, Shape};
@@ -77,7 +77,7 @@ pub(crate) fn unit(
             pool,
             prologue_ends: lines.prologue_ends,
             ranges_left: object.size.saturating_mul(limits::RANGES_PER_BYTE),
-            signatures: HashMap::default(),
+            signatures: HashMap::with_capacity(128),
             expressions: Expressions::default(),
             files,
             entry: Address(0),

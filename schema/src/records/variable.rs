@@ -36,7 +36,7 @@ pub struct Variable {
 record! {
     /// What some variables of a run of functions have in common.
     pub struct VariableTraits in "_variable_traits", key 1, indexed [name] {
-        id: u32,
+        pub(crate) id: u32,
         name: CompactString,
         type_id: Option<TypeId>,
         parameter: bool,
@@ -48,9 +48,9 @@ record! {
 }
 
 impl VariableTraits {
-    pub(crate) fn variable(self, position: u32, line: u32) -> Variable {
-        let Self { name, type_id, parameter, nested, .. } = self;
-        Variable { position, name, type_id, line, parameter, nested }
+    pub(crate) fn variable(&self, position: u32, line: u32) -> Variable {
+        let Self { ref name, type_id, parameter, nested, .. } = *self;
+        Variable { position, name: name.clone(), type_id, line, parameter, nested }
     }
 }
 

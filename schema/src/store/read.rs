@@ -1,7 +1,10 @@
 //! Reading an index.
 
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, Params};
@@ -16,11 +19,15 @@ use crate::{
     Variable,
 };
 
+const TRAITS_PER_READ: u32 = 8;
+
 /// An open index. Every page is checked as it is read.
 pub struct Index {
     connection: Connection,
     path: PathBuf,
     image: Image,
+    /// The rows that have been read, in runs. Neighbouring functions share most of theirs.
+    traits: RefCell<HashMap<u32, Vec<VariableTraits>>>,
 }
 
 /// How much an index holds.
@@ -104,7 +111,7 @@ impl Index {
             let connection = checksum::open_for_reading(path)?;
             connection.set_prepared_statement_cache_capacity(64);
             let image = load_tables(&connection)?;
-            Ok(Self { connection, path: path.into(), image })
+            Ok(Self { connection, path: path.into(), image, traits: RefCell::default() })
         };
         open().map_err(|error| damaged(path, &error))
     }
@@ -295,8 +302,18 @@ impl Index {
 
     /// A function's variables, by position.
     pub fn variables(&self, declaration: &Declaration) -> Result<Vec<Variable>> {
-        let variable =
-            |(position, (traits, line))| Ok(self.by_id::<VariableTraits>(traits)?.variable(position, line));
+        let mut known = self.traits.borrow_mut();
+        let variable = |(position, (id, line)): (u32, (u32, u32))| {
+            let rows = match known.entry(id / TRAITS_PER_READ) {
+                Entry::Occupied(rows) => rows.into_mut(),
+                Entry::Vacant(place) => {
+                    place.insert(self.select_run(id - id % TRAITS_PER_READ, TRAITS_PER_READ)?)
+                }
+            };
+            let traits =
+                rows.iter().find(|traits| traits.id == id).ok_or(rusqlite::Error::QueryReturnedNoRows);
+            Ok(self.checked(traits)?.variable(position, line))
+        };
         (0..).zip(declaration.listed_variables()).map(variable).collect()
     }
 

@@ -117,9 +117,10 @@ SELECT a.value AS address, printf('0x%x', a.value) AS address_hex, j.value / 409
   f.path AS file, b.first_line + j.value / 4096 / b.flags / b.sizes % b.lines AS line,
   j.value / 4096 % b.flags & 1 AS is_stmt, j.value / 4096 / b.flags / b.sizes / b.lines AS view, p.page
 FROM _line_pages p
-JOIN _line_blocks b ON b.page = p.page AND b.id >= p.first_block AND b.id < p.first_block + p.blocks
+JOIN _line_blocks b ON b.page = p.page
+  AND likelihood(b.id >= p.first_block, 0.01) AND likelihood(b.id < p.first_block + p.blocks, 0.01)
 JOIN _files f ON f.id = b.file, json_each({line rows}) j, json_each(b.page + j.value % 4096) a
-WHERE a.value >= p.page AND a.value <= p.page + 4095;
+WHERE p.page <= a.value AND p.page > a.value - 4096;
 
 CREATE VIEW modules AS
 SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, end - start AS size, has_dwarf, error
@@ -136,5 +137,6 @@ INSERT INTO sqlite_stat1 VALUES
 ('_variable_traits', '_variable_traits_by_name', '220000 2 sz=250'),
 ('_bodies', NULL, '48000'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
-('_line_blocks', '_line_blocks_by_file', '68000 20'),
+('_line_blocks', '_line_blocks_by_file', '68000 20 sz=250'),
+('_line_blocks', NULL, '68000'),
 ('_line_pages', NULL, '3400');
