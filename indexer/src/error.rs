@@ -61,6 +61,8 @@ pub enum Problem {
     OtherBuild { debug: PathBuf, found: String, expected: String },
     #[error("part of its DWARF is in {}, which is missing; put that file back or install its debug package", .0.display())]
     MissingPart(PathBuf),
+    #[error("this package lacks the unit of {}; make it again, or remove it so that the .dwo files are read", .0.display())]
+    IncompletePackage(PathBuf),
     #[error("its section {section} has a relocation that probedex cannot apply ({what})")]
     Relocation { section: String, what: String },
     #[error("its DWARF cannot be read, in the unit at offset {offset:#x}: {fault}")]

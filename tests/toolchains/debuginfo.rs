@@ -150,6 +150,21 @@ fn a_missing_or_stale_dwo_is_named() {
 }
 
 #[test]
+fn a_package_that_lacks_a_unit_is_named() {
+    let scratch = program("gcc -gdwarf-4 -O2 -gsplit-dwarf");
+    scratch.shell("dwp other.dwo -o app.dwp");
+    answers(&scratch, &[]).fails(1, &["app.dwp", "values.dwo"]);
+}
+
+/// binutils 2.40 drops most of such a unit, and reports nothing.
+#[test]
+fn a_package_that_dwp_made_of_dwarf_5_is_refused() {
+    let scratch = program("gcc -gdwarf-5 -O2 -gsplit-dwarf");
+    scratch.shell("dwp values.dwo other.dwo -o app.dwp");
+    answers(&scratch, &[]).fails(1, &["app.dwp"]);
+}
+
+#[test]
 fn a_debug_file_of_another_build_is_refused_with_both_build_ids() {
     let scratch = program("gcc -g -O0");
     scratch.shell(&format!("{SEPARATE}; objcopy --add-gnu-debuglink=app.debug app"));

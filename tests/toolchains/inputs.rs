@@ -1,5 +1,7 @@
 //! Markers, modules, the distribution's libraries, and what is not supported.
 
+use std::collections::BTreeSet;
+
 use crate::expectations::{Build, built};
 use crate::support::Scratch;
 
@@ -21,6 +23,42 @@ fn markers_record_their_arguments_and_name_their_semaphores() {
         "{definition}"
     );
     assert_eq!(Build::native(&scratch, true).trace(&[definition.trim()]), [(0, "arg1=-3 arg2=700".into())]);
+}
+
+#[test]
+fn overloads_with_other_arguments_get_their_own_events() {
+    let scratch = built("g++ -g -O2 classes.cc -o app");
+    let definitions = scratch.probedex(&["probe", "-x", "app", "-D", "geo::area $params"]).ok();
+    let without_place = |line: &str| {
+        let words: Vec<&str> = line.split(' ').collect();
+        format!("{} {}", words[0], words[2..].join(" "))
+    };
+    let mut events: Vec<String> = definitions.lines().map(without_place).collect();
+    events.sort_unstable();
+    assert_eq!(events, ["p:probe_app/geo_area w=%di:s64 h=%si:s64", "p:probe_app/geo_area_1 s=%di:s32"]);
+}
+
+/// A resolver reads an exported function's address from the global offset table, and computes a static's.
+fn indirect_function(compiler: &str) {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.c",
+        r#"int exported(int x) { return x + 1; } static int own(int x) { return x + 2; } int fast;
+           static void *choose(void) { return fast ? exported : own; }
+           int either(int) __attribute__((ifunc("choose")));"#,
+    );
+    scratch.shell(&format!("{compiler} -g -O2 -shared -fPIC a.c -o a.so"));
+    let places = |specs: &[&str]| {
+        let definitions = scratch.probedex(&[&["probe", "-x", "a.so"], specs].concat()).ok();
+        definitions.lines().map(|line| line.split(' ').nth(1).unwrap().into()).collect::<BTreeSet<String>>()
+    };
+    assert_eq!(places(&["-D", "either"]), places(&["-D", "exported", "-D", "own"]));
+}
+
+cases! {
+    indirect_function_gcc: indirect_function("gcc");
+    indirect_function_clang: indirect_function("clang-19 -fuse-ld=lld-19");
+    indirect_function_arm64: indirect_function("aarch64-linux-gnu-gcc");
 }
 
 /// `fetch` is the fourth long behind the first argument, by the architecture's calling convention.

@@ -75,16 +75,17 @@ fn is_refused(word: u32, kind: ProbeKind) -> bool {
     refused.contains(&true)
 }
 
-/// Follows each `adrp` to the `add` that completes it.
-pub(super) fn addresses_taken(bytes: &[u8], address: Address) -> Vec<Address> {
+/// Follows each `adrp` to the `add` or the `ldr` that completes it.
+pub(super) fn addresses_used(bytes: &[u8], address: Address) -> Vec<Address> {
     let (mut pages, mut taken) = ([None::<Address>; 32], Vec::new());
     for (offset, word) in words(bytes) {
         if word & 0x9f00_0000 == 0x9000_0000 {
             let distance = (signed_field(word, 5, 19) << 2 | i64::from(word >> 29 & 3)) << 12;
             pages[(word & 31) as usize] =
                 Some(Address(address.plus(offset as u64).0 & !0xfff).plus(distance as u64));
-        } else if word & 0xffc0_0000 == 0x9100_0000 {
-            taken.extend(pages[(word >> 5 & 31) as usize].map(|page| page.plus((word >> 10 & 0xfff).into())));
+        } else if let opcode @ (0x9100_0000 | 0xf940_0000) = word & 0xffc0_0000 {
+            let distance = (word >> 10 & 0xfff) * if opcode == 0x9100_0000 { 1 } else { 8 };
+            taken.extend(pages[(word >> 5 & 31) as usize].map(|page| page.plus(distance.into())));
         }
     }
     taken

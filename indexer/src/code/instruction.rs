@@ -41,11 +41,11 @@ pub(super) fn decode(
     }
 }
 
-/// The addresses that the code computes, among which an IFUNC resolver chooses.
-pub(super) fn addresses_taken(arch: Arch, bytes: &[u8], address: Address) -> Vec<Address> {
+/// The addresses that the code computes, and those that it loads a pointer from.
+pub(super) fn addresses_used(arch: Arch, bytes: &[u8], address: Address) -> Vec<Address> {
     match arch {
-        Arch::X86_64 => x86::addresses_taken(bytes, address),
-        Arch::Arm64 => arm64::addresses_taken(bytes, address),
+        Arch::X86_64 => x86::addresses_used(bytes, address),
+        Arch::Arm64 => arm64::addresses_used(bytes, address),
         _ => Vec::new(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod arm64;
 pub(crate) mod facts;
+pub(crate) mod ifunc;
 pub(crate) mod instruction;
 pub(crate) mod memory;
 mod other;

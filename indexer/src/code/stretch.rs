@@ -136,16 +136,4 @@ impl<B: Copy> Stretches<'_, B> {
         code.set_flows(&flows);
         code.set_bans(&bans);
     }
-
-    /// The functions among which the IFUNC resolver `symbol` chooses.
-    pub(crate) fn implementations(&self, symbol: &RawSymbol) -> Vec<Address> {
-        let bytes = self.memory.bytes(AddressRange::sized(symbol.address, symbol.size)).unwrap_or_default();
-        let mut targets = instruction::addresses_taken(self.space.arch, bytes, symbol.address);
-        targets.retain(|&target| {
-            self.symbols.at(target).iter().any(|symbol| symbol.kind == SymbolKind::Function)
-        });
-        targets.sort_unstable();
-        targets.dedup();
-        targets
-    }
 }

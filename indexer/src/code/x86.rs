@@ -105,9 +105,11 @@ fn uprobes_refuse(decoded: &iced_x86::Instruction, control: FlowControl, raw: &[
         || (is_relative && prefixes.contains(&0x66))
 }
 
-pub(super) fn addresses_taken(bytes: &[u8], address: Address) -> Vec<Address> {
+pub(super) fn addresses_used(bytes: &[u8], address: Address) -> Vec<Address> {
     let taken = |decoded: iced_x86::Instruction| match decoded.code() {
-        Code::Lea_r64_m if decoded.is_ip_rel_memory_operand() => Some(decoded.ip_rel_memory_address()),
+        _ if decoded.is_ip_rel_memory_operand() && decoded.op0_register().is_gpr64() => {
+            Some(decoded.ip_rel_memory_address())
+        }
         Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 => Some(decoded.immediate(1)),
         _ => None,
     };

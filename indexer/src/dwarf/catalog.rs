@@ -111,7 +111,13 @@ impl<'a> Catalog<'a> {
             split_units.extend(id.map(|id| (id, number)));
         }
         for skeleton in skeletons {
-            let stale = || Problem::MissingPart(skeleton.path.clone()).at(&self.files[0].elf.path);
+            let stale = || {
+                let (part, last) = (skeleton.path.clone(), &self.files[self.files.len() - 1].elf);
+                match last.section(".debug_cu_index") {
+                    Some(_) => Problem::IncompletePackage(part).at(&last.path),
+                    None => Problem::MissingPart(part).at(&self.files[0].elf.path),
+                }
+            };
             let number = *split_units.get(&skeleton.id).ok_or_else(stale)?;
             self.slots[number].skeleton = Some(skeleton.header);
             if let Some(root) = self.slot_holding(0, skeleton.header.offset().0) {

@@ -95,6 +95,11 @@ pub(crate) fn debug_files<'a>(
                 files.push(DebugFile { elf: sections.elf, serial: sections.serial, dwarf, view_sections });
             }
         }
+        // An empty package has to be among the files too, to be named for what it lacks.
+        if files.is_empty() {
+            let (dwarf, view_sections) = (gimli::Dwarf::default(), [empty; 2]);
+            files.push(DebugFile { elf: sections.elf, serial: sections.serial, dwarf, view_sections });
+        }
         gimli::Result::Ok(files)
     };
     read().map_err(|error| Problem::Dwarf { offset: 0, fault: error.into() }.at(&sections.elf.path))

@@ -180,6 +180,14 @@ pub(crate) fn modules_in(folder: &Path) -> Result<Vec<PathBuf>> {
             paths.push(entry.into_path());
         }
     }
+    // A debug file stands for its module only where the module itself is absent.
+    let is_debug = |path: &Path| path.extension().is_some_and(|extension| extension == "debug");
+    let loadable: foldhash::HashSet<_> = paths
+        .iter()
+        .filter(|path| !is_debug(path))
+        .filter_map(|path| Some(path.file_prefix()?.to_owned()))
+        .collect();
+    paths.retain(|path| !is_debug(path) || path.file_prefix().is_none_or(|name| !loadable.contains(name)));
     match paths.len() {
         1..=crate::limits::MODULES => Ok(paths),
         count => Err(Problem::ModuleCount(count).at(folder)),

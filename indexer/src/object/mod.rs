@@ -16,6 +16,7 @@ use probedex_schema::{
 use rayon::prelude::*;
 
 use crate::code::facts::{self, KernelFacts};
+use crate::code::ifunc;
 use crate::code::memory::Memory;
 use crate::code::rules::Rules;
 use crate::code::stretch::Stretches;
@@ -219,6 +220,15 @@ impl Opened {
     ) -> Result<DraftObject> {
         let units::Walked { mut units, unit_numbers } = walked;
         let Prepared { record, records: mut symbol_records, symbols, memory, rules } = prepared;
+        for (resolver, address) in ifunc::implementations(&self.binary, &self.space, symbols, &memory)? {
+            let named = symbols::record(self.id, resolver, Uniqueness::Ambiguous);
+            symbol_records.push(Symbol {
+                address: Some(address),
+                size: 0,
+                kind: SymbolKind::Implementation,
+                ..named
+            });
+        }
         let clock = context.clock;
         let globals: Vec<_> = units.iter_mut().map(|unit| std::mem::take(&mut unit.globals)).collect();
         let describe_code = || {
@@ -241,16 +251,6 @@ impl Opened {
                 clock.in_parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
             };
             let code: Vec<_> = stretches.ranges().par_chunks(256).flat_map_iter(decode).collect();
-            for resolver in symbols.list.iter().filter(|symbol| symbol.kind == SymbolKind::Resolver) {
-                symbol_records.extend(stretches.implementations(resolver).into_iter().map(|address| {
-                    Symbol {
-                        address: Some(address),
-                        size: 0,
-                        kind: SymbolKind::Implementation,
-                        ..symbols::record(self.id, resolver, Uniqueness::Ambiguous)
-                    }
-                }));
-            }
             let bare = bodies::bare_symbols(self.id, symbols, &ranges, &mut context.pool().1);
             units.push(bare);
             units

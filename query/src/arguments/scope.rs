@@ -152,7 +152,9 @@ impl Here<'_> {
         }
         let is_in_slot =
             is_in_frame || base.is_some() && self.target.codegen(&scope.instance)? == Codegen::Unoptimized;
-        if (is_in_slot || base.is_some_and(|base| !is_scratch(base))) && self.is_in_epilogue(scope)? {
+        if (is_in_slot || base.is_some_and(|base| !is_scratch(base)))
+            && self.ignores_epilogue(scope, range)?
+        {
             return Err(Unavailable::UnknownFrame.into());
         }
         if !variable.parameter && (self.site.is_entry || is_in_slot && !self.is_declared(variable)) {
@@ -167,10 +169,10 @@ impl Here<'_> {
         Ok(location)
     }
 
-    /// Whether the site is past the start of a row that ends the function, where the caller's registers
-    /// come back. The index has no account of that for a third register that slots are given from, nor
-    /// on an architecture whose instructions are not decoded.
-    fn is_in_epilogue(&self, scope: &Scope) -> Result<bool> {
+    /// Whether the site is inside a row that ends the function, where the caller's registers come back,
+    /// and `range` takes no notice of that. Call-frame information covers no third register that slots
+    /// are given from, and clang's can leave out the epilogue.
+    fn ignores_epilogue(&self, scope: &Scope, range: &LocationRange) -> Result<bool> {
         let address = self.site.point.address;
         if self.site.is_entry || scope.instance.is_inlined() {
             return Ok(false);
@@ -182,8 +184,10 @@ impl Here<'_> {
         };
         let next =
             self.target.code_at(address)?.and_then(|code| code.flows().find(|flow| flow.end > address));
-        Ok(next.is_some_and(|flow| flow.kind == FlowKind::Leave && flow.end <= row.end)
-            || scope.instance.ranges().any(|body| body.contains(address) && body.end <= row.end))
+        let exit = next.filter(|flow| flow.kind == FlowKind::Leave).map(|flow| flow.end);
+        let exit = exit.or_else(|| Some(scope.instance.ranges().find(|body| body.contains(address))?.end));
+        Ok(range.start.address <= row.start
+            && exit.is_some_and(|exit| exit <= row.end.min(range.end.address)))
     }
 
     /// Whether `location` is in memory below the stack pointer, which a kprobe's own trap overwrites.
