@@ -52,8 +52,7 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>, clock: &Clock) -> Result<
     };
     let (rest, walked) = rayon::join(beside_the_walk, || main.walk(weight(input), &context));
     let (image, prepared, modules) = rest?;
-    let mut objects: Vec<_> =
-        [main.finish(walked?, prepared, &context)?].into_iter().chain(modules).collect();
+    let mut objects: Vec<_> = [main.finish(walked?, prepared, &context)].into_iter().chain(modules).collect();
     for position in 1..objects.len() {
         objects[position].record.first_unit = objects[position - 1].record.units().end;
     }
@@ -112,5 +111,5 @@ fn read_module(
     }
     let symbols = module.symbols()?;
     let prepared = module.prepare(&symbols, Some(facts))?;
-    module.finish(module.walk(weight(path), context)?, prepared, context)
+    Ok(module.finish(module.walk(weight(path), context)?, prepared, context))
 }

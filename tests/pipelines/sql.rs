@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::subjects::{indexed, listing, read, script, with_stdin};
+use crate::support::Scratch;
 
 const QUERY: &str = "select name from functions where name glob 'vfs_*' order by 1";
 const ROWS: &str = "name\nvfs_read\nvfs_write\n";
@@ -94,4 +95,22 @@ fn a_bad_query_is_explained() {
     for empty in ["", " ; ", "--jsno"] {
         scratch.probedex(&["sql", "k.db", empty]).fails(2, &["no statement"]);
     }
+}
+
+/// The cold parts of all functions lie together, far from the hot ones.
+#[test]
+fn a_function_leads_to_its_inlined_copies_past_no_others() {
+    let scratch = Scratch::new();
+    let function =
+        |n| format!("void f{n}(int x) {{ note(x); if (x == {n}) {{ fail(); note(1); fail(); }} }}\n");
+    let start = "volatile int seen; __attribute__((cold)) void fail(void);
+        static inline __attribute__((always_inline)) void note(int x) { seen = x; }\n";
+    scratch.write("split.c", start.to_owned() + &(0..1000).map(function).collect::<String>());
+    scratch.shell("cc -g -O2 -fPIC -shared split.c -o split.so");
+    scratch.probedex(&["index", "split.so", "-o", "split.db"]).ok();
+    let index = probedex_query::Index::open(scratch.path("split.db")).unwrap();
+    let query = "SELECT count(*) FROM inline_instances WHERE function = 'f500'";
+    let mut statement = index.connection().unwrap().prepare(query).unwrap();
+    assert_eq!(statement.query_row([], |row| row.get(0)), Ok(2));
+    assert!(statement.get_status(rusqlite::StatementStatus::VmStep) < 500);
 }

@@ -41,6 +41,16 @@ pub(super) fn decode(
     }
 }
 
+/// `bytes` without the traps that align the next function, of which an x86 kernel has megabytes.
+pub(super) fn without_alignment(arch: Arch, bytes: &[u8]) -> &[u8] {
+    if !matches!(arch, Arch::X86_64 | Arch::I386) {
+        return bytes;
+    }
+    let traps = bytes.iter().rev().take_while(|&&byte| byte == x86::INT3).count();
+    // The first of them can be the end of the last instruction.
+    &bytes[..bytes.len() - traps.saturating_sub(x86::LONGEST_INSTRUCTION)]
+}
+
 /// The addresses that the code computes, and those that it loads a pointer from.
 pub(super) fn addresses_used(arch: Arch, bytes: &[u8], address: Address) -> Vec<Address> {
     match arch {

@@ -76,7 +76,10 @@ impl<B: Copy> Stretches<'_, B> {
         let end =
             ends.chain(body.map(|body| body.range.end)).max().map_or(range.end, |end| end.min(range.end));
         match self.memory.bytes(AddressRange { end, ..range }) {
-            Some(bytes) => self.scan(&mut code, bytes, body.map_or(&[range], |body| body.siblings)),
+            Some(bytes) => {
+                let bytes = instruction::without_alignment(self.space.arch, bytes);
+                self.scan(&mut code, bytes, body.map_or(&[range], |body| body.siblings));
+            }
             None => code.refusal = Some(Refusal::NoCode),
         }
         (code, body.map(|body| body.body))

@@ -8,6 +8,8 @@ use super::stack::Step;
 
 /// With IBT, the kernel moves a probe on a function's `endbr64` to the next instruction.
 pub(super) const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+pub(super) const INT3: u8 = 0xcc;
+pub(super) const LONGEST_INSTRUCTION: usize = 15;
 
 #[inline]
 pub(super) fn decode(

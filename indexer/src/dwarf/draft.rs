@@ -103,11 +103,7 @@ pub(crate) struct Pool {
     pub(crate) declarations: HashMap<Key, Box<DraftDeclaration>>,
     /// By the way that a unit spells the path, with the key of the whole path.
     pub(crate) files: HashMap<Key, (Key, File)>,
-    /// By ids that hold in this pool alone.
-    pub(crate) locations: Vec<(Key, Location)>,
-    location_ids: HashMap<Key, LocationId>,
-    /// How often each location is used.
-    pub(crate) location_uses: Vec<u32>,
+    pub(crate) locations: LocationPool,
     /// The declarations and constants that headers give to many units.
     pub(super) globals: HashMap<Key, Arc<DraftGlobal>>,
     /// The lists of the last unit, emptied. A walk fills these and keeps copies of the exact size.
@@ -115,13 +111,22 @@ pub(crate) struct Pool {
     pub(super) tables: Tables,
 }
 
-impl Pool {
-    pub(crate) fn location_id(&mut self, location: Location) -> LocationId {
+/// The locations that one thread has met, by ids that hold in this pool alone.
+#[derive(Default)]
+pub(crate) struct LocationPool {
+    pub(crate) list: Vec<(Key, Location)>,
+    /// How often each is used.
+    pub(crate) uses: Vec<u32>,
+    ids: HashMap<Key, LocationId>,
+}
+
+impl LocationPool {
+    pub(crate) fn id(&mut self, location: Location) -> LocationId {
         let key = Key::of(&location);
-        *self.location_ids.entry(key).or_insert_with(|| {
-            self.locations.push((key, location));
-            self.location_uses.push(0);
-            LocationId(self.location_uses.len() as u32 - 1)
+        *self.ids.entry(key).or_insert_with(|| {
+            self.list.push((key, location));
+            self.uses.push(0);
+            LocationId(self.uses.len() as u32 - 1)
         })
     }
 }

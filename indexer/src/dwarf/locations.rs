@@ -116,7 +116,7 @@ impl<'u> Walk<'u> {
         entry: Option<Point>,
     ) -> Result<()> {
         let Some(location) = static_location(origin, self)? else { return Ok(()) };
-        let location = self.pool.location_id(location);
+        let location = self.pool.locations.id(location);
         spans(ranges, entry)
             .try_for_each(|(start, end)| self.add(LocationRange { variable: position, start, end, location }))
     }
@@ -171,7 +171,7 @@ impl<'u> Walk<'u> {
                     _ if decoded.uses_frame => Known::InFrame,
                     _ if decoded.may_use_base_register && !is_exact => Known::InFrame,
                     Location::Opaque(Opaque::OptimizedOut) => Known::Nothing,
-                    location => Known::Fixed(self.pool.location_id(location)),
+                    location => Known::Fixed(self.pool.locations.id(location)),
                 };
                 match bytes {
                     &[only] => *self.expressions.short[usize::from(only)].insert(known),
@@ -214,9 +214,10 @@ impl<'u> Walk<'u> {
         if let Some(&known) = self.expressions.in_frames.get(&key).filter(|_| is_plain) {
             return Ok(known);
         }
-        let location = self
-            .pool
-            .location_id(expression::decode(expression, self.unit, self.object.space, frame)?.location);
+        let location =
+            self.pool
+                .locations
+                .id(expression::decode(expression, self.unit, self.object.space, frame)?.location);
         self.expressions.in_frames.extend(is_plain.then_some((key, location)));
         Ok(location)
     }
@@ -235,7 +236,7 @@ impl<'u> Walk<'u> {
             }
             _ => {
                 self.spend(1)?;
-                self.pool.location_uses[location.0 as usize] += 1;
+                self.pool.locations.uses[location.0 as usize] += 1;
                 self.draft.locations.push(DraftLocation { variable, location, start, end });
             }
         }

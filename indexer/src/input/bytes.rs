@@ -78,7 +78,7 @@ fn expect_elf(start: &[u8]) -> Result<(), Problem> {
         Ok(())
     } else if has(0x202, b"HdrS") || has(0x38, b"ARM\x64") || has(4, b"zimg") || has(0x38, b"RSC\x05") {
         Err(Problem::BootImage)
-    } else if has(0, b"SQLite format 3\0") && has(68, b"PDEX") {
+    } else if probedex_schema::starts_index(start) {
         Err(Problem::AlreadyAnIndex)
     } else {
         Err(Problem::NotElf)

@@ -1,6 +1,6 @@
 //! Turning each unit's draft instances into records, now that everything they name has an id.
 
-use probedex_schema::{Body, Contents, DeclarationId, Instance, InstanceId, Packer, UnitId};
+use probedex_schema::{Body, BodyPart, Contents, DeclarationId, Instance, InstanceId, Packer, UnitId};
 use rayon::prelude::*;
 
 use super::{Files, Locations, Overflow};
@@ -14,6 +14,7 @@ pub(crate) struct Instances {
     of_unit: Vec<Vec<Instance>>,
     /// In the order of ids.
     pub(crate) bodies: Vec<Body>,
+    pub(crate) parts: Vec<BodyPart>,
 }
 
 impl Instances {
@@ -52,22 +53,30 @@ impl Numbering<'_> {
         let pack = |(draft, ids, first_unit): (&mut DraftUnit, &Vec<_>, _)| {
             clock.in_parallel(|| {
                 let rest = DraftUnit { number: draft.number, codegen: draft.codegen, ..DraftUnit::default() };
-                self.unit(std::mem::replace(draft, rest), ids, first_unit)
+                let unit = std::mem::replace(draft, rest);
+                let instances = self.unit(&unit, ids, first_unit)?;
+                let bodies = bodies(unit, &instances);
+                Result::<_, Overflow>::Ok((instances, bodies))
             })
         };
         let packed: Vec<_> = units.into_par_iter().map(pack).collect();
-        let (of_unit, bodies): (_, Vec<Vec<Body>>) = packed.into_iter().collect::<Result<_, _>>()?;
+        let (of_unit, (bodies, parts)): (_, (Vec<_>, Vec<_>)) =
+            packed.into_iter().collect::<Result<_, _>>()?;
         let mut bodies: Vec<Body> = bodies.into_iter().flatten().collect();
-        clock.in_parallel(|| bodies.par_sort_unstable_by_key(|body| body.id));
-        Ok(Instances { order, of_unit, bodies })
+        let mut parts = parts.concat();
+        clock.in_parallel(|| {
+            bodies.par_sort_unstable_by_key(|body| body.id);
+            parts.par_sort_unstable_by_key(|part| (part.body, part.first_entry));
+        });
+        Ok(Instances { order, of_unit, bodies, parts })
     }
 
     fn unit(
         self,
-        unit: DraftUnit,
+        unit: &DraftUnit,
         ids: &[(InstanceId, DeclarationId)],
         first_unit: UnitId,
-    ) -> Result<(Vec<Instance>, Vec<Body>), Overflow> {
+    ) -> Result<Vec<Instance>, Overflow> {
         let (mut packer, mut locations) = (Packer::default(), Vec::new());
         let mut instances = Vec::with_capacity(ids.len());
         for (draft, &(id, declaration)) in unit.instances.iter().zip(ids) {
@@ -93,24 +102,22 @@ impl Numbering<'_> {
             instance.set_contents(&contents, &mut packer).map_err(|cause| (instance.address, cause))?;
             instances.push(instance);
         }
-        let body = |draft: DraftBody| {
-            let family = part(&instances, &draft.instances);
-            let Instance { id, declaration, address, role, refusal, .. } = family[0];
-            let ranges = part(&unit.ranges, &unit.instances[draft.instances.start as usize].ranges);
-            let entries = family.iter().map(|instance| instance.address);
-            Body {
-                id,
-                declaration,
-                address,
-                role,
-                refusal,
-                symbol: draft.symbol,
-                size: ranges.iter().fold(0, |size, range| range.size().saturating_add(size)),
-                first_entry: entries.clone().fold(address, Ord::min),
-                last_entry: entries.fold(address, Ord::max),
-            }
-        };
-        let bodies = unit.bodies.into_iter().map(body).collect();
-        Ok((instances, bodies))
+        Ok(instances)
     }
+}
+
+fn bodies(unit: DraftUnit, instances: &[Instance]) -> (Vec<Body>, Vec<BodyPart>) {
+    let (mut parts, mut entries) = (Vec::with_capacity(unit.bodies.len()), Vec::new());
+    let body = |draft: DraftBody| {
+        let family = part(instances, &draft.instances);
+        let Instance { id, declaration, address, role, refusal, .. } = family[0];
+        let ranges = part(&unit.ranges, &unit.instances[draft.instances.start as usize].ranges);
+        let size = ranges.iter().fold(0, |size, range| range.size().saturating_add(size));
+        let body = Body { id, declaration, address, role, refusal, symbol: draft.symbol, size };
+        entries.clear();
+        entries.extend(family.iter().map(|instance| instance.address));
+        parts.extend(BodyPart::of(&body, &mut entries));
+        body
+    };
+    (unit.bodies.into_iter().map(body).collect(), parts)
 }

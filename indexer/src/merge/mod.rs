@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use probedex_schema::{Address, File, FileId, LineBlock, Location, LocationId, TooWide};
 use rayon::prelude::*;
 
-use crate::dwarf::draft::{DraftDeclaration, Key, Pool};
+use crate::dwarf::draft::{DraftDeclaration, Key, LocationPool, Pool};
 use crate::error::Problem;
 use crate::object::DraftObject;
 use crate::progress::Clock;
@@ -67,7 +67,7 @@ pub(crate) fn merge(
         types.extend(pool.types.map(|types| types.drafts));
         declarations.push(pool.declarations);
         files.extend(pool.files.into_values());
-        locations.push((pool.locations, pool.location_uses));
+        locations.push(pool.locations);
     }
     let (functions, (types, (files, locations))) = rayon::join(
         || functions::number(union(declarations), objects, clock),
@@ -122,7 +122,7 @@ fn number_files(mut spellings: Vec<(Key, File)>) -> Files {
 }
 
 /// The most used come first, since small ids pack smaller.
-fn number_locations(pools: Vec<(Vec<(Key, Location)>, Vec<u32>)>, objects: &[DraftObject]) -> Locations {
+fn number_locations(pools: Vec<LocationPool>, objects: &[DraftObject]) -> Locations {
     let globals = objects.iter().flat_map(|object| &object.globals.list).map(|(_, global)| global);
     let of_globals = globals
         .filter(|global| global.address().is_none())
@@ -130,7 +130,7 @@ fn number_locations(pools: Vec<(Vec<(Key, Location)>, Vec<u32>)>, objects: &[Dra
         .map(|location| (Key::of(location), location, 1));
     let of_pools = pools
         .iter()
-        .flat_map(|(locations, uses)| locations.iter().zip(uses))
+        .flat_map(|pool| pool.list.iter().zip(&pool.uses))
         .map(|((key, location), &uses)| (*key, location, uses));
     let mut totals = HashMap::<Key, (u64, &Location)>::default();
     for (key, location, uses) in of_pools.chain(of_globals) {
@@ -139,7 +139,6 @@ fn number_locations(pools: Vec<(Vec<(Key, Location)>, Vec<u32>)>, objects: &[Dra
     let mut order: Vec<_> = totals.into_iter().collect();
     order.sort_unstable_by_key(|&(key, (uses, _))| (std::cmp::Reverse(uses), key));
     let ids: HashMap<_, _> = order.iter().map(|&(key, _)| key).zip((0..).map(LocationId)).collect();
-    let of_pool =
-        pools.iter().map(|(locations, _)| locations.iter().map(|(key, _)| ids[key]).collect()).collect();
+    let of_pool = pools.iter().map(|pool| pool.list.iter().map(|(key, _)| ids[key]).collect()).collect();
     Locations { list: order.into_iter().map(|(_, (_, location))| location.clone()).collect(), of_pool, ids }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use probedex_schema::{
-    Body, Code, Codegen, Declaration, Enumerator, FunctionNames, Global, GlobalId, Image, Instance,
+    Body, BodyPart, Code, Codegen, Declaration, Enumerator, FunctionNames, Global, GlobalId, Image, Instance,
     LineBlock, LinePage, LocationId, Marker, Member, Object, Record, Rows, StoredLocation, Symbol, Traits,
     Type, Unit, Variable,
 };
@@ -88,6 +88,7 @@ impl<'a> Encoder<'a> {
         let code = by_address.into_iter().flat_map(|object| object.code.chunks(BATCH));
         let mut jobs: Vec<_> =
             code.map(|batch| job(move || vec![Rows::of::<Code>(batch.iter().map(|code| &code.0))])).collect();
+        jobs.extend(copies::<BodyPart>(&self.merged.instances.parts));
         let names =
             |object| job(move || vec![Rows::of::<FunctionNames>(super::names::of(object, self.merged))]);
         jobs.extend(self.objects.iter().map(names));

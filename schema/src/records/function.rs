@@ -100,9 +100,38 @@ record! {
         pub symbol: Option<String>,
         /// Its bytes of code.
         pub size: u64,
-        /// The lowest entry address of it and the copies inlined in it.
+    }
+}
+
+record! {
+    /// A run of addresses in which a body or the copies inlined in it are entered. It leads the views
+    /// from a body to its instances, through their index by address.
+    pub struct BodyPart in "_body_parts", key 2 {
+        /// The body.
+        pub body: InstanceId,
+        /// The lowest entry.
         pub first_entry: Address,
-        /// The highest such address.
-        pub last_entry: Address,
+        /// The bytes from there to the highest.
+        pub span: u64,
+        /// The body's function.
+        pub declaration: DeclarationId,
+    }
+}
+
+impl BodyPart {
+    /// The most bytes between two entries of a part. Other functions can lie there, as they do between
+    /// the hot and the cold code of one.
+    const GAP: u64 = 2048;
+
+    /// The parts of `body`, whose own entry and whose copies' are `entries`.
+    pub fn of<'a>(body: &Body, entries: &'a mut [Address]) -> impl Iterator<Item = Self> + use<'a> {
+        let (body, declaration) = (body.id, body.declaration);
+        entries.sort_unstable();
+        entries.chunk_by(|a, b| b.0 - a.0 <= Self::GAP).map(move |run| Self {
+            body,
+            first_entry: run[0],
+            span: run[run.len() - 1].0 - run[0].0,
+            declaration,
+        })
     }
 }

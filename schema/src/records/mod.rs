@@ -47,6 +47,7 @@ pub(crate) const TABLES: &[&Table] = &[
     function::Declaration::TABLE,
     variable::VariableTraits::TABLE,
     function::Body::TABLE,
+    function::BodyPart::TABLE,
     instance::Instance::TABLE,
     location::StoredLocation::TABLE,
     global::Global::TABLE,

@@ -54,12 +54,15 @@ impl VariableTraits {
     }
 }
 
+/// A name, a type, and whether it is a parameter and whether nested.
+type Kind = (CompactString, Option<TypeId>, bool, bool);
+
 /// Gathers the variables of consecutive functions.
 pub struct Traits {
     first_id: u32,
     rows: Vec<VariableTraits>,
     /// The latest row of each kind, and where the instances of its last function end.
-    latest: HashMap<(CompactString, Option<TypeId>, bool, bool), (u32, u32)>,
+    latest: HashMap<Kind, (u32, u32)>,
     /// The row and the line of each variable of one function.
     own: Vec<(u32, u32)>,
 }

@@ -27,40 +27,41 @@ impl Header {
         }
         Ok(Self { bytes, file_size: metadata.len() })
     }
+}
 
-    fn word(&self, offset: usize) -> Option<u32> {
-        self.bytes.get(offset..)?.first_chunk().copied().map(u32::from_be_bytes)
-    }
+fn word(start: &[u8], offset: usize) -> Option<u32> {
+    start.get(offset..)?.first_chunk().copied().map(u32::from_be_bytes)
+}
 
-    fn is_sqlite(&self) -> bool {
-        self.bytes.starts_with(b"SQLite format 3\0")
-    }
+fn starts_sqlite(start: &[u8]) -> bool {
+    start.starts_with(b"SQLite format 3\0")
+}
 
-    fn is_index(&self) -> bool {
-        self.is_sqlite() && self.word(68) == Some(APPLICATION_ID)
-    }
+/// Whether a file that begins with `start` says that it is an index.
+pub fn starts_index(start: &[u8]) -> bool {
+    starts_sqlite(start) && word(start, 68) == Some(APPLICATION_ID)
 }
 
 /// Whether the file at `path` says that it is an index, of any version and in any state.
 pub fn is_index(path: &Path) -> bool {
-    Header::read(path).is_ok_and(|header| header.is_index())
+    Header::read(path).is_ok_and(|header| starts_index(&header.bytes))
 }
 
 /// Whether the file at `path` starts like any SQLite file, and so is not a binary.
 pub fn is_sqlite(path: &Path) -> bool {
-    Header::read(path).is_ok_and(|header| header.is_sqlite())
+    Header::read(path).is_ok_and(|header| starts_sqlite(&header.bytes))
 }
 
 /// Refuses what is not a whole index of a version that this release reads.
 pub(crate) fn check(path: &Path) -> Result<()> {
     let header = Header::read(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
     let path = path.to_owned();
-    if header.is_sqlite() && header.file_size < 100 {
+    if starts_sqlite(&header.bytes) && header.file_size < 100 {
         return Err(Error::CutShort { path, size: header.file_size, expected: PAGE_SIZE as u64 });
-    } else if !header.is_index() {
+    } else if !starts_index(&header.bytes) {
         return Err(Error::NotAnIndex { path });
     }
-    let field = |offset| header.word(offset).unwrap_or(0);
+    let field = |offset| word(&header.bytes, offset).unwrap_or(0);
     let (version, page_size) = (field(60), field(16) >> 16);
     let expected = u64::from(field(28)) * PAGE_SIZE as u64;
     if version > FORMAT_VERSION {

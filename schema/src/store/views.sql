@@ -1,7 +1,7 @@
 -- The public views. They must work in a stock sqlite3 3.40. Text in braces comes from views.rs.
 --
 -- Joins state each relation in both directions (a function's range of instance ids and an instance's
--- function; a body's range of entry addresses and an instance's body), so that the planner has an
+-- function; a body's ranges of entry addresses and an instance's body), so that the planner has an
 -- index whichever end a query starts from. `likelihood` tells it that such a range is short. A column
 -- that needs one more table is a subquery, which costs nothing unless it is asked for. A UNION can
 -- compute all of its columns regardless, so those are added around it.
@@ -18,7 +18,7 @@ JOIN _bodies b ON b.declaration = d.id AND b.id >= d.first_instance AND b.id < d
 
 CREATE VIEW inline_instances AS
 SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex, {view of i} AS view,
-  b.id AS function_id, c.name AS function, coalesce(i.parent, i.body) AS parent_id,
+  p.body AS function_id, c.name AS function, coalesce(i.parent, i.body) AS parent_id,
   (SELECT path FROM _files WHERE id = i.call_file) AS call_file, nullif(i.call_line, 0) AS call_line,
   (SELECT path FROM _files WHERE id = d.file) AS file, nullif(d.line, 0) AS line,
   {role of i} = {continuation} AS continuation, {refusal of i} AS refusal,
@@ -26,19 +26,19 @@ SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_he
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance + d.bodies AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _bodies b ON b.id = i.body
-  AND likelihood(i.address >= b.first_entry, 0.01) AND likelihood(i.address <= b.last_entry, 0.01)
-JOIN _declarations c ON c.id = b.declaration
-  AND likelihood(b.id >= c.first_instance, 0.01) AND likelihood(b.id < c.first_instance + c.bodies, 0.01);
+JOIN _body_parts p ON p.body = i.body
+  AND likelihood(i.address >= p.first_entry, 0.01) AND likelihood(i.address <= p.first_entry + p.span, 0.01)
+JOIN _declarations c ON c.id = p.declaration
+  AND likelihood(p.body >= c.first_instance, 0.01) AND likelihood(p.body < c.first_instance + c.bodies, 0.01);
 
 -- Bodies and inlined copies alike.
 CREATE VIEW _scopes AS
-SELECT i.id, i.address, i.contents, d.id AS declaration, d.name, d.first_traits, d.traits, d.width, d.variables, b.id AS function_id,
+SELECT i.id, i.address, i.contents, d.id AS declaration, d.name, d.first_traits, d.traits, d.width, d.variables, p.body AS function_id,
   i.address - (i.shape >> 16) AS base, i.shape >> 10 & 63 AS lengths, i.shape >> 5 & 31 AS views, i.shape & 31 AS positions
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _bodies b ON b.id = i.body AND i.address BETWEEN b.first_entry AND b.last_entry;
+JOIN _body_parts p ON p.body = i.body AND i.address BETWEEN p.first_entry AND p.first_entry + p.span;
 
 CREATE VIEW ranges AS
 SELECT i.id AS scope_id, i.name, i.function_id, i.address,
@@ -52,14 +52,14 @@ SELECT name, kind, (SELECT spelling FROM _types WHERE id = u.type_id) AS type, t
   (SELECT path FROM _files WHERE id = u.file) AS file, nullif(line, 0) AS line,
   (SELECT name FROM _objects WHERE id = u.object) AS module
 FROM (
-  SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name AS function, b.id AS function_id,
+  SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name AS function, p.body AS function_id,
     i.id AS scope_id, j.key AS position, i.address, d.file, d.line_base + j.value / d.traits AS line, d.object
   FROM _declarations d, json_each({variables}) j
   JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
     AND likelihood(d.id >= v.declaration, 0.01) AND likelihood(d.id <= v.declaration + v.span, 0.01)
   JOIN _instances i ON i.declaration = d.id
     AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
-  JOIN _bodies b ON b.id = i.body AND i.address BETWEEN b.first_entry AND b.last_entry
+  JOIN _body_parts p ON p.body = i.body AND i.address BETWEEN p.first_entry AND p.first_entry + p.span
   UNION ALL
   SELECT name, iif(external, 'global', 'static'), type_id, CAST(NULL AS TEXT), CAST(NULL AS INT),
     CAST(NULL AS INT), CAST(NULL AS INT), address, file, line + 0, object
@@ -138,5 +138,6 @@ INSERT INTO sqlite_stat1 VALUES
 ('_bodies', NULL, '48000'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
 ('_line_blocks', '_line_blocks_by_file', '68000 20 sz=250'),
+('_body_parts', '_body_parts', '50000 1 1'),
 ('_line_blocks', NULL, '68000'),
 ('_line_pages', NULL, '3400');

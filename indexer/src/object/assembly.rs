@@ -1,0 +1,99 @@
+//! Joining what the DWARF says of an object with what its symbols and its code say.
+
+use probedex_schema::{Code, ImageKind, Object, Symbol, SymbolKind, Uniqueness};
+use rayon::prelude::*;
+
+use super::units::Walked;
+use super::{Context, DraftObject, InstancePlace, Opened, bodies, globals, symbols};
+use crate::code::facts::KernelFacts;
+use crate::code::ifunc;
+use crate::code::memory::Memory;
+use crate::code::rules::Rules;
+use crate::code::stretch::Stretches;
+use crate::dwarf::draft::DraftUnit;
+use crate::error::Result;
+use crate::input::markers;
+use crate::input::symbols::Symbols;
+
+/// The parts of an object that need no DWARF, and so can be read beside the walk.
+pub(crate) struct Prepared<'a> {
+    /// It has no units, code or globals yet.
+    draft: DraftObject,
+    symbols: &'a Symbols,
+    memory: Memory<'a>,
+    rules: Option<Rules<'a>>,
+}
+
+impl Opened {
+    pub(crate) fn prepare<'a>(
+        &'a self,
+        symbols: &'a Symbols,
+        facts: Option<&KernelFacts>,
+    ) -> Result<Prepared<'a>> {
+        let memory = Memory::load(&self.binary, &self.space, |section| section.executable)?;
+        let rules =
+            facts.map(|facts| Rules::read(&self.binary, &self.space, symbols, &memory, facts)).transpose()?;
+        let mut draft = DraftObject::empty(self.record(symbols)?);
+        draft.symbols = symbols::records(self.id, symbols);
+        for (resolver, address) in ifunc::implementations(&self.binary, &self.space, symbols, &memory)? {
+            let named = symbols::record(self.id, resolver, Uniqueness::Ambiguous);
+            draft.symbols.push(Symbol {
+                address: Some(address),
+                size: 0,
+                kind: SymbolKind::Implementation,
+                ..named
+            });
+        }
+        if self.kind == ImageKind::Program {
+            draft.markers = markers::read(&self.binary, symbols)?;
+        }
+        Ok(Prepared { draft, symbols, memory, rules })
+    }
+
+    pub(crate) fn finish(
+        &self,
+        walked: Walked,
+        prepared: Prepared<'_>,
+        context: &Context<'_>,
+    ) -> DraftObject {
+        let Walked { mut units, unit_numbers } = walked;
+        let globals = units.iter_mut().map(|unit| std::mem::take(&mut unit.globals)).collect();
+        let (code, globals) = rayon::join(
+            || self.describe_code(&mut units, &prepared, context),
+            || context.clock.in_parallel(|| globals::resolve(globals, prepared.symbols)),
+        );
+        let record = Object { unit_ids: unit_numbers, ..prepared.draft.record };
+        DraftObject { record, units, code, globals, ..prepared.draft }
+    }
+
+    /// Decodes the code and judges the entries in `units`, to which it adds the functions that have no DWARF.
+    fn describe_code(
+        &self,
+        units: &mut Vec<DraftUnit>,
+        &Prepared { symbols, ref memory, ref rules, .. }: &Prepared<'_>,
+        context: &Context<'_>,
+    ) -> Vec<(Code, Option<InstancePlace>)> {
+        let clock = context.clock;
+        units.par_iter_mut().for_each(|unit| {
+            clock.in_parallel(|| {
+                bodies::cover_patch_areas(unit, symbols, memory, self.space.arch);
+                bodies::name(unit, symbols);
+            })
+        });
+        bodies::drop_duplicates(units);
+        let ranges = bodies::ranges(units);
+        let stretches =
+            Stretches { space: &self.space, symbols, memory, rules: rules.as_ref(), bodies: &ranges };
+        let decode = |batch: &[_]| {
+            clock.in_parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
+        };
+        let code: Vec<_> = stretches.ranges().par_chunks(256).flat_map_iter(decode).collect();
+        let bare = bodies::bare_symbols(self.id, symbols, &ranges, &mut context.pool().1);
+        units.push(bare);
+        units
+            .par_iter_mut()
+            .enumerate()
+            .for_each(|(place, unit)| clock.in_parallel(|| bodies::judge(unit, place as u32, &code)));
+        code
+    }
+}

@@ -1,0 +1,144 @@
+//! An object's files, and what their headers and symbols say of it.
+
+use std::path::Path;
+
+use object::{Object as _, ObjectKind, ObjectSymbol};
+use probedex_schema::{Features, FileOffset, Image, ImageKind, Object, ObjectId, Segment, SymbolKind};
+
+use super::empty_record;
+use crate::code::facts::{self, KernelFacts};
+use crate::error::{InFile, Problem, Result};
+use crate::input::elf::Elf;
+use crate::input::locate::Locator;
+use crate::input::space::Space;
+use crate::input::symbols::Symbols;
+
+/// An object whose files are open.
+pub(crate) struct Opened {
+    pub(super) id: ObjectId,
+    pub(crate) kind: ImageKind,
+    pub(crate) binary: Elf,
+    pub(super) debug: Option<Elf>,
+    pub(super) space: Space,
+}
+
+/// A module's name as its file gives it.
+pub(crate) fn module_name_of_path(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.split(".ko").next().unwrap_or_default().replace('-', "_")
+}
+
+fn kind_of(elf: &Elf) -> Result<ImageKind> {
+    let is_module = || {
+        elf.sections.iter().any(|section| section.name == ".modinfo")
+            || elf.path.to_string_lossy().contains(".ko")
+    };
+    match elf.kind {
+        ObjectKind::Relocatable if is_module() => Ok(ImageKind::Module),
+        ObjectKind::Executable | ObjectKind::Dynamic => {
+            let file = elf.file()?;
+            // Global symbols come last, and a kernel has hundreds of thousands before them.
+            let mut symbols = (0..elf.section(".symtab").map_or(0, |table| table.size)
+                / if file.is_64() { 24 } else { 16 })
+                .rev();
+            let is_text_start = |index| {
+                file.symbol_by_index(object::SymbolIndex(index as usize))
+                    .is_ok_and(|s| s.name_bytes() == Ok(b"_stext"))
+            };
+            let is_kernel = elf.section(".interp").is_none() && symbols.any(is_text_start);
+            Ok(if is_kernel { ImageKind::Kernel } else { ImageKind::Program })
+        }
+        _ => Err(Problem::NotLinked.at(&elf.path)),
+    }
+}
+
+impl Opened {
+    pub(crate) fn new(
+        id: ObjectId,
+        path: &Path,
+        debug_file: Option<&Path>,
+        bias: u64,
+        locator: Locator<'_>,
+    ) -> Result<Self> {
+        let mut binary = locator.open(path)?;
+        let mut debug = locator.debug_file(&binary, debug_file)?;
+        let kind =
+            kind_of(debug.as_ref().filter(|_| binary.kind != ObjectKind::Relocatable).unwrap_or(&binary))?;
+        // Distributions ship whole, unstripped modules as debug files.
+        if let Some(whole) = debug.take_if(|debug| kind == ImageKind::Module && !debug.lacks_code()) {
+            binary = whole;
+        }
+        Ok(Self { id, kind, space: Space::new(&binary, bias), binary, debug })
+    }
+
+    pub(crate) fn symbols(&self) -> Result<Symbols> {
+        Symbols::read(&self.binary, self.debug.as_ref(), &self.space)
+    }
+
+    /// The facts of the kernel that this object is, or is a module of.
+    pub(crate) fn kernel_facts(&self, symbols: &Symbols) -> Result<Option<KernelFacts>> {
+        match self.kind {
+            ImageKind::Kernel => KernelFacts::of_kernel(&self.binary, &self.space, symbols).map(Some),
+            ImageKind::Module => KernelFacts::of_module(&self.binary).map(Some),
+            ImageKind::Program => Ok(None),
+        }
+    }
+
+    /// The record of an index whose first object this is.
+    pub(crate) fn image(
+        &self,
+        symbols: &Symbols,
+        facts: Option<&KernelFacts>,
+        installed_as: Option<&Path>,
+    ) -> Result<Image> {
+        let is_program = self.kind == ImageKind::Program;
+        let path = installed_as
+            .map_or_else(|| self.binary.path.canonicalize(), std::path::absolute)
+            .in_file(&self.binary.path)?;
+        Ok(Image {
+            kind: self.kind,
+            arch: self.binary.arch,
+            release: facts.and_then(|facts| facts.release.clone()),
+            features: facts.map_or(Features::all(), |facts| facts.features),
+            text_start: symbols
+                .named("_stext")
+                .map(|symbol| symbol.address)
+                .filter(|_| self.kind == ImageKind::Kernel),
+            path: path.to_str().filter(|_| is_program).map(Into::into),
+            fixed_addresses: is_program && self.binary.kind == ObjectKind::Executable,
+        })
+    }
+
+    pub(super) fn record(&self, symbols: &Symbols) -> Result<Object> {
+        let (elf, extent) = (&self.binary, self.space.extent());
+        let init_memory = |range| Segment { range, offset: FileOffset(0), file_size: 0, init: true };
+        let (name, segments) = match self.kind {
+            ImageKind::Kernel => (
+                "vmlinux".into(),
+                symbols.between("__init_begin", "__init_end").map(init_memory).into_iter().collect(),
+            ),
+            ImageKind::Module => {
+                let name = facts::module_info(elf, "name")?.unwrap_or_else(|| module_name_of_path(&elf.path));
+                (name, self.space.module_segments(elf))
+            }
+            ImageKind::Program => {
+                (elf.path.file_name().unwrap_or_default().to_string_lossy().into(), elf.segments()?)
+            }
+        };
+        let has_dwarf = self.debug.as_ref().unwrap_or(elf).has_dwarf();
+        if !has_dwarf
+            && self.id == ObjectId(0)
+            && !symbols.list.iter().any(|symbol| symbol.kind == SymbolKind::Function)
+        {
+            return Err(Problem::Stripped.at(&elf.path));
+        }
+        let build_id = elf.build_id.clone();
+        Ok(Object {
+            build_id,
+            end: extent.end,
+            has_dwarf,
+            segments,
+            ..empty_record(self.id, name, extent.start)
+        })
+    }
+}
