@@ -42,6 +42,6 @@ def other_tools(kernel: Subject) -> Iterator[Row]:
 
 
 def _row(kernel: Subject, work: str, command: Callable[[], list[Word]]) -> Row:
-    ours, peer = kernel.indexing, kernel.timer.median(*command())
+    ours, peer = kernel.timer.medians(kernel.index_command("timed.db"), command())
     cells = [f"{duration(cost.seconds)}, {megabytes(cost.memory)}" for cost in (ours, peer)]
     return Row(work, cells[0], cells[1], ours.seconds / peer.seconds)

@@ -21,9 +21,9 @@ def size_row(work: str, ours: int, name: str, peer: int, at_most: float) -> Row:
 def vmlinux(kernel: Subject) -> Iterator[Row]:
     # First, so that the page cache is warm for both sides.
     size = kernel.index.stat().st_size
-    ours = kernel.indexing
-    gsym = kernel.timer.median(
-        "llvm-gsymutil-19", "--quiet", "--convert", kernel.path, "-o", kernel.scratch / "gsym"
+    index = kernel.index_command("timed.db")
+    ours, gsym = kernel.timer.medians(
+        index, ["llvm-gsymutil-19", "--quiet", "--convert", kernel.path, "-o", kernel.scratch / "g"]
     )
     yield time_row("Index: time", ours, "gsymutil", gsym, 0.5)
     yield size_row("Index: peak memory", ours.memory, "gsymutil", gsym.memory, 0.5)
@@ -32,16 +32,17 @@ def vmlinux(kernel: Subject) -> Iterator[Row]:
 
     query = "-D", "vfs_write $params"
     kernel.timer.once(kernel.binary, "probe", "-k", kernel.path, *query)
-    cached = kernel.probe(*query, source=kernel.path)
-    yield time_row("`-k vmlinux`, warm cache", cached, "`-k INDEX`", kernel.probe(*query), 1.3)
-    everything = kernel.probe(*EVERY_SITE, "-D", "* $params")
-    yield time_row("`-D '* $params'`", everything, "indexing", ours, 1)
+    cached, direct = kernel.timer.medians(
+        kernel.probe_command(*query, source=kernel.path), kernel.probe_command(*query)
+    )
+    yield time_row("`-k vmlinux`, warm cache", cached, "`-k INDEX`", direct, 1.3)
+    every, ours = kernel.timer.medians(kernel.probe_command(*EVERY_SITE, "-D", "* $params"), index)
+    yield time_row("`-D '* $params'`", every, "indexing", ours, 1)
 
 
 def _threads(kernel: Subject) -> Iterator[Row]:
-    one, two = (
-        kernel.timer.median(*kernel.index_command("timed.db", "-j", jobs, "--timings"))
-        for jobs in "12"
+    one, two = kernel.timer.medians(
+        *(kernel.index_command("timed.db", "-j", jobs, "--timings") for jobs in "12")
     )
     times = duration(two.seconds), f"`-j 1` {duration(one.seconds)}"
     speedup = one.seconds / two.seconds
@@ -59,13 +60,16 @@ def _threads(kernel: Subject) -> Iterator[Row]:
 
 def module_tree(kernel: Subject) -> Iterator[Row]:
     query = "-D", "vfs_write $params"
-    small = kernel.probe(*query)
     modules = kernel.path.with_name("modules-debug").resolve()
-    tree = kernel.timer.median(*kernel.index_command("tree.db", "--modules", modules))
+    tree, alone = kernel.timer.medians(
+        kernel.index_command("tree.db", "--modules", modules), kernel.index_command("timed.db")
+    )
     index = kernel.scratch / "tree.db"
-    yield time_row("Index with modules: time", tree, "vmlinux alone", kernel.indexing, 6)
+    yield time_row("Index with modules: time", tree, "vmlinux alone", alone, 6)
     memory = megabytes(tree.memory), "", tree.memory / 1e9
     yield Row("Index with modules: peak memory", *memory, " GB", Target("under", 1.5))
     yield Row("Index with modules: size", megabytes(index.stat().st_size))
-    big = kernel.probe(*query, source=index)
+    big, small = kernel.timer.medians(
+        kernel.probe_command(*query, source=index), kernel.probe_command(*query)
+    )
     yield time_row("`-D 'vfs_write $params'` on that index", big, "vmlinux alone", small, 1.5)

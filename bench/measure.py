@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -71,12 +72,21 @@ class Timer:
             raise Failed(command, status, text)
         return Cost(seconds, usage.ru_maxrss * 1024, text, status)
 
-    def median(self, *command: Word, may_fail: bool = False) -> Cost:
-        print("timing", shlex.join(map(str, command)), file=sys.stderr)
-        costs: list[Cost] = []
-        while len(costs) < self._runs or sum(cost.seconds for cost in costs) < STEADY_SECONDS:
-            costs.append(self.once(*command, may_fail=may_fail))
-        return costs[-1]._replace(
-            seconds=median(cost.seconds for cost in costs),
-            memory=int(median(cost.memory for cost in costs)),
-        )
+    def median(self, *command: Word) -> Cost:
+        return self.medians(command)[0]
+
+    def medians(self, *commands: Sequence[Word], peer_may_fail: bool = False) -> list[Cost]:
+        """Takes the commands in turns, so that a machine whose speed drifts treats them alike."""
+        for command in commands:
+            print("timing", shlex.join(map(str, command)), file=sys.stderr)
+        costs: list[list[Cost]] = [[] for _ in commands]
+        for _ in range(self._runs):
+            for place, (command, own) in enumerate(zip(commands, costs, strict=True)):
+                seconds = 0.0
+                while seconds < STEADY_SECONDS / self._runs:
+                    own.append(self.once(*command, may_fail=peer_may_fail and place > 0))
+                    seconds += own[-1].seconds
+        return [
+            sorted(own)[len(own) // 2]._replace(memory=int(median(cost.memory for cost in own)))
+            for own in costs
+        ]

@@ -26,6 +26,7 @@ CASES = [
     (300, "-L vfs_write"),
     (300, "-D {file}:{line}"),
     (50, "-F 'vfs_*'"),
+    (50, "-F"),
     (50, "-D vfs_write:{relative}"),
     (50, "-D 'vfs_write+0 count'"),
     (50, "-D 'vfs_write@{file} count'"),
@@ -65,9 +66,11 @@ def _row(kernel: Subject, source: Path, text: str, factor: int) -> Row:
         arguments = ["-s", str(source), *arguments]
     # perf allocates room for this many sites up front, so it gets a smaller limit.
     glob = "-D" in arguments and "*" in text
-    ours = kernel.probe(*(EVERY_SITE if glob else ()), *arguments)
-    limit = ("--max-probes", "20000") if glob else ()
-    perf = kernel.timer.median(PERF, "-k", kernel.path, *limit, *arguments, may_fail=True)
+    ours, perf = kernel.timer.medians(
+        kernel.probe_command(*(EVERY_SITE if glob else ()), *arguments),
+        [PERF, "-k", kernel.path, *(("--max-probes", "20000") if glob else ()), *arguments],
+        peer_may_fail=True,
+    )
     # perf abandons a query at its first awkward site; its time is then a lower bound.
     peer = f"perf {duration(perf.seconds)}" + (", then fails" if perf.status else "")
     ratio = perf.seconds / ours.seconds

@@ -39,7 +39,7 @@ def _lookup(subject: Subject, work: str, view: str, column: str) -> Row:
     if not key:
         return Row(work, "no rows")
     query = CASES["lookup"].format(view=view, column=column, key=key)
-    ours, idle = (subject.timer.median(*_shell(subject, text)) for text in (query, "SELECT 1"))
+    ours, idle = subject.timer.medians(_shell(subject, query), _shell(subject, "SELECT 1"))
     return time_row(work, ours, "`SELECT 1`", idle, 3)
 
 

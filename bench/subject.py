@@ -34,9 +34,11 @@ class Subject:
     def indexing(self) -> Cost:
         return self.timer.median(*self.index_command("timed.db"))
 
-    def probe(self, *arguments: Word, source: Path | None = None) -> Cost:
-        target = source or self.index
-        return self.timer.median(self.binary, "probe", self.flag, target, *arguments)
+    def probe_command(self, *arguments: Word, source: Path | None = None) -> list[Word]:
+        return [self.binary, "probe", self.flag, source or self.index, *arguments]
+
+    def probe(self, *arguments: Word) -> Cost:
+        return self.timer.median(*self.probe_command(*arguments))
 
     def dwarf_bytes(self) -> int:
         sections = output("readelf", "--section-headers", "--wide", self.path)

@@ -33,7 +33,9 @@ pub fn is_verbose() -> bool {
 /// `text` with its control characters, but for those in `kept`, written as escapes.
 pub fn printable_with<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     let is_unsafe = |character: char| character.is_control() && !kept.contains(&character);
-    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) || !text.contains(is_unsafe) {
+    // With no early exit, this takes many bytes at a time.
+    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte));
+    if is_plain || !text.contains(is_unsafe) {
         return text.into();
     }
     text.chars()

@@ -36,12 +36,13 @@ pub fn functions(args: &ProbeArgs, matches: &ArgMatches, options: &Options) -> R
     (listing.mangled, listing.at_boot) = (args.no_demangle, options.at_boot);
     let choice = Choices::new(matches).last();
     let inputs = Inputs::new(&args.target, [&choice]);
-    let mut lines = String::new();
-    inputs.target(&choice)?.each_function(&listing, |name| {
-        lines.extend([&if args.json { name.into() } else { printable(name) }, "\n"])
+    let (mut names, mut lines) = (Vec::new(), String::new());
+    inputs.target(&choice)?.each_function(&listing, |name| match args.json {
+        true => names.push(name.to_owned()),
+        false => lines.extend([&printable(name), "\n"]),
     })?;
     output::deliver(args.output.as_deref(), |out| match args.json {
-        true => output::json(out, &json!({ "functions": lines.split_terminator('\n').collect::<Vec<_>>() })),
+        true => output::json(out, &json!({ "functions": names })),
         false => Ok(out.write_all(lines.as_bytes())?),
     })
 }

@@ -54,6 +54,8 @@ fn odd_names_reach_no_terminal_in_any_mode() {
         rename(&scratch, &read(&scratch, "vmlinux"), odd);
         scratch.probedex(&["index", "odd", "-o", "odd.db"]).ok();
         assert_eq!(count("odd.db"), count("k.db"), "{odd:?}");
+        let listed = scratch.probedex(&["probe", "-k", "odd.db", "-F", "*", "--json"]).json();
+        assert_eq!(listed["functions"].as_array().map(Vec::len), Some(count("k.db")), "{odd:?}");
         for arguments in [
             "probe -k odd.db -v -D '* $vars'",
             "probe -k odd.db --json -D '* $vars'",

@@ -1,5 +1,7 @@
 //! The sorted names of an object's functions, in a form that globs can scan.
 
+use memchr::memmem::Finder;
+
 use crate::ObjectId;
 
 /// The bytes of names in a row, so that it fills one page.
@@ -90,20 +92,20 @@ impl FunctionNames {
         self.id
     }
 
-    pub(crate) fn first(&self) -> &str {
-        self.containing("").next().map_or("", |(name, _)| name)
+    pub(crate) fn first(&self) -> &[u8] {
+        self.list.get(1..).and_then(|rest| rest.split(|&byte| byte == 0).next()).unwrap_or_default()
     }
 
-    /// The names that contain `needle`, in order.
-    pub(crate) fn containing<'a>(&'a self, needle: &'a str) -> impl Iterator<Item = (&'a str, NameUses)> {
-        let (finder, mut rest) = (memchr::memmem::Finder::new(needle), &self.list[..]);
-        std::iter::from_fn(move || {
-            let found = if needle.is_empty() { 0 } else { finder.find(rest)? };
-            let start = memchr::memrchr(0, &rest[..found]).map_or(0, |end| end + 1);
-            let end = found + memchr::memchr(0, &rest[found..])?;
-            let (&mark, name) = rest[start..end].split_first()?;
-            rest = &rest[end + 1..];
-            Some((str::from_utf8(name).ok()?, NameUses::from_mark(mark)))
-        })
+    /// Calls `visit`, in order, with the names that contain what `finder` looks for.
+    pub(crate) fn each_containing(&self, finder: &Finder<'_>, mut visit: impl FnMut(&str, NameUses)) {
+        let Some(Ok(list)) = finder.find(&self.list).map(|_| str::from_utf8(&self.list)) else { return };
+        let mut start = 0;
+        for end in memchr::memchr_iter(0, &self.list) {
+            let (mark, name) = (self.list[start], list.get(start + 1..end).unwrap_or_default());
+            if finder.needle().is_empty() || finder.find(name.as_bytes()).is_some() {
+                visit(name, NameUses::from_mark(mark));
+            }
+            start = end + 1;
+        }
     }
 }

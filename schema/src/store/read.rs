@@ -259,7 +259,8 @@ impl Index {
             Result::Ok(self.select::<FunctionNames>(clause, [ids.start as i64, end as i64])?.pop())
         };
         let Some(last) = last_before(ids.end)? else { return Ok(()) };
-        let prefix = if clues.in_any_scope && last.has_scopes { "" } else { clues.prefix };
+        let prefix = if clues.in_any_scope && last.has_scopes { "" } else { clues.prefix }.as_bytes();
+        let finder = memchr::memmem::Finder::new(clues.needle);
         // A binary search for the last row that starts below the prefix.
         let (mut low, mut high) = (ids.start, last.id());
         while low < high && !prefix.is_empty() {
@@ -270,7 +271,7 @@ impl Index {
             }
         }
         self.scan("WHERE id >= ? AND id < ?", [low as i64, ids.end as i64], |row: FunctionNames| {
-            row.containing(clues.needle).for_each(|(name, uses)| visit(name, uses));
+            row.each_containing(&finder, &mut visit);
             row.first() < prefix || row.first().starts_with(prefix)
         })
     }
