@@ -34,6 +34,8 @@ f:	nop
 	abbreviation 11, 0x0d, 0, TYPE, REFERENCE, OFFSET, BYTE
 	abbreviation 12, 0x15, 1
 	abbreviation 13, 0x05, 0, TYPE, REFERENCE
+	abbreviation 14, 0x13, 1, NAME, STRING, SIZE, BYTE
+	abbreviation 15, 0x0d, 0, NAME, STRING, TYPE, REFERENCE, OFFSET, BYTE
 	.byte 0
 
 .macro whole_function; .quad .Lcode; .byte 2; .endm
@@ -64,5 +66,7 @@ f:	nop
 .macro array type; .byte 9; reference \type; .endm
 .macro structure; .byte 10, 8; .endm
 .macro member type; .byte 11; reference \type; .byte 0; .endm
+.macro named_structure; .byte 14; .asciz "s"; .byte 32; .endm
+.macro named_member type; .byte 15; .asciz "x"; reference \type; .byte 0; .endm
 .macro signature; .byte 12; .endm
 .macro takes type; .byte 13; reference \type; .endm

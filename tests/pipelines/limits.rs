@@ -37,8 +37,8 @@ fn check_ends(scratch: &Scratch) {
     if run.code != Some(0) {
         return run.fails(1, &["limit"]);
     }
-    for spec in ["f $params", "f p->x", "f p.x", "f p[1]"] {
-        let run = confined(scratch, &["probe", "-x", "out.db", "-D", spec]);
+    for question in ["-Df $params", "-Df p->x", "-Df p.x", "-Df p[1]", "-Vf"] {
+        let run = confined(scratch, &["probe", "-x", "out.db", question]);
         assert!(matches!(run.code, Some(0 | 1)), "{run:?}");
     }
 }
@@ -69,6 +69,8 @@ fn types_that_contain_themselves_end() {
         "t: array t",
         "t: typedef u\nu: pointer t",
         "t: structure; member t; member t; end",
+        "t: named_structure; member t; named_member t; named_member t; end",
+        "t: named_structure\n.rept 20000\nnamed_member t\n.endr\nend",
         "t: signature; takes t; takes t; end",
     ] {
         check_ends(&with_dies(&format!("function; parameter t; end\n{types}")));

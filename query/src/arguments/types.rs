@@ -77,17 +77,19 @@ impl Here<'_> {
         if direct.iter().all(|member| member.name.is_some()) {
             return Ok(direct);
         }
-        let (mut named, mut pending) =
-            (Vec::new(), std::collections::VecDeque::from([(owner.id, Some(0u64))]));
-        for _ in 0..STEPS {
-            let Some((part, start)) = pending.pop_front() else { break };
+        let (mut named, mut parts) = (Vec::new(), vec![(owner.id, Some(0u64))]);
+        for next in 0..STEPS {
+            let Some(&(part, start)) = parts.get(next) else { break };
             for member in self.target.members(part)?.iter() {
                 let bit_offset =
                     start.zip(member.bit_offset).map(|(start, offset)| start.wrapping_add(offset));
                 if member.name.is_some() {
                     named.push(Member { bit_offset, ..member.clone() });
-                } else if let Ok(Some(inner)) = super::answer(self.bare_type(member.type_id, unit))? {
-                    pending.push_back((inner.id, bit_offset));
+                } else if let Ok(Some(inner)) = super::answer(self.bare_type(member.type_id, unit))?
+                    // The members of a second part of one type are all hidden.
+                    && !parts.iter().any(|&(known, _)| known == inner.id)
+                {
+                    parts.push((inner.id, bit_offset));
                 }
             }
         }

@@ -13,6 +13,7 @@ use crate::{Filter, Options, Spec, Target, Unavailable};
 /// A struct that no one fetch can hold is offered as its first members, down to this depth.
 const MEMBER_DEPTH: usize = 2;
 const MEMBERS_SHOWN: usize = 12;
+const MEMBERS_TRIED: usize = 128;
 
 /// Which variables to list.
 #[derive(Clone, Debug, Default)]
@@ -126,7 +127,7 @@ fn offer(
                     .iter()
                     .filter_map(|member| member.name.as_ref())
                     .filter(|name| crate::spec::is_identifier(name));
-                names.map(|name| (Step::Dot(name.clone()), format!(".{name}"))).collect()
+                names.take(MEMBERS_TRIED).map(|name| (Step::Dot(name.clone()), format!(".{name}"))).collect()
             }
             None => Vec::new(),
         };
