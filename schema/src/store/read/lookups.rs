@@ -1,0 +1,235 @@
+//! The questions that an index answers, each through a key or a SQLite index.
+
+use std::collections::hash_map::Entry;
+
+use super::Index;
+use crate::store::table::Record;
+use crate::{
+    Address, AddressRange, Code, Declaration, DeclarationId, File, FileId, FunctionNames, Global, GlobalId,
+    Instance, InstanceId, LineBlock, LinePage, Location, LocationId, Marker, Member, NameClues, NameUses,
+    Object, ObjectId, Result, StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
+};
+
+const TRAITS_PER_READ: u32 = 8;
+
+fn sql_address(address: Address) -> i64 {
+    address.0 as i64
+}
+
+impl Index {
+    /// The records named `name`, or `name` followed by `separator` and anything.
+    fn by_stem<R: Record>(&self, name: &str, separator: u8) -> Result<Vec<R>> {
+        let (from, to) =
+            (format!("{name}{}", separator as char), format!("{name}{}", (separator + 1) as char));
+        let mut records = self.select("WHERE name = ?", [name])?;
+        records.extend(self.select("WHERE name >= ? AND name < ?", [from, to])?);
+        Ok(records)
+    }
+
+    /// An object.
+    pub fn object(&self, id: ObjectId) -> Result<Object> {
+        self.by_id(id.0)
+    }
+
+    /// The objects called `name`.
+    pub fn objects_named(&self, name: &str) -> Result<Vec<Object>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// Every object.
+    pub fn objects(&self) -> Result<Vec<Object>> {
+        self.select("", [])
+    }
+
+    /// The modules that could not be read.
+    pub fn unreadable_objects(&self) -> Result<Vec<Object>> {
+        self.select("WHERE error NOT NULL", [])
+    }
+
+    /// A compile unit.
+    pub fn unit(&self, id: UnitId) -> Result<Unit> {
+        self.by_id(id.0)
+    }
+
+    /// A source file.
+    pub fn file(&self, id: FileId) -> Result<File> {
+        self.by_id(id.0)
+    }
+
+    /// The source files whose last component is `name`.
+    pub fn files_named(&self, name: &str) -> Result<Vec<File>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// Calls `visit`, in order, with the names of the functions of `object` that fit `clues`, and
+    /// maybe with others.
+    pub fn each_function_name(
+        &self,
+        object: ObjectId,
+        clues: NameClues<'_>,
+        mut visit: impl FnMut(&str, NameUses),
+    ) -> Result<()> {
+        let ids = FunctionNames::ids(object);
+        let last_before = |end: u64| {
+            let clause = "WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT 1";
+            Result::Ok(self.select::<FunctionNames>(clause, [ids.start as i64, end as i64])?.pop())
+        };
+        let Some(last) = last_before(ids.end)? else { return Ok(()) };
+        let prefix = if clues.in_any_scope && last.has_scopes { "" } else { clues.prefix }.as_bytes();
+        let finder = memchr::memmem::Finder::new(clues.needle);
+        // A binary search for the last row that starts below the prefix.
+        let (mut low, mut high) = (ids.start, last.id());
+        while low < high && !prefix.is_empty() {
+            let middle = (low + high).div_ceil(2);
+            match last_before(middle + 1)?.is_some_and(|row| row.first() < prefix) {
+                true => low = middle,
+                false => high = middle - 1,
+            }
+        }
+        self.scan("WHERE id >= ? AND id < ?", [low as i64, ids.end as i64], |row: FunctionNames| {
+            row.each_containing(&finder, &mut visit);
+            row.first() < prefix || row.first().starts_with(prefix)
+        })
+    }
+
+    /// A function.
+    pub fn declaration(&self, id: DeclarationId) -> Result<Declaration> {
+        self.by_id(id.0)
+    }
+
+    /// The functions called `name`, in every object.
+    pub fn declarations_named(&self, name: &str) -> Result<Vec<Declaration>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// The functions called `name` or `name<…>`, in every object.
+    pub fn declarations_with_generics(&self, name: &str) -> Result<Vec<Declaration>> {
+        self.by_stem(name, b'<')
+    }
+
+    /// The functions whose mangled name is `name`.
+    pub fn declarations_linked_as(&self, name: &str) -> Result<Vec<Declaration>> {
+        self.select("WHERE linkage_name = ?", [crate::NameHash::of(name.as_bytes()).0 as i64])
+    }
+
+    /// The functions of `object` that are defined in `file`.
+    pub fn declarations_in(&self, file: FileId, object: ObjectId) -> Result<Vec<Declaration>> {
+        self.select("WHERE file = ? AND object = ?", [file.0, object.0])
+    }
+
+    /// A function's variables, by position.
+    pub fn variables(&self, declaration: &Declaration) -> Result<Vec<Variable>> {
+        let mut known = self.traits.borrow_mut();
+        let variable = |(position, (id, line)): (u32, (u32, u32))| {
+            let rows = match known.entry(id / TRAITS_PER_READ) {
+                Entry::Occupied(rows) => rows.into_mut(),
+                Entry::Vacant(place) => {
+                    place.insert(self.select_run(id - id % TRAITS_PER_READ, TRAITS_PER_READ)?)
+                }
+            };
+            let traits =
+                rows.iter().find(|traits| traits.id == id).ok_or(rusqlite::Error::QueryReturnedNoRows);
+            Ok(self.checked(traits)?.variable(position, line))
+        };
+        (0..).zip(declaration.listed_variables()).map(variable).collect()
+    }
+
+    /// A body or an inlined copy.
+    pub fn instance(&self, id: InstanceId) -> Result<Instance> {
+        self.by_id(id.0)
+    }
+
+    /// A function's bodies and, if `inlines`, its inlined copies, each in address order.
+    pub fn instances_of(&self, declaration: &Declaration, inlines: bool) -> Result<Vec<Instance>> {
+        let count = declaration.bodies.saturating_add(if inlines { declaration.inlines } else { 0 });
+        self.select_run(declaration.first_instance.0, count)
+    }
+
+    /// The instances whose entry is in `range`, in address order.
+    pub fn instances_entered_in(&self, range: AddressRange) -> Result<Vec<Instance>> {
+        self.select("WHERE address >= ? AND address < ?", [sql_address(range.start), sql_address(range.end)])
+    }
+
+    /// A location.
+    pub fn location(&self, id: LocationId) -> Result<Location> {
+        Ok(self.by_id::<StoredLocation>(id.0)?.location())
+    }
+
+    /// The globals and file-level statics called `name`, in every object.
+    pub fn globals_named(&self, name: &str) -> Result<Vec<Global>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// A global or file-level static.
+    pub fn global(&self, id: GlobalId) -> Result<Global> {
+        self.by_id(id.0)
+    }
+
+    /// A type.
+    pub fn type_(&self, id: TypeId) -> Result<Type> {
+        self.by_id(id.0)
+    }
+
+    /// The types called `name`.
+    pub fn types_named(&self, name: &str) -> Result<Vec<Type>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// The members of a struct or union, in order.
+    pub fn members(&self, owner: TypeId) -> Result<Vec<Member>> {
+        self.select("WHERE owner = ?", [owner.0])
+    }
+
+    /// The symbols called `name`, in every object.
+    pub fn symbols_named(&self, name: &str) -> Result<Vec<Symbol>> {
+        self.select("WHERE name = ?", [name])
+    }
+
+    /// The symbols in `range`, from the highest address down, for as long as `wanted` holds.
+    pub fn symbols_downward(&self, range: AddressRange, wanted: impl FnMut(Symbol) -> bool) -> Result<()> {
+        let clause = "WHERE address >= ? AND address < ? ORDER BY address DESC";
+        self.scan(clause, [sql_address(range.start), sql_address(range.end)], wanted)
+    }
+
+    /// The stretch of code that holds `address`.
+    pub fn code_at(&self, address: Address) -> Result<Option<Code>> {
+        let below: Vec<Code> =
+            self.select("WHERE address <= ? ORDER BY address DESC LIMIT 1", [sql_address(address)])?;
+        Ok(below.into_iter().find(|code| code.range().contains(address)))
+    }
+
+    /// The line blocks of `file` in `code` that may have rows from line `first` to line `last`.
+    pub fn line_blocks_of(
+        &self,
+        file: FileId,
+        first: u32,
+        last: u32,
+        code: AddressRange,
+    ) -> Result<Vec<LineBlock>> {
+        let (start, end) = (sql_address(LineBlock::page_of(code.start)), sql_address(code.end));
+        let clause =
+            "WHERE file = ? AND first_line <= ? AND first_line + lines > ? AND +page >= ? AND +page < ?";
+        self.select(clause, [file.0.into(), last.into(), first.into(), start, end])
+    }
+
+    /// Whether `file` has lines in `code`.
+    pub fn has_lines(&self, file: FileId, code: AddressRange) -> Result<bool> {
+        let (start, end) = (sql_address(LineBlock::page_of(code.start)), sql_address(code.end));
+        let clause = "WHERE file = ? AND +page >= ? AND +page < ? LIMIT 1";
+        Ok(!self.select::<LineBlock>(clause, [file.0.into(), start, end])?.is_empty())
+    }
+
+    /// The line blocks of the pages that `range` touches.
+    pub fn line_blocks_at(&self, range: AddressRange) -> Result<Vec<LineBlock>> {
+        let first = LineBlock::page_of(range.start);
+        let pages: Vec<LinePage> =
+            self.select("WHERE page >= ? AND page < ?", [sql_address(first), sql_address(range.end)])?;
+        let blocks = |page: &LinePage| self.select_run(page.first_block, page.blocks);
+        Ok(pages.iter().map(blocks).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Every SDT marker.
+    pub fn markers(&self) -> Result<Vec<Marker>> {
+        self.select("", [])
+    }
+}

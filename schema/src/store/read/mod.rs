@@ -1,0 +1,193 @@
+//! Opening an index, checking it, and reading rows as records.
+
+mod lookups;
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, Params};
+
+use super::table::Record;
+use super::{checksum, header};
+use crate::records::variable::VariableTraits;
+use crate::{Error, Image, Result};
+
+/// An open index. Every page is checked as it is read.
+pub struct Index {
+    connection: Connection,
+    path: PathBuf,
+    image: Image,
+    /// The rows that have been read, in runs. Neighbouring functions share most of theirs.
+    traits: RefCell<HashMap<u32, Vec<VariableTraits>>>,
+}
+
+/// How much an index holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Modules, the unreadable ones included.
+    pub modules: u64,
+    /// Compile units.
+    pub units: u64,
+    /// Function bodies with DWARF.
+    pub functions: u64,
+    /// Inlined copies.
+    pub inline_instances: u64,
+    /// Distinct types.
+    pub types: u64,
+    /// Symbols.
+    pub symbols: u64,
+}
+
+fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
+    let detail = match error.sqlite_error() {
+        Some(error) if error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA => {
+            "a page fails its checksum".into()
+        }
+        _ => error.to_string(),
+    };
+    Error::Damaged { path: path.into(), detail }
+}
+
+/// Gives `visit` the records of `R`'s table that `clause` selects, for as long as it returns true.
+fn scan<R: Record>(
+    connection: &Connection,
+    clause: &str,
+    params: impl Params,
+    mut visit: impl FnMut(R) -> bool,
+) -> rusqlite::Result<()> {
+    let mut statement =
+        connection.prepare_cached(&["SELECT * FROM ", R::TABLE.name, " ", clause].concat())?;
+    let mut rows = statement.query(params)?;
+    while let Some(row) = rows.next()?
+        && visit(R::decode(row).ok_or(rusqlite::Error::InvalidQuery)?)
+    {}
+    Ok(())
+}
+
+fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params) -> rusqlite::Result<Vec<R>> {
+    let mut records = Vec::new();
+    let keep = |record| {
+        records.push(record);
+        true
+    };
+    scan(connection, clause, params, keep).map(|()| records)
+}
+
+/// Loads the schema without the views, which take longer to parse than most questions do to answer.
+/// Each has an expression too deep for this limit, and a writable schema lets SQLite go on past it.
+fn load_tables(connection: &Connection) -> rusqlite::Result<Image> {
+    let usual = connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, 2)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+    // One long transaction spares every later statement its own.
+    connection.execute_batch("BEGIN")?;
+    let image = only(select(connection, "", [])?);
+    connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, usual)?;
+    image
+}
+
+fn only<R>(mut records: Vec<R>) -> rusqlite::Result<R> {
+    records.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)
+}
+
+impl Index {
+    /// Opens the index at `path`, read-only.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        header::check(path)?;
+        let open = || {
+            let connection = checksum::open_for_reading(path)?;
+            connection.set_prepared_statement_cache_capacity(64);
+            let image = load_tables(&connection)?;
+            Ok(Self { connection, path: path.into(), image, traits: RefCell::default() })
+        };
+        open().map_err(|error| damaged(path, &error))
+    }
+
+    /// The same index, for a file that is being moved to `path`.
+    pub fn shown_as(self, path: &Path) -> Self {
+        Self { path: path.into(), ..self }
+    }
+
+    /// The file's path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The facts that hold for the whole index.
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
+    /// The read-only connection, ready for queries on the views.
+    pub fn connection(&self) -> Result<&Connection> {
+        if !self.connection.is_autocommit() {
+            self.checked(self.connection.execute_batch("COMMIT; PRAGMA writable_schema = RESET"))?;
+        }
+        Ok(&self.connection)
+    }
+
+    /// For an error of a query on [`connection`](Self::connection), the damage that it shows, if any.
+    pub fn as_damage(&self, error: &rusqlite::Error) -> Option<Error> {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, SystemIoFailure};
+        matches!(error.sqlite_error_code()?, DatabaseCorrupt | SystemIoFailure)
+            .then(|| damaged(&self.path, error))
+    }
+
+    /// Checks every page and every SQLite index of the file.
+    pub fn verify(&self) -> Result<()> {
+        let bad_page = std::fs::File::open(&self.path).and_then(checksum::first_bad_page);
+        let detail = match bad_page.map_err(|cause| Error::Io { path: self.path.clone(), cause })? {
+            Some(page) => format!("page {page} fails its checksum"),
+            None => {
+                self.checked(self.connection()?.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)))?
+            }
+        };
+        if detail == "ok" { Ok(()) } else { Err(Error::Damaged { path: self.path.clone(), detail }) }
+    }
+
+    /// Counts what the index holds.
+    pub fn counts(&self) -> Result<Counts> {
+        let count = |sql: &str| {
+            self.checked(self.connection.query_row(sql, [], |row| row.get::<_, i64>(0)))
+                .map(|count| count as u64)
+        };
+        Ok(Counts {
+            modules: count("SELECT count(*) FROM _objects WHERE id > 0")?,
+            units: count("SELECT count(*) FROM _units")?,
+            functions: count("SELECT count(*) FROM _bodies")?,
+            inline_instances: count("SELECT coalesce(sum(inlines), 0) FROM _declarations")?,
+            types: count("SELECT count(*) FROM _types")?,
+            symbols: count("SELECT count(*) FROM _symbols")?,
+        })
+    }
+
+    fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+        result.map_err(|error| damaged(&self.path, &error))
+    }
+
+    fn select<R: Record>(&self, clause: &str, params: impl Params) -> Result<Vec<R>> {
+        self.checked(select(&self.connection, clause, params))
+    }
+
+    fn scan<R: Record>(&self, clause: &str, params: impl Params, visit: impl FnMut(R) -> bool) -> Result<()> {
+        self.checked(scan(&self.connection, clause, params, visit))
+    }
+
+    fn by_id<R: Record>(&self, id: u32) -> Result<R> {
+        let mut found = None;
+        self.scan("WHERE rowid = ?", [id], |record| found.replace(record).is_some())?;
+        self.checked(found.ok_or(rusqlite::Error::QueryReturnedNoRows))
+    }
+
+    /// The `count` records from the id `first` on.
+    fn select_run<R: Record>(&self, first: u32, count: u32) -> Result<Vec<R>> {
+        if count == 0 {
+            Ok(Vec::new())
+        } else {
+            self.select("WHERE id >= ? AND id < ?", [first.into(), i64::from(first) + i64::from(count)])
+        }
+    }
+}
