@@ -42,7 +42,7 @@ fn format_1_answers_each_kind_of_question() {
 #[test]
 fn every_view_of_format_1_has_rows() {
     let scratch = Scratch::new();
-    let views = "functions inline_instances ranges variables variable_locations pubnames types members enumerators lines symbols modules";
+    let views = "functions inline_instances ranges variables locals variable_locations pubnames types members enumerators lines symbols modules";
     for view in views.split(' ') {
         let rows = scratch.probedex(&["sql", &format_1(), "--json", &format!("SELECT * FROM {view}")]).json();
         assert!(rows.as_array().is_some_and(|rows| !rows.is_empty()), "{view}");

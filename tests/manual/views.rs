@@ -1,13 +1,14 @@
 //! What `docs/sql.md` promises of the views' query plans.
 
-use crate::support::Run;
+use crate::support::{Run, Scratch};
 
 /// Each view, with the columns by which a lookup uses an index.
 const LOOKUPS: &[(&str, &str)] = &[
     ("functions", "id name address"),
-    ("inline_instances", "id name address function function_id"),
+    ("inline_instances", "id name address function function_id parent_id"),
     ("ranges", "name address function_id scope_id"),
     ("variables", "name address function function_id scope_id"),
+    ("locals", "name address function function_id scope_id"),
     ("variable_locations", "name address function function_id scope_id"),
     ("pubnames", "name address"),
     ("types", "id name"),
@@ -18,26 +19,81 @@ const LOOKUPS: &[(&str, &str)] = &[
     ("modules", "name"),
 ];
 
+/// Joins from a few named rows, each of which an index leads through.
+const JOINS: &[&str] = &[
+    "functions f JOIN locals v ON v.scope_id = f.id WHERE f.name GLOB 'vfs_*'",
+    "functions f JOIN locals v ON v.function_id = f.id WHERE f.name = 'a'",
+    "functions f JOIN variable_locations l ON l.function_id = f.id WHERE f.name = 'a'",
+    "functions f JOIN inline_instances i ON i.function_id = f.id WHERE i.name = 'a'",
+    "functions f JOIN inline_instances i ON i.parent_id = f.id WHERE f.name = 'a'",
+    "functions f JOIN ranges r ON r.function_id = f.id JOIN variable_locations l USING (scope_id) WHERE f.name = 'a'",
+    "functions f JOIN inline_instances i ON i.function_id = f.id JOIN locals v ON v.scope_id = i.id WHERE f.name = 'a'",
+    "functions f WHERE name GLOB 'tcp_*' AND EXISTS (SELECT 1 FROM locals WHERE scope_id = f.id AND name = 'a')",
+    "inline_instances p JOIN inline_instances i ON i.parent_id = p.id WHERE p.name = 'a'",
+    "inline_instances i JOIN locals v ON v.scope_id = i.id WHERE i.name = 'a'",
+    "locals v JOIN variable_locations l USING (scope_id, position) WHERE v.function = 'a'",
+    "symbols s JOIN functions f USING (address) WHERE s.name = 'a'",
+];
+
 /// Every index has the same statistics, so a small one gets a kernel's plans.
-#[test]
-fn no_lookup_scans_a_table() {
+fn toy_index() -> Scratch {
     let scratch = crate::checkout();
     scratch.probedex(&["index", "fixtures/vmlinux", "-o", "toy.db"]).ok();
+    scratch
+}
+
+/// The plans of the stock shell and of our own SQLite.
+fn plans(scratch: &Scratch, query: &str) -> [String; 2] {
+    let query = format!("EXPLAIN QUERY PLAN {query}");
+    let stock = Run::of(scratch.command("sqlite3").args(["toy.db", &query])).ok();
+    [stock, scratch.probedex(&["sql", "toy.db", &query]).ok()]
+}
+
+/// Fails if a plan reads a whole table, other than those of `free`.
+#[track_caller]
+fn check_plan(scratch: &Scratch, query: &str, free: &[&str]) {
+    for plan in plans(scratch, query) {
+        let is_free = |step: &str| {
+            step.contains("VIRTUAL TABLE")
+                || free.iter().any(|table| step.ends_with(&format!("SCAN {table}")))
+        };
+        let is_scan = |step: &&str| step.contains("SCAN") || step.contains("AUTOMATIC");
+        assert!(plan.contains("SEARCH"), "{query}\n{plan}");
+        assert!(plan.lines().filter(is_scan).all(is_free), "{query}\n{plan}");
+    }
+}
+
+#[test]
+fn no_lookup_scans_a_table() {
+    let scratch = toy_index();
     for (view, columns) in LOOKUPS {
         for column in columns.split(' ') {
-            let query = format!("EXPLAIN QUERY PLAN SELECT * FROM {view} WHERE {column} = 5");
-            let stock = Run::of(scratch.command("sqlite3").args(["toy.db", &query])).ok();
-            for plan in [stock, scratch.probedex(&["sql", "toy.db", &query]).ok()] {
-                // `u` is the result of a UNION. No global is in a function, so that half ends at once.
-                let is_free = |step: &str| {
-                    step.contains("VIRTUAL TABLE")
-                        || step.ends_with("SCAN u")
-                        || step.ends_with("SCAN _globals") && !["name", "address"].contains(&column)
-                };
-                let is_scan = |step: &&str| step.contains("SCAN") || step.contains("AUTOMATIC");
-                assert!(plan.contains("SEARCH"), "{query}\n{plan}");
-                assert!(plan.lines().filter(is_scan).all(is_free), "{query}\n{plan}");
-            }
+            // `u` is the result of a UNION. No global is in a function, so that half ends at once.
+            let free: &[_] = if ["name", "address"].contains(&column) { &["u"] } else { &["u", "_globals"] };
+            check_plan(&scratch, &format!("SELECT * FROM {view} WHERE {column} = 5"), free);
+        }
+    }
+}
+
+/// A planner that takes a view to be tiny scans it for each row, which on a kernel never ends.
+#[test]
+fn a_left_join_reads_each_view_once() {
+    let scratch = toy_index();
+    for view in ["functions", "inline_instances", "ranges", "locals", "variables", "variable_locations"] {
+        let query = format!("SELECT count(*) FROM symbols LEFT JOIN {view} x USING (address)");
+        for plan in plans(&scratch, &query) {
+            let mut joins = plan.lines().filter(|step| step.contains("LEFT-JOIN")).peekable();
+            assert!(joins.peek().is_some() && joins.all(|step| step.contains("SEARCH")), "{query}\n{plan}");
+        }
+    }
+}
+
+#[test]
+fn no_join_from_a_name_scans_a_table() {
+    let scratch = toy_index();
+    for join in JOINS {
+        for result in ["*", "count(*)"] {
+            check_plan(&scratch, &format!("SELECT {result} FROM {join}"), &[]);
         }
     }
 }

@@ -85,7 +85,7 @@ impl Declaration {
 
 record! {
     /// What the views need to know of an out-of-line [`Instance`](crate::Instance) that has DWARF.
-    pub struct Body in "_bodies", key 1, indexed [address] {
+    pub struct Body in "_bodies", key 1, indexed [address, declaration] {
         /// The instance.
         pub id: InstanceId,
         /// The function.

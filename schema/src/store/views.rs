@@ -5,6 +5,15 @@ use crate::records::contents::{DETAILS_END, RANGES_END};
 use crate::records::instance::{ROLE_SHIFT, VIEW_SHIFT};
 use crate::{Refusal, Role, SymbolKind, TypeKind};
 
+const PART_OF_INSTANCE: &str = "p.body = i.body \
+    AND likelihood(i.address >= p.first_entry, 0.005) AND likelihood(i.address <= p.first_entry + p.span, 0.005)";
+
+const VARIABLE_COLUMNS: &str = "name, kind, (SELECT spelling FROM _types WHERE id = u.type_id) AS type, type_id, \
+    function, function_id, scope_id, position, address, \
+    iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex, \
+    (SELECT path FROM _files WHERE id = u.file) AS file, nullif(line, 0) AS line, \
+    (SELECT name FROM _objects WHERE id = u.object) AS module";
+
 /// The statements that create the views, with the parts that Rust defines filled in.
 pub(crate) fn definitions() -> String {
     macro_rules! labels {
@@ -17,6 +26,8 @@ pub(crate) fn definitions() -> String {
     let [ranges_end, details_end] =
         [RANGES_END, DETAILS_END].map(|mark| format!("instr(i.contents,x'{mark:X}')"));
     let parts = [
+        ("{p holds i}", PART_OF_INSTANCE.into()),
+        ("{columns of variable u}", VARIABLE_COLUMNS.into()),
         ("{refusal of b}", format!("iif(b.refusal ISNULL, NULL, {})", labels!(Refusal, "b.refusal"))),
         ("{refusal of i}", labels!(Refusal, format!("i.entry % {} - 1", 1 << ROLE_SHIFT))),
         ("{role of i}", format!("(i.entry % {} >> {ROLE_SHIFT})", 1 << VIEW_SHIFT)),

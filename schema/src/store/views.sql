@@ -2,9 +2,10 @@
 --
 -- Joins state each relation in both directions (a function's range of instance ids and an instance's
 -- function; a body's ranges of entry addresses and an instance's body), so that the planner has an
--- index whichever end a query starts from. `likelihood` tells it that such a range is short. A column
--- that needs one more table is a subquery, which costs nothing unless it is asked for. A UNION can
--- compute all of its columns regardless, so those are added around it.
+-- index whichever end a query starts from. `likelihood` tells it that such a range is short; without
+-- that, it starts a join of two views with a scan. A column that needs one more table is a subquery,
+-- which costs nothing unless it is asked for. A UNION can compute all of its columns regardless, so
+-- those are added around it.
 
 CREATE VIEW functions AS
 SELECT b.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
@@ -14,11 +15,11 @@ SELECT b.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
   b.role = {continuation} AS continuation, {refusal of b} AS refusal,
   (SELECT name FROM _objects WHERE id = d.object) AS module
 FROM _declarations d
-JOIN _bodies b ON b.declaration = d.id AND b.id >= d.first_instance AND b.id < d.first_instance + d.bodies;
+JOIN _bodies b ON b.declaration = d.id;
 
 CREATE VIEW inline_instances AS
 SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex, {view of i} AS view,
-  p.body AS function_id, c.name AS function, coalesce(i.parent, i.body) AS parent_id,
+  p.body AS function_id, c.name AS function, up.id AS parent_id,
   (SELECT path FROM _files WHERE id = i.call_file) AS call_file, nullif(i.call_line, 0) AS call_line,
   (SELECT path FROM _files WHERE id = d.file) AS file, nullif(d.line, 0) AS line,
   {role of i} = {continuation} AS continuation, {refusal of i} AS refusal,
@@ -26,10 +27,9 @@ SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_he
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance + d.bodies AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _body_parts p ON p.body = i.body
-  AND likelihood(i.address >= p.first_entry, 0.01) AND likelihood(i.address <= p.first_entry + p.span, 0.01)
-JOIN _declarations c ON c.id = p.declaration
-  AND likelihood(p.body >= c.first_instance, 0.01) AND likelihood(p.body < c.first_instance + c.bodies, 0.01);
+JOIN _body_parts p ON {p holds i}
+JOIN _instances up ON up.id = coalesce(i.parent, i.body) AND up.body = p.body
+JOIN _declarations c ON c.id = p.declaration AND p.body >= c.first_instance AND p.body < c.first_instance + c.bodies;
 
 -- Bodies and inlined copies alike.
 CREATE VIEW _scopes AS
@@ -38,7 +38,7 @@ SELECT i.id, i.address, i.contents, d.id AS declaration, d.name, d.first_traits,
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _body_parts p ON p.body = i.body AND i.address BETWEEN p.first_entry AND p.first_entry + p.span;
+JOIN _body_parts p ON {p holds i};
 
 CREATE VIEW ranges AS
 SELECT i.id AS scope_id, i.name, i.function_id, i.address,
@@ -46,20 +46,24 @@ SELECT i.id AS scope_id, i.name, i.function_id, i.address,
   printf('0x%x', i.base + j.key) AS low_hex, printf('0x%x', i.base + j.key + j.value) AS high_hex
 FROM _scopes i, json_each({ranges}) j;
 
+CREATE VIEW _locals AS
+SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name AS function, p.body AS function_id,
+  i.id AS scope_id, j.key AS position, i.address, d.file, d.line_base + j.value / d.traits AS line, d.object
+FROM _declarations d, json_each({variables}) j
+JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
+  AND likelihood(d.id >= v.declaration, 0.005) AND likelihood(d.id <= v.declaration + v.span, 0.005)
+JOIN _instances i ON i.declaration = d.id
+  AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
+JOIN _body_parts p ON {p holds i};
+
+-- SQLite computes a UNION whole before it joins it to anything, so this half has a view of its own.
+CREATE VIEW locals AS
+SELECT {columns of variable u} FROM _locals u;
+
 CREATE VIEW variables AS
-SELECT name, kind, (SELECT spelling FROM _types WHERE id = u.type_id) AS type, type_id,
-  function, function_id, scope_id, position, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
-  (SELECT path FROM _files WHERE id = u.file) AS file, nullif(line, 0) AS line,
-  (SELECT name FROM _objects WHERE id = u.object) AS module
+SELECT {columns of variable u}
 FROM (
-  SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name AS function, p.body AS function_id,
-    i.id AS scope_id, j.key AS position, i.address, d.file, d.line_base + j.value / d.traits AS line, d.object
-  FROM _declarations d, json_each({variables}) j
-  JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
-    AND likelihood(d.id >= v.declaration, 0.01) AND likelihood(d.id <= v.declaration + v.span, 0.01)
-  JOIN _instances i ON i.declaration = d.id
-    AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
-  JOIN _body_parts p ON p.body = i.body AND i.address BETWEEN p.first_entry AND p.first_entry + p.span
+  SELECT * FROM _locals
   UNION ALL
   SELECT name, iif(external, 'global', 'static'), type_id, CAST(NULL AS TEXT), CAST(NULL AS INT),
     CAST(NULL AS INT), CAST(NULL AS INT), address, file, line + 0, object
@@ -74,7 +78,7 @@ SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, j.key % (1 <
 FROM _scopes i, json_each({locations}) j
 JOIN _variable_traits v
   ON v.id = i.first_traits + hex(substr(i.variables, j.key % (1 << i.positions) * i.width + 1, i.width)) % i.traits
-  AND likelihood(i.declaration >= v.declaration, 0.01) AND likelihood(i.declaration <= v.declaration + v.span, 0.01);
+  AND likelihood(i.declaration >= v.declaration, 0.005) AND likelihood(i.declaration <= v.declaration + v.span, 0.005);
 
 CREATE VIEW pubnames AS
 SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
@@ -83,7 +87,7 @@ SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) A
 FROM (
   SELECT d.name, 'function' AS kind, b.address, d.file, d.line, d.object
   FROM _declarations d
-  JOIN _bodies b ON b.declaration = d.id AND b.id >= d.first_instance AND b.id < d.first_instance + d.bodies
+  JOIN _bodies b ON b.declaration = d.id
   WHERE d.external AND b.role <> {continuation} AND instr(coalesce(b.symbol, d.name), '.') = 0
   UNION ALL
   SELECT name, 'variable', address, file, line, object FROM _globals WHERE defined AND external) u;
@@ -127,15 +131,17 @@ SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, e
 FROM _objects;
 
 -- The planner's idea of the sizes. These are a kernel's, and fixed, so that every index gets the same plans.
+-- `_variable_traits` is overstated, since a scan that starts there unpacks each function's list many times.
 ANALYZE sqlite_schema;
 INSERT INTO sqlite_stat1 VALUES
 ('_instances', NULL, '440000'),
 ('_instances', '_instances_by_address', '440000 2 sz=250'),
 ('_declarations', NULL, '86000'),
 ('_declarations', '_declarations_by_name', '86000 1'),
-('_variable_traits', NULL, '220000'),
-('_variable_traits', '_variable_traits_by_name', '220000 2 sz=250'),
+('_variable_traits', NULL, '1000000'),
+('_variable_traits', '_variable_traits_by_name', '1000000 10 sz=250'),
 ('_bodies', NULL, '48000'),
+('_bodies', '_bodies_by_declaration', '48000 1'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
 ('_line_blocks', '_line_blocks_by_file', '68000 20 sz=250'),
 ('_body_parts', '_body_parts', '50000 1 1'),
