@@ -38,6 +38,22 @@ fn overloads_with_other_arguments_get_their_own_events() {
     assert_eq!(events, ["p:probe_app/geo_area w=%di:s64 h=%si:s64", "p:probe_app/geo_area_1 s=%di:s32"]);
 }
 
+/// The values are in the registers that the x86-64 calling convention gives.
+fn parameter_pack(compiler: &str, expected: &str) {
+    let scratch = Scratch::new();
+    scratch.write("a.cc", "template <class... A> long sum(int t, A... a) { return (t + ... + a); } template long sum(int, long, char);");
+    scratch.shell(&format!("{compiler} -std=c++17 -g -O2 -shared -fPIC a.cc -o a.so"));
+    for spec in ["sum $params", "sum $vars"] {
+        let definition = scratch.probedex(&["probe", "-x", "a.so", "-D", spec]).ok();
+        assert!(definition.trim().ends_with(expected), "{spec}: {definition}");
+    }
+}
+
+cases! {
+    parameter_pack_gcc: parameter_pack("g++", " t=%di:s32 pack1=%si:s64 pack2=%dx:s8");
+    parameter_pack_clang: parameter_pack("clang++-19", " t=%di:s32 a=%si:s64 a_1=%dx:s8");
+}
+
 /// A resolver reads an exported function's address from the global offset table, and computes a static's.
 fn indirect_function(compiler: &str) {
     let scratch = Scratch::new();

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, format_compact};
 use probedex_schema::{Declaration, NameHash, ObjectId};
 use smallvec::SmallVec;
 
@@ -62,6 +62,12 @@ fn gather<'u>(scope: Entry<'u>, nested: bool, out: &mut SmallVec<[Declared<'u>; 
             _ => {}
         }
     }
+}
+
+/// GCC 12 names neither a pack nor its parameters, so they become `pack1`, `pack2` and so on.
+fn name_in_pack(parameter: Entry<'_>) -> Option<CompactString> {
+    let pack = parameter.parent().filter(|parent| parent.tag() == gimli::DW_TAG_GNU_formal_parameter_pack)?;
+    Some(format_compact!("pack{}", parameter.index - pack.index))
 }
 
 /// A declaration that has a name and nothing else.
@@ -136,7 +142,10 @@ impl<'u> Walk<'u> {
         draft.variables.reserve_exact(signature.variables.len() + extra.len());
         for &Declared { entry, nested } in variables() {
             draft.variables.push(DraftVariable {
-                name: CompactString::from_utf8_lossy(entry.string(At::Name)?.unwrap_or_default()),
+                name: match entry.string(At::Name)? {
+                    Some(name) => CompactString::from_utf8_lossy(name),
+                    None => name_in_pack(entry).unwrap_or_default(),
+                },
                 type_key: self.types.draft_for(entry)?.unwrap_or(Key::NONE),
                 line: entry.number(At::DeclLine).unwrap_or(0) as u32,
                 parameter: entry.tag() == gimli::DW_TAG_formal_parameter,

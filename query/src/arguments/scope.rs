@@ -109,8 +109,11 @@ impl Here<'_> {
         let (visible, mut found) = (self.in_scope(), SmallVec::<[&Variable; 8]>::new());
         for variable in visible.iter().copied().filter(named) {
             let is_repeated = visible.iter().filter(|other| other.name == variable.name).count() > 1;
+            // clang gives all the parameters of a pack one name.
             let is_meant = !is_repeated
-                || self.find_local(&variable.name).is_some_and(|meant| meant.position == variable.position);
+                || self.find_local(&variable.name).is_some_and(|meant| {
+                    meant.position == variable.position || meant.parameter && variable.parameter
+                });
             let has_begun = match answer(self.locate(variable))? {
                 Ok(_) => true,
                 Err(reason) => reason != Unavailable::NotYetDeclared && self.is_declared(variable),

@@ -92,15 +92,24 @@ pub(super) fn characters(text: &str) -> Result<Vec<Character>, SyntaxError> {
     quote.map_or(Ok(list), |(at, _)| Err(SyntaxError::new(at..at + 1, "this quote is never closed")))
 }
 
+/// Whether the `=` between `before` and `after` belongs to a C++ name such as `operator==`.
+fn is_operator(before: &str, after: &str) -> bool {
+    match before.strip_prefix("operator") {
+        Some("") => after.is_empty() || after.starts_with(['=', '@', ':', '+']) || after == "%return",
+        Some(sign) => sign.chars().all(|character| "!>-*/&|^".contains(character)),
+        None => false,
+    }
+}
+
 /// Splits `[[GROUP:]EVENT=]` from the word at `span`, and returns the span of the rest.
 pub(super) fn split_name(
     text: &str,
     span: Span,
 ) -> Result<(Option<String>, Option<String>, Span), SyntaxError> {
     let word = &text[span.clone()];
-    let name =
-        word.split_once('=').map(|(name, _)| name).filter(|name| !name.contains([';', '\\', '"', '\'', '<']));
-    let Some(name) = name.filter(|name| !name.contains("::")) else { return Ok((None, None, span)) };
+    let is_name = |name: &&str| !name.contains([';', '\\', '"', '\'', '<']) && !name.contains("::");
+    let name = word.split_once('=').filter(|&(name, rest)| !is_operator(name, rest)).map(|(name, _)| name);
+    let Some(name) = name.filter(is_name) else { return Ok((None, None, span)) };
     let (group, event) = name.split_once(':').map_or((None, name), |(group, event)| (Some(group), event));
     let event_start = span.start + name.len() - event.len();
     for (what, part, start) in
