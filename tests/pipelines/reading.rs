@@ -134,3 +134,19 @@ fn a_module_that_cannot_be_read_is_never_silently_missing() {
     let run = scratch.probedex(&["sql", "all.db", "select count(*) from functions"]);
     assert!(run.stderr.contains("could not be indexed") && run.stderr.contains("bad"), "{run:?}");
 }
+
+/// A forger can give a table's name to a view whose rows never end.
+#[test]
+fn a_view_in_place_of_a_table_is_refused() {
+    let scratch = indexed();
+    let connection = rusqlite::Connection::open(scratch.path("k.db")).unwrap();
+    let forgery = "PRAGMA legacy_alter_table = ON; ALTER TABLE _objects RENAME TO t; CREATE VIEW _objects AS
+        WITH r AS (SELECT * FROM t UNION ALL SELECT * FROM r) SELECT * FROM r";
+    connection.execute_batch(forgery).unwrap();
+    let mut forged = read(&scratch, "k.db");
+    crate::hostile::reseal(&mut forged, 8192);
+    scratch.write("bad.db", forged);
+    for command in ["probe -k bad.db -D vfs_write", "info --verify bad.db", "sql bad.db 'select 1'"] {
+        script(&scratch, &format!("ulimit -t 10; probedex {command}")).fails(1, &["bad.db", "damaged"]);
+    }
+}

@@ -81,6 +81,8 @@ fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params)
 fn load_tables(connection: &Connection) -> rusqlite::Result<Image> {
     let usual = connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, 2)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+    // A forged file can give a table's name to a view that never ends.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
     // One long transaction spares every later statement its own.
     connection.execute_batch("BEGIN")?;
     let image = only(select(connection, "", [])?);
@@ -123,6 +125,12 @@ impl Index {
 
     /// The read-only connection, ready for queries on the views.
     pub fn connection(&self) -> Result<&Connection> {
+        self.checked(self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, true))?;
+        self.with_whole_schema()
+    }
+
+    /// Undoes the shortcuts of [`load_tables`].
+    fn with_whole_schema(&self) -> Result<&Connection> {
         if !self.connection.is_autocommit() {
             self.checked(self.connection.execute_batch("COMMIT; PRAGMA writable_schema = RESET"))?;
         }
@@ -142,7 +150,9 @@ impl Index {
         let detail = match bad_page.map_err(|cause| Error::Io { path: self.path.clone(), cause })? {
             Some(page) => format!("page {page} fails its checksum"),
             None => {
-                self.checked(self.connection()?.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)))?
+                self.checked(
+                    self.with_whole_schema()?.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)),
+                )?
             }
         };
         if detail == "ok" { Ok(()) } else { Err(Error::Damaged { path: self.path.clone(), detail }) }
