@@ -1,6 +1,7 @@
 //! Each kind of bad input gets one clear message.
 
 use crate::subjects::{indexed, listing, read, script};
+use crate::support::Scratch;
 
 #[test]
 fn a_file_that_cannot_be_indexed_is_explained_and_nothing_is_written() {
@@ -92,4 +93,12 @@ fn a_caret_stands_under_the_bad_part() {
         let (text, marks) = (lines.next().expect(&report), lines.next().unwrap());
         assert_eq!(&text[marks.find('^').unwrap()..=marks.rfind('^').unwrap()], bad);
     }
+}
+
+#[test]
+fn a_folders_name_makes_no_module_of_an_object_file() {
+    let scratch = Scratch::new();
+    scratch.write("j.kowalski/a.c", "int f(int x) { return x; }");
+    scratch.shell("cc -g -c j.kowalski/a.c -o j.kowalski/a.o");
+    scratch.probedex(&["index", "j.kowalski/a.o", "-o", "a.db"]).fails(1, &["a.o", "link"]);
 }

@@ -31,7 +31,7 @@ pub(crate) fn module_name_of_path(path: &Path) -> String {
 fn kind_of(elf: &Elf) -> Result<ImageKind> {
     let is_module = || {
         elf.sections.iter().any(|section| section.name == ".modinfo")
-            || elf.path.to_string_lossy().contains(".ko")
+            || elf.path.file_name().is_some_and(|name| name.to_string_lossy().contains(".ko"))
     };
     match elf.kind {
         ObjectKind::Relocatable if is_module() => Ok(ImageKind::Module),
