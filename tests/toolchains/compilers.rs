@@ -34,14 +34,19 @@ fn library(command: &str) {
         .check(C);
 }
 
-/// `command` starts with the emulator.
 fn cross(command: &str) {
+    emulated(command, C);
+}
+
+/// `command` starts with the emulator.
+fn emulated(command: &str, sources: &[&str]) {
     let (emulator, command) = command.split_once(' ').unwrap();
     let linker = if command.starts_with("clang") { "-fuse-ld=lld-19" } else { "" };
     let scratch = built(&format!(
-        "{command} {linker} -g -ffreestanding -fno-pic -nostdlib -static values.c other.c start.c -o app"
+        "{command} {linker} -g -ffreestanding -fno-pic -nostdlib -static {} start.c -o app",
+        sources.join(" ")
     ));
-    Build { emulator: Some(emulator), ..Build::native(&scratch, is_optimised(command)) }.check(C);
+    Build { emulator: Some(emulator), ..Build::native(&scratch, is_optimised(command)) }.check(sources);
 }
 
 /// As in a kernel, the call-frame information has to be right only at calls.
@@ -85,6 +90,10 @@ cases! {
     rust_unoptimised: rust("-C opt-level=0");
     rust_optimised: rust("-C opt-level=2");
     rust_v0_names: rust("-C opt-level=1 -C symbol-mangling-version=v0 -C dwarf-version=5");
+
+    frames_gcc: native("gcc -g -O2", &["frames.c"]);
+    frames_clang: native(&format!("clang-19 -g -O2 {NO_UNWIND}"), &["frames.c"]);
+    frames_arm64_clang: emulated(&format!("qemu-aarch64 clang-19 --target=aarch64-linux-gnu -O2 {NO_UNWIND}"), &["frames.c"]);
 
     arm64_gcc_o0: cross("qemu-aarch64 aarch64-linux-gnu-gcc -O0");
     arm64_gcc_o2: cross("qemu-aarch64 aarch64-linux-gnu-gcc -O2 -mbranch-protection=standard");
