@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::HashMap;
 use gimli::{AttributeValue, UnitHeader, UnitType};
@@ -13,6 +14,11 @@ use super::split::Skeleton;
 use super::unit::{Tables, Unit};
 use super::{Result, Slice};
 use crate::error::{self, Fault, Problem};
+
+/// How often a file's pages are let go at most, and after how many bytes of units at least. Each
+/// time, those that all units share have to be mapped again.
+const RELEASES: usize = 32;
+const RELEASE_STRIDE: usize = 8 << 20;
 
 /// A unit's place in its [`Catalog`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,6 +46,7 @@ pub(crate) struct Catalog<'a> {
     /// For each file, the slots of its `.debug_info`.
     info_slots: Vec<Range<usize>>,
     signatures: HashMap<u64, (usize, usize)>,
+    bytes_walked: AtomicUsize,
     /// The units to walk.
     pub(crate) roots: Vec<UnitNumber>,
 }
@@ -64,6 +71,7 @@ impl<'a> Catalog<'a> {
             slots: Vec::new(),
             info_slots: Vec::new(),
             signatures: HashMap::default(),
+            bytes_walked: AtomicUsize::new(0),
             roots: Vec::new(),
         };
         for (number, file) in files.iter().enumerate() {
@@ -147,7 +155,7 @@ impl<'a> Catalog<'a> {
         Unit::load(UnitNumber(number as u32), &self.files[slot.file], slot.header, skeleton, tables)
     }
 
-    /// Runs `work` on a unit, then lets its pages go.
+    /// Runs `work` on a unit. Every so often the pages that the walk has touched are let go.
     pub(super) fn with_unit<T>(
         &self,
         number: UnitNumber,
@@ -158,7 +166,11 @@ impl<'a> Catalog<'a> {
         let file = &self.files[slot.file];
         let result = self.load(number.0 as usize, std::mem::take(tables)).and_then(|unit| {
             let result = work(&unit);
-            file.elf.bytes.release(unit.bytes);
+            let before = self.bytes_walked.fetch_add(unit.bytes.len(), Ordering::Relaxed);
+            let stride = (file.elf.bytes.len() / RELEASES).max(RELEASE_STRIDE);
+            if before % stride + unit.bytes.len() >= stride {
+                self.files.iter().for_each(|file| file.elf.bytes.release());
+            }
             *tables = unit.into_tables();
             result
         });

@@ -61,14 +61,13 @@ impl Bytes {
         compression.expand(&map, None, "it").map(Self::Owned)
     }
 
-    /// Lets the pages under `part` go. They are read again if they are touched again.
-    pub(crate) fn release(&self, part: &[u8]) {
-        let (Self::Mapped(map), true) = (self, self.as_ptr_range().contains(&part.as_ptr())) else { return };
-        let offset = part.as_ptr().addr() - map.as_ptr().addr();
+    /// Lets the mapped pages go. They are read again if they are touched again.
+    pub(crate) fn release(&self) {
+        let Self::Mapped(map) = self else { return };
         // SAFETY: the map is read-only and backed by the file, so dropping pages changes no byte.
         // A failure only leaves them resident.
         #[allow(unsafe_code)]
-        let _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, part.len()) };
+        let _ = unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
 }
 
