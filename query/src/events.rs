@@ -25,8 +25,10 @@ pub(crate) struct EventNames {
 
 /// The kernel lets probes share an event when their fields have the same names and types.
 fn same_fields(a: &Definition, b: &Definition) -> bool {
-    let field = |argument: &Argument| (argument.name.clone(), argument.fetch_type.as_field());
-    a.arguments.iter().map(field).eq(b.arguments.iter().map(field))
+    let is_alike = |(a, b): (&Argument, &Argument)| {
+        a.name == b.name && a.fetch_type.as_field() == b.fetch_type.as_field()
+    };
+    a.arguments.len() == b.arguments.len() && a.arguments.iter().zip(&b.arguments).all(is_alike)
 }
 
 /// The places in `sites` of those that have one stem and group, in the order of first appearance.

@@ -36,7 +36,7 @@ impl Filter {
 
     /// The filter that matches what any of `filters` does.
     pub fn any(filters: impl IntoIterator<Item = Self>) -> Self {
-        Self(Node::Any(filters.into_iter().map(|filter| filter.0).collect()))
+        Self(joined(Node::Any)(filters.into_iter().map(|filter| filter.0).collect()))
     }
 
     /// Whether `name` passes.
@@ -74,15 +74,19 @@ impl Node {
                     .max_by_key(|clues| (clues.prefix.len(), clues.needle.len()));
                 best.unwrap_or_default()
             }
-            Self::Any(nodes) if nodes.len() == 1 => nodes[0].clues(),
             _ => NameClues::default(),
         }
     }
 }
 
+/// A single node stands for itself.
+fn joined(join: fn(Vec<Node>) -> Node) -> impl Fn(Vec<Node>) -> Node {
+    move |nodes| <[Node; 1]>::try_from(nodes).map_or_else(join, |[only]| only)
+}
+
 fn any_of(input: &mut &str, depth: usize) -> ModalResult<Node> {
-    let all_of = separated(1.., |input: &mut &str| term(input, depth), '&').map(Node::All);
-    separated(1.., all_of, '|').map(Node::Any).parse_next(input)
+    let all_of = separated(1.., |input: &mut &str| term(input, depth), '&').map(joined(Node::All));
+    separated(1.., all_of, '|').map(joined(Node::Any)).parse_next(input)
 }
 
 fn term(input: &mut &str, depth: usize) -> ModalResult<Node> {

@@ -73,11 +73,11 @@ impl Glob {
         texts.max_by_key(|text| text.len()).unwrap_or_default()
     }
 
-    /// Whether the whole of `name` matches. Only the last `*` is ever retried, so the time is at
     pub(crate) fn clues(&self) -> NameClues<'_> {
         NameClues { prefix: self.prefix(), in_any_scope: false, needle: self.needle() }
     }
 
+    /// Whether the whole of `name` matches. Only the last `*` is ever retried, so the time is at
     /// most the product of the two lengths.
     pub fn matches(&self, name: &str) -> bool {
         let (mut parts, mut rest) = (&self.parts[..], name);

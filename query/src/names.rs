@@ -21,7 +21,7 @@ pub(crate) fn identifier(text: &str) -> CompactString {
 /// whole, so that long names that start alike stay apart, and stay the same from run to run.
 pub(crate) fn fitted(stem: &str, suffix: &str, limit: usize) -> CompactString {
     if stem.len() + suffix.len() <= limit {
-        return [stem, suffix].into_iter().collect();
+        return CompactString::from(stem) + suffix;
     }
     let hash = format!("_{:08x}", xxhash_rust::xxh3::xxh3_64(stem.as_bytes()) as u32);
     [&stem[..limit - suffix.len() - hash.len()], &hash, suffix].into_iter().collect()
@@ -40,6 +40,9 @@ pub(crate) fn argument_name(name: &str, is_taken: impl Fn(&str) -> bool) -> Comp
 
 /// A function's name as an event's: without any clone suffix or symbol version.
 pub(crate) fn event_stem(function: &str) -> CompactString {
+    if is_identifier(function) {
+        return function.into();
+    }
     identifier(function.split(['.', '@']).find(|part| !part.is_empty()).unwrap_or(function))
 }
 

@@ -99,7 +99,7 @@ fn a_bad_query_is_explained() {
 
 /// The cold parts of all functions lie together, far from the hot ones.
 #[test]
-fn a_function_leads_to_its_inlined_copies_past_no_others() {
+fn a_lookup_reads_past_no_other_functions_copies_or_lines() {
     let scratch = Scratch::new();
     let function =
         |n| format!("void f{n}(int x) {{ note(x); if (x == {n}) {{ fail(); note(1); fail(); }} }}\n");
@@ -109,8 +109,15 @@ fn a_function_leads_to_its_inlined_copies_past_no_others() {
     scratch.shell("cc -g -O2 -fPIC -shared split.c -o split.so");
     scratch.probedex(&["index", "split.so", "-o", "split.db"]).ok();
     let index = probedex_query::Index::open(scratch.path("split.db")).unwrap();
-    let query = "SELECT count(*) FROM inline_instances WHERE function = 'f500'";
-    let mut statement = index.connection().unwrap().prepare(query).unwrap();
-    assert_eq!(statement.query_row([], |row| row.get(0)), Ok(2));
-    assert!(statement.get_status(rusqlite::StatementStatus::VmStep) < 500);
+    let run = |query: &str| {
+        let mut statement = index.connection().unwrap().prepare(query).unwrap();
+        let number: i64 = statement.query_row([], |row| row.get(0)).unwrap();
+        (number, statement.get_status(rusqlite::StatementStatus::VmStep))
+    };
+    let (copies, steps) = run("SELECT count(*) FROM inline_instances WHERE function = 'f500'");
+    assert!(copies == 2 && steps < 500, "{copies} in {steps}");
+
+    let (last, all_steps) = run("SELECT max(address) FROM lines");
+    let (lines, steps) = run(&format!("SELECT count(*) FROM lines WHERE address = {last}"));
+    assert!(lines > 0 && steps < all_steps / 4, "{lines} in {steps} of {all_steps}");
 }

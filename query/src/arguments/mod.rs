@@ -141,10 +141,11 @@ impl<'a> Here<'a> {
                 let name = spec.name.as_ref().map_or(default, Into::into);
                 Wanted { name, is_given: spec.name.is_some(), expression: &spec.text, position }
             };
-            let numbered = format_compact!("arg{}", arguments.list.len() + 1);
+            let number = arguments.list.len() + 1;
+            let numbered = || format_compact!("arg{number}");
             match &spec.expression {
                 Expression::Path(path) => self.add(
-                    wanted(default_name(path).unwrap_or(numbered)),
+                    wanted(default_name(path).unwrap_or_else(numbered)),
                     self.evaluate(path),
                     specs,
                     &mut arguments,
@@ -158,22 +159,29 @@ impl<'a> Here<'a> {
                         source_type: None,
                     });
                     let before = arguments.list.len();
-                    self.add(wanted(numbered.clone()), fetched, specs, &mut arguments)?;
+                    self.add(wanted(numbered()), fetched, specs, &mut arguments)?;
                     if let Some(added) = arguments.list.get_mut(before) {
                         let type_length =
                             given.map_or(0, |_| spec.text.len() - spec.text.rfind(':').unwrap_or(0));
                         added.fetch = spec.text[..spec.text.len() - type_length].into();
                         // A kernel with BTF gives an unnamed `$argN` the parameter's name and type.
                         added.writes_name =
-                            spec.name.is_some() || added.name != numbered || spec.text.starts_with("$arg");
+                            spec.name.is_some() || added.name != numbered() || spec.text.starts_with("$arg");
                         added.writes_type = given.is_some();
                     }
                 }
                 Expression::Parameters | Expression::Variables if !self.has_dwarf() => {
-                    self.add(wanted(numbered), Err(Unavailable::NoDebugInfo.into()), specs, &mut arguments)?;
+                    self.add(
+                        wanted(numbered()),
+                        Err(Unavailable::NoDebugInfo.into()),
+                        specs,
+                        &mut arguments,
+                    )?;
                 }
                 many => {
-                    for variable in self.expansion(matches!(many, Expression::Variables))? {
+                    let variables = self.expansion(matches!(many, Expression::Variables))?;
+                    arguments.list.reserve_exact(variables.len());
+                    for variable in variables {
                         let wanted = Wanted {
                             name: variable.name.as_str().into(),
                             is_given: false,

@@ -27,12 +27,14 @@ impl Target<'_> {
             filter.map(Filter::clues).unwrap_or_default(),
             |name, uses| {
                 let takes_probe = listing.all || uses.probeable || listing.at_boot && uses.probeable_at_boot;
-                let is_other_form = if listing.mangled {
-                    !uses.symbol && name.contains("::")
-                } else {
-                    !uses.source && is_mangled(name)
+                let is_other_form = || {
+                    if listing.mangled {
+                        !uses.symbol && name.contains("::")
+                    } else {
+                        !uses.source && is_mangled(name)
+                    }
                 };
-                if takes_probe && !is_other_form && filter.is_none_or(|filter| filter.matches(name)) {
+                if takes_probe && !is_other_form() && filter.is_none_or(|filter| filter.matches(name)) {
                     visit(name);
                 }
             },

@@ -51,7 +51,7 @@ SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name
   i.id AS scope_id, j.key AS position, i.address, d.file, d.line_base + j.value / d.traits AS line, d.object
 FROM _declarations d, json_each({variables}) j
 JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
-  AND likelihood(d.id >= v.declaration, 0.03) AND likelihood(d.id <= v.declaration + v.span, 0.03)
+  AND likelihood(d.id >= v.declaration, 0.005) AND likelihood(d.id <= v.declaration + v.span, 0.005)
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
 JOIN _body_parts p ON {p holds i};
@@ -78,7 +78,7 @@ SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, j.key % (1 <
 FROM _scopes i, json_each({locations}) j
 JOIN _variable_traits v
   ON v.id = i.first_traits + hex(substr(i.variables, j.key % (1 << i.positions) * i.width + 1, i.width)) % i.traits
-  AND likelihood(i.declaration >= v.declaration, 0.03) AND likelihood(i.declaration <= v.declaration + v.span, 0.03);
+  AND likelihood(i.declaration >= v.declaration, 0.005) AND likelihood(i.declaration <= v.declaration + v.span, 0.005);
 
 CREATE VIEW pubnames AS
 SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
@@ -115,7 +115,8 @@ FROM _types t
 JOIN _enumerators e ON e.owner = t.id;
 
 -- `a` only passes the computed address through, to make it a column. SQLite then copies a query's
--- `address = X` into the two comparisons with the page, and reads that page's blocks alone.
+-- `address = X` into the two comparisons with the page, and reads that page's blocks alone. It does
+-- so only where the column is one whole side of the comparison.
 CREATE VIEW lines AS
 SELECT a.value AS address, printf('0x%x', a.value) AS address_hex, j.value / 4096 / b.flags % b.sizes AS size,
   f.path AS file, b.first_line + j.value / 4096 / b.flags / b.sizes % b.lines AS line,
@@ -124,27 +125,26 @@ FROM _line_pages p
 JOIN _line_blocks b ON b.page = p.page
   AND likelihood(b.id >= p.first_block, 0.01) AND likelihood(b.id < p.first_block + p.blocks, 0.01)
 JOIN _files f ON f.id = b.file, json_each({line rows}) j, json_each(b.page + j.value % 4096) a
-WHERE p.page <= a.value AND p.page > a.value - 4096;
+WHERE a.value >= p.page AND a.value <= p.page + 4095;
 
 CREATE VIEW modules AS
 SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, end - start AS size, has_dwarf, error
 FROM _objects;
 
 -- The planner's idea of the sizes. These are a kernel's, and fixed, so that every index gets the same plans.
--- `_body_parts` is overstated. A scan then reads the instances in order, and a view does not seem so
--- small that a join may scan it for each row. `tests/manual/views.rs` holds the plans that must result.
+-- `_variable_traits` is overstated, since a scan that starts there unpacks each function's list many times.
 ANALYZE sqlite_schema;
 INSERT INTO sqlite_stat1 VALUES
 ('_instances', NULL, '440000'),
 ('_instances', '_instances_by_address', '440000 2 sz=250'),
 ('_declarations', NULL, '86000'),
 ('_declarations', '_declarations_by_name', '86000 1'),
-('_variable_traits', NULL, '220000'),
-('_variable_traits', '_variable_traits_by_name', '220000 1 sz=250'),
+('_variable_traits', NULL, '1000000'),
+('_variable_traits', '_variable_traits_by_name', '1000000 10 sz=250'),
 ('_bodies', NULL, '48000'),
 ('_bodies', '_bodies_by_declaration', '48000 1'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
 ('_line_blocks', '_line_blocks_by_file', '68000 20 sz=250'),
-('_body_parts', '_body_parts', '100000 200 1'),
+('_body_parts', '_body_parts', '50000 1 1'),
 ('_line_blocks', NULL, '68000'),
 ('_line_pages', NULL, '3400');
