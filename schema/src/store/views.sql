@@ -51,7 +51,7 @@ SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name
   i.id AS scope_id, j.key AS position, i.address, d.file, d.line_base + j.value / d.traits AS line, d.object
 FROM _declarations d, json_each({variables}) j
 JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
-  AND likelihood(d.id >= v.declaration, 0.005) AND likelihood(d.id <= v.declaration + v.span, 0.005)
+  AND likelihood(d.id >= v.declaration, 0.02) AND likelihood(d.id <= v.declaration + v.span, 0.02)
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
 JOIN _body_parts p ON {p holds i};
@@ -78,7 +78,7 @@ SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, j.key % (1 <
 FROM _scopes i, json_each({locations}) j
 JOIN _variable_traits v
   ON v.id = i.first_traits + hex(substr(i.variables, j.key % (1 << i.positions) * i.width + 1, i.width)) % i.traits
-  AND likelihood(i.declaration >= v.declaration, 0.005) AND likelihood(i.declaration <= v.declaration + v.span, 0.005);
+  AND likelihood(i.declaration >= v.declaration, 0.02) AND likelihood(i.declaration <= v.declaration + v.span, 0.02);
 
 CREATE VIEW pubnames AS
 SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
@@ -132,19 +132,20 @@ SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, e
 FROM _objects;
 
 -- The planner's idea of the sizes. These are a kernel's, and fixed, so that every index gets the same plans.
--- `_variable_traits` is overstated, since a scan that starts there unpacks each function's list many times.
+-- `_body_parts` is overstated. A scan then reads the instances in order, and no view seems so small that
+-- a join may scan it for each row. `tests/manual/views.rs` holds the plans that must result.
 ANALYZE sqlite_schema;
 INSERT INTO sqlite_stat1 VALUES
 ('_instances', NULL, '440000'),
 ('_instances', '_instances_by_address', '440000 2 sz=250'),
 ('_declarations', NULL, '86000'),
 ('_declarations', '_declarations_by_name', '86000 1'),
-('_variable_traits', NULL, '1000000'),
-('_variable_traits', '_variable_traits_by_name', '1000000 10 sz=250'),
+('_variable_traits', NULL, '220000'),
+('_variable_traits', '_variable_traits_by_name', '220000 1 sz=250'),
 ('_bodies', NULL, '48000'),
 ('_bodies', '_bodies_by_declaration', '48000 1'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
 ('_line_blocks', '_line_blocks_by_file', '68000 20 sz=250'),
-('_body_parts', '_body_parts', '50000 1 1'),
+('_body_parts', '_body_parts', '100000 300 1'),
 ('_line_blocks', NULL, '68000'),
 ('_line_pages', NULL, '3400');
