@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use probedex_schema::{
     Declaration, ImageKind, NameClues, NameUses, ObjectId, Symbol, SymbolKind, split_scope,
 };
@@ -116,16 +117,29 @@ impl Target<'_> {
 
     fn matching(&self, glob: &Glob) -> Result<Matches> {
         let mut matches = Matches::default();
+        // Thousands of classes can have a method of one name, so each such name is read once.
+        let mut scoped = HashMap::default();
         // A mangled name holds the names of its parameters' types too, so only a glob that looks
         // mangled is tried on one.
         let wants_mangled = ["_Z", "_R"].iter().any(|start| glob.clues().prefix.starts_with(start));
         for (name, uses) in self.names_matching(glob, self.object.id)? {
-            if uses.source {
-                let (scope, last) = split_scope(&name);
+            let own = |last| {
                 let found = self.index.declarations_named(last)?.into_iter();
-                let own =
-                    found.filter(|found| found.object == self.object.id && found.scope.as_deref() == scope);
-                matches.declarations.extend(own.map(Arc::new));
+                Result::Ok(found.filter(|found| found.object == self.object.id).map(Arc::new))
+            };
+            match split_scope(&name) {
+                _ if !uses.source => {}
+                (None, last) => matches.declarations.extend(own(last)?.filter(|found| found.scope.is_none())),
+                (Some(scope), last) => {
+                    if !scoped.contains_key(last) {
+                        let by_scope: &mut HashMap<_, Vec<_>> = scoped.entry(last.to_owned()).or_default();
+                        for found in own(last)? {
+                            by_scope.entry(found.scope.clone().unwrap_or_default()).or_default().push(found);
+                        }
+                    }
+                    let found = scoped.get_mut(last).and_then(|by_scope| by_scope.remove(scope));
+                    matches.declarations.extend(found.unwrap_or_default());
+                }
             }
             if uses.symbol && (wants_mangled || !is_mangled(&name)) {
                 let found = self.index.symbols_named(&name)?.into_iter();
