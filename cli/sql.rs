@@ -123,7 +123,7 @@ fn table(out: &mut dyn Write, columns: &[String], mut rows: Rows<'_>) -> Result<
 
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 fn csv_cell(text: &str) -> Cow<'_, str> {
-    let shown = printable_with(text, &['\n', '\t']);
+    let shown = printable_with(text, ['\n', '\t']);
     let is_formula =
         text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula && text.parse::<i64>().is_err() { format!("'{shown}").into() } else { shown }

@@ -30,12 +30,13 @@ pub fn is_verbose() -> bool {
     VERBOSITY.get() == Some(&Verbosity::Verbose)
 }
 
-/// `text` with its control characters, but for those in `kept`, written as escapes.
-pub fn printable_with<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+/// `text` with its control characters, but for the ASCII ones in `kept`, written as escapes.
+pub fn printable_with<const N: usize>(text: &str, kept: [char; N]) -> Cow<'_, str> {
     let is_unsafe = |character: char| character.is_control() && !kept.contains(&character);
     // With no early exit, this takes many bytes at a time.
-    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte));
-    if is_plain || !text.contains(is_unsafe) {
+    let is_plain =
+        |byte: u8| kept.iter().fold((b' '..=b'~').contains(&byte), |is, &kept| is | (kept as u8 == byte));
+    if text.bytes().fold(true, |all, byte| all & is_plain(byte)) || !text.contains(is_unsafe) {
         return text.into();
     }
     text.chars()
@@ -48,7 +49,7 @@ pub fn printable_with<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
 }
 
 pub fn printable(text: &str) -> Cow<'_, str> {
-    printable_with(text, &[])
+    printable_with(text, [])
 }
 
 /// Writes text that is already safe, in colour if stderr takes it.
@@ -63,7 +64,7 @@ pub fn write_styled(text: &str) {
 pub fn say(message: impl Display) {
     if !is_quiet() {
         let _ = std::io::stderr()
-            .write_all(format!("{}\n", printable_with(&message.to_string(), &['\t'])).as_bytes());
+            .write_all(format!("{}\n", printable_with(&message.to_string(), ['\t'])).as_bytes());
     }
 }
 

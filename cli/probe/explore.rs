@@ -20,6 +20,8 @@ use crate::terminal::{self, printable, printable_with};
 
 /// The columns of the bar that shows where a variable lives.
 const BAR_WIDTH: u64 = 40;
+/// The bytes of a list of functions that are handled together.
+const PIECE_SIZE: usize = 8 << 10;
 
 fn filter<'t>(texts: impl IntoIterator<Item = &'t String>) -> Result<Option<Filter>> {
     let filters = texts
@@ -36,14 +38,28 @@ pub fn functions(args: &ProbeArgs, matches: &ArgMatches, options: &Options) -> R
     (listing.mangled, listing.at_boot) = (args.no_demangle, options.at_boot);
     let choice = Choices::new(matches).last();
     let inputs = Inputs::new(&args.target, [&choice]);
-    let (mut names, mut lines) = (Vec::new(), String::new());
-    inputs.target(&choice)?.each_function(&listing, |name| match args.json {
-        true => names.push(name.to_owned()),
-        false => lines.extend([&printable(name), "\n"]),
+    let target = inputs.target(&choice)?;
+    if args.json {
+        let mut names = Vec::new();
+        target.each_function(&listing, |name| names.push(name.to_owned()))?;
+        return output::deliver(args.output.as_deref(), |out| {
+            output::json(out, &json!({ "functions": names }))
+        });
+    }
+    // No name holds a NUL, so a whole piece of the list can be made printable at once.
+    let (mut pieces, mut names) = (Vec::new(), String::with_capacity(PIECE_SIZE));
+    let as_lines = |names: &str| printable_with(names, ['\0']).replace('\0', "\n");
+    target.each_function(&listing, |name| {
+        if names.len() + name.len() >= PIECE_SIZE {
+            pieces.push(as_lines(&names));
+            names.clear();
+        }
+        names.push_str(name);
+        names.push('\0');
     })?;
-    output::deliver(args.output.as_deref(), |out| match args.json {
-        true => output::json(out, &json!({ "functions": names })),
-        false => Ok(out.write_all(lines.as_bytes())?),
+    pieces.push(as_lines(&names));
+    output::deliver(args.output.as_deref(), |out| {
+        Ok(pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes()))?)
     })
 }
 
@@ -87,7 +103,7 @@ fn write_listing(out: &mut dyn Write, listing: &Listing) -> Result<()> {
     for line in &listing.lines {
         let number = if line.probeable { (line.line - listing.origin).to_string() } else { String::new() };
         match &line.text {
-            Some(text) => writeln!(out, "{number:>7}  {}", printable_with(text, &['\t']))?,
+            Some(text) => writeln!(out, "{number:>7}  {}", printable_with(text, ['\t']))?,
             None => writeln!(out, "{number:>7}")?,
         }
     }

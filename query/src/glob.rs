@@ -79,7 +79,14 @@ impl Glob {
 
     /// Whether the whole of `name` matches. Only the last `*` is ever retried, so the time is at
     /// most the product of the two lengths.
+    #[inline]
     pub fn matches(&self, name: &str) -> bool {
+        // Most names differ at once.
+        self.prefix().bytes().next().is_none_or(|first| name.as_bytes().first() == Some(&first))
+            && self.matches_all_parts(name)
+    }
+
+    fn matches_all_parts(&self, name: &str) -> bool {
         let (mut parts, mut rest) = (&self.parts[..], name);
         let mut retry: Option<(&[Part], &str)> = None;
         loop {

@@ -4,7 +4,7 @@ use memchr::memmem::Finder;
 
 use crate::ObjectId;
 
-/// The bytes of names in a row, so that it fills one page.
+/// The bytes of a row, so that it fills one page.
 const ROW_SIZE: usize = 8000;
 
 record! {
@@ -14,8 +14,10 @@ record! {
         id: u64,
         // Whether any name in the object has a namespace or class.
         pub(crate) has_scopes: bool,
-        // Each is a control character for its uses, the name, and a NUL, which no name holds.
-        list: Vec<u8>,
+        // For each name, its start in `names` as two little-endian bytes, and the bits of its uses.
+        entries: Vec<u8>,
+        // The names, with nothing between them.
+        names: String,
     }
 }
 
@@ -43,21 +45,18 @@ pub struct NameUses {
     pub probeable_at_boot: bool,
 }
 
-/// The first of the sixteen control characters that stand for uses. No glob's text matches one.
-const FIRST_MARK: u8 = 0x10;
-
 impl NameUses {
-    fn mark(self) -> u8 {
-        let bits = [self.probeable_at_boot, self.probeable, self.symbol, self.source];
-        FIRST_MARK + bits.into_iter().fold(0, |mark, bit| mark << 1 | u8::from(bit))
+    fn bits(self) -> u8 {
+        let flags = [self.probeable_at_boot, self.probeable, self.symbol, self.source];
+        flags.into_iter().fold(0, |bits, flag| bits << 1 | u8::from(flag))
     }
 
-    fn from_mark(mark: u8) -> Self {
+    fn from_bits(bits: u8) -> Self {
         Self {
-            source: mark & 1 != 0,
-            symbol: mark & 2 != 0,
-            probeable: mark & 4 != 0,
-            probeable_at_boot: mark & 8 != 0,
+            source: bits & 1 != 0,
+            symbol: bits & 2 != 0,
+            probeable: bits & 4 != 0,
+            probeable_at_boot: bits & 8 != 0,
         }
     }
 }
@@ -68,18 +67,18 @@ impl FunctionNames {
         names.retain(|(name, _)| !name.as_ref().is_empty());
         names.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
         let has_scopes = names.iter().any(|(name, _)| name.as_ref().contains("::"));
-        let mut lists: Vec<Vec<u8>> = Vec::new();
+        let mut rows: Vec<(Vec<u8>, String)> = Vec::new();
         for equal in names.chunk_by(|a, b| a.0.as_ref() == b.0.as_ref()) {
-            let (name, mark) =
-                (equal[0].0.as_ref(), equal.iter().fold(0, |mark, (_, uses)| mark | uses.mark()));
-            let roomy = lists.pop_if(|list| list.len() + name.len() < ROW_SIZE);
-            let mut list = roomy.unwrap_or_else(|| Vec::with_capacity(ROW_SIZE + 1));
-            list.push(mark);
-            list.extend_from_slice(name.as_bytes());
-            list.push(0);
-            lists.push(list);
+            let name = equal[0].0.as_ref();
+            let uses = equal.iter().fold(0, |bits, (_, uses)| bits | uses.bits());
+            let roomy = rows.pop_if(|(entries, names)| entries.len() + names.len() + name.len() < ROW_SIZE);
+            let (mut entries, mut names) = roomy.unwrap_or_default();
+            entries.extend((names.len() as u16).to_le_bytes().into_iter().chain([uses]));
+            names.push_str(name);
+            rows.push((entries, names));
         }
-        Self::ids(object).zip(lists).map(|(id, list)| Self { id, has_scopes, list }).collect()
+        let row = |(id, (entries, names))| Self { id, has_scopes, entries, names };
+        Self::ids(object).zip(rows).map(row).collect()
     }
 
     /// The ids that the rows of `object` can have. They take the first ones.
@@ -92,20 +91,69 @@ impl FunctionNames {
         self.id
     }
 
-    pub(crate) fn first(&self) -> &[u8] {
-        self.list.get(1..).and_then(|rest| rest.split(|&byte| byte == 0).next()).unwrap_or_default()
+    #[inline]
+    fn list(&self) -> impl Iterator<Item = (&str, NameUses)> {
+        let entries: &[[u8; 3]] = self.entries.as_chunks().0;
+        let start = |&[low, high, _]: &[u8; 3]| usize::from(u16::from_le_bytes([low, high]));
+        entries.iter().enumerate().map_while(move |(place, entry)| {
+            let end = entries.get(place + 1).map_or(self.names.len(), start);
+            Some((self.names.get(start(entry)..end)?, NameUses::from_bits(entry[2])))
+        })
+    }
+
+    pub(crate) fn first(&self) -> &str {
+        self.list().next().map_or("", |(name, _)| name)
     }
 
     /// Calls `visit`, in order, with the names that contain what `finder` looks for.
     pub(crate) fn each_containing(&self, finder: &Finder<'_>, mut visit: impl FnMut(&str, NameUses)) {
-        let Some(Ok(list)) = finder.find(&self.list).map(|_| str::from_utf8(&self.list)) else { return };
-        let mut start = 0;
-        for end in memchr::memchr_iter(0, &self.list) {
-            let (mark, name) = (self.list[start], list.get(start + 1..end).unwrap_or_default());
-            if finder.needle().is_empty() || finder.find(name.as_bytes()).is_some() {
-                visit(name, NameUses::from_mark(mark));
+        if finder.needle().is_empty() {
+            return self.list().for_each(|(name, uses)| visit(name, uses));
+        }
+        let (mut names, mut end) = (self.list(), 0);
+        // Each search starts after the last name that was looked at.
+        while let Some(found) = finder.find(&self.names.as_bytes()[end..]).map(|offset| end + offset) {
+            let is_past = |(name, _): &(&str, _)| {
+                end += name.len();
+                end > found
+            };
+            let Some((name, uses)) = names.find(is_past) else { return };
+            if found + finder.needle().len() <= end {
+                visit(name, uses);
             }
-            start = end + 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn name() -> impl Strategy<Value = String> {
+        let length = prop_oneof![20 => Just(1), 2 => 1..2000usize, 1 => Just(70_000)];
+        ("[abé]{1,5}", length).prop_map(|(part, times): (String, _)| part.repeat(times))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..ProptestConfig::default() })]
+
+        /// A needle often spans two neighbours here, and some names are longer than a row.
+        #[test]
+        fn a_search_finds_the_names_that_hold_the_needle(
+            names in prop::collection::btree_set(name(), 0..40),
+            needle in "[abé]{0,3}",
+        ) {
+            let uses_of = |name: &str| NameUses::from_bits(name.len() as u8);
+            let rows = FunctionNames::of(ObjectId(0), names.iter().map(|name| (name, uses_of(name))).collect());
+            let mut found = Vec::new();
+            for row in rows {
+                row.each_containing(&Finder::new(&needle), |name, uses| found.push((name.to_owned(), uses)));
+            }
+            let wanted = names.into_iter().filter(|name| name.contains(&needle));
+            prop_assert_eq!(found, wanted.map(|name| (name.clone(), uses_of(&name))).collect::<Vec<_>>());
         }
     }
 }

@@ -75,7 +75,7 @@ impl Index {
             Result::Ok(self.select::<FunctionNames>(clause, [ids.start as i64, end as i64])?.pop())
         };
         let Some(last) = last_before(ids.end)? else { return Ok(()) };
-        let prefix = if clues.in_any_scope && last.has_scopes { "" } else { clues.prefix }.as_bytes();
+        let prefix = if clues.in_any_scope && last.has_scopes { "" } else { clues.prefix };
         let finder = memchr::memmem::Finder::new(clues.needle);
         // A binary search for the last row that starts below the prefix.
         let (mut low, mut high) = (ids.start, last.id());
