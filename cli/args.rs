@@ -57,6 +57,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Walk the DWARF of a vmlinux, a module or a program into an index
     #[command(before_help = INDEX_EXAMPLES)]
