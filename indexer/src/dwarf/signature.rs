@@ -143,7 +143,7 @@ impl<'u> Walk<'u> {
         for &Declared { entry, nested } in variables() {
             draft.variables.push(DraftVariable {
                 name: match entry.string(At::Name)? {
-                    Some(name) => CompactString::from_utf8_lossy(name),
+                    Some(name) => String::from_utf8_lossy(name).into(),
                     None => name_in_pack(entry).unwrap_or_default(),
                 },
                 type_key: self.types.draft_for(entry)?.unwrap_or(Key::NONE),

@@ -131,13 +131,15 @@ pub(super) fn bare_symbols(
 
 /// Decides whether the entry of each instance of a unit can be probed.
 pub(super) fn judge(unit: &mut DraftUnit, place: u32, code: &[(Code, Option<InstancePlace>)]) {
-    let mut last: Option<&(Code, _)> = None;
+    let (mut last, mut bans): (Option<&(Code, _)>, _) = (None, Vec::new());
     for position in 0..unit.instances.len() {
         let instance = &unit.instances[position];
         let address = instance.entry.address;
         if !last.is_some_and(|(code, _)| code.range().contains(address)) {
             let before = &code[..code.partition_point(|(code, _)| code.address <= address)];
             last = before.last().filter(|(code, _)| code.range().contains(address));
+            bans.clear();
+            bans.extend(last.iter().flat_map(|(code, _)| code.bans()));
         }
         let body = instance
             .body
@@ -148,7 +150,7 @@ pub(super) fn judge(unit: &mut DraftUnit, place: u32, code: &[(Code, Option<Inst
             _ if is_outside => Some(Refusal::OutsideFunction),
             None => Some(Refusal::OutsideText),
             // The linker takes the symbol from a weak function that loses, and leaves its code.
-            Some((code, owner)) => match code.refusal_at(address) {
+            Some((code, owner)) => match code.refusal_among(bans.iter().copied(), address) {
                 Some(Refusal::Padding) if *owner != body.map(|body| body.0) => Some(Refusal::Overridden),
                 refusal => refusal,
             },

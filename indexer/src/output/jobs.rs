@@ -171,11 +171,11 @@ impl<'a> Encoder<'a> {
     }
 
     fn instances(self, batch: &[InstancePlace]) -> Rows {
-        // The instances of a function lie all over the units. Copying them in one tight loop lets the
+        // The instances of a function lie all over the units. Touching them in one tight loop lets the
         // processor wait for many cache misses at once.
-        let instances: Vec<Instance> =
-            batch.iter().map(|&place| self.merged.instances.at(place).clone()).collect();
-        Rows::of::<Instance>(&instances)
+        let instances: Vec<&Instance> = batch.iter().map(|&place| self.merged.instances.at(place)).collect();
+        std::hint::black_box(instances.iter().fold(0, |sum, instance| sum ^ instance.touch()));
+        Rows::of::<Instance>(instances)
     }
 }
 

@@ -6,6 +6,8 @@ mod names;
 mod pipeline;
 
 use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use probedex_schema::{Image, KeyedRows, Keys, Rows, SortedKeys, Writer};
 
@@ -13,6 +15,8 @@ use crate::error::{Error, Problem, Result};
 use crate::merge::{Merged, Overflow};
 use crate::object::DraftObject;
 use crate::progress::Clock;
+
+const SYNC_INTERVAL: Duration = Duration::from_millis(60);
 
 enum Batch {
     Rows(Vec<KeyedRows>),
@@ -50,21 +54,33 @@ pub(crate) fn write(
             },
         )
     };
-    let mut writer = Writer::create(file.path()).map_err(failure)?;
-    let encoder = jobs::Encoder { image, objects, merged };
-    run(encoder.indexed_tables(), &mut writer)?;
+    syncing_meanwhile(file.path(), || {
+        let mut writer = Writer::create(file.path()).map_err(failure)?;
+        let encoder = jobs::Encoder { image, objects, merged };
+        run(encoder.indexed_tables(), &mut writer)?;
 
-    // The code keeps the writer busy while the first keys are sorted.
-    let sort = |keys: Keys| -> Job<'_> { Box::new(|| Ok(Batch::Keys(keys.sorted()))) };
-    let mut keys = writer.take_keys();
-    keys.sort_by_key(Keys::count);
-    let mut jobs = encoder.code();
-    jobs.extend(keys.into_iter().map(sort));
+        // The code keeps the writer busy while the first keys are sorted.
+        let sort = |keys: Keys| -> Job<'_> { Box::new(|| Ok(Batch::Keys(keys.sorted()))) };
+        let mut keys = writer.take_keys();
+        keys.sort_by_key(Keys::count);
+        let mut jobs = encoder.code();
+        jobs.extend(keys.into_iter().map(sort));
+        run(jobs, &mut writer)?;
+        writer.finish().map_err(failure)
+    })
+}
+
+/// Lets the disk take what `write` has written so far, so that little is left for the last sync. That
+/// one, on a handle of its own, reports any failure.
+fn syncing_meanwhile<T>(path: &Path, write: impl FnOnce() -> T) -> T {
+    let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
-        // The disk can take what is written so far meanwhile. The last sync reports any failure.
-        let _ =
-            std::thread::Builder::new().spawn_scoped(scope, || std::fs::File::open(file.path())?.sync_data());
-        run(jobs, &mut writer)
-    })?;
-    writer.finish().map_err(failure)
+        let _running = running;
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+            while ended.recv_timeout(SYNC_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let _ = std::fs::File::open(path).and_then(|file| file.sync_data());
+            }
+        });
+        write()
+    })
 }

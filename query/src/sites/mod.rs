@@ -123,10 +123,13 @@ impl Target<'_> {
         candidates: Vec<Candidate>,
         options: &Options,
     ) -> Result<Vec<Candidate>> {
-        let mut cleared = Vec::with_capacity(candidates.len());
+        let is_label =
+            |candidate: &Candidate| candidate.obstacle == Some(SiteReason::Refused(Refusal::JumpLabel));
+        // Most labels give two places, and a list of every site in a kernel is slow to grow.
+        let labels = candidates.iter().filter(|candidate| is_label(candidate)).count();
+        let mut cleared = Vec::with_capacity(candidates.len() + 2 * labels);
         for candidate in candidates {
-            let is_label = candidate.obstacle == Some(SiteReason::Refused(Refusal::JumpLabel));
-            let stand_ins = if is_label { self.past_jump_label(&candidate)? } else { Vec::new() };
+            let stand_ins = if is_label(&candidate) { self.past_jump_label(&candidate)? } else { Vec::new() };
             if stand_ins.is_empty() { cleared.push(candidate) } else { cleared.extend(stand_ins) }
         }
         // No module is loaded yet at boot.

@@ -164,10 +164,15 @@ impl Code {
 
     /// Why `address` cannot be probed. [`Refusal::InitText`] means that nothing else is wrong.
     pub fn refusal_at(&self, address: Address) -> Option<Refusal> {
+        self.refusal_among(self.bans(), address)
+    }
+
+    /// The same, for one who has read its [`bans`](Self::bans) already.
+    pub fn refusal_among(&self, mut bans: impl Iterator<Item = Ban>, address: Address) -> Option<Refusal> {
         let whole = self.refusal.filter(|&refusal| refusal != Refusal::InitText);
         let is_padding = address.offset_from(self.address) as u64 >= self.size.saturating_sub(self.padding);
         let boundary = (!self.starts_instruction(address)).then_some(Refusal::InsideInstruction);
-        let ban = || self.bans().find(|ban| ban.range.contains(address)).map(|ban| ban.refusal);
+        let ban = || bans.find(|ban| ban.range.contains(address)).map(|ban| ban.refusal);
         whole.or(is_padding.then_some(Refusal::Padding)).or(boundary).or_else(ban).or(self.refusal)
     }
 }

@@ -72,6 +72,12 @@ impl Instance {
         self.body.is_some_and(|body| body != self.id)
     }
 
+    /// Reads from each part of it, which brings it into the processor's cache.
+    #[inline]
+    pub fn touch(&self) -> u32 {
+        self.call_line ^ self.contents.lists.first().map_or(0, |&byte| byte.into())
+    }
+
     /// The instance that an inlined copy is inlined in.
     pub fn caller(&self) -> Option<InstanceId> {
         self.parent.or(self.body).filter(|&caller| caller != self.id)

@@ -3,6 +3,7 @@
 use rusqlite::types::ValueRef;
 
 use super::rows::Rows;
+use super::strings::Strings;
 use super::table::Table;
 
 /// The primary key of the row that an entry leads to. Every indexed table has small ones.
@@ -13,7 +14,7 @@ type RowKey = [u32; 2];
 pub(crate) struct KeyBatch {
     /// The indexed integer, or the place of the indexed text in `texts`.
     entries: Vec<(i64, RowKey)>,
-    texts: Texts,
+    texts: Strings,
 }
 
 /// The entries of one index, in the order of their rows.
@@ -29,29 +30,7 @@ pub struct SortedKeys {
     pub(crate) column: &'static str,
     /// The indexed integer, or the place of the indexed text in `texts`.
     entries: Vec<(i64, RowKey)>,
-    texts: Option<Texts>,
-}
-
-/// Texts in one buffer.
-#[derive(Default)]
-struct Texts {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Texts {
-    /// Returns its place.
-    fn push(&mut self, text: &[u8]) -> i64 {
-        self.bytes.extend_from_slice(text);
-        self.ends.push(self.bytes.len());
-        self.ends.len() as i64 - 1
-    }
-
-    #[inline]
-    fn get(&self, place: i64) -> &[u8] {
-        let start = (place as usize).checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.bytes[start..self.ends[place as usize]]
-    }
+    texts: Option<Strings>,
 }
 
 /// A key that sorts as `text` does. Most comparisons end in its numbers, and never touch the text.
@@ -64,11 +43,11 @@ pub fn text_order(text: &[u8]) -> ([u64; 2], &[u8]) {
 
 impl KeyBatch {
     pub(super) fn of(rows: &Rows, column: usize) -> Self {
-        let mut batch = Self { entries: Vec::with_capacity(rows.len()), texts: Texts::default() };
+        let mut batch = Self { entries: Vec::with_capacity(rows.len()), texts: Strings::default() };
         for row in 0..rows.len() {
             let value = match rows.value(row, column) {
                 ValueRef::Integer(number) => number,
-                ValueRef::Text(text) => batch.texts.push(text),
+                ValueRef::Text(text) => batch.texts.push(text).into(),
                 _ => continue,
             };
             let part = |part| {
@@ -113,7 +92,7 @@ impl Keys {
         let mut numbered = Vec::with_capacity(self.count());
         for batch in &self.batches {
             for &(place, _) in &batch.entries {
-                let text = batch.texts.get(place);
+                let text = batch.texts.get(place as u32);
                 let number = *numbers.entry(text).or_insert_with(|| {
                     distinct.push((text_order(text), distinct.len(), 0));
                     distinct.len() - 1
@@ -134,7 +113,7 @@ impl Keys {
             entries[*place] = (*rank, row);
             *place += 1;
         }
-        let mut texts = Texts::default();
+        let mut texts = Strings::default();
         for ((_, text), ..) in distinct {
             texts.push(text);
         }
@@ -147,11 +126,11 @@ impl SortedKeys {
         self.entries.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(&self, row: usize, column: usize) -> ValueRef<'_> {
         let (value, key) = self.entries[row];
         match (column, &self.texts) {
-            (0, Some(texts)) => ValueRef::Text(texts.get(value)),
+            (0, Some(texts)) => ValueRef::Text(texts.get(value as u32)),
             (0, None) => ValueRef::Integer(value),
             _ => ValueRef::Integer(key[column - 1].into()),
         }

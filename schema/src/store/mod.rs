@@ -5,6 +5,8 @@ pub(crate) mod header;
 pub(crate) mod keys;
 pub(crate) mod read;
 pub(crate) mod rows;
+mod strings;
 pub(crate) mod table;
+mod vfs;
 mod views;
 pub(crate) mod write;

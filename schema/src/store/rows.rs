@@ -3,41 +3,30 @@
 use rusqlite::types::ValueRef;
 
 use super::keys::KeyBatch;
+use super::strings::Strings;
 use super::table::{Record, Table};
 
+/// A value in four bytes, since a kernel has millions and each travels from one core to another. The
+/// lowest bits give its kind, and the others a small number, or a place in another list of its rows.
 #[derive(Clone, Copy)]
-enum Cell {
-    Null,
-    Integer(i64),
-    Text(Span),
-    Blob(Span),
-}
+struct Cell(u32);
 
-/// A part of a byte buffer.
-#[derive(Clone, Copy)]
-struct Span {
-    start: u32,
-    length: u32,
-}
-
-impl Span {
-    fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Self {
-        // SQLite refuses a value long before these overflow.
-        let span = Self { start: buffer.len() as u32, length: bytes.len() as u32 };
-        buffer.extend_from_slice(bytes);
-        span
-    }
-
-    fn of(self, buffer: &[u8]) -> &[u8] {
-        &buffer[self.start as usize..][..self.length as usize]
-    }
+impl Cell {
+    const NULL: u32 = 0;
+    const SMALL: u32 = 1;
+    const WIDE: u32 = 2;
+    const TEXT: u32 = 4;
+    const BLOB: u32 = 8;
+    const KIND_BITS: u32 = 4;
+    const LARGEST: u32 = u32::MAX >> Self::KIND_BITS;
 }
 
 /// Encoded records of one table, in key order.
 pub struct Rows {
     pub(crate) table: &'static Table,
     cells: Vec<Cell>,
-    bytes: Vec<u8>,
+    wide: Vec<i64>,
+    strings: Strings,
 }
 
 impl Rows {
@@ -54,7 +43,8 @@ impl Rows {
         Self {
             table: R::TABLE,
             cells: Vec::with_capacity(count * R::TABLE.columns.len()),
-            bytes: Vec::with_capacity(count * 64),
+            wide: Vec::with_capacity(count),
+            strings: Strings::with_capacity(count),
         }
     }
 
@@ -64,39 +54,56 @@ impl Rows {
         record.encode(self);
     }
 
+    #[inline]
+    fn push_cell(&mut self, kind: u32, content: u32) {
+        assert!(content <= Cell::LARGEST, "a batch is far smaller than this");
+        self.cells.push(Cell(content << Cell::KIND_BITS | kind));
+    }
+
+    #[inline]
     pub(crate) fn push_null(&mut self) {
-        self.cells.push(Cell::Null);
+        self.push_cell(Cell::NULL, 0);
     }
 
     #[inline]
     pub(crate) fn push_integer(&mut self, number: i64) {
-        self.cells.push(Cell::Integer(number));
+        if number as u64 <= Cell::LARGEST.into() {
+            self.push_cell(Cell::SMALL, number as u32);
+        } else {
+            self.push_cell(Cell::WIDE, self.wide.len() as u32);
+            self.wide.push(number);
+        }
     }
 
     pub(crate) fn push_text(&mut self, text: &str) {
-        self.cells.push(Cell::Text(Span::append(&mut self.bytes, text.as_bytes())));
+        let place = self.strings.push(text.as_bytes());
+        self.push_cell(Cell::TEXT, place);
     }
 
     pub(crate) fn push_blob(&mut self, bytes: &[u8]) {
-        self.cells.push(Cell::Blob(Span::append(&mut self.bytes, bytes)));
+        let place = self.strings.push(bytes);
+        self.push_cell(Cell::BLOB, place);
     }
 
     pub(crate) fn len(&self) -> usize {
         self.cells.len() / self.table.columns.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(&self, row: usize, column: usize) -> ValueRef<'_> {
-        match self.cells[row * self.table.columns.len() + column] {
-            Cell::Null => ValueRef::Null,
-            Cell::Integer(number) => ValueRef::Integer(number),
-            Cell::Text(span) => ValueRef::Text(span.of(&self.bytes)),
-            Cell::Blob(span) => ValueRef::Blob(span.of(&self.bytes)),
+        let Cell(cell) = self.cells[row * self.table.columns.len() + column];
+        let content = cell >> Cell::KIND_BITS;
+        // A bit for each kind keeps this from becoming a jump through a table, which is slower.
+        let is = |kind: u32| cell & kind != 0;
+        match () {
+            () if is(Cell::SMALL) => ValueRef::Integer(content.into()),
+            () if is(Cell::WIDE) => ValueRef::Integer(self.wide[content as usize]),
+            () if is(Cell::TEXT) => ValueRef::Text(self.strings.get(content)),
+            () if is(Cell::BLOB) => ValueRef::Blob(self.strings.get(content)),
+            () => ValueRef::Null,
         }
     }
-}
 
-impl Rows {
     /// Picks out the entries that the table's indexes need.
     pub fn with_keys(self) -> KeyedRows {
         let keys = self

@@ -39,12 +39,36 @@ impl Table {
         format!("CREATE TABLE {}({},{key}) WITHOUT ROWID", self.name, columns.join(","))
     }
 
+    /// A table that is stored the same way, and whose rows SQLite takes without converting or copying
+    /// each value. Where the key is the rowid, its column has to be NULL.
+    pub(crate) fn imposter(&self) -> String {
+        let columns: Vec<&str> = self.columns.iter().map(|column| column.0).collect();
+        imposter(self.name, &columns, if self.key_columns == 1 { 0 } else { self.key_columns })
+    }
+
+    pub(crate) fn index_imposter(&self, column: &str) -> String {
+        let columns = &["a", "b", "c"][..=self.key_columns];
+        imposter(&self.index_name(column), columns, columns.len())
+    }
+
+    pub(crate) fn index_definition(&self, column: &str) -> String {
+        format!("CREATE INDEX {} ON {}({column}) WHERE {column} NOT NULL", self.index_name(column), self.name)
+    }
+
     pub(crate) fn index_name(&self, column: &str) -> String {
         format!("{}_by_{column}", self.name)
     }
 
     pub(crate) fn position(&self, column: &str) -> usize {
         self.columns.iter().take_while(|(name, _)| *name != column).count()
+    }
+}
+
+fn imposter(name: &str, columns: &[&str], key_columns: usize) -> String {
+    let (key, columns) = (columns[..key_columns].join(","), columns.join(","));
+    match key_columns {
+        0 => format!("CREATE TABLE {name}({columns})"),
+        _ => format!("CREATE TABLE {name}({columns},PRIMARY KEY({key})) WITHOUT ROWID"),
     }
 }
 

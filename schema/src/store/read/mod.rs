@@ -11,7 +11,7 @@ use rusqlite::limits::Limit;
 use rusqlite::{Connection, Params};
 
 use super::table::Record;
-use super::{checksum, header};
+use super::{checksum, header, vfs};
 use crate::records::variable::VariableTraits;
 use crate::{Error, Image, Result};
 
@@ -100,7 +100,7 @@ impl Index {
         let path = path.as_ref();
         header::check(path)?;
         let open = || {
-            let connection = checksum::open_for_reading(path)?;
+            let connection = vfs::open_for_reading(path)?;
             connection.set_prepared_statement_cache_capacity(64);
             let image = load_tables(&connection)?;
             Ok(Self { connection, path: path.into(), image, traits: RefCell::default() })

@@ -1,0 +1,228 @@
+//! SQLite's default VFS, wrapped to check each page that is read, and to seal and buffer those that are
+//! written.
+
+#![allow(unsafe_code, reason = "a VFS is a table of C callbacks, and rusqlite has no wrapper for one")]
+
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Once, OnceLock};
+
+use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
+use rusqlite::{Connection, OpenFlags};
+
+use super::checksum::{self, CHECKSUM_SIZE, Page};
+use super::header::PAGE_SIZE;
+
+const VFS_NAME: &CStr = c"probedex";
+/// The kernel takes, syncs and frees a run of this size in half the time of its single pages.
+const BUFFER_SIZE: usize = 256 << 10;
+
+struct Methods {
+    original: sqlite3_io_methods,
+    reading: sqlite3_io_methods,
+    writing: sqlite3_io_methods,
+    /// Where a file's [`Output`] lies: after the default VFS's own state.
+    output_offset: usize,
+}
+
+static METHODS: OnceLock<Methods> = OnceLock::new();
+
+/// The pages on their way to a file that is being written.
+struct Output {
+    file: BufWriter<File>,
+    position: u64,
+}
+
+impl Output {
+    fn open(name: &CStr) -> io::Result<Self> {
+        let file = File::options().write(true).open(OsStr::from_bytes(name.to_bytes()))?;
+        Ok(Self { file: BufWriter::with_capacity(BUFFER_SIZE, file), position: 0 })
+    }
+
+    fn write(&mut self, page: &Page, offset: u64) -> io::Result<()> {
+        if std::mem::replace(&mut self.position, offset + PAGE_SIZE as u64) != offset {
+            self.file.seek(SeekFrom::Start(offset))?;
+        }
+        let (content, checksum) = checksum::sealed(page, offset);
+        self.file.write_all(content).and_then(|()| self.file.write_all(&checksum))
+    }
+}
+
+/// Opens an index that nothing changes while it is open.
+pub(crate) fn open_for_reading(path: &Path) -> rusqlite::Result<Connection> {
+    connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+/// Opens an empty file, to become an index. A commit hands every page to the kernel, and does not sync.
+pub(crate) fn open_for_writing(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.pragma_update(None, "page_size", PAGE_SIZE as i64)?;
+    // Only then does a commit call `flush`, and fail if that does. SQLite ignores an error in `close`.
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    let mut reserved = CHECKSUM_SIZE as c_int;
+    // SAFETY: the handle is open, and this file control takes a pointer to an int.
+    unsafe {
+        let control = ffi::SQLITE_FCNTL_RESERVE_BYTES;
+        ffi::sqlite3_file_control(connection.handle(), c"main".as_ptr(), control, (&raw mut reserved).cast());
+    }
+    Ok(connection)
+}
+
+fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
+    static REGISTER: Once = Once::new();
+    // SAFETY: the default VFS lives as long as the process, and so does the leaked copy.
+    REGISTER.call_once(|| unsafe {
+        // Statistics take a lock in every allocation. This fails, harmlessly, if SQLite is already in use.
+        ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0);
+        let default = *ffi::sqlite3_vfs_find(std::ptr::null());
+        let size = output_offset(&default) + size_of::<Output>();
+        let vfs =
+            sqlite3_vfs { zName: VFS_NAME.as_ptr(), szOsFile: size as c_int, xOpen: Some(open), ..default };
+        ffi::sqlite3_vfs_register(Box::leak(Box::new(vfs)), 0);
+    });
+    // The leading `./` keeps SQLite from reading a name as a URI or as `:memory:`.
+    Connection::open_with_flags_and_vfs(
+        Path::new(".").join(path),
+        mode | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        VFS_NAME,
+    )
+}
+
+fn output_offset(default: &sqlite3_vfs) -> usize {
+    const { assert!(align_of::<Output>() <= 8, "SQLite aligns a file's state to 8 bytes") };
+    (default.szOsFile as usize).next_multiple_of(8)
+}
+
+fn methods() -> &'static Methods {
+    METHODS.get().expect("a file has these callbacks only once they are set")
+}
+
+unsafe extern "C" fn open(
+    _: *mut sqlite3_vfs,
+    name: ffi::sqlite3_filename,
+    file: *mut sqlite3_file,
+    flags: c_int,
+    out_flags: *mut c_int,
+) -> c_int {
+    // SAFETY: SQLite's arguments go to the VFS that this one was copied from. After a success, `file`
+    // has its methods, which are the same for every database file, and room for an `Output`.
+    unsafe {
+        let default = ffi::sqlite3_vfs_find(std::ptr::null());
+        let status =
+            (*default).xOpen.map_or(ffi::SQLITE_ERROR, |open| open(default, name, file, flags, out_flags));
+        if status != ffi::SQLITE_OK || flags & ffi::SQLITE_OPEN_MAIN_DB == 0 {
+            return status;
+        }
+        let original = *(*file).pMethods;
+        let methods = METHODS.get_or_init(|| Methods {
+            original,
+            reading: sqlite3_io_methods {
+                xRead: Some(read),
+                xDeviceCharacteristics: Some(immutable),
+                ..original
+            },
+            writing: sqlite3_io_methods {
+                xWrite: Some(write),
+                xSync: Some(flush),
+                xRead: Some(read_back),
+                xFileSize: Some(size_so_far),
+                xClose: Some(close),
+                ..original
+            },
+            output_offset: output_offset(&*default),
+        });
+        if flags & ffi::SQLITE_OPEN_READONLY != 0 {
+            (*file).pMethods = &methods.reading;
+            return status;
+        }
+        // SQLite closes a file that has methods even if opening it failed.
+        let Ok(opened) = Output::open(CStr::from_ptr(name)) else { return ffi::SQLITE_CANTOPEN };
+        output(file).write(opened);
+        (*file).pMethods = &methods.writing;
+        status
+    }
+}
+
+/// Spares the locks. Not claiming `SUBPAGE_READ` also makes SQLite read whole pages only.
+extern "C" fn immutable(_: *mut sqlite3_file) -> c_int {
+    ffi::SQLITE_IOCAP_IMMUTABLE
+}
+
+unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, size: c_int, offset: i64) -> c_int {
+    let Some(read) = methods().original.xRead else { return ffi::SQLITE_IOERR_READ };
+    // SAFETY: the arguments are SQLite's own.
+    let status = unsafe { read(file, buffer, size, offset) };
+    if status != ffi::SQLITE_OK || size as usize != PAGE_SIZE {
+        return status;
+    }
+    // SAFETY: the read has just filled `size` bytes of the buffer.
+    let page = unsafe { &*buffer.cast::<Page>() };
+    if checksum::is_intact(page, offset as u64) { ffi::SQLITE_OK } else { ffi::SQLITE_IOERR_DATA }
+}
+
+/// It is set for as long as `file` has the writing methods, and SQLite calls those one at a time.
+fn output(file: *mut sqlite3_file) -> *mut Output {
+    file.wrapping_byte_add(methods().output_offset).cast()
+}
+
+fn status_of(result: io::Result<()>) -> c_int {
+    match result.map_err(|error| error.kind()) {
+        Ok(()) => ffi::SQLITE_OK,
+        Err(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => ffi::SQLITE_FULL,
+        Err(_) => ffi::SQLITE_IOERR_WRITE,
+    }
+}
+
+unsafe extern "C" fn write(
+    file: *mut sqlite3_file,
+    buffer: *const c_void,
+    size: c_int,
+    offset: i64,
+) -> c_int {
+    if size as usize != PAGE_SIZE {
+        return ffi::SQLITE_IOERR_WRITE;
+    }
+    // SAFETY: the buffer holds `size` bytes, and see `output`.
+    status_of(unsafe { (*output(file)).write(&*buffer.cast(), offset as u64) })
+}
+
+unsafe extern "C" fn flush(file: *mut sqlite3_file, _: c_int) -> c_int {
+    // SAFETY: see `output`.
+    status_of(unsafe { (*output(file)).file.flush() })
+}
+
+unsafe extern "C" fn read_back(
+    file: *mut sqlite3_file,
+    buffer: *mut c_void,
+    size: c_int,
+    offset: i64,
+) -> c_int {
+    // SAFETY: the arguments are SQLite's own.
+    unsafe {
+        match flush(file, 0) {
+            ffi::SQLITE_OK => read(file, buffer, size, offset),
+            failure => failure,
+        }
+    }
+}
+
+unsafe extern "C" fn size_so_far(file: *mut sqlite3_file, size: *mut i64) -> c_int {
+    // SAFETY: `size` is for the result, and see `output`.
+    unsafe {
+        let file = &mut (*output(file)).file;
+        status_of(
+            file.flush().and_then(|()| file.get_ref().metadata()).map(|found| *size = found.len() as i64),
+        )
+    }
+}
+
+unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
+    // SAFETY: this is the last call on `file`.
+    unsafe {
+        output(file).drop_in_place();
+        methods().original.xClose.map_or(ffi::SQLITE_OK, |close| close(file))
+    }
+}
