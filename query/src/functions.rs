@@ -112,6 +112,7 @@ impl Target<'_> {
                 names.extend(glob_matches(glob, name).then(|| (name.into(), uses)));
             },
         )?;
+        names.sort_by(|a: &(String, _), b| a.0.cmp(&b.0));
         Ok(names)
     }
 

@@ -74,7 +74,7 @@ impl Glob {
     }
 
     pub(crate) fn clues(&self) -> NameClues<'_> {
-        NameClues { prefix: self.prefix(), in_any_scope: false, needle: self.needle() }
+        NameClues { prefix: self.prefix(), needle: self.needle(), ..NameClues::default() }
     }
 
     /// Whether the whole of `name` matches. Only the last `*` is ever retried, so the time is at

@@ -1,5 +1,7 @@
 //! `-F`: the functions that take a probe.
 
+use probedex_schema::NameClues;
+
 use crate::error::Result;
 use crate::functions::is_mangled;
 use crate::{Filter, Target};
@@ -14,7 +16,7 @@ pub struct FunctionListing {
     pub mangled: bool,
     /// Whether to include init functions, which only a probe set at boot can reach.
     pub at_boot: bool,
-    /// Whether to include the functions that exist only inlined, or that take no probe.
+    /// Whether to add the functions that exist only inlined, or that take no probe, as a second run.
     pub all: bool,
 }
 
@@ -24,7 +26,7 @@ impl Target<'_> {
         let filter = listing.filter.as_ref();
         Ok(self.index.each_function_name(
             self.object.id,
-            filter.map(Filter::clues).unwrap_or_default(),
+            NameClues { probeable: !listing.all, ..filter.map(Filter::clues).unwrap_or_default() },
             |name, uses| {
                 let takes_probe = listing.all || uses.probeable || listing.at_boot && uses.probeable_at_boot;
                 let is_other_form = || {

@@ -8,9 +8,10 @@ use crate::ObjectId;
 const ROW_SIZE: usize = 8000;
 
 record! {
-    /// Some of the names that the functions of one object go by.
+    /// Some of the names that the functions of one object go by. Those that can take a probe, now or
+    /// at boot, are in one sorted list, and the others in a second.
     pub struct FunctionNames in "_function_names", key 1 {
-        // The object, above the row's place among the object's.
+        // The object, above the list, above the row's place in that.
         id: u64,
         // Whether any name in the object has a namespace or class.
         pub(crate) has_scopes: bool,
@@ -30,6 +31,8 @@ pub struct NameClues<'a> {
     pub in_any_scope: bool,
     /// Some part of them.
     pub needle: &'a str,
+    /// Whether they have a body that can take a probe, now or at boot.
+    pub probeable: bool,
 }
 
 /// What a name is the name of.
@@ -67,10 +70,12 @@ impl FunctionNames {
         names.retain(|(name, _)| !name.as_ref().is_empty());
         names.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
         let has_scopes = names.iter().any(|(name, _)| name.as_ref().contains("::"));
-        let mut rows: Vec<(Vec<u8>, String)> = Vec::new();
+        let mut lists: [Vec<(Vec<u8>, String)>; 2] = Default::default();
         for equal in names.chunk_by(|a, b| a.0.as_ref() == b.0.as_ref()) {
             let name = equal[0].0.as_ref();
             let uses = equal.iter().fold(0, |bits, (_, uses)| bits | uses.bits());
+            let NameUses { probeable, probeable_at_boot, .. } = NameUses::from_bits(uses);
+            let rows = &mut lists[usize::from(!probeable && !probeable_at_boot)];
             let roomy = rows.pop_if(|(entries, names)| entries.len() + names.len() + name.len() < ROW_SIZE);
             let (mut entries, mut names) = roomy.unwrap_or_default();
             entries.extend((names.len() as u16).to_le_bytes().into_iter().chain([uses]));
@@ -78,13 +83,12 @@ impl FunctionNames {
             rows.push((entries, names));
         }
         let row = |(id, (entries, names))| Self { id, has_scopes, entries, names };
-        Self::ids(object).zip(rows).map(row).collect()
+        Self::ids(object).into_iter().zip(lists).flat_map(|(ids, rows)| ids.zip(rows)).map(row).collect()
     }
 
-    /// The ids that the rows of `object` can have. They take the first ones.
-    pub(crate) fn ids(object: ObjectId) -> std::ops::Range<u64> {
-        let first = u64::from(object.0) << 31;
-        first..first + (1 << 31)
+    /// The ids that the rows of each list of `object` can have. They take the first ones.
+    pub(crate) fn ids(object: ObjectId) -> [std::ops::Range<u64>; 2] {
+        [0, 1].map(|list| (u64::from(object.0) * 2 + list) << 30).map(|first| first..first + (1 << 30))
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -152,6 +156,7 @@ mod tests {
             for row in rows {
                 row.each_containing(&Finder::new(&needle), |name, uses| found.push((name.to_owned(), uses)));
             }
+            found.sort_by(|a, b| a.0.cmp(&b.0));
             let wanted = names.into_iter().filter(|name| name.contains(&needle));
             prop_assert_eq!(found, wanted.map(|name| (name.clone(), uses_of(&name))).collect::<Vec<_>>());
         }

@@ -77,6 +77,9 @@ fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
     REGISTER.call_once(|| unsafe {
         // Statistics take a lock in every allocation. This fails, harmlessly, if SQLite is already in use.
         ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0);
+        // Nor does a small query need the large blocks that each connection would set aside.
+        ffi::sqlite3_config(ffi::SQLITE_CONFIG_PAGECACHE, std::ptr::null::<c_void>(), 0, 0);
+        ffi::sqlite3_config(ffi::SQLITE_CONFIG_LOOKASIDE, 256, 32);
         let default = *ffi::sqlite3_vfs_find(std::ptr::null());
         let size = output_offset(&default) + size_of::<Output>();
         let vfs =

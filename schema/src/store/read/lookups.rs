@@ -61,15 +61,24 @@ impl Index {
         self.select("WHERE name = ?", [name])
     }
 
-    /// Calls `visit`, in order, with the names of the functions of `object` that fit `clues`, and
-    /// maybe with others.
+    /// Calls `visit` with the names of the functions of `object` that fit `clues`, and maybe with
+    /// others. Those that can take a probe come first, in order.
     pub fn each_function_name(
         &self,
         object: ObjectId,
         clues: NameClues<'_>,
         mut visit: impl FnMut(&str, NameUses),
     ) -> Result<()> {
-        let ids = FunctionNames::ids(object);
+        let mut lists = FunctionNames::ids(object).into_iter().take(if clues.probeable { 1 } else { 2 });
+        lists.try_for_each(|ids| self.each_name_in(ids, clues, &mut visit))
+    }
+
+    fn each_name_in(
+        &self,
+        ids: std::ops::Range<u64>,
+        clues: NameClues<'_>,
+        visit: &mut impl FnMut(&str, NameUses),
+    ) -> Result<()> {
         let last_before = |end: u64| {
             let clause = "WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT 1";
             Result::Ok(self.select::<FunctionNames>(clause, [ids.start as i64, end as i64])?.pop())
@@ -87,7 +96,7 @@ impl Index {
             }
         }
         self.scan("WHERE id >= ? AND id < ?", [low as i64, ids.end as i64], |row: FunctionNames| {
-            row.each_containing(&finder, &mut visit);
+            row.each_containing(&finder, &mut *visit);
             row.first() < prefix || row.first().starts_with(prefix)
         })
     }
