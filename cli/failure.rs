@@ -1,7 +1,6 @@
 //! Errors as the user sees them, and the exit codes.
 
 use std::path::Path;
-use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use probedex_query::{Span, SyntaxError};
@@ -70,10 +69,10 @@ pub fn all_of(errors: Vec<anyhow::Error>) -> anyhow::Result<()> {
 }
 
 /// Prints `error`, and gives the exit code for it.
-pub fn report(error: &anyhow::Error) -> ExitCode {
+pub fn report(error: &anyhow::Error) -> u8 {
     let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
     if error.downcast_ref().is_some_and(is_closed_pipe) {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     let errors = error.downcast_ref().map_or(std::slice::from_ref(error), |Several(errors)| errors);
     errors.iter().take(SHOWN).for_each(print);
@@ -86,7 +85,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     let is_usage = |error: &anyhow::Error| {
         error.is::<Usage>() || error.downcast_ref::<Marked>().is_some_and(|marked| marked.is_syntax)
     };
-    if errors.iter().any(is_usage) { WRONG_USAGE } else { CANNOT_BE_MET }.into()
+    if errors.iter().any(is_usage) { WRONG_USAGE } else { CANNOT_BE_MET }
 }
 
 fn damaged_index(error: &anyhow::Error) -> Option<&Path> {
@@ -117,7 +116,7 @@ fn print(error: &anyhow::Error) {
 }
 
 /// Prints help, or what is wrong with the flags.
-pub fn report_usage(error: &clap::Error) -> ExitCode {
+pub fn report_usage(error: &clap::Error) -> u8 {
     use clap::error::{ContextKind, ErrorKind};
     let is_empty = error.get(ContextKind::InvalidValue).is_some_and(|value| value.to_string().is_empty());
     match error.get(ContextKind::InvalidArg).filter(|_| is_empty && error.kind() == ErrorKind::InvalidValue) {
@@ -125,7 +124,7 @@ pub fn report_usage(error: &clap::Error) -> ExitCode {
         Some(flag) => report(&Usage(format!("'{flag}' requires a value")).into()),
         None => {
             let _ = error.print();
-            ExitCode::from(if error.use_stderr() { WRONG_USAGE } else { 0 })
+            if error.use_stderr() { WRONG_USAGE } else { 0 }
         }
     }
 }

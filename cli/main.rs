@@ -17,7 +17,7 @@ mod sql;
 mod terminal;
 mod text;
 
-use std::process::ExitCode;
+use std::io::Write;
 
 use args::{Cli, Command};
 
@@ -25,7 +25,14 @@ use args::{Cli, Command};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> ExitCode {
+fn main() {
+    let status = run();
+    let _ = std::io::stdout().flush();
+    // The exit handlers only tidy memory, and a small query would notice.
+    signal_hook::low_level::exit(status.into())
+}
+
+fn run() -> u8 {
     manual::complete_if_asked();
     let (cli, matches) = match Cli::from_command_line() {
         Ok(parsed) => parsed,
@@ -42,5 +49,5 @@ fn main() -> ExitCode {
         Command::Completions { shell } => manual::completions(*shell),
         Command::Man { folder } => manual::pages(folder),
     };
-    result.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+    result.map_or_else(|error| failure::report(&error), |()| 0)
 }

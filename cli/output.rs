@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use probedex_indexer::Replacement;
 use serde::Serialize;
 
-const BUFFER_SIZE: usize = 64 << 10;
+const BUFFER_SIZE: usize = 8 << 10;
 
 /// Runs `write` on the file at `path`, or on stdout.
 pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

@@ -26,6 +26,7 @@ pub fn run(args: &ProbeArgs, matches: &ArgMatches, mut options: Options) -> Resu
     })?;
     // The process is about to end, and freeing a site for every function of a kernel takes a while.
     std::mem::forget(answers);
+    std::mem::forget(inputs);
     Ok(())
 }
 
