@@ -1,6 +1,8 @@
 //! Places and variables of a distribution's kernel that tracing tools get wrong.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+use probedex_schema::{Address, AddressRange, Feature, Refusal, SymbolKind, Uniqueness};
 
 use crate::corpus::{Kernel, V6_12, column, on_all_kernels, on_x86_kernels};
 use crate::support::{Run, Scratch, binary};
@@ -26,6 +28,37 @@ fn a_function_is_one_site_at_its_symbol(kernel: &Kernel) {
     let entries = column::<String>(&kernel.open(), "select address_hex from functions where refusal isnull");
     assert!(entries.len() > 30_000);
     assert_eq!(entries.iter().find(|entry| !starts.contains(&entry[2..])), None);
+}
+
+on_all_kernels!(the_kernel_knows_every_name_that_can_be_an_anchor);
+fn the_kernel_knows_every_name_that_can_be_an_anchor(kernel: &Kernel) {
+    let scratch = Scratch::new();
+    let listing = Run::of(&mut kernel.guest(&scratch.write("script", "cat /proc/kallsyms\n"), &[])).ok();
+    let mut known = HashMap::<&str, Vec<Address>>::new();
+    for line in listing.lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        known.entry(words[2]).or_default().push(Address(u64::from_str_radix(words[0], 16).expect(line)));
+    }
+    let index = kernel.open();
+    let (image, object) = (index.image(), index.object(Default::default()).unwrap());
+    let slide = known["_stext"][0].offset_from(image.text_start.unwrap()) as u64;
+    let (mut checked, mut wrong) = (0, Vec::new());
+    let check = |symbol: probedex_schema::Symbol| {
+        let address = symbol.address.unwrap();
+        let is_in_text = symbol.kind != SymbolKind::Data
+            && index.code_at(address).unwrap().is_some_and(|code| code.refusal != Some(Refusal::OutsideText));
+        if symbol.uniqueness == Uniqueness::InIndex
+            && (is_in_text || image.features.has(Feature::DataSymbols))
+        {
+            checked += 1;
+            wrong.extend(
+                (known.get(&*symbol.name) != Some(&vec![address.plus(slide)])).then_some(symbol.name),
+            );
+        }
+        true
+    };
+    index.symbols_downward(AddressRange { start: object.start, end: object.end }, check).unwrap();
+    assert!(checked > 30_000 && wrong.is_empty(), "of {checked}: {wrong:?}");
 }
 
 on_x86_kernels!(a_clone_is_found_by_its_source_name);

@@ -1,7 +1,7 @@
 //! Symbol records, and how far each name identifies its symbol.
 
 use foldhash::HashMap;
-use probedex_schema::{ObjectId, Symbol, Uniqueness};
+use probedex_schema::{ObjectId, Symbol, SymbolKind, Uniqueness};
 use rayon::prelude::*;
 
 use super::DraftObject;
@@ -9,6 +9,18 @@ use crate::input::symbols::{RawSymbol, Symbols, name_hash};
 
 /// The longest name that every kernel's kallsyms keeps.
 const KALLSYMS_NAME_LENGTH: usize = 127;
+
+/// Whether some kernels leave it out of kallsyms, though it names real code or data: kallsyms' own
+/// tables, the hypervisor's symbols, and the stubs that linkers add for far jumps.
+fn may_be_unlisted(symbol: &RawSymbol) -> bool {
+    let name = symbol.name.as_str();
+    let prefixes = ["__kvm_nvhe_", "__export_symbol_", "__mod_device_table__", "__UNIQUE_ID_modinfo"];
+    name.starts_with("kallsyms_") && symbol.kind == SymbolKind::Data
+        || prefixes.iter().any(|prefix| name.starts_with(prefix))
+        || ["_veneer", "_from_arm", "_from_thumb"].iter().any(|suffix| name.ends_with(suffix))
+        || name.starts_with("__") && name.contains("Thunk_")
+        || ["_SDA_BASE_", "_SDA2_BASE_", "L0"].contains(&name)
+}
 
 pub(super) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
     let judged = |symbol: &RawSymbol| {
@@ -18,7 +30,7 @@ pub(super) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
             && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
             && !name.contains(".llvm.");
-        let is_unique = can_be_written && !symbols.is_repeated(name);
+        let is_unique = can_be_written && !may_be_unlisted(symbol) && !symbols.is_repeated(name);
         record(object, symbol, if is_unique { Uniqueness::InIndex } else { Uniqueness::Ambiguous })
     };
     symbols.list.iter().map(judged).collect()
