@@ -9,6 +9,9 @@ use super::header::PAGE_SIZE;
 
 pub(super) const CHECKSUM_SIZE: usize = 8;
 
+/// SQLite keeps the page at this offset for locks, and neither writes nor reads it.
+const LOCK_PAGE: u64 = 1 << 30;
+
 pub(super) type Page = [u8; PAGE_SIZE];
 
 /// The content of the page that lies `offset` bytes into the file, and the checksum that must follow it.
@@ -18,7 +21,7 @@ pub(super) fn sealed(page: &Page, offset: u64) -> (&[u8], [u8; CHECKSUM_SIZE]) {
 }
 
 pub(super) fn is_intact(page: &Page, offset: u64) -> bool {
-    page.ends_with(&sealed(page, offset).1)
+    if offset == LOCK_PAGE { *page == [0; PAGE_SIZE] } else { page.ends_with(&sealed(page, offset).1) }
 }
 
 /// The number, from 1, of the first page of `file` whose checksum is wrong.
@@ -28,4 +31,17 @@ pub(crate) fn first_bad_page(file: std::fs::File) -> std::io::Result<Option<u64>
     let is_bad =
         |&number: &u64| file.read_exact(&mut page).is_err() || !is_intact(&page, number * PAGE_SIZE as u64);
     Ok((0..pages).find(is_bad).map(|number| number + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The offset is that of "The Lock-Byte Page" in SQLite's description of its format.
+    #[test]
+    fn only_the_page_at_one_gibibyte_may_be_blank() {
+        let offsets = [1_073_741_824 - 8192, 1_073_741_824, 1_073_741_824 + 8192];
+        assert_eq!(offsets.map(|offset| is_intact(&[0; PAGE_SIZE], offset)), [false, true, false]);
+        assert!(!is_intact(&[1; PAGE_SIZE], offsets[1]));
+    }
 }
