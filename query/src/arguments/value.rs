@@ -180,6 +180,12 @@ impl Here<'_> {
         let Some(stride) = self.size_of(container.target, value.unit)? else {
             return mismatch(format!("the elements of {} have no size", container.spelling));
         };
+        // Older code gives a flexible array a length of 0 or 1.
+        if let Some(count @ 2..) = container.count
+            && index as u64 >= count
+        {
+            return mismatch(format!("{} has no element {index}", container.spelling));
+        }
         let bytes = i64::try_from(stride)
             .ok()
             .and_then(|stride| stride.checked_mul(index))
