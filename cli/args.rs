@@ -125,7 +125,7 @@ fn threads(text: &str) -> Result<NonZeroUsize, String> {
         .ok_or("expected a number from 1 to 1024".into())
 }
 
-/// The flags that say what to probe.
+// The flags that say what to probe. A doc comment here would replace the subcommand's description.
 #[derive(Args, Default)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
@@ -152,7 +152,7 @@ pub struct TargetArgs {
     pub target_ns: Option<u32>,
 }
 
-/// The flags that say which sites and fields a spec gives.
+// The flags that say which sites and fields a spec gives.
 #[derive(Args)]
 #[command(next_help_heading = "Sites")]
 pub struct SiteArgs {

@@ -122,9 +122,10 @@ pub fn report_usage(error: &clap::Error) -> u8 {
     match error.get(ContextKind::InvalidArg).filter(|_| is_empty && error.kind() == ErrorKind::InvalidValue) {
         // Scripts that were written for perf look for these words.
         Some(flag) => report(&Usage(format!("'{flag}' requires a value")).into()),
-        None => {
-            let _ = error.print();
-            if error.use_stderr() { WRONG_USAGE } else { 0 }
-        }
+        None => match error.print() {
+            _ if error.use_stderr() => WRONG_USAGE,
+            Ok(()) => 0,
+            Err(cause) => report(&anyhow::Error::from(cause).context("cannot write to stdout")),
+        },
     }
 }

@@ -72,7 +72,8 @@ pub fn function_names(typed: &OsStr) -> Vec<CompletionCandidate> {
         let target = module
             .map_or_else(|| Target::new(&index), |name| Target::module(&index, &name.to_string_lossy()))
             .ok()?;
-        let (typed, mut names, mut listing) = (typed.to_str()?, Vec::new(), FunctionListing::default());
+        let (typed, mut names, mut listing) =
+            (typed.to_str()?, Vec::<CompletionCandidate>::new(), FunctionListing::default());
         listing.all = true;
         let is_plain = |name: &str| {
             name.chars().all(|character| character.is_alphanumeric() || "_.:".contains(character))
@@ -84,6 +85,7 @@ pub fn function_names(typed: &OsStr) -> Vec<CompletionCandidate> {
                 )
             })
             .ok()?;
+        names.sort_by(|a, b| a.get_value().cmp(b.get_value()));
         Some(names)
     };
     find().unwrap_or_default()

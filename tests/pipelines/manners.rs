@@ -122,6 +122,21 @@ fn help_opens_with_examples() {
 }
 
 #[test]
+fn each_command_describes_itself_as_the_list_does() {
+    let scratch = Scratch::new();
+    let help = scratch.probedex(&["--help"]).ok();
+    for command in ["index", "probe", "formats", "sql", "info", "cache", "completions", "man"] {
+        let listed = help.lines().find_map(|line| line.strip_prefix(&format!("  {command} "))).unwrap();
+        assert!(scratch.probedex(&[command, "--help"]).ok().contains(listed.trim()), "{command}");
+    }
+}
+
+#[test]
+fn help_that_cannot_be_written_fails() {
+    script(&Scratch::new(), "probedex --help > /dev/full").fails(1, &["cannot write to stdout"]);
+}
+
+#[test]
 fn the_man_pages_have_every_flag_and_the_examples() {
     let scratch = Scratch::new();
     scratch.probedex(&["man", "share/man1"]).ok();
@@ -160,6 +175,7 @@ fn bash_completes_commands_flags_and_function_names() {
         assert_eq!(offered(&scratch, &format!("probe {flags} vfs_")), ["vfs_read", "vfs_write"], "{flags}");
     }
     assert_eq!(offered(&scratch, "probe -k k.db -D list_"), ["list_add"]);
+    assert_eq!(offered(&scratch, "probe -k k.db -D kmalloc"), ["kmalloc", "kmalloc_array"]);
 }
 
 #[test]
