@@ -82,12 +82,13 @@ pub fn run(args: &IndexArgs) -> Result<()> {
     let modules =
         Some(summary.modules).filter(|&modules| modules > 0).map(|modules| counted(modules, "module") + ", ");
     terminal::say(format_args!(
-        "{}: {}{}, {}, {}; {} in {:.2} s",
+        "{}: {}{}, {}, {}, {}; {} in {:.2} s",
         args.output.display(),
         modules.unwrap_or_default(),
         counted(summary.functions, "function"),
         counted(summary.inline_instances, "inline instance"),
         counted(summary.types, "type"),
+        counted(summary.symbols, "symbol"),
         HumanBytes(summary.bytes),
         total.as_secs_f64()
     ));

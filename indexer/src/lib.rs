@@ -6,7 +6,7 @@
 //! let folder = tempfile::tempdir()?;
 //! let program = std::env::current_exe()?;
 //! let summary = index(&program, &folder.path().join("program.db"), &Options::default(), &())?;
-//! assert!(summary.functions > 0);
+//! assert!(summary.symbols > 0);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -82,12 +82,14 @@ pub struct Summary {
     pub has_dwarf: bool,
     /// Modules, the unreadable ones included.
     pub modules: usize,
-    /// Function bodies and bare function symbols.
+    /// Function bodies with DWARF.
     pub functions: u64,
     /// Inlined copies.
     pub inline_instances: u64,
     /// Distinct types.
     pub types: usize,
+    /// Symbols.
+    pub symbols: usize,
     /// The size of the index.
     pub bytes: u64,
     /// How long each phase took, in order.
@@ -138,9 +140,10 @@ pub fn index(
         let summary = Summary {
             has_dwarf: objects[0].record.has_dwarf,
             modules: objects.len() - 1,
-            functions: declarations.clone().map(|record| u64::from(record.bodies)).sum(),
+            functions: merged.instances.bodies.len() as u64,
             inline_instances: declarations.map(|record| u64::from(record.inlines)).sum(),
             types: merged.types.list.len(),
+            symbols: objects.iter().map(|object| object.symbols.len()).sum(),
             bytes,
             phases,
             parallel_time: clock.parallel_time(),

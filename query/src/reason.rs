@@ -123,7 +123,7 @@ pub enum Unavailable {
     InitData,
     /// It is a struct, a union or an array that no one fetch can hold.
     Aggregate,
-    /// It is a signed bitfield, and the kernel's bitfield fetch has no sign.
+    /// It is a signed bitfield or an upper part of a register, and the kernel's bitfield fetch has no sign.
     SignedBitfield,
     /// A return probe cannot see it.
     AtReturn,
@@ -210,7 +210,7 @@ impl Display for Unavailable {
             Self::NoAnchor => "no symbol that is known to be unique leads to it (for a lone module, name its kernel with -k)",
             Self::InitData => "it is init data, which is freed after start-up",
             Self::Aggregate => "it is too large for one fetch; name a member or an element, or give a type such as :string",
-            Self::SignedBitfield => "it is a signed bitfield, and the kernel's bitfield fetch is unsigned; :u or :x gives its raw bits",
+            Self::SignedBitfield => "it is a signed bitfield or an upper part of a register, and the kernel's fetch of some bits has no sign; :u or :x gives its raw bits",
             Self::AtReturn => "it is gone when the function returns",
             Self::InFprobe => "an fprobe can read only arguments that are in registers",
             Self::NoDebugInfo => "there is no DWARF for this place; build with -g or install the debug package",

@@ -78,6 +78,25 @@ fn a_damaged_index_is_refused() {
 }
 
 #[test]
+fn no_pragma_lets_a_query_read_a_damaged_page() {
+    let scratch = indexed();
+    scratch.write("bad.db", with_text_changed(&read(&scratch, "k.db"), "f_inode"));
+    let query = "PRAGMA mmap_size = 100000000; SELECT name, offset FROM members";
+    assert!(scratch.probedex(&["sql", "k.db", query]).ok().contains("f_inode"));
+    script(&scratch, &format!("probedex sql bad.db '{query}' > /dev/null")).fails(1, &["is damaged"]);
+}
+
+#[test]
+fn indexing_reports_the_counts_that_info_gives() {
+    let scratch = indexed();
+    let report = script(&scratch, "probedex index vmlinux -o k.db 2>&1").ok();
+    let facts = scratch.probedex(&["info", "--json", "k.db"]).json();
+    for count in ["functions", "inline_instances", "types", "symbols"] {
+        assert!(report.contains(&format!(" {} {}", facts[count], count.replace('_', " "))), "{report}");
+    }
+}
+
+#[test]
 fn verifying_finds_a_flipped_bit_anywhere() {
     let scratch = indexed();
     let index = read(&scratch, "k.db");

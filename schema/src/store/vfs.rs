@@ -123,6 +123,8 @@ unsafe extern "C" fn open(
         let methods = METHODS.get_or_init(|| Methods {
             original,
             reading: sqlite3_io_methods {
+                // Later versions let a query map the file, and so pass by the checks.
+                iVersion: 1,
                 xRead: Some(read),
                 xDeviceCharacteristics: Some(immutable),
                 ..original

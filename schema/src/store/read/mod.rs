@@ -46,6 +46,7 @@ fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
         Some(error) if error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA => {
             "a page fails its checksum".into()
         }
+        _ if matches!(error, rusqlite::Error::InvalidQuery) => "a row holds a value of the wrong kind".into(),
         _ => error.to_string(),
     };
     Error::Damaged { path: path.into(), detail }
