@@ -41,6 +41,8 @@ coded_enum! {
         Semaphores = 16 => "uprobe semaphores",
         /// kallsyms holds data symbols.
         DataSymbols = 17 => "@SYMBOL",
+        /// The kernel looks a probed function up in its BTF.
+        BtfArguments = 18 => "BTF arguments",
     }
 }
 
@@ -66,6 +68,7 @@ impl Feature {
             Self::ReturnAtOffset => ("place (kretprobe): ", (4, 12)),
             Self::Semaphores => ("ref_ctr_offset", (4, 20)),
             Self::Fprobes => return (Some("f[:[<group>/]"), None),
+            Self::BtfArguments => return (Some("<argname>"), None),
             Self::DataSymbols => return (None, None),
         };
         (Some(marker), Some(since))

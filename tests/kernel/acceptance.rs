@@ -6,7 +6,7 @@ use probedex_query::{
     Index, LineRange, Options, Probe, Refusal, Request, SiteReason, Spec, Target, VariableListing,
 };
 
-use crate::corpus::{Kernel, NO_LIMIT, column, on_all_kernels};
+use crate::corpus::{Kernel, NO_LIMIT, V6_12, column, on_all_kernels};
 use crate::sample::sample;
 use crate::support::Scratch;
 
@@ -143,6 +143,26 @@ fn takes_a_sample_of_the_whole_language(kernel: &Kernel) {
     let file = scratch.write("specs", kinds.concat().join("\n")).display().to_string();
     let definitions = kernel.probe(&[NO_LIMIT, "--specs", &file]).ok();
     kernel.assert_takes(&sample(definitions.lines().map(String::from), 2000), &[]);
+}
+
+/// 6.12 looks a function up in its BTF. `schedule` is void, and so is the stub, which has no DWARF.
+#[test]
+fn takes_the_return_register_of_functions_that_return_nothing() {
+    let mut lines = Vec::new();
+    for function in ["schedule", "__probestub_tcp_probe", "vfs_read"] {
+        for argument in ["$retval:x64", "+0($retval):u8"] {
+            for flags in [&[][..], &["--fprobe"]] {
+                let spec = format!("e{}={function}%return {argument}", lines.len());
+                let run = V6_12.probe(&[flags, &["-D", &spec]].concat());
+                match flags.is_empty() || function == "vfs_read" {
+                    true => lines.push(run.ok().trim().to_owned()),
+                    false => run.fails(1, &["known to return a value"]),
+                }
+            }
+        }
+    }
+    assert!(lines.iter().all(|line| line.contains("$retval")));
+    V6_12.assert_takes(&lines, &[]);
 }
 
 on_all_kernels!(would_refuse_the_sites_that_are_left_out);

@@ -1,17 +1,29 @@
 //! The kernel's rules for one argument.
 
 use compact_str::ToCompactString;
-use probedex_schema::{Feature, ImageKind, SymbolKind};
+use probedex_schema::{Feature, ImageKind, SymbolKind, TypeKind};
 
 use super::{Here, Outcome};
+use crate::error::Result;
 use crate::fetch::{Element, Fetch, FetchType, Format, Source};
-use crate::{ProbeKind, Unavailable, limits};
+use crate::sites::Candidate;
+use crate::{ProbeKind, Target, Unavailable, limits};
 
 /// The words in the smallest kernel stack that a 64-bit kernel has.
 const STACK_WORDS: u32 = 2048;
 
 fn refuse_if(condition: bool, text: &str) -> Outcome<()> {
     if condition { Err(Unavailable::Refused(text.into()).into()) } else { Ok(()) }
+}
+
+impl Target<'_> {
+    /// A kernel that finds the probed symbol in its BTF refuses `$retval` if the function returns void.
+    /// Only the DWARF of a compiled function can rule that out.
+    pub(crate) fn may_refuse_return_value(&self, site: &Candidate) -> Result<bool> {
+        let returns = site.scope.as_ref().and_then(|scope| scope.declaration.returns);
+        let returns = returns.map(|id| self.type_(id)).transpose()?;
+        Ok(self.has(Feature::BtfArguments) && returns.is_none_or(|returns| returns.kind == TypeKind::Other))
+    }
 }
 
 impl Here<'_> {
@@ -91,6 +103,11 @@ impl Here<'_> {
                 )?;
             }
             source => {
+                refuse_if(
+                    (source, self.mode.kind) == (&Source::ReturnValue, ProbeKind::Fprobe)
+                        && self.target.may_refuse_return_value(self.site)?,
+                    "an fprobe takes $retval only from a function that is known to return a value",
+                )?;
                 self.need(matches!(source, Source::Immediate(_)), Feature::Immediates)?;
                 self.need(
                     matches!(source, Source::Argument(_)),

@@ -89,12 +89,8 @@ impl Resolver<'_> {
                 target.own_anchor(candidate.point.address, name)?.filter(|anchor| anchor.offset == 0)
             }
             _ => {
-                // A kernel new enough for fprobes looks the name up in its BTF, and refuses `$retval` if
-                // the function returns void. Without DWARF for the function, that cannot be foreseen.
-                let may_be_void = is_return
-                    && !self.spec.arguments.is_empty()
-                    && target.has(Feature::Fprobes)
-                    && candidate.scope.as_ref().is_none_or(|scope| scope.instance.body.is_none());
+                // At an offset from another symbol, the kernel does not ask what the function returns.
+                let may_be_void = self.reads_return_value && target.may_refuse_return_value(candidate)?;
                 target.code_anchor(spot.address, name, self.options.clash_proof || may_be_void)?
             }
         };

@@ -7,6 +7,7 @@ use super::{Options, Site, Spot};
 use crate::arguments::{Here, Mode};
 use crate::definition::{Definition, ProbeKind};
 use crate::error::{Error, Result};
+use crate::fetch::Source;
 use crate::spec::{Expression, PlaceSpec, Position, Root};
 use crate::{Spec, Target, names};
 
@@ -18,6 +19,7 @@ pub(crate) struct Resolver<'a> {
     pub(crate) mode: Mode,
     group: CompactString,
     pub(crate) wants_variables: bool,
+    pub(super) reads_return_value: bool,
 }
 
 impl<'a> Resolver<'a> {
@@ -42,6 +44,10 @@ impl<'a> Resolver<'a> {
             Expression::Path(path) => matches!(path.root, Root::Variable(_)),
             other => !matches!(other, Expression::Raw(..)),
         });
+        let reads_return_value = spec.arguments.iter().any(|argument| match &argument.expression {
+            Expression::Path(path) => matches!(path.root, Root::ReturnValue),
+            other => matches!(other, Expression::Raw(fetch, _) if fetch.source == Source::ReturnValue),
+        });
         let mode = Mode { kind, is_return: spec.place.is_return(), at_boot: options.at_boot };
         Ok(Self {
             target,
@@ -50,6 +56,7 @@ impl<'a> Resolver<'a> {
             mode,
             group: spec.group.as_ref().map_or(default_group, Into::into),
             wants_variables,
+            reads_return_value,
         })
     }
 
