@@ -108,6 +108,8 @@ struct Wanted<'a> {
     /// Whether the user chose the name.
     is_given: bool,
     expression: &'a str,
+    /// A raw fetch, which is written as it was typed.
+    typed: Option<&'a str>,
     position: usize,
 }
 
@@ -139,7 +141,7 @@ impl<'a> Here<'a> {
         for (position, spec) in specs.iter().enumerate() {
             let wanted = |default: CompactString| {
                 let name = spec.name.as_ref().map_or(default, Into::into);
-                Wanted { name, is_given: spec.name.is_some(), expression: &spec.text, position }
+                Wanted { name, is_given: spec.name.is_some(), expression: &spec.text, typed: None, position }
             };
             let number = arguments.list.len() + 1;
             let numbered = || format_compact!("arg{number}");
@@ -159,11 +161,11 @@ impl<'a> Here<'a> {
                         source_type: None,
                     });
                     let before = arguments.list.len();
-                    self.add(wanted(numbered()), fetched, specs, &mut arguments)?;
+                    let type_length =
+                        given.map_or(0, |_| spec.text.len() - spec.text.rfind(':').unwrap_or(0));
+                    let typed = Some(&spec.text[..spec.text.len() - type_length]);
+                    self.add(Wanted { typed, ..wanted(numbered()) }, fetched, specs, &mut arguments)?;
                     if let Some(added) = arguments.list.get_mut(before) {
-                        let type_length =
-                            given.map_or(0, |_| spec.text.len() - spec.text.rfind(':').unwrap_or(0));
-                        added.fetch = spec.text[..spec.text.len() - type_length].into();
                         // A kernel with BTF gives an unnamed `$argN` the parameter's name and type.
                         added.writes_name =
                             spec.name.is_some() || added.name != numbered() || spec.text.starts_with("$arg");
@@ -186,6 +188,7 @@ impl<'a> Here<'a> {
                             name: variable.name.as_str().into(),
                             is_given: false,
                             expression: &variable.name,
+                            typed: None,
                             position,
                         };
                         let fetched = self.local(variable).and_then(|value| self.fetch(value, None));
@@ -217,7 +220,13 @@ impl<'a> Here<'a> {
                 source_type: None,
             });
             self.add(
-                Wanted { name: name.clone(), is_given: false, expression: &name, position: usize::MAX },
+                Wanted {
+                    name: name.clone(),
+                    is_given: false,
+                    expression: &name,
+                    typed: None,
+                    position: usize::MAX,
+                },
                 fetched,
                 specs,
                 arguments,
@@ -234,7 +243,7 @@ impl<'a> Here<'a> {
         arguments: &mut Arguments,
     ) -> Result<()> {
         let built = fetched.and_then(|Fetched { fetch, fetch_type, source_type }| {
-            let text = fetch.to_compact_string();
+            let text = wanted.typed.map_or_else(|| fetch.to_compact_string(), Into::into);
             self.check(&fetch, text.len(), fetch_type)?;
             let is_repeat = |other: &Argument| {
                 !wanted.is_given
