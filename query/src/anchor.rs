@@ -73,7 +73,7 @@ impl Target<'_> {
 
     /// The symbol that holds the code at `address`, if the kernel can look it up. `name` is
     /// preferred among aliases.
-    pub(crate) fn own_anchor(&self, address: Address, name: &str) -> Result<Option<Anchor>> {
+    fn own_anchor(&self, address: Address, name: &str) -> Result<Option<Anchor>> {
         let is_enough = |symbol: &&Symbol| match symbol.uniqueness {
             Uniqueness::InIndex => true,
             Uniqueness::InObject => self.kind() == ImageKind::Module,
@@ -86,6 +86,17 @@ impl Target<'_> {
             .find(|symbol| symbol.name == name)
             .or(usable.next())
             .and_then(|symbol| Anchor::at(symbol, address)))
+    }
+
+    /// The name for an fprobe on the function at `address`. ftrace knows a function by its first symbol
+    /// alone, and hooks all of that name, in every module.
+    pub(crate) fn fprobe_place(&self, address: Address) -> Result<Option<CompactString>> {
+        let holders = self.holders(address)?;
+        let first = holders.first().filter(|symbol| symbol.uniqueness == Uniqueness::InIndex);
+        match first.and_then(|symbol| Anchor::at(symbol, address)) {
+            Some(Anchor { symbol, offset: 0 }) if self.is_unique_beside_kernel(&symbol)? => Ok(Some(symbol)),
+            _ => Ok(None),
+        }
     }
 
     /// The anchor of a kprobe at `address`. With `clash_proof`, it is one that no module can repeat.
@@ -125,8 +136,8 @@ impl Target<'_> {
         })
     }
 
-    /// `[MODULE:]SYMBOL+OFFSET`, or without `with_offset` the bare name.
-    pub(crate) fn kernel_place(&self, anchor: &Anchor, with_offset: bool) -> Result<CompactString> {
+    /// `[MODULE:]SYMBOL+OFFSET`.
+    pub(crate) fn kernel_place(&self, anchor: &Anchor) -> Result<CompactString> {
         let mut place = CompactString::default();
         if self.kind() == ImageKind::Module {
             let name = &self.object.name;
@@ -138,10 +149,8 @@ impl Target<'_> {
             place.extend([name, ":"]);
         }
         place.push_str(&anchor.symbol);
-        if with_offset {
-            // Writing to a string cannot fail.
-            let _ = write_offset(&mut place, "", anchor.offset);
-        }
+        // Writing to a string cannot fail.
+        let _ = write_offset(&mut place, "", anchor.offset);
         Ok(place)
     }
 

@@ -1,5 +1,7 @@
 //! A distribution's module tree, and its lone module files.
 
+use std::collections::HashMap;
+
 use probedex_query::Index;
 
 use crate::acceptance::sample_lines;
@@ -48,6 +50,34 @@ fn takes_a_sample_from_loaded_modules(kernel: &Kernel) {
         }
     }
     kernel.assert_takes(&lines, &LOADED.map(|name| kernel.module(name)));
+}
+
+/// ftrace lists each function by the one name that an fprobe can use.
+#[test]
+fn every_fprobe_names_one_function_that_ftrace_has() {
+    let (scratch, modules) = (Scratch::new(), ["veth", "tun"].map(|name| V6_12.module(name)));
+    let define = |target: &[&str]| {
+        probe_tree(&V6_12, &[target, &["--fprobe", "--no-inlines", "-D", "*"]].concat()).ok()
+    };
+    let definitions = [define(&[]), define(&["-m", "veth"]), define(&["-m", "tun"])];
+    let script = scratch.write(
+        "script",
+        "for m in *.ko*; do insmod $m; done\ncat /sys/kernel/tracing/available_filter_functions\n",
+    );
+    let listing = Run::of(&mut V6_12.guest(&script, &modules.clone().map(Into::into))).ok();
+    let mut counts = HashMap::<&str, u32>::new();
+    listing
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .for_each(|name| *counts.entry(name).or_default() += 1);
+    let places: Vec<&str> =
+        definitions.iter().flat_map(|text| text.lines()).filter_map(|line| line.split(' ').nth(1)).collect();
+    let wrong: Vec<_> = places.iter().filter(|&place| counts.get(place) != Some(&1)).collect();
+    assert!(places.len() > 30_000 && wrong.is_empty(), "of {}: {wrong:?}", places.len());
+    V6_12.assert_takes(
+        &definitions.iter().flat_map(|text| sample_lines(text, 10)).collect::<Vec<_>>(),
+        &modules,
+    );
 }
 
 on_x86_kernels!(a_module_static_shows_its_true_value);

@@ -47,6 +47,12 @@ impl RawSymbol {
         matches!(self.kind, SymbolKind::Function | SymbolKind::Label | SymbolKind::Resolver)
     }
 
+    /// Among aliases, kallsyms reports the least.
+    fn rank(&self) -> impl Ord {
+        let underscores = self.name.bytes().take_while(|&byte| byte == b'_').count();
+        (self.kind == SymbolKind::Label, self.weak, underscores, &self.name)
+    }
+
     pub(crate) fn has_address(&self) -> bool {
         !matches!(self.kind, SymbolKind::PerCpu | SymbolKind::ThreadLocal)
     }
@@ -91,10 +97,13 @@ impl Symbols {
                     && (b.version.is_none() || a.version == b.version)
             });
         }
-        symbols.list.sort_by_cached_key(|symbol| {
-            let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count() as u8;
-            (symbol.address, symbol.kind == SymbolKind::Label, symbol.weak, underscores)
-        });
+        symbols.list.sort_by_cached_key(|symbol| (symbol.address, symbol.kind == SymbolKind::Label));
+        // A module's aliases keep the order of its table.
+        if binary.kind != ObjectKind::Relocatable {
+            for aliases in symbols.list.chunk_by_mut(|a, b| a.address == b.address) {
+                aliases.sort_by(|a, b| a.rank().cmp(&b.rank()));
+            }
+        }
         symbols.padding.sort_unstable();
         symbols.by_name.reserve(symbols.list.len());
         for (position, symbol) in symbols.list.iter().enumerate() {

@@ -19,6 +19,8 @@ fn may_be_unlisted(symbol: &RawSymbol) -> bool {
         || prefixes.iter().any(|prefix| name.starts_with(prefix))
         || ["_veneer", "_from_arm", "_from_thumb"].iter().any(|suffix| name.ends_with(suffix))
         || name.starts_with("__") && name.contains("Thunk_")
+        // It knows those of an arm64 erratum as `e843419@…`.
+        || symbol.version.is_some()
         || ["_SDA_BASE_", "_SDA2_BASE_", "L0"].contains(&name)
 }
 

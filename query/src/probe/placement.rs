@@ -84,22 +84,18 @@ impl Resolver<'_> {
                 (Some(offset), semaphore) => Ok(target.program_place(offset, semaphore.flatten())?),
             });
         }
-        let anchor = match kind {
-            ProbeKind::Fprobe => {
-                target.own_anchor(candidate.point.address, name)?.filter(|anchor| anchor.offset == 0)
-            }
-            _ => {
-                // At an offset from another symbol, the kernel does not ask what the function returns.
-                let may_be_void = self.reads_return_value && target.may_refuse_return_value(candidate)?;
-                target.code_anchor(spot.address, name, self.options.clash_proof || may_be_void)?
-            }
-        };
+        if kind == ProbeKind::Fprobe {
+            return Ok(target.fprobe_place(candidate.point.address)?.ok_or(SiteReason::NoAnchor));
+        }
+        // At an offset from another symbol, the kernel does not ask what the function returns.
+        let may_be_void = self.reads_return_value && target.may_refuse_return_value(candidate)?;
+        let anchor = target.code_anchor(spot.address, name, self.options.clash_proof || may_be_void)?;
         Ok(match anchor {
             None => Err(SiteReason::NoAnchor),
             Some(anchor) if is_return && anchor.offset != 0 && !target.has(Feature::ReturnAtOffset) => {
                 Err(SiteReason::Lacks(Feature::ReturnAtOffset))
             }
-            Some(anchor) => Ok(target.kernel_place(&anchor, kind != ProbeKind::Fprobe)?),
+            Some(anchor) => Ok(target.kernel_place(&anchor)?),
         })
     }
 }
