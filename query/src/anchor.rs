@@ -37,6 +37,11 @@ fn segment_of(object: &Object, address: Address) -> Option<&probedex_schema::Seg
     object.segments.iter().find(|segment| segment.range.start <= address && address <= segment.range.end)
 }
 
+/// Whether the kernel frees `address` once it, or the module, has started.
+pub(crate) fn is_init_memory(object: &Object, address: Address) -> bool {
+    object.segments.iter().any(|segment| segment.init && segment.range.contains(address))
+}
+
 impl Target<'_> {
     /// The symbols at the highest address at or below `address`, the kernel's preferred one first.
     pub(crate) fn holders(&self, address: Address) -> Result<Arc<[Symbol]>> {
@@ -199,12 +204,11 @@ impl Target<'_> {
                 .map(|offset| address.offset_from(probe).wrapping_add(offset.0 as i64));
             return Ok(offset.map(Source::FileOffset).ok_or(Unavailable::NoAnchor));
         }
-        let segment = segment_of(owner, address);
-        if !at_boot && segment.is_some_and(|segment| segment.init && segment.range.contains(address)) {
+        if !at_boot && is_init_memory(owner, address) {
             return Ok(Err(Unavailable::InitData));
         }
         let is_vmlinux = self.index.image().kind == ImageKind::Kernel && owner.id.0 == 0;
-        let anchor = match (self.has(Feature::DataSymbols), is_vmlinux, segment) {
+        let anchor = match (self.has(Feature::DataSymbols), is_vmlinux, segment_of(owner, address)) {
             (has_data, true, _) => {
                 let own = if has_data && self.kind() == ImageKind::Kernel {
                     self.holders(address)?

@@ -78,7 +78,8 @@ impl Space {
             range: self.range_of(section),
             offset: FileOffset(0),
             file_size: 0,
-            init: section.name.starts_with(".init"),
+            // The kernel reads the last two while it loads the module, and keeps no copy.
+            init: [".init", ".modinfo", "__version"].iter().any(|start| section.name.starts_with(start)),
         };
         elf.sections.iter().filter(|section| section.allocated && section.size > 0).map(segment).collect()
     }

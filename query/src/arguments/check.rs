@@ -1,9 +1,10 @@
 //! The kernel's rules for one argument.
 
 use compact_str::ToCompactString;
-use probedex_schema::{Feature, ImageKind, SymbolKind, TypeKind};
+use probedex_schema::{Feature, ImageKind, Symbol, SymbolKind, TypeKind};
 
 use super::{Here, Outcome};
+use crate::anchor::is_init_memory;
 use crate::error::Result;
 use crate::fetch::{Element, Fetch, FetchType, Format, Source};
 use crate::sites::Candidate;
@@ -70,7 +71,13 @@ impl Here<'_> {
                 let knows_all =
                     self.target.kernel.unwrap_or(self.target.index).image().kind == ImageKind::Kernel;
                 refuse_if(knows_all && symbols.is_empty(), "the kernel has no symbol of that name")?;
+                // A module's symbols go with their memory.
+                let is_gone = |symbol: &Symbol| {
+                    self.target.kind() == ImageKind::Module
+                        && symbol.address.is_some_and(|address| is_init_memory(&self.target.object, address))
+                };
                 match symbols.first().map(|symbol| symbol.kind) {
+                    Some(_) if symbols.iter().all(is_gone) => Err(Unavailable::InitData.into()),
                     Some(SymbolKind::PerCpu) => Err(Unavailable::PerCpu.into()),
                     kind => self.need(kind == Some(SymbolKind::Data), Feature::DataSymbols),
                 }
