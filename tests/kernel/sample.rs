@@ -17,3 +17,17 @@ pub fn sample<T>(items: impl IntoIterator<Item = T>, count: usize) -> Vec<T> {
     });
     numbered.into_iter().take(count).map(|(_, item)| item).collect()
 }
+
+/// Seeded choices, one after another.
+#[derive(Default)]
+pub struct Dice {
+    throws: u64,
+}
+
+impl Dice {
+    pub fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {
+        self.throws += 1;
+        let seed = std::env::var(SEED_VARIABLE).unwrap_or_default();
+        &items[xxhash_rust::xxh3::xxh3_64_with_seed(seed.as_bytes(), self.throws) as usize % items.len()]
+    }
+}

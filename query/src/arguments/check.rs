@@ -1,7 +1,7 @@
 //! The kernel's rules for one argument.
 
 use compact_str::ToCompactString;
-use probedex_schema::{Feature, ImageKind, Symbol, SymbolKind, TypeKind};
+use probedex_schema::{Feature, ImageKind, SymbolKind, TypeKind};
 
 use super::{Here, Outcome};
 use crate::anchor::is_init_memory;
@@ -58,30 +58,7 @@ impl Here<'_> {
             Source::Symbol(..) if is_program => {
                 refuse_if(true, "@SYMBOL is for the kernel only; name the variable without the @")
             }
-            Source::Symbol(name, _) => {
-                let mut symbols = self.target.index.symbols_named(name)?;
-                symbols.extend(
-                    self.target
-                        .kernel
-                        .map(|kernel| kernel.symbols_named(name))
-                        .transpose()?
-                        .into_iter()
-                        .flatten(),
-                );
-                let knows_all =
-                    self.target.kernel.unwrap_or(self.target.index).image().kind == ImageKind::Kernel;
-                refuse_if(knows_all && symbols.is_empty(), "the kernel has no symbol of that name")?;
-                // A module's symbols go with their memory.
-                let is_gone = |symbol: &Symbol| {
-                    self.target.kind() == ImageKind::Module
-                        && symbol.address.is_some_and(|address| is_init_memory(&self.target.object, address))
-                };
-                match symbols.first().map(|symbol| symbol.kind) {
-                    Some(_) if symbols.iter().all(is_gone) => Err(Unavailable::InitData.into()),
-                    Some(SymbolKind::PerCpu) => Err(Unavailable::PerCpu.into()),
-                    kind => self.need(kind == Some(SymbolKind::Data), Feature::DataSymbols),
-                }
-            }
+            Source::Symbol(name, _) => self.check_symbol(name),
             &Source::Immediate(value) => {
                 let bits = u32::from(self.target.arch().word_size) * 8;
                 refuse_if(
@@ -90,6 +67,34 @@ impl Here<'_> {
                 )
             }
             _ => Ok(()),
+        }
+    }
+
+    /// The kernel takes the first symbol of that name, of its own or of a module.
+    fn check_symbol(&self, name: &str) -> Outcome<()> {
+        let (target, mut symbols, mut lost_by) = (self.target, Vec::new(), Vec::new());
+        for symbol in target.index.symbols_named(name)? {
+            let owner = target.other_object(symbol.object)?;
+            let is_module = owner.id.0 > 0 || target.index.image().kind == ImageKind::Module;
+            // A module's symbols go with their memory.
+            match is_module && symbol.address.is_some_and(|address| is_init_memory(&owner, address)) {
+                true => lost_by.push(owner.id),
+                false => symbols.push(symbol),
+            }
+        }
+        // Another module's namesake is not what was meant.
+        if lost_by.contains(&target.object.id) {
+            symbols.retain(|symbol| symbol.object.0 == 0 || symbol.object == target.object.id);
+        }
+        symbols.extend(
+            target.kernel.map(|kernel| kernel.symbols_named(name)).transpose()?.into_iter().flatten(),
+        );
+        let knows_all = target.kernel.unwrap_or(target.index).image().kind == ImageKind::Kernel;
+        match symbols.first().map(|symbol| symbol.kind) {
+            None if !lost_by.is_empty() => Err(Unavailable::InitData.into()),
+            None => refuse_if(knows_all, "the kernel has no symbol of that name"),
+            Some(SymbolKind::PerCpu) => Err(Unavailable::PerCpu.into()),
+            Some(kind) => self.need(kind == SymbolKind::Data, Feature::DataSymbols),
         }
     }
 
