@@ -40,8 +40,11 @@ impl Filter {
     }
 
     /// Whether `name` passes.
+    #[inline]
     pub fn matches(&self, name: &str) -> bool {
-        self.matches_any(&[name])
+        // Nearly every filter is one glob or its opposite, and a list has tens of thousands of names.
+        let (node, wanted) = if let Node::Not(inner) = &self.0 { (&**inner, false) } else { (&self.0, true) };
+        wanted == if let Node::Glob(glob) = node { glob.matches(name) } else { node.matches(&[name]) }
     }
 
     /// Whether a thing that has several `names` passes. A glob holds if it matches one of them.

@@ -111,19 +111,17 @@ impl FunctionNames {
 
     /// Calls `visit`, in order, with the names that contain what `finder` looks for.
     pub(crate) fn each_containing(&self, finder: &Finder<'_>, mut visit: impl FnMut(&str, NameUses)) {
-        if finder.needle().is_empty() {
-            return self.list().for_each(|(name, uses)| visit(name, uses));
-        }
-        let (mut names, mut end) = (self.list(), 0);
-        // Each search starts after the last name that was looked at.
-        while let Some(found) = finder.find(&self.names.as_bytes()[end..]).map(|offset| end + offset) {
-            let is_past = |(name, _): &(&str, _)| {
-                end += name.len();
-                end > found
-            };
-            let Some((name, uses)) = names.find(is_past) else { return };
-            if found + finder.needle().len() <= end {
+        let search = |from: usize| finder.find(&self.names.as_bytes()[from..]).map(|offset| from + offset);
+        let (length, mut end, mut next) = (finder.needle().len(), 0, search(0));
+        for (name, uses) in self.list() {
+            let Some(found) = next else { return };
+            end += name.len();
+            if found + length <= end {
                 visit(name, uses);
+            }
+            // Every name holds an empty needle, so that is found once and for all.
+            if found < end && length > 0 {
+                next = search(end);
             }
         }
     }
