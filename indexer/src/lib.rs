@@ -6,7 +6,7 @@
 //! let folder = tempfile::tempdir()?;
 //! let program = std::env::current_exe()?;
 //! let summary = index(&program, &folder.path().join("program.db"), &Options::default(), &())?;
-//! assert!(summary.symbols > 0);
+//! assert!(summary.functions > 0);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
