@@ -8,12 +8,10 @@ use anyhow::{Context, Result, bail};
 use probedex_indexer::Replacement;
 use serde::Serialize;
 
-const BUFFER_SIZE: usize = 8 << 10;
-
 /// Runs `write` on the file at `path`, or on stdout.
 pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let through = |sink: &mut dyn Write| {
-        let mut buffered = BufWriter::with_capacity(BUFFER_SIZE, sink);
+        let mut buffered = BufWriter::new(sink);
         write(&mut buffered)?;
         Ok(buffered.flush()?)
     };

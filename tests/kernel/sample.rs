@@ -3,11 +3,13 @@
 use std::hash::{Hash, Hasher};
 
 /// Changes every sample, to try other places than the usual run does.
-const SEED_VARIABLE: &str = "PROBEDEX_TEST_SEED";
+fn seed() -> String {
+    std::env::var("PROBEDEX_TEST_SEED").unwrap_or_default()
+}
 
 /// Up to `count` of `items`, drawn evenly and in no order.
 pub fn sample<T>(items: impl IntoIterator<Item = T>, count: usize) -> Vec<T> {
-    let seed = std::env::var(SEED_VARIABLE).unwrap_or_default();
+    let seed = seed();
     let mut numbered: Vec<(usize, T)> = items.into_iter().enumerate().collect();
     let total = numbered.len();
     numbered.sort_by_cached_key(|(position, _)| {
@@ -27,7 +29,6 @@ pub struct Dice {
 impl Dice {
     pub fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {
         self.throws += 1;
-        let seed = std::env::var(SEED_VARIABLE).unwrap_or_default();
-        &items[xxhash_rust::xxh3::xxh3_64_with_seed(seed.as_bytes(), self.throws) as usize % items.len()]
+        &items[xxhash_rust::xxh3::xxh3_64_with_seed(seed().as_bytes(), self.throws) as usize % items.len()]
     }
 }

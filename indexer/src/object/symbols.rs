@@ -11,7 +11,7 @@ use crate::input::symbols::{RawSymbol, Symbols, name_hash};
 const KALLSYMS_NAME_LENGTH: usize = 127;
 
 /// Whether some kernels leave it out of kallsyms, though it names real code or data: kallsyms' own
-/// tables, the hypervisor's symbols, and the stubs that linkers add for far jumps.
+/// tables, the hypervisor's symbols, the build's bookkeeping, and the stubs that linkers add for far jumps.
 fn may_be_unlisted(symbol: &RawSymbol) -> bool {
     let name = symbol.name.as_str();
     let prefixes = ["__kvm_nvhe_", "__export_symbol_", "__mod_device_table__", "__UNIQUE_ID_modinfo"];
