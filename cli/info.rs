@@ -16,7 +16,7 @@ pub fn run(args: &InfoArgs) -> Result<()> {
     let (image, main, counts) = (index.image(), index.object(Default::default())?, index.counts()?);
     let unreadable: Vec<String> = index.unreadable_objects()?.into_iter().map(|module| module.name).collect();
     let facts = json!({
-        "format_version": probedex_schema::FORMAT_VERSION,
+        "format_version": index.format_version(),
         "kind": image.kind.label(),
         "name": main.name,
         "path": image.path,

@@ -85,7 +85,8 @@ macro_rules! row_ids {
 
 /// Declares a struct and the table that stores it, one column for each field.
 ///
-/// The first `key` fields are the primary key. Each `indexed` field gets an index.
+/// The first `key` fields are the primary key. Each `indexed` field gets an index. A field that a
+/// later format adds goes last and is an `Option`, which is `None` in the files of earlier formats.
 macro_rules! record {
     ($(#[$meta:meta])* pub struct $name:ident in $table:literal,
      key $key:literal $(, indexed [$($indexed:ident),+])? {
@@ -112,7 +113,7 @@ macro_rules! record {
             fn decode(row: &rusqlite::Row<'_>) -> Option<Self> {
                 let mut columns = 0..;
                 Some(Self {
-                    $($field: $crate::store::table::Column::get(row.get_ref(columns.next()?).ok()?)?,)+
+                    $($field: $crate::store::table::Column::get($crate::store::table::cell(row, columns.next()?))?,)+
                 })
             }
         }

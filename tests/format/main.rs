@@ -49,13 +49,17 @@ fn every_view_of_format_1_has_rows() {
     }
 }
 
-/// A change to a table needs a new format version, and a way to read the earlier ones.
+/// Format 1 is read in place, so a later format may only add tables, and columns at the end of a table.
 #[test]
-fn new_indexes_have_the_tables_of_the_current_format() {
+fn the_current_format_extends_the_tables_of_format_1() {
     let scratch = Scratch::new();
     scratch.probedex(&["index", &toy_kernel(), "-o", "new.db"]).ok();
-    let tables = |index: &str| {
-        scratch.probedex(&["sql", index, "SELECT sql FROM sqlite_schema WHERE type <> 'view'"]).ok()
+    let columns = |index: &str| {
+        let query = "SELECT t.name, c.cid, c.name AS field, c.type \
+            FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'";
+        scratch.probedex(&["sql", index, "--json", query]).json().as_array().expect("a list of rows").clone()
     };
-    assert_eq!(tables("new.db"), tables(&format_1()));
+    let (old, new) = (columns(&format_1()), columns("new.db"));
+    assert!(old.len() > 100, "{old:?}");
+    assert_eq!(old.iter().find(|column| !new.contains(column)), None);
 }

@@ -43,7 +43,7 @@ fn info_shows_what_the_index_is_of() {
     }
     assert_eq!(
         (&facts["format_version"], &facts["units"], &facts["verified"]),
-        (&1.into(), &3.into(), &true.into())
+        (&2.into(), &3.into(), &true.into())
     );
     for view in ["functions", "inline_instances", "types", "symbols"] {
         let rows =

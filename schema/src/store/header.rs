@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::{Error, Result};
 
 /// The version of the stored layout, kept in SQLite's `user_version`.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 /// SQLite's `application_id` of an index: `PDEX`.
 pub(crate) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"PDEX");
 pub(crate) const PAGE_SIZE: usize = 8192;
@@ -52,8 +52,8 @@ pub fn is_sqlite(path: &Path) -> bool {
     Header::read(path).is_ok_and(|header| starts_sqlite(&header.bytes))
 }
 
-/// Refuses what is not a whole index of a version that this release reads.
-pub(crate) fn check(path: &Path) -> Result<()> {
+/// Refuses what is not a whole index of a version that this release reads, and returns the version.
+pub(crate) fn check(path: &Path) -> Result<u32> {
     let header = Header::read(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
     let path = path.to_owned();
     if starts_sqlite(&header.bytes) && header.file_size < 100 {
@@ -71,6 +71,6 @@ pub(crate) fn check(path: &Path) -> Result<()> {
     } else if header.file_size < expected {
         Err(Error::CutShort { path, size: header.file_size, expected })
     } else {
-        Ok(())
+        Ok(version)
     }
 }

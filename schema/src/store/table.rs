@@ -72,6 +72,12 @@ fn imposter(name: &str, columns: &[&str], key_columns: usize) -> String {
     }
 }
 
+/// The value in column `number`. A file of an earlier format lacks the last columns, which read as NULL.
+#[inline]
+pub(crate) fn cell<'r>(row: &'r rusqlite::Row<'_>, number: usize) -> ValueRef<'r> {
+    row.get_ref(number).unwrap_or(ValueRef::Null)
+}
+
 /// A field's type that is stored as one column.
 pub(crate) trait Column: Sized {
     const SQL_TYPE: &str;

@@ -19,6 +19,7 @@ use crate::{Error, Image, Result};
 pub struct Index {
     connection: Connection,
     path: PathBuf,
+    format_version: u32,
     image: Image,
     /// The rows that have been read, in runs. Neighbouring functions share most of theirs.
     traits: RefCell<HashMap<u32, Vec<VariableTraits>>>,
@@ -99,12 +100,12 @@ impl Index {
     /// Opens the index at `path`, read-only.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        header::check(path)?;
+        let format_version = header::check(path)?;
         let open = || {
             let connection = vfs::open_for_reading(path)?;
             connection.set_prepared_statement_cache_capacity(64);
             let image = load_tables(&connection)?;
-            Ok(Self { connection, path: path.into(), image, traits: RefCell::default() })
+            Ok(Self { connection, path: path.into(), format_version, image, traits: RefCell::default() })
         };
         open().map_err(|error| damaged(path, &error))
     }
@@ -117,6 +118,11 @@ impl Index {
     /// The file's path.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The version of the file's layout. An earlier one lacks the facts that later ones added.
+    pub fn format_version(&self) -> u32 {
+        self.format_version
     }
 
     /// The facts that hold for the whole index.

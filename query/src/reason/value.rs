@@ -1,82 +1,10 @@
-//! Why a site or an argument is left out.
+//! Why an argument is left out.
 
 use std::fmt::{self, Display};
 
-use probedex_schema::{Address, Feature, Refusal};
+use probedex_schema::{Address, Feature};
 
-/// Why a site gets no probe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SiteReason {
-    /// The kernel would refuse the place.
-    Refused(Refusal),
-    /// It continues a call whose start is another site, so nothing is lost.
-    Continuation,
-    /// An inlined copy has no return of its own, and no ftrace site.
-    Inlined,
-    /// A return probe or an fprobe needs a function's entry.
-    NotAnEntry,
-    /// The kernel allows no return probe on this function.
-    NoReturnProbe,
-    /// An earlier site gives the very same line, which the kernel takes only once.
-    Duplicate,
-    /// No symbol that the kernel can look up leads to it.
-    NoAnchor,
-    /// It is the resolver of an indirect function whose implementations are unknown.
-    Resolver,
-    /// A loop leads back to the function's first instruction.
-    StartsWithLoop,
-    /// Paths on which its line has run already, or does not run, come to its instruction too.
-    SharedAddress,
-    /// The kernel lacks a form that the probe needs.
-    Lacks(Feature),
-}
-
-impl SiteReason {
-    /// A short name that stays the same from release to release.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Refused(refusal) => refusal.label(),
-            Self::Continuation => "continuation",
-            Self::Inlined => "inlined",
-            Self::NotAnEntry => "not-an-entry",
-            Self::NoReturnProbe => "no-return-probe",
-            Self::Duplicate => "duplicate",
-            Self::NoAnchor => "no-anchor",
-            Self::Resolver => "ifunc",
-            Self::StartsWithLoop => "starts-with-loop",
-            Self::SharedAddress => "shared-address",
-            Self::Lacks(_) => "kernel-lacks",
-        }
-    }
-
-    /// Whether leaving the site out loses calls.
-    pub fn loses_calls(self) -> bool {
-        self != Self::Continuation
-    }
-}
-
-impl Display for SiteReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Refused(refusal) => refusal.explanation(),
-            Self::Continuation => "it continues a call that is counted where it starts",
-            Self::Inlined => "it is an inlined copy, which has no entry or return of its own",
-            Self::NotAnEntry => "it is not the entry of a function",
-            Self::NoReturnProbe => "the kernel allows no return probe on it",
-            Self::Duplicate => "another site has the same address and arguments",
-            Self::NoAnchor => "no symbol with a unique name leads to it",
-            Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",
-            Self::StartsWithLoop => {
-                "its first instruction is the head of a loop, so a probe would fire on every round; FUNC+0 probes it all the same"
-            }
-            Self::SharedAddress => {
-                "paths on which the line has run already, or does not run, come to its instruction too; FUNC+OFFSET probes it all the same"
-            }
-            Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
-        })
-    }
-}
+use super::{OLD_INDEX, Suggestions};
 
 /// Why an argument cannot be fetched at a site.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -148,6 +76,8 @@ pub enum Unavailable {
     Lacks(Feature),
     /// The kernel would refuse the fetch; the text says why.
     Refused(String),
+    /// The index has an earlier format, which lacks a fact that would show the value to be right.
+    OldIndex,
 }
 
 impl Unavailable {
@@ -184,6 +114,7 @@ impl Unavailable {
             Self::Incomplete(_) => "incomplete-type",
             Self::Lacks(_) => "kernel-lacks",
             Self::Refused(_) => "kernel-refuses",
+            Self::OldIndex => "old-index",
         }
     }
 }
@@ -214,6 +145,7 @@ impl Display for Unavailable {
             Self::AtReturn => "it is gone when the function returns",
             Self::InFprobe => "an fprobe can read only arguments that are in registers",
             Self::NoDebugInfo => "there is no DWARF for this place; build with -g or install the debug package",
+            Self::OldIndex => OLD_INDEX,
             Self::NoReturnValue(text) => text,
             Self::Mismatch(text) | Self::Ambiguous(text) | Self::Refused(text) => text,
             Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
@@ -222,28 +154,4 @@ impl Display for Unavailable {
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
         })
     }
-}
-
-/// Displays as `; did you mean …?`, or as nothing.
-pub(crate) struct Suggestions<'a>(pub(crate) &'a [String]);
-
-impl Display for Suggestions<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_empty() { Ok(()) } else { write!(f, "; did you mean {}?", self.0.join(", ")) }
-    }
-}
-
-/// The few of `names` that are closest to `wanted`.
-pub(crate) fn similar<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    let most = (wanted.len() / 3).clamp(1, 4);
-    let candidates =
-        names.into_iter().filter(|name| name.len().abs_diff(wanted.len()) <= most && name.len() <= 256);
-    let mut close: Vec<_> = candidates.map(|name| (strsim::osa_distance(wanted, name), name)).collect();
-    close.retain(|&(distance, name)| {
-        (1..=most).contains(&distance) && distance < wanted.len()
-            || distance > 0 && name.eq_ignore_ascii_case(wanted)
-    });
-    close.sort_unstable();
-    close.dedup();
-    close.into_iter().take(3).map(|(_, name)| name.into()).collect()
 }

@@ -1,0 +1,12 @@
+//! Why a site or an argument is left out.
+
+mod site;
+mod suggestions;
+mod value;
+
+pub use site::SiteReason;
+pub(crate) use suggestions::{Suggestions, similar};
+pub use value::Unavailable;
+
+const OLD_INDEX: &str =
+    "an earlier probedex wrote this index, and it lacks the facts to vouch for this; index the binary again";

@@ -1,0 +1,85 @@
+//! Why a site is left out.
+
+use std::fmt::{self, Display};
+
+use probedex_schema::{Feature, Refusal};
+
+use super::OLD_INDEX;
+
+/// Why a site gets no probe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SiteReason {
+    /// The kernel would refuse the place.
+    Refused(Refusal),
+    /// It continues a call whose start is another site, so nothing is lost.
+    Continuation,
+    /// An inlined copy has no return of its own, and no ftrace site.
+    Inlined,
+    /// A return probe or an fprobe needs a function's entry.
+    NotAnEntry,
+    /// The kernel allows no return probe on this function.
+    NoReturnProbe,
+    /// An earlier site gives the very same line, which the kernel takes only once.
+    Duplicate,
+    /// No symbol that the kernel can look up leads to it.
+    NoAnchor,
+    /// It is the resolver of an indirect function whose implementations are unknown.
+    Resolver,
+    /// A loop leads back to the function's first instruction.
+    StartsWithLoop,
+    /// Paths on which its line has run already, or does not run, come to its instruction too.
+    SharedAddress,
+    /// The kernel lacks a form that the probe needs.
+    Lacks(Feature),
+    /// The index has an earlier format, which lacks a fact that would show the probe to be safe and right.
+    OldIndex,
+}
+
+impl SiteReason {
+    /// A short name that stays the same from release to release.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Refused(refusal) => refusal.label(),
+            Self::Continuation => "continuation",
+            Self::Inlined => "inlined",
+            Self::NotAnEntry => "not-an-entry",
+            Self::NoReturnProbe => "no-return-probe",
+            Self::Duplicate => "duplicate",
+            Self::NoAnchor => "no-anchor",
+            Self::Resolver => "ifunc",
+            Self::StartsWithLoop => "starts-with-loop",
+            Self::SharedAddress => "shared-address",
+            Self::Lacks(_) => "kernel-lacks",
+            Self::OldIndex => "old-index",
+        }
+    }
+
+    /// Whether leaving the site out loses calls.
+    pub fn loses_calls(self) -> bool {
+        self != Self::Continuation
+    }
+}
+
+impl Display for SiteReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Refused(refusal) => refusal.explanation(),
+            Self::Continuation => "it continues a call that is counted where it starts",
+            Self::Inlined => "it is an inlined copy, which has no entry or return of its own",
+            Self::NotAnEntry => "it is not the entry of a function",
+            Self::NoReturnProbe => "the kernel allows no return probe on it",
+            Self::Duplicate => "another site has the same address and arguments",
+            Self::NoAnchor => "no symbol with a unique name leads to it",
+            Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",
+            Self::StartsWithLoop => {
+                "its first instruction is the head of a loop, so a probe would fire on every round; FUNC+0 probes it all the same"
+            }
+            Self::SharedAddress => {
+                "paths on which the line has run already, or does not run, come to its instruction too; FUNC+OFFSET probes it all the same"
+            }
+            Self::OldIndex => OLD_INDEX,
+            Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
+        })
+    }
+}
