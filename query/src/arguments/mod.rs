@@ -2,7 +2,9 @@
 
 mod check;
 mod globals;
+mod members;
 mod operand;
+mod returns;
 pub(crate) mod scope;
 mod types;
 pub(crate) mod value;

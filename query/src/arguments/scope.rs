@@ -280,9 +280,4 @@ impl Here<'_> {
         };
         Ok(usable.into_iter().min_by_key(distance).map(|range| range.start.address))
     }
-
-    /// Whether registers and the stack are those of the site itself.
-    pub(super) fn sees_registers(&self) -> bool {
-        !self.mode.is_return && self.mode.kind != ProbeKind::Fprobe
-    }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{Chain, Location, Member, Role, Type, TypeId, TypeKind, UnitId};
+use probedex_schema::{Location, Type, TypeId, TypeKind, UnitId};
 
-use super::operand::{Place, RETURN_VALUE};
+use super::operand::Place;
 use super::{Fetched, Here, Outcome, Stop};
 use crate::fetch::{Element, Fetch, FetchType, Format, Source};
-use crate::reason::{Suggestions, similar};
+use crate::reason::similar;
 use crate::spec::{Cast, Path, Root, Step};
 use crate::{Unavailable, limits};
 
@@ -24,7 +24,7 @@ pub(crate) struct Value {
     pub(super) local: Option<u32>,
 }
 
-fn mismatch<T>(text: String) -> Outcome<T> {
+pub(super) fn mismatch<T>(text: String) -> Outcome<T> {
     Err(Unavailable::Mismatch(text).into())
 }
 
@@ -32,7 +32,7 @@ fn is_record(found: &Type) -> bool {
     matches!(found.kind, TypeKind::Struct | TypeKind::Union)
 }
 
-fn is_indirect(found: &Type) -> bool {
+pub(super) fn is_indirect(found: &Type) -> bool {
     matches!(found.kind, TypeKind::Pointer | TypeKind::Reference)
 }
 
@@ -64,37 +64,6 @@ impl Here<'_> {
             })?;
         }
         self.fetch(value, Some(path))
-    }
-
-    /// An assembler describes a function's code, and nothing of its types.
-    fn has_prototype(&self) -> Outcome<bool> {
-        let Some(scope) = self.site.scope.as_ref().filter(|_| self.has_dwarf()) else { return Ok(false) };
-        let returns = self.bare_type(scope.declaration.returns, scope.instance.unit())?;
-        Ok(returns.map_or(scope.declaration.file.is_some(), |returns| returns.kind != TypeKind::Other))
-    }
-
-    fn return_value(&self) -> Outcome<Value> {
-        let scope = self.site.scope.as_ref().filter(|_| self.has_dwarf()).ok_or(Unavailable::NoDebugInfo)?;
-        let (type_id, unit) = (scope.declaration.returns, scope.instance.unit());
-        let fits = |found: &Type| found.size <= Some(self.target.arch().word_size.into());
-        let problem = match self.bare_type(type_id, unit)? {
-            None => Some("the function returns void"),
-            Some(found)
-                if !(is_indirect(&found)
-                    || matches!(found.kind, TypeKind::Integer | TypeKind::Enum) && fits(&found)) =>
-            {
-                Some(
-                    "its result is not an integer or a pointer, so the register that $retval reads may not hold it",
-                )
-            }
-            _ if scope.instance.role == Role::CallWithoutResult => Some(
-                "the compiler may have removed this clone's result; $retval:x64 reads the register anyway",
-            ),
-            _ => None,
-        };
-        let place = self.place_of(Location::Value(Chain::new(RETURN_VALUE, 0)), None);
-        let value = Value { place: Ok(place), type_id, unit, bit_size: None, local: None };
-        problem.map_or(Ok(value), |problem| Err(Unavailable::NoReturnValue(problem).into()))
     }
 
     /// Looks from the innermost block outward, then among the members of `this`, then the globals.
@@ -161,19 +130,6 @@ impl Here<'_> {
             }
             Step::Dot(_) | Step::Arrow(_) => mismatch(format!("{spelling} has no members")),
         }
-    }
-
-    fn member(&self, value: Value, record: &Type, name: &str) -> Outcome<Value> {
-        let members = self.all_members(record, value.unit)?;
-        let Some(member) = members.iter().find(|member| member.name.as_deref() == Some(name)) else {
-            let close = similar(name, members.iter().filter_map(|member| member.name.as_deref()));
-            return mismatch(format!("{} has no member {name}{}", record.spelling, Suggestions(&close)));
-        };
-        let Member { type_id, bit_size, bit_offset, .. } = *member;
-        let place = value
-            .place
-            .and_then(|place| Ok(part_of(place, bit_offset.ok_or(Unavailable::Computed)?, record.size)));
-        Ok(Value { place, type_id, bit_size, ..value })
     }
 
     fn element(&self, value: Value, container: &Type, index: i64, user: bool) -> Outcome<Value> {
@@ -324,7 +280,7 @@ impl Here<'_> {
 }
 
 /// The place `bits` into a value of `size` bytes.
-fn part_of(place: Place, bits: u64, size: Option<u64>) -> Place {
+pub(super) fn part_of(place: Place, bits: u64, size: Option<u64>) -> Place {
     let whole_bits = place.whole_bits.or(size.map(|size| size.saturating_mul(8)));
     Place { bit_offset: place.bit_offset.saturating_add(bits), whole_bits, ..place }
 }

@@ -1,0 +1,23 @@
+//! Finding the member that a step of a path names.
+
+use probedex_schema::{Member, Type};
+
+use super::value::{Value, mismatch, part_of};
+use super::{Here, Outcome};
+use crate::Unavailable;
+use crate::reason::{Suggestions, similar};
+
+impl Here<'_> {
+    pub(super) fn member(&self, value: Value, record: &Type, name: &str) -> Outcome<Value> {
+        let members = self.all_members(record, value.unit)?;
+        let Some(member) = members.iter().find(|member| member.name.as_deref() == Some(name)) else {
+            let close = similar(name, members.iter().filter_map(|member| member.name.as_deref()));
+            return mismatch(format!("{} has no member {name}{}", record.spelling, Suggestions(&close)));
+        };
+        let Member { type_id, bit_size, bit_offset, .. } = *member;
+        let place = value
+            .place
+            .and_then(|place| Ok(part_of(place, bit_offset.ok_or(Unavailable::Computed)?, record.size)));
+        Ok(Value { place, type_id, bit_size, ..value })
+    }
+}
