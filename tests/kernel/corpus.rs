@@ -8,8 +8,10 @@ use probedex_query::Index;
 
 use crate::support::{Run, Scratch, repository};
 
+pub static V5_10: Kernel = Kernel::new("5.10");
 pub static V6_1: Kernel = Kernel::new("6.1");
 pub static V6_12: Kernel = Kernel::new("6.12");
+pub static NEWEST: Kernel = Kernel::new("newest");
 pub static ARM64: Kernel = Kernel::new("linux-image-cloud-arm64-dbg");
 
 /// Makes a module with one test for each kernel, which passes it to the function of the same name.

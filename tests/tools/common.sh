@@ -15,32 +15,43 @@ image_arch() {
   fi
 }
 
-# apt_for ARCH apt-get|apt-cache ARGS...: run apt on that architecture's packages. A foreign
-# architecture's lists are kept apart from the machine's own, which needs no root.
+# A SOURCE of packages is an architecture, or SUITE/ARCHITECTURE for another suite than the machine's.
+
+# apt_for SOURCE apt-get|apt-cache ARGS...: run apt on that source's packages. The lists of a
+# foreign source are kept apart from the machine's own, which needs no root.
 apt_for() {
-  local arch=$1 tool=$2 lists=$corpus_dir/apt-$1
+  local source=$1 arch=${1#*/} tool=$2 lists=$corpus_dir/apt-${1/\//-} options=() mirror
   shift 2
-  if [ "$arch" = "$(dpkg --print-architecture)" ]; then
-    "$tool" "$@"
-  else
+  if [ "$source" != "$(dpkg --print-architecture)" ]; then
     mkdir -p "$lists/partial"
-    "$tool" -o "APT::Architecture=$arch" -o "APT::Architectures=$arch" \
-      -o "Dir::State::lists=$lists" -o "Dir::Cache=$lists" -o Dir::State::status=/dev/null \
-      -o "APT::Sandbox::User=$(id -un)" "$@"
+    options+=(-o "APT::Architecture=$arch" -o "APT::Architectures=$arch" -o "APT::Sandbox::User=$(id -un)"
+      -o "Dir::State::lists=$lists" -o "Dir::Cache=$lists" -o Dir::State::status=/dev/null)
   fi
+  if [[ $source == */* ]]; then
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror ${source%/*} main" > "$lists.list"
+    options+=(-o "Dir::Etc::sourcelist=$lists.list" -o Dir::Etc::sourceparts=-)
+  fi
+  "$tool" "${options[@]}" "$@"
 }
 
-# need_package ARCH PACKAGE: fetch the package lists unless they already name it.
+# has_package SOURCE PACKAGE: whether the package lists offer it.
+has_package() {
+  apt_for "$1" apt-cache show "$2" 2> /dev/null | grep '^Filename:' > /dev/null
+}
+
+# need_package SOURCE PACKAGE: fetch the package lists unless they already offer it.
 need_package() {
-  apt_for "$1" apt-cache show "$2" > /dev/null 2>&1 || apt_for "$1" apt-get update -qq >&2
+  has_package "$1" "$2" || apt_for "$1" apt-get update -qq >&2
 }
 
-# unpack ARCH FOLDER PACKAGE...: download packages and extract them, installing nothing.
+# unpack SOURCE FOLDER PACKAGE...: download packages and extract them, installing nothing.
 unpack() (
-  arch=$1
+  source=$1
   mkdir -p "$2" && cd "$2" || exit
   shift 2
-  apt_for "$arch" apt-get -o "APT::Sandbox::User=$(id -un)" download -qq "$@" >&2 || exit
+  apt_for "$source" apt-get -o "APT::Sandbox::User=$(id -un)" download -qq "$@" >&2 || exit
   for deb in ./*.deb; do
     dpkg-deb -x "$deb" . && rm "$deb" || exit
   done

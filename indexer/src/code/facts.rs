@@ -4,6 +4,7 @@ use gimli::Endianity;
 use memchr::memmem;
 use probedex_schema::{Arch, Feature, Features};
 
+use super::layouts::FTRACE_SITES;
 use super::memory::Memory;
 use crate::error::Result;
 use crate::input::elf::Elf;
@@ -64,7 +65,7 @@ impl KernelFacts {
         Ok(Self {
             features: Features::of_release(release.as_deref()),
             release,
-            refuses_notrace: super::tables::FTRACE_SECTIONS.iter().any(|name| elf.section(name).is_some()),
+            refuses_notrace: FTRACE_SITES.section(elf).is_some(),
             kprobes_use_ftrace: matches!(elf.arch, Arch::X86_64 | Arch::I386 | Arch::Ppc64le | Arch::S390x),
         })
     }

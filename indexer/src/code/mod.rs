@@ -4,6 +4,7 @@ mod arm64;
 pub(crate) mod facts;
 pub(crate) mod ifunc;
 pub(crate) mod instruction;
+mod layouts;
 pub(crate) mod memory;
 mod other;
 mod patches;

@@ -3,44 +3,16 @@
 use probedex_schema::{Address, AddressRange, Arch, Ban, Flow, FlowKind, Refusal};
 
 use super::instruction::{self, Instruction, ProbeKind};
+use super::layouts::{
+    ALTERNATIVES, Alternative, BUGS, CFI_TRAPS, FIXUPS, JUMP_LABELS, PARAVIRT_CALLS, ParavirtCall,
+    STATIC_CALLS,
+};
 use super::memory::Memory;
-use super::tables::{Row, Source, Tables};
+use super::tables::Tables;
 use crate::error::Result;
-
-const JUMP_LABELS: Source = Source {
-    section: "__jump_table",
-    bounds: ["__start___jump_table", "__stop___jump_table"],
-    strides: &[12, 16, 24],
-};
-const STATIC_CALLS: Source = Source {
-    section: ".static_call_sites",
-    bounds: ["__start_static_call_sites", "__stop_static_call_sites"],
-    strides: &[8],
-};
-const BUGS: Source = Source {
-    section: "__bug_table",
-    bounds: ["__start___bug_table", "__stop___bug_table"],
-    strides: &[6, 8, 10, 12, 16, 20, 24],
-};
-const FIXUPS: Source =
-    Source { section: "__ex_table", bounds: ["__start___ex_table", "__stop___ex_table"], strides: &[12, 8] };
-const CFI_TRAPS: Source =
-    Source { section: ".kcfi_traps", bounds: ["__start___kcfi_traps", "__stop___kcfi_traps"], strides: &[4] };
-const ALTERNATIVES: Source = Source {
-    section: ".altinstructions",
-    bounds: ["__alt_instructions", "__alt_instructions_end"],
-    strides: &[12, 13, 14],
-};
-const PARAVIRT_CALLS: Source = Source {
-    section: ".parainstructions",
-    bounds: ["__parainstructions", "__parainstructions_end"],
-    strides: &[8, 16],
-};
 
 /// The longest `mov`, `add` and `je` before the trap of a kCFI check.
 const CFI_CHECK_SIZE: u64 = 13;
-/// In the high half of an x86 alternative's flags: its indirect call always becomes a direct one.
-const DIRECT_CALL: u8 = 2;
 
 /// Each list is in address order.
 #[derive(Default)]
@@ -77,16 +49,14 @@ impl Patches {
             for trap in tables.table(&CFI_TRAPS)?.rows().filter_map(|row| row.address(0)) {
                 patches.ban(trap.plus(CFI_CHECK_SIZE.wrapping_neg()), CFI_CHECK_SIZE, Refusal::Instruction);
             }
-            for row in tables.table(&PARAVIRT_CALLS)?.rows() {
-                let length = row.bytes.get(usize::from(arch.facts().word_size) + 1);
-                let (Some(place), Some(&length)) = (row.address(0), length) else { continue };
-                patches.always_replaced.push(place);
-                patches.ban(place.plus(1), length.saturating_sub(1).into(), Refusal::Alternative);
+            for call in tables.table(&PARAVIRT_CALLS)?.rows().filter_map(|row| ParavirtCall::of(row, arch)) {
+                patches.always_replaced.push(call.place);
+                patches.ban(call.place.plus(1), call.size.saturating_sub(1).into(), Refusal::Alternative);
             }
         }
         if is_x86 || arch == Arch::Arm64 {
-            for row in tables.table(&ALTERNATIVES)?.rows() {
-                patches.add_alternative(row, arch, memory);
+            for alternative in tables.table(&ALTERNATIVES)?.rows().filter_map(Alternative::of) {
+                patches.add_alternative(alternative, arch, memory);
             }
         }
         patches.bans.sort_by_key(|ban| ban.range.start);
@@ -102,14 +72,8 @@ impl Patches {
 
     /// The kernel checks the bytes that it finds after patching, so a place is safe only if it is in
     /// every variant. On x86 only the first byte is a boundary in all of them.
-    fn add_alternative(&mut self, row: Row<'_>, arch: Arch, memory: &Memory<'_>) {
-        let (Some(place), Some(replacement)) = (row.address(0), row.address(1)) else { return };
-        let (flags, size, replacement_size) = match *row.bytes {
-            [_, _, _, _, _, _, _, _, _, _, flags, _, size, replacement_size] => {
-                (flags, size, replacement_size)
-            }
-            _ => (0, row.bytes[10], row.bytes[11]),
-        };
+    fn add_alternative(&mut self, alternative: Alternative, arch: Arch, memory: &Memory<'_>) {
+        let Alternative { place, size, replacement, replacement_size, becomes_direct_call } = alternative;
         let decode = |start: Address, size: u8| {
             let mut list = Vec::<Instruction>::new();
             let bytes = memory.bytes(AddressRange::sized(start, size.into())).unwrap_or_default();
@@ -130,7 +94,9 @@ impl Patches {
                 variant.first().map_or(replacement_size == 0, |first| first.refusal.is_none());
             let safe = u8::from(first_is_safe);
             self.ban(place.plus(safe.into()), size.saturating_sub(safe).into(), Refusal::Alternative);
-            self.always_replaced.extend((flags & DIRECT_CALL != 0).then_some(place));
+            if becomes_direct_call {
+                self.always_replaced.push(place);
+            }
         }
         for instruction in original.iter().chain(&variant) {
             if let Some(FlowKind::Jump(target)) = instruction.flow {

@@ -5,19 +5,14 @@ use probedex_schema::{Address, AddressRange, Arch, Ban, Refusal};
 
 use super::arm64;
 use super::facts::KernelFacts;
+use super::layouts::{BLACKLIST, FTRACE_SITES};
 use super::memory::Memory;
 use super::patches::Patches;
-use super::tables::{FTRACE_SECTIONS, Source, Tables};
+use super::tables::Tables;
 use crate::error::Result;
 use crate::input::elf::Elf;
 use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
-
-const BLACKLIST: Source = Source {
-    section: "_kprobe_blacklist",
-    bounds: ["__start_kprobe_blacklist", "__stop_kprobe_blacklist"],
-    strides: &[],
-};
 
 /// Each banned region of a vmlinux, named as in `__NAME_text_start`, and whether only arm64 bans it.
 const REGIONS: &[(&str, Refusal, bool)] = &[
@@ -117,13 +112,7 @@ impl<'a> Rules<'a> {
 }
 
 fn ftrace_sites(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Vec<Address>> {
-    let section =
-        FTRACE_SECTIONS.into_iter().find(|name| tables.elf.section(name).is_some()).unwrap_or_default();
-    let mut sites = tables.words(&Source {
-        section,
-        bounds: ["__start_mcount_loc", "__stop_mcount_loc"],
-        strides: &[],
-    })?;
+    let mut sites = tables.words(&FTRACE_SITES)?;
     if tables.elf.arch == Arch::Arm64 {
         // The word names the first of the function's no-ops, and the call is the second. With
         // per-site ftrace_ops, two more come before the function.

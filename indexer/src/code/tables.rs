@@ -4,23 +4,37 @@ use std::borrow::Cow;
 
 use gimli::Endianity;
 use object::ObjectKind;
-use probedex_schema::Address;
+use probedex_schema::{Address, Arch};
 
-use crate::error::{Problem, Result};
-use crate::input::elf::Elf;
+use crate::error::{Error, Problem, Result};
+use crate::input::elf::{Elf, Section};
 use crate::input::space::Space;
 use crate::input::symbols::Symbols;
 
-/// x86 uses the second for other ends, and then has the first too.
-pub(super) const FTRACE_SECTIONS: [&str; 2] = ["__mcount_loc", "__patchable_function_entries"];
-
-/// Where a table is, and the sizes that its entries have had in various kernels, smallest first.
-pub(super) struct Source {
-    /// In a module.
-    pub(super) section: &'static str,
-    /// In a vmlinux.
+/// The names by which a table is found.
+pub(super) struct TableNames {
+    /// In a module, it is the first of these that there is.
+    pub(super) sections: &'static [&'static str],
+    /// In a vmlinux, it lies between these symbols.
     pub(super) bounds: [&'static str; 2],
-    pub(super) strides: &'static [usize],
+}
+
+impl TableNames {
+    pub(super) fn section<'e>(&self, elf: &'e Elf) -> Option<&'e Section> {
+        self.sections.iter().find_map(|name| elf.section(name)).filter(|section| section.allocated)
+    }
+
+    fn unreadable(&self, elf: &Elf) -> Error {
+        Problem::KernelTable(self.sections[0]).at(&elf.path)
+    }
+}
+
+/// A table of structs that each start with a place in the code.
+pub(super) struct Source {
+    pub(super) names: TableNames,
+    /// The sizes that an entry has had in various kernels, in the order in which to try them.
+    pub(super) entry_sizes: fn(Arch) -> &'static [usize],
+    pub(super) last_entry_lacks_padding: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -55,12 +69,11 @@ pub(super) struct Row<'t> {
 }
 
 impl<'a> Tables<'a> {
-    fn find(self, source: &Source) -> Result<(Address, Cow<'a, [u8]>)> {
+    fn find(self, names: &TableNames) -> Result<(Address, Cow<'a, [u8]>)> {
         let Self { elf, space, symbols } = self;
-        let named = elf.section(source.section).filter(|section| section.allocated);
-        let bounds = symbols
-            .between(source.bounds[0], source.bounds[1])
-            .filter(|_| elf.kind != ObjectKind::Relocatable);
+        let named = names.section(elf);
+        let bounds =
+            symbols.between(names.bounds[0], names.bounds[1]).filter(|_| elf.kind != ObjectKind::Relocatable);
         let Some(range) = bounds.or(named.map(|section| space.range_of(section))) else {
             return Ok(Default::default());
         };
@@ -76,15 +89,19 @@ impl<'a> Tables<'a> {
                 bytes.get(skip..).and_then(|rest| rest.get(..size)).map(|part| part.to_vec().into())
             }
         };
-        Ok((range.start, bytes.ok_or_else(|| Problem::KernelTable(source.section).at(&elf.path))?))
+        Ok((range.start, bytes.ok_or_else(|| names.unreadable(elf))?))
     }
 
     /// A table of structs. Its layout is the first under which the entries point into code.
     pub(super) fn table(self, source: &Source) -> Result<Table<'a>> {
-        let (start, bytes) = self.find(source)?;
+        let (start, mut bytes) = self.find(&source.names)?;
+        let padded_size = bytes.len().next_multiple_of(self.elf.arch.facts().word_size.into());
+        if source.last_entry_lacks_padding && padded_size > bytes.len() {
+            bytes.to_mut().resize(padded_size, 0);
+        }
         let mut table = Table { tables: self, start, bytes, stride: 1, pointer: Pointer::Relative };
         for pointer in [Pointer::Relative, Pointer::Word] {
-            for &stride in source.strides {
+            for &stride in (source.entry_sizes)(self.elf.arch) {
                 (table.pointer, table.stride) = (pointer, stride);
                 let strays = table
                     .rows()
@@ -96,12 +113,12 @@ impl<'a> Tables<'a> {
                 }
             }
         }
-        Err(Problem::KernelTable(source.section).at(&self.elf.path))
+        Err(source.names.unreadable(self.elf))
     }
 
     /// A table of pointers, without the blanked ones.
-    pub(super) fn words(self, source: &Source) -> Result<Vec<Address>> {
-        let (start, bytes) = self.find(source)?;
+    pub(super) fn words(self, names: &TableNames) -> Result<Vec<Address>> {
+        let (start, bytes) = self.find(names)?;
         let size = usize::from(self.elf.arch.facts().word_size);
         let mut words: Vec<u64> =
             bytes.chunks_exact(size).map(|word| self.elf.endian().read_uint(word)).collect();
