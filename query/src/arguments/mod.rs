@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use crate::definition::{Argument, ProbeKind};
 use crate::error::{Error, Result};
-use crate::fetch::{Element, Fetch, FetchType, Format};
+use crate::fetch::{Element, Fetch, FetchType, Format, Source};
 use crate::sites::Candidate;
 use crate::spec::{ArgumentSpec, Cast, Expression, Path, Root, Span, Step};
 use crate::{Target, Unavailable, limits, names};
@@ -73,6 +73,7 @@ pub(crate) fn answer<T>(outcome: Outcome<T>) -> Result<std::result::Result<T, Un
 #[derive(Clone, Copy)]
 pub(crate) struct Mode {
     pub(crate) kind: ProbeKind,
+    /// Whether it fires as the function returns. `Here::is_return_probe` tells the two ways to do that apart.
     pub(crate) is_return: bool,
     pub(crate) at_boot: bool,
 }
@@ -129,6 +130,12 @@ impl<'a> Here<'a> {
             scope.map(|scope| target.variables(&scope.declaration)).transpose()?.unwrap_or_default();
         let locations = scope.map(|scope| scope.instance.locations().collect()).unwrap_or_default();
         Ok(Self { target, site, mode, address, variables, locations })
+    }
+
+    /// Whether this is an `r:` probe or an fprobe's `%return`, which fires with the instruction pointer in
+    /// the caller. A `p:` probe on a return instruction is not: it fires at `self.address`, like any other.
+    pub(crate) fn is_return_probe(&self) -> bool {
+        self.mode.is_return && self.site.return_instruction.is_none()
     }
 
     /// `place_length` is how much of the line the place takes.
@@ -245,7 +252,7 @@ impl<'a> Here<'a> {
         arguments: &mut Arguments,
     ) -> Result<()> {
         let built = fetched.and_then(|Fetched { fetch, fetch_type, source_type }| {
-            let text = wanted.typed.map_or_else(|| fetch.to_compact_string(), Into::into);
+            let (fetch, text) = self.spelled(fetch, wanted.typed);
             self.check(&fetch, text.len(), fetch_type)?;
             let is_repeat = |other: &Argument| {
                 !wanted.is_given
@@ -298,6 +305,16 @@ impl<'a> Here<'a> {
             }
         }
         Ok(())
+    }
+
+    /// `fetch` and its text in the definition. Only a return probe has `$retval`, so a probe on a return
+    /// instruction names the register that `$retval` stands for.
+    fn spelled(&self, mut fetch: Fetch, mut typed: Option<&str>) -> (Fetch, CompactString) {
+        if fetch.source == Source::ReturnValue && !self.is_return_probe() {
+            (fetch.source, typed) = (Source::Register(self.target.arch().result_register.into()), None);
+        }
+        let text = typed.map_or_else(|| fetch.to_compact_string(), Into::into);
+        (fetch, text)
     }
 
     /// Whether the kernel takes `fetched` as it is.

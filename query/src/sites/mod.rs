@@ -32,6 +32,9 @@ pub(crate) struct Candidate {
     pub(crate) point: Point,
     /// Where the probe goes instead, when the place that was asked for is a jump label.
     pub(crate) stand_in: Option<Address>,
+    /// Where the probe goes instead, when a program's `%return` is a `p:` probe on each return instruction.
+    /// `point` stays the function's entry, so registers and stack slots are not those of `point`.
+    pub(crate) return_instruction: Option<Address>,
     pub(crate) scope: Option<Scope>,
     /// Whether it stands for the start of a call, so that no statement of the function has run.
     pub(crate) is_entry: bool,
@@ -48,6 +51,7 @@ impl Candidate {
         Self {
             point,
             stand_in: None,
+            return_instruction: None,
             scope,
             is_entry: false,
             line: None,
