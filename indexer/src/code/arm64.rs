@@ -1,12 +1,13 @@
-//! arm64: what kprobes and uprobes refuse.
+//! arm64: where instructions lead.
 
-use probedex_schema::{Address, AddressRange, FlowKind, Refusal};
+mod refusals;
 
+use probedex_schema::{Address, AddressRange, FlowKind};
+
+use self::refusals::Refusals;
 use super::instruction::{Instruction, ProbeKind, signed_field};
 use super::stack::Step;
 
-/// How many instructions the kernel looks back for a load-exclusive.
-const EXCLUSIVE_WINDOW: usize = 32;
 /// `bti c`, which may come before a function's ftrace site.
 pub(super) const BTI_C: &[u8] = &0xd503_245f_u32.to_le_bytes();
 pub(super) const NOP: &[u8] = &0xd503_201f_u32.to_le_bytes();
@@ -33,46 +34,11 @@ fn flow(word: u32, address: Address) -> Option<FlowKind> {
 }
 
 pub(super) fn decode(kind: ProbeKind, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
-    let mut exclusive_load = None;
+    let mut refusals = Refusals::new(kind);
     for (offset, word) in words(bytes) {
-        let is = |mask: u32, value: u32| word & mask == value;
         let flow = flow(word, address.plus(offset as u64));
-        let in_sequence = kind == ProbeKind::Kprobe
-            && exclusive_load.is_some_and(|load| offset - load <= EXCLUSIVE_WINDOW * 4);
-        let refusal = is_refused(word, kind).then_some(Refusal::Instruction);
-        visit(Instruction {
-            offset,
-            length: 4,
-            flow,
-            refusal: refusal.or(in_sequence.then_some(Refusal::ExclusiveSequence)),
-        });
-        // The kernel's test also takes the acquiring loads and releasing stores of this class.
-        if is(0x3f00_0000, 0x0800_0000) {
-            exclusive_load = is(0x0040_0000, 0x0040_0000).then_some(offset);
-        }
+        visit(Instruction { offset, length: 4, flow, refusal: refusals.next(offset, word) });
     }
-}
-
-fn is_refused(word: u32, kind: ProbeKind) -> bool {
-    const DAIF: u32 = 0xda11;
-    let is = |mask: u32, value: u32| word & mask == value;
-    let is_plain_branch = [0xd61f_0000, 0xd63f_0000, 0xd65f_0000].contains(&(word & 0xffff_fc1f));
-    // `nop`, `xpaclri`, `paci*` and `bti`.
-    let is_steppable_hint = matches!(word >> 5 & 0x7f, 0 | 7 | 8 | 10 | 24..=27 | 32 | 34 | 36 | 38);
-    let is_simulated_literal =
-        kind == ProbeKind::Kprobe && (is(0xbf00_0000, 0x1800_0000) || is(0xff00_0000, 0x9800_0000));
-    let refused = [
-        is(0xffff_0000, 0),                                           // udf
-        is(0xff00_0000, 0xd400_0000),                                 // svc, hvc, smc, brk
-        is(0xfe00_0000, 0xd600_0000) && !is_plain_branch,             // eret, authenticated branches
-        is(0xfff8_f01f, 0xd500_401f) || is(0xfff0_0000, 0xd510_0000), // msr
-        is(0xfff0_0000, 0xd530_0000) && word >> 5 & 0xffff == DAIF,   // mrs
-        is(0xffff_f01f, 0xd503_201f) && !is_steppable_hint,
-        is(0x3f80_0000, 0x0800_0000), // exclusive loads and stores
-        is(0x3b20_0c00, 0x1900_0400), // memory copy and set
-        is(0x3b00_0000, 0x1800_0000) && !is_simulated_literal,
-    ];
-    refused.contains(&true)
 }
 
 /// Follows each `adrp` to the `add` or the `ldr` that completes it.
