@@ -33,7 +33,7 @@ pub use records::lines::{LineBlock, LinePage, LineRow};
 pub use records::location::StoredLocation;
 pub use records::marker::{Marker, MarkerArgument};
 pub use records::names::{FunctionNames, NameClues, NameUses};
-pub use records::symbol::{Symbol, SymbolKind, Uniqueness};
+pub use records::symbol::{Preemption, Symbol, SymbolKind, Uniqueness};
 pub use records::types::{Enumerator, Member, Type, TypeKind};
 pub use records::variable::{Traits, Variable};
 pub use records::{DeclarationId, FileId, GlobalId, InstanceId, LocationId, ObjectId, TypeId, UnitId};

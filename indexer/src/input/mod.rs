@@ -1,6 +1,7 @@
 //! Finding and opening ELF files, and reading all but their DWARF.
 
 pub(crate) mod bytes;
+pub(crate) mod dynamic;
 pub(crate) mod elf;
 pub(crate) mod locate;
 pub(crate) mod markers;

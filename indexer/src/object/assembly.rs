@@ -12,6 +12,7 @@ use crate::code::rules::Rules;
 use crate::code::stretch::Stretches;
 use crate::dwarf::draft::DraftUnit;
 use crate::error::Result;
+use crate::input::dynamic::SharedVariables;
 use crate::input::markers;
 use crate::input::symbols::Symbols;
 
@@ -22,6 +23,7 @@ pub(crate) struct Prepared<'a> {
     symbols: &'a Symbols,
     memory: Memory<'a>,
     rules: Option<Rules<'a>>,
+    shared_variables: SharedVariables,
 }
 
 impl Opened {
@@ -44,10 +46,16 @@ impl Opened {
                 ..named
             });
         }
+        let mut shared_variables = SharedVariables::default();
         if self.kind == ImageKind::Program {
+            shared_variables = SharedVariables::read(&self.binary, &self.space, symbols)?;
+            for symbol in draft.symbols.iter_mut().filter(|symbol| symbol.kind == SymbolKind::Data) {
+                symbol.preemption =
+                    symbol.address.and_then(|address| shared_variables.preemption(address, &symbol.name));
+            }
             draft.markers = markers::read(&self.binary, symbols)?;
         }
-        Ok(Prepared { draft, symbols, memory, rules })
+        Ok(Prepared { draft, symbols, memory, rules, shared_variables })
     }
 
     pub(crate) fn finish(
@@ -60,7 +68,11 @@ impl Opened {
         let globals = units.iter_mut().map(|unit| std::mem::take(&mut unit.globals)).collect();
         let (code, globals) = rayon::join(
             || self.describe_code(&mut units, &prepared, context),
-            || context.clock.in_parallel(|| globals::resolve(globals, prepared.symbols)),
+            || {
+                context.clock.in_parallel(|| {
+                    globals::resolve(globals, prepared.symbols, &prepared.shared_variables, self.space.arch)
+                })
+            },
         );
         let record = Object { unit_ids: unit_numbers, ..prepared.draft.record };
         DraftObject { record, units, code, globals, ..prepared.draft }

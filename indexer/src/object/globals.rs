@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use probedex_schema::{Chain, Location, Opaque, SymbolKind};
+use probedex_schema::{Arch, Chain, Location, Opaque, SymbolKind};
 
 use crate::dwarf::catalog::UnitNumber;
 use crate::dwarf::draft::{DraftGlobal, Key};
+use crate::input::dynamic::SharedVariables;
 use crate::input::symbols::Symbols;
 
 #[derive(Default)]
@@ -17,7 +18,12 @@ pub(crate) struct Globals {
     pub(crate) mentions: Vec<(UnitNumber, u32)>,
 }
 
-pub(super) fn resolve(units: Vec<Vec<(UnitNumber, Arc<DraftGlobal>)>>, symbols: &Symbols) -> Globals {
+pub(super) fn resolve(
+    units: Vec<Vec<(UnitNumber, Arc<DraftGlobal>)>>,
+    symbols: &Symbols,
+    shared: &SharedVariables,
+    arch: Arch,
+) -> Globals {
     let mut globals = Globals::default();
     let mut places = HashMap::<(Key, Option<UnitNumber>), u32>::default();
     for (home, global) in units.into_iter().flatten() {
@@ -41,7 +47,13 @@ pub(super) fn resolve(units: Vec<Vec<(UnitNumber, Arc<DraftGlobal>)>>, symbols: 
     for (_, global) in
         globals.list.iter_mut().filter(|(_, global)| global.external && global.location.is_none())
     {
-        let Some(symbol) = symbols.external(global.linkage_name.as_ref().unwrap_or(&global.name)) else {
+        let name = global.linkage_name.as_ref().unwrap_or(&global.name);
+        let Some(symbol) = symbols.external(name) else {
+            // Another library's variable is read as the code reads it, through the global offset table.
+            if let Some(slot) = shared.slot_of_import(name) {
+                let address = Chain::address(slot).load(arch.facts().word_size);
+                Arc::make_mut(global).location = Some(Location::Memory(address));
+            }
             continue;
         };
         let global = Arc::make_mut(global);

@@ -49,6 +49,7 @@ pub(super) fn record(object: ObjectId, symbol: &RawSymbol, uniqueness: Uniquenes
         kind: symbol.kind,
         external: symbol.external,
         uniqueness,
+        preemption: None,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The symbol table.
 
+use crate::store::table::Column;
 use crate::{Address, ObjectId};
 
 coded_enum! {
@@ -34,6 +35,31 @@ coded_enum! {
     }
 }
 
+/// How to find a library's variable whose name the loader can bind to another file's copy or definition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Preemption {
+    /// This slot of the global offset table holds the address of the variable that is in use.
+    Slot(Address),
+    /// Nothing in the library leads to that variable.
+    NoSlot,
+}
+
+/// Stored as the slot's address, or as 0, where no slot can be.
+impl Column for Preemption {
+    const SQL_TYPE: &str = "INT";
+
+    fn store(&self, rows: &mut crate::Rows) {
+        match self {
+            Self::Slot(slot) => slot.store(rows),
+            Self::NoSlot => Address(0).store(rows),
+        }
+    }
+
+    fn get(value: rusqlite::types::ValueRef<'_>) -> Option<Self> {
+        Address::get(value).map(|slot| if slot == Address(0) { Self::NoSlot } else { Self::Slot(slot) })
+    }
+}
+
 record! {
     /// A symbol. Among those at one address, the name that the kernel reports comes first.
     pub struct Symbol in "_symbols", key 1, indexed [name, address] {
@@ -55,5 +81,7 @@ record! {
         pub external: bool,
         /// How far its name identifies it.
         pub uniqueness: Uniqueness,
+        /// For a library's variable, how another file can take its place. Since format 2.
+        pub preemption: Option<Preemption>,
     }
 }
