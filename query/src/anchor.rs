@@ -189,21 +189,13 @@ impl Target<'_> {
         Ok(format_compact!("{text}:{:#x}{semaphore}", offset.0))
     }
 
-    /// The fetch that reads the memory at `address` of `owner`, from a probe at `probe`.
+    /// The fetch that reads the memory at `address` of `owner`, which is a vmlinux or a module.
     pub(crate) fn data_source(
         &self,
         owner: &Object,
         address: Address,
-        probe: Address,
         at_boot: bool,
     ) -> Result<std::result::Result<Source, Unavailable>> {
-        if self.kind() == ImageKind::Program {
-            // The kernel adds this to the address at which the probe's own segment would start the file.
-            let offset = self
-                .file_offset(probe)
-                .map(|offset| address.offset_from(probe).wrapping_add(offset.0 as i64));
-            return Ok(offset.map(Source::FileOffset).ok_or(Unavailable::NoAnchor));
-        }
         if !at_boot && is_init_memory(owner, address) {
             return Ok(Err(Unavailable::InitData));
         }

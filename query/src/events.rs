@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use compact_str::{CompactString, format_compact};
 use foldhash::{HashMap, HashSet};
 
-use crate::definition::{Argument, Definition};
+use crate::arguments::room::Room;
+use crate::definition::{Argument, Definition, ProbeKind};
 use crate::fetch::Element;
 use crate::probe::Site;
 use crate::{limits, names};
@@ -92,37 +93,46 @@ fn name(definition: &Definition, number: &str) -> CompactString {
 }
 
 /// Gives the sites of each function one list of fields, with a placeholder where a site lacks one.
-/// An array or a user string has no placeholder, so sites that lack one still get their own event.
+/// A site still gets its own event if it lacks an array or a user string, which have no placeholder,
+/// or if the placeholders would take it past one of the kernel's limits.
 pub(crate) fn fill(sites: &mut [Site], word_size: u8) {
     for mut family in families(sites) {
         family.sort_by_key(|&place| Reverse(sites[place].definition.arguments.len()));
-        let mut fields: Vec<Argument> = Vec::new();
+        let (mut fields, mut seen) = (Vec::<Argument>::new(), HashSet::default());
         for argument in family.iter().flat_map(|&place| &sites[place].definition.arguments) {
-            let length: usize = fields.iter().map(|field| field.name.len() + limits::ARGUMENT_TEXT + 2).sum();
-            let has_room = length < limits::LINE_LENGTH / 2;
-            fields.extend(
-                (has_room && !fields.iter().any(|field| field.name == argument.name))
-                    .then(|| argument.clone()),
-            );
+            if seen.insert(&argument.name) {
+                fields.push(argument.clone());
+            }
         }
         for place in family {
-            let mut own = std::mem::take(&mut sites[place].definition.arguments);
-            let pick = |field: &Argument| match own.iter().position(|argument| argument.name == field.name) {
-                Some(position) => Some(own.remove(position)),
-                None => filler(field, word_size),
-            };
-            let mut filled: Vec<Argument> = fields.iter().filter_map(pick).collect();
-            filled.append(&mut own);
-            filled.iter_mut().for_each(|argument| argument.writes_name = true);
-            sites[place].definition.arguments = filled;
+            let definition = &mut sites[place].definition;
+            if let Some(filled) = filled(definition, &fields, word_size) {
+                definition.arguments = filled;
+            }
         }
     }
 }
 
-fn filler(field: &Argument, word_size: u8) -> Option<Argument> {
+/// The arguments of `definition` in the order of `fields`, with placeholders, if the kernel takes that many.
+fn filled(definition: &Definition, fields: &[Argument], word_size: u8) -> Option<Vec<Argument>> {
+    let (mut room, mut filled) = (Room::new(definition.place.len(), word_size), Vec::new());
+    for field in fields {
+        let own = definition.arguments.iter().find(|argument| argument.name == field.name).cloned();
+        if let Some(argument) = own.or_else(|| filler(field, definition.kind, word_size)) {
+            room = room.after(&argument.name, &argument.fetch, argument.fetch_type).ok()?;
+            filled.push(Argument { writes_name: true, ..argument });
+        }
+    }
+    Some(filled)
+}
+
+fn filler(field: &Argument, kind: ProbeKind, word_size: u8) -> Option<Argument> {
     let fetch_type = field.fetch_type.as_field();
     let fetch = match fetch_type.element {
         _ if fetch_type.length.is_some() => return None,
+        // A uprobe looks for a constant string in the program's memory, at the address that it has in the
+        // kernel's, so none can be recorded. The string at address 0 is always shown as `(fault)`.
+        Element::String if kind == ProbeKind::Uprobe => "@0".into(),
         Element::String => "\\\"(missing)\"".into(),
         element if element.is_text() => return None,
         element => {

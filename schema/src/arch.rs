@@ -43,6 +43,8 @@ pub struct ArchFacts {
     pub argument_registers: &'static [u16],
     /// The fetch of the register that holds an integer result, which is the one that `$retval` reads.
     pub result_register: &'static str,
+    /// The fetch that reads the program counter, if the kernel has one.
+    pub program_counter: Option<&'static str>,
     /// The registers that the kernel can read and that hold no variables.
     other_registers: &'static [&'static str],
     /// The fetch for each DWARF register number, or "" where the kernel has none.
@@ -85,6 +87,7 @@ const X86_64: ArchFacts = ArchFacts {
     first_stack_argument: 8,
     argument_registers: &[5, 4, 1, 2, 8, 9],
     result_register: "%ax",
+    program_counter: Some("%ip"),
     other_registers: &["%ip", "%flags", "%cs", "%ss", "%orig_ax"],
     fetches: &[
         "%ax", "%dx", "%cx", "%bx", "%si", "%di", "%bp", "%sp", "%r8", "%r9", "%r10", "%r11", "%r12", "%r13",
@@ -101,6 +104,7 @@ const ARM64: ArchFacts = ArchFacts {
     first_stack_argument: 0,
     argument_registers: &[0, 1, 2, 3, 4, 5, 6, 7],
     result_register: "%x0",
+    program_counter: Some("%pc"),
     other_registers: &["%lr", "%pc", "%pstate"],
     fetches: &[
         "%x0", "%x1", "%x2", "%x3", "%x4", "%x5", "%x6", "%x7", "%x8", "%x9", "%x10", "%x11", "%x12", "%x13",
@@ -118,6 +122,7 @@ const I386: ArchFacts = ArchFacts {
     first_stack_argument: 4,
     argument_registers: &[0, 2, 1],
     result_register: "%ax",
+    program_counter: Some("%ip"),
     other_registers: &["%sp", "%ip", "%flags", "%cs", "%ss", "%ds", "%es", "%fs", "%gs", "%orig_ax"],
     // A trap from kernel mode saves no stack pointer, and `$stack` makes up for that.
     fetches: &["%ax", "%cx", "%dx", "%bx", "$stack", "%bp", "%si", "%di"],
@@ -132,6 +137,7 @@ const ARM: ArchFacts = ArchFacts {
     first_stack_argument: 0,
     argument_registers: &[0, 1, 2, 3],
     result_register: "%r0",
+    program_counter: Some("%pc"),
     other_registers: &["%cpsr", "%ORIG_r0"],
     fetches: &[
         "%r0", "%r1", "%r2", "%r3", "%r4", "%r5", "%r6", "%r7", "%r8", "%r9", "%r10", "%fp", "%ip", "%sp",
@@ -148,6 +154,7 @@ const RISCV64: ArchFacts = ArchFacts {
     first_stack_argument: 0,
     argument_registers: &[10, 11, 12, 13, 14, 15, 16, 17],
     result_register: "%a0",
+    program_counter: Some("%epc"),
     other_registers: &["%epc", "%status", "%badaddr", "%cause", "%orig_a0"],
     fetches: &[
         "", "%ra", "%sp", "%gp", "%tp", "%t0", "%t1", "%t2", "%s0", "%s1", "%a0", "%a1", "%a2", "%a3", "%a4",
@@ -166,6 +173,7 @@ const PPC64LE: ArchFacts = ArchFacts {
     first_stack_argument: 96,
     argument_registers: &[3, 4, 5, 6, 7, 8, 9, 10],
     result_register: "%gpr3",
+    program_counter: Some("%nip"),
     other_registers: &["%msr", "%xer", "%link", "%ctr", "%nip", "%ccr", "%softe", "%trap", "%dar", "%dsisr"],
     fetches: &[
         "%gpr0", "%gpr1", "%gpr2", "%gpr3", "%gpr4", "%gpr5", "%gpr6", "%gpr7", "%gpr8", "%gpr9", "%gpr10",
@@ -185,6 +193,7 @@ const S390X: ArchFacts = ArchFacts {
     first_stack_argument: 160,
     argument_registers: &[2, 3, 4, 5, 6],
     result_register: "%r2",
+    program_counter: None,
     other_registers: &[],
     fetches: &[
         "%r0", "%r1", "%r2", "%r3", "%r4", "%r5", "%r6", "%r7", "%r8", "%r9", "%r10", "%r11", "%r12", "%r13",

@@ -17,12 +17,13 @@ MACHINES = {
     3: (r"^(..)$", r"e\1", "*(unsigned *)$sp", "$eax"),
     21: (r"^gpr", "r", "$lr", "$r3"),
     22: (r"^$", "", "$r14", "$r2"),
-    40: (r"^fp$", "r11", "$lr", "$r0"),
+    40: (r"^[fi]p$", lambda name: {"fp": "r11", "ip": "r12"}[name[0]], "$lr", "$r0"),
     62: (r"^([a-z]{2})$", r"r\1", "*(unsigned long *)$sp", "$rax"),
     183: (r"^$", "", "$x30", "$x0"),
     243: (r"^$", "", "$ra", "$a0"),
 }
-ALIASES = {"$stack": "$sp", "%ip": "$r12"}
+# The program counter of a uprobe is the probed instruction, as gdb's is at a breakpoint.
+ALIASES = {"$stack": "$sp", "%epc": "$pc", "%nip": "$pc"}
 MOST_HITS = 2000
 PT_LOAD, ET_DYN = 1, 3
 
@@ -69,17 +70,12 @@ def load_address(path: str) -> int:
 
 
 class Probe:
-    def __init__(self, number: int, image: Image, offset: int, arguments: str) -> None:
-        self.number, self.image, self.offset, self.arguments = (
-            number,
-            image,
-            offset,
-            arguments.split(),
-        )
+    def __init__(self, number: int, image: Image, arguments: str) -> None:
+        self.number, self.image, self.arguments = number, image, arguments.split()
 
     def memory_operand(self, fetch: str) -> int | None:
         if fetch.startswith("@+"):
-            return self.image.address(self.offset) - self.offset + int(fetch[2:], 0)
+            raise SystemExit(f"kernels disagree on what {fetch} reads")
         if fetch[0] in "+-":
             offset, inner = fetch[:-1].split("(", 1)
             return self.number_of(inner, self.image.word) + int(offset.replace("u", ""))
@@ -138,9 +134,7 @@ def main() -> None:
     for number, line in enumerate(Path("definitions").read_text().splitlines()):
         kind, path, offset, arguments = DEFINITION.findall(line)[0]
         image = images.get(path) or images.setdefault(path, Image(path))
-        at[image.address(int(offset, 16))].append(
-            (kind, Probe(number, image, int(offset, 16), arguments))
-        )
+        at[image.address(int(offset, 16))].append((kind, Probe(number, image, arguments)))
     for address in at:
         stop_at(address)
     hits: list[str] = []

@@ -6,10 +6,10 @@ use probedex_schema::{Chain, Global, Location, ObjectId, Opaque, SymbolKind, Uni
 
 use super::operand::Origin;
 use super::value::Value;
-use super::{Here, Outcome};
+use super::{Here, Outcome, answer};
 use crate::error::Result;
 use crate::functions::scope_matches;
-use crate::{Target, Unavailable};
+use crate::{ProbeKind, Target, Unavailable};
 
 impl Target<'_> {
     fn globals_named(&self, name: &str) -> Result<Arc<[Global]>> {
@@ -83,6 +83,10 @@ impl Here<'_> {
     fn global_value(&self, global: &Global) -> Outcome<Value> {
         let owner = Some(Origin::Object(global.object));
         let place = match (global.address, global.location) {
+            (Some(address), _) if self.mode.kind == ProbeKind::Uprobe => {
+                answer(self.live_address(address, Some(&global.name)))?
+                    .map(|live| self.place_of(Location::Memory(live), Some(Origin::Bound)))
+            }
             (Some(address), _) => Ok(self.place_of(Location::Memory(Chain::address(address)), owner)),
             (None, Some(location)) => {
                 Ok(self.place_of(Location::clone(&*self.target.location(location)?), owner))

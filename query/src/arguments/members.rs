@@ -2,17 +2,18 @@
 
 use probedex_schema::{Member, Type};
 
-use super::value::{Value, mismatch, part_of};
+use super::value::{Value, part_of};
 use super::{Here, Outcome};
 use crate::Unavailable;
-use crate::reason::{Suggestions, similar};
 
 impl Here<'_> {
     pub(super) fn member(&self, value: Value, record: &Type, name: &str) -> Outcome<Value> {
         let members = self.all_members(record, value.unit)?;
         let Some(member) = members.iter().find(|member| member.name.as_deref() == Some(name)) else {
-            let close = similar(name, members.iter().filter_map(|member| member.name.as_deref()));
-            return mismatch(format!("{} has no member {name}{}", record.spelling, Suggestions(&close)));
+            let (spelling, name) = (record.spelling.as_str().into(), name.into());
+            return Err(
+                Unavailable::NoSuchMember { record: record.id, unit: value.unit, spelling, name }.into()
+            );
         };
         let Member { type_id, bit_size, bit_offset, .. } = *member;
         let place = value

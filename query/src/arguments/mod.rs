@@ -3,8 +3,11 @@
 mod check;
 mod globals;
 mod members;
+mod near_members;
 mod operand;
+mod program_data;
 mod returns;
+pub(crate) mod room;
 pub(crate) mod scope;
 mod types;
 pub(crate) mod value;
@@ -13,12 +16,14 @@ use compact_str::{CompactString, ToCompactString, format_compact};
 use probedex_schema::{Address, LocationRange, Marker, TypeId, Variable};
 use smallvec::SmallVec;
 
+use self::operand::Origin;
+use self::room::Room;
 use crate::definition::{Argument, ProbeKind};
 use crate::error::{Error, Result};
 use crate::fetch::{Element, Fetch, FetchType, Format, Source};
 use crate::sites::Candidate;
 use crate::spec::{ArgumentSpec, Cast, Expression, Path, Root, Span, Step};
-use crate::{Target, Unavailable, limits, names};
+use crate::{Target, Unavailable, names};
 
 /// An argument that a site leaves out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,12 +102,10 @@ pub(crate) struct Fetched {
 }
 
 /// The arguments of one site.
-#[derive(Default)]
 pub(crate) struct Arguments {
     pub(crate) list: Vec<Argument>,
     pub(crate) omitted: Vec<Omission>,
-    record_size: usize,
-    line_length: usize,
+    room: Room,
 }
 
 /// One field to record.
@@ -138,12 +141,16 @@ impl<'a> Here<'a> {
         self.mode.is_return && self.site.return_instruction.is_none()
     }
 
+    /// A site at which only types are looked up, which are the same for every kind of probe.
+    pub(crate) fn for_types(target: &'a Target<'a>, site: &'a Candidate) -> Result<Self> {
+        let mode = Mode { kind: ProbeKind::Kprobe, is_return: false, at_boot: false };
+        Self::new(target, site, site.point.address, mode, false)
+    }
+
     /// `place_length` is how much of the line the place takes.
     pub(crate) fn arguments(&self, specs: &[ArgumentSpec], place_length: usize) -> Result<Arguments> {
-        let mut arguments = Arguments {
-            line_length: 2 * limits::EVENT_NAME + place_length + "p:/ %return".len(),
-            ..Arguments::default()
-        };
+        let room = Room::new(place_length, self.target.arch().word_size);
+        let mut arguments = Arguments { list: Vec::new(), omitted: Vec::new(), room };
         if let Some(marker) = &self.site.marker {
             self.add_marker_arguments(marker, specs, &mut arguments)?;
         }
@@ -164,15 +171,15 @@ impl<'a> Here<'a> {
                 Expression::Raw(fetch, given) => {
                     let fetch_type =
                         given.unwrap_or_else(|| fetch.default_type(self.target.arch().word_size));
-                    let fetched = self.check_raw(fetch).map(|()| Fetched {
-                        fetch: fetch.clone(),
-                        fetch_type,
-                        source_type: None,
-                    });
+                    let fetched = self
+                        .check_raw(fetch)
+                        .and_then(|()| self.without_file_offset(fetch))
+                        .map(|fetch| Fetched { fetch, fetch_type, source_type: None });
                     let before = arguments.list.len();
                     let type_length =
                         given.map_or(0, |_| spec.text.len() - spec.text.rfind(':').unwrap_or(0));
                     let typed = Some(&spec.text[..spec.text.len() - type_length]);
+                    let typed = typed.filter(|_| !matches!(fetch.source, Source::FileOffset(_)));
                     self.add(Wanted { typed, ..wanted(numbered()) }, fetched, specs, &mut arguments)?;
                     if let Some(added) = arguments.list.get_mut(before) {
                         // A kernel with BTF gives an unnamed `$argN` the parameter's name and type.
@@ -219,7 +226,7 @@ impl<'a> Here<'a> {
             let name = format_compact!("arg{number}");
             let format = if argument.signed { Format::Signed } else { Format::Unsigned };
             let fetched = self.fetch_integer(
-                &self.place_of(argument.location.clone(), None),
+                &self.place_of(argument.location.clone(), Some(Origin::Bound)),
                 u64::from(argument.size) * 8,
                 format,
             );
@@ -268,18 +275,7 @@ impl<'a> Here<'a> {
             };
             let name =
                 if wanted.is_given { wanted.name } else { names::argument_name(&wanted.name, is_taken) };
-            let record_size = arguments.record_size + fetch_type.size(self.target.arch().word_size);
-            let line_length = arguments.line_length + name.len() + text.len() + " =:b64@64/64".len();
-            let excess = match () {
-                () if arguments.list.len() == limits::ARGUMENTS => Some(("arguments", limits::ARGUMENTS)),
-                () if record_size > limits::RECORD_SIZE => Some(("bytes of arguments", limits::RECORD_SIZE)),
-                () if line_length > limits::LINE_LENGTH => Some(("bytes in its line", limits::LINE_LENGTH)),
-                () => None,
-            };
-            if let Some((what, limit)) = excess {
-                return Err(Unavailable::Refused(format!("a probe may have at most {limit} {what}")).into());
-            }
-            (arguments.record_size, arguments.line_length) = (record_size, line_length);
+            arguments.room = arguments.room.after(&name, &text, fetch_type)?;
             let expression = wanted.expression.into();
             Ok(Some(Argument {
                 name,

@@ -15,6 +15,8 @@ pub(super) enum Origin {
     Object(ObjectId),
     /// The kernel that a lone module runs on.
     Kernel,
+    /// A program's, at the very address that its code uses, which no other file can take over.
+    Bound,
 }
 
 /// A position in a located value.
@@ -250,32 +252,35 @@ impl Here<'_> {
         if address.loads.iter().any(|load| load.size != self.target.arch().word_size) {
             return Err(Unavailable::Computed.into());
         }
-        let (source, first) = match address.base {
+        let (mut fetch, first) = match address.base {
             Base::Image => (self.data(Address(address.offset as u64), place.origin)?, None),
-            Base::Zero => {
-                (Source::Immediate(low_bits(address.offset as u64, self.word_bits()).into()), Some(0))
-            }
-            register => (self.register(register)?, Some(address.offset)),
+            Base::Zero => (
+                Fetch::of(Source::Immediate(low_bits(address.offset as u64, self.word_bits()).into())),
+                Some(0),
+            ),
+            register => (Fetch::of(self.register(register)?), Some(address.offset)),
         };
         let offsets = std::iter::once(first).chain(address.loads.iter().map(|load| Some(load.offset)));
         let is_user = |number: usize| place.user_from.is_some_and(|from| number >= from);
         let reads = offsets
             .enumerate()
             .filter_map(|(number, offset)| Some(Read { offset: offset?, user: is_user(number) }));
-        Ok(Fetch { source, reads: reads.collect() })
+        fetch.reads.extend(reads);
+        Ok(fetch)
     }
 
-    fn data(&self, address: Address, origin: Option<Origin>) -> Outcome<Source> {
+    fn data(&self, address: Address, origin: Option<Origin>) -> Outcome<Fetch> {
         let (target, at_boot) = (self.target, self.mode.at_boot);
-        Ok(match (origin, target.kernel) {
+        let source = match (origin, target.kernel) {
+            (Some(Origin::Bound), _) => return self.program_memory(address),
+            _ if self.mode.kind == ProbeKind::Uprobe => return self.program_variable(address),
             (Some(Origin::Kernel), Some(kernel)) => {
-                Target::new(kernel).and_then(|k| k.data_source(&k.object, address, self.address, at_boot))
+                Target::new(kernel).and_then(|k| k.data_source(&k.object, address, at_boot))
             }
-            (Some(Origin::Object(id)), _) => {
-                target.data_source(&*target.other_object(id)?, address, self.address, at_boot)
-            }
-            _ => target.data_source(&target.object, address, self.address, at_boot),
-        }??)
+            (Some(Origin::Object(id)), _) => target.data_source(&*target.other_object(id)?, address, at_boot),
+            _ => target.data_source(&target.object, address, at_boot),
+        };
+        Ok(Fetch::of(source??))
     }
 
     fn register(&self, base: Base) -> Outcome<Source> {

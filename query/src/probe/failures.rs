@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Probe, Site, Skipped, Spot};
-use crate::arguments::Omission;
+use crate::arguments::{Here, Omission};
 use crate::error::{Error, Result};
+use crate::reason::Suggestions;
 use crate::spec::Expression;
 use crate::{Spec, Target, Unavailable};
 
@@ -54,8 +55,13 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// For a variable that is not live at `spot`, `; it is available at …`, and otherwise nothing.
+    /// For a variable that is not live at `spot`, `; it is available at …`. For an unknown member,
+    /// `; did you mean …?`. These take a search, so they are made only for a message that is shown.
     pub fn availability_hint(&self, spot: &Spot, reason: &Unavailable) -> Result<String> {
+        if let Unavailable::NoSuchMember { record, unit, name, .. } = reason {
+            let here = Here::for_types(self, &spot.candidate)?;
+            return Ok(Suggestions(&here.members_near(*record, *unit, name)?).to_string());
+        }
         let (Unavailable::NotLiveHere { nearest: Some(nearest) }, Some(scope)) =
             (reason, &spot.candidate.scope)
         else {

@@ -5,7 +5,7 @@ mod suggestions;
 mod value;
 
 pub use site::SiteReason;
-pub(crate) use suggestions::{Suggestions, similar};
+pub(crate) use suggestions::{Suggestions, closest, distance, similar};
 pub use value::Unavailable;
 
 const OLD_INDEX: &str =

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use probedex_schema::{Address, Feature};
+use compact_str::CompactString;
+use probedex_schema::{Address, Feature, TypeId, UnitId};
 
 use super::{OLD_INDEX, Suggestions};
 
@@ -45,6 +46,10 @@ pub enum Unavailable {
     Undecoded,
     /// It is defined in another module or library.
     External,
+    /// It is a library's variable that another file can replace, and nothing leads to the one in use.
+    Preemptible,
+    /// It moves with the program, and this probe cannot tell where that is loaded; the text says why.
+    NoLoadAddress(&'static str),
     /// No symbol that is known to be unique leads to it.
     NoAnchor,
     /// It is in memory that is freed after start-up.
@@ -65,6 +70,17 @@ pub enum Unavailable {
     NoSuchVariable {
         /// Names that are close.
         similar: Vec<String>,
+    },
+    /// A struct or a union has no member of this name. [`Target::availability_hint`](crate::Target::availability_hint) gives close ones.
+    NoSuchMember {
+        /// The struct or union.
+        record: TypeId,
+        /// The unit whose definitions of types hold.
+        unit: UnitId,
+        /// The type as the source writes it.
+        spelling: CompactString,
+        /// The name that was asked for.
+        name: CompactString,
     },
     /// The expression does not fit the types; the text says how.
     Mismatch(String),
@@ -100,6 +116,8 @@ impl Unavailable {
             Self::BelowStack => "below-stack",
             Self::Undecoded => "undecoded",
             Self::External => "external",
+            Self::Preemptible => "preemptible",
+            Self::NoLoadAddress(_) => "no-load-address",
             Self::NoAnchor => "no-anchor",
             Self::InitData => "init-data",
             Self::Aggregate => "aggregate",
@@ -109,7 +127,7 @@ impl Unavailable {
             Self::NoReturnValue(_) => "no-return-value",
             Self::NoDebugInfo => "no-debuginfo",
             Self::NoSuchVariable { .. } => "no-such-variable",
-            Self::Mismatch(_) => "type-mismatch",
+            Self::Mismatch(_) | Self::NoSuchMember { .. } => "type-mismatch",
             Self::Ambiguous(_) => "ambiguous",
             Self::Incomplete(_) => "incomplete-type",
             Self::Lacks(_) => "kernel-lacks",
@@ -138,6 +156,7 @@ impl Display for Unavailable {
             Self::BelowStack => "its slot is below the stack pointer here, where the probe's own trap overwrites it",
             Self::Undecoded => "its location has an operation that probedex does not decode",
             Self::External => "it is defined in another module or library",
+            Self::Preemptible => "the program may use its own copy of it, and the library has no pointer to that; probe the program instead",
             Self::NoAnchor => "no symbol that is known to be unique leads to it (for a lone module, name its kernel with -k)",
             Self::InitData => "it is init data, which is freed after start-up",
             Self::Aggregate => "it is too large for one fetch; name a member or an element, or give a type such as :string",
@@ -146,9 +165,10 @@ impl Display for Unavailable {
             Self::InFprobe => "an fprobe can read only arguments that are in registers",
             Self::NoDebugInfo => "there is no DWARF for this place; build with -g or install the debug package",
             Self::OldIndex => OLD_INDEX,
-            Self::NoReturnValue(text) => text,
+            Self::NoReturnValue(text) | Self::NoLoadAddress(text) => text,
             Self::Mismatch(text) | Self::Ambiguous(text) | Self::Refused(text) => text,
             Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
+            Self::NoSuchMember { spelling, name, .. } => return write!(f, "{spelling} has no member {name}"),
             Self::Incomplete(name) => return write!(f, "{name} is declared but never defined"),
             Self::Lacks(Feature::DataSymbols) => "this kernel lacks CONFIG_KALLSYMS_ALL, and so cannot look up a module's data",
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),

@@ -1,0 +1,42 @@
+//! How much more the kernel lets one definition hold.
+
+use crate::fetch::FetchType;
+use crate::{Unavailable, limits};
+
+/// What the place and the arguments so far take of the kernel's limits.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    word_size: u8,
+    arguments: usize,
+    record_size: usize,
+    line_length: usize,
+}
+
+impl Room {
+    /// The event is not named yet, so this allows for the longest names.
+    pub(crate) fn new(place_length: usize, word_size: u8) -> Self {
+        let line_length = 2 * limits::EVENT_NAME + place_length + "p:/ %return".len();
+        Self { word_size, arguments: 0, record_size: 0, line_length }
+    }
+
+    /// The room that is left after the argument `name=fetch:fetch_type`, if that fits.
+    pub(crate) fn after(self, name: &str, fetch: &str, fetch_type: FetchType) -> Result<Self, Unavailable> {
+        let next = Self {
+            arguments: self.arguments + 1,
+            record_size: self.record_size + fetch_type.size(self.word_size),
+            line_length: self.line_length + name.len() + fetch.len() + " =:b64@64/64".len(),
+            ..self
+        };
+        let uses = [
+            (next.arguments, limits::ARGUMENTS, "arguments"),
+            (next.record_size, limits::RECORD_SIZE, "bytes of arguments"),
+            (next.line_length, limits::LINE_LENGTH, "bytes in its line"),
+        ];
+        match uses.into_iter().find(|(used, limit, _)| used > limit) {
+            Some((_, limit, what)) => {
+                Err(Unavailable::Refused(format!("a probe may have at most {limit} {what}")))
+            }
+            None => Ok(next),
+        }
+    }
+}
