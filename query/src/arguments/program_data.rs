@@ -19,7 +19,7 @@ impl Here<'_> {
         }
         // Before it runs a uprobe's handlers, the kernel sets the program counter to the probed
         // instruction. For a return probe it sets it to the caller, which can be anywhere.
-        if !self.sees_registers() {
+        if self.is_return_probe() {
             return Err(Unavailable::NoLoadAddress(
                 "the file is loaded at an address that varies, and an r: probe has no register that shows it",
             )
