@@ -14,6 +14,7 @@ pub(crate) mod symbol;
 pub(crate) mod types;
 pub(crate) mod variable;
 
+use crate::store::manifest::ManifestEntry;
 use crate::store::table::{Record, Table};
 
 row_ids! {
@@ -57,4 +58,5 @@ pub(crate) const TABLES: &[&Table] = &[
     lines::LineBlock::TABLE,
     lines::LinePage::TABLE,
     marker::Marker::TABLE,
+    ManifestEntry::TABLE,
 ];

@@ -3,14 +3,12 @@
 //! SQLite can reserve bytes at the end of each page, and other clients ignore them. They are filled on
 //! a write and checked on a read, so that a query pays only for the pages that it touches.
 
-use std::io::{BufReader, Read};
-
 use super::header::PAGE_SIZE;
 
 pub(super) const CHECKSUM_SIZE: usize = 8;
 
 /// SQLite keeps the page at this offset for locks, and neither writes nor reads it.
-const LOCK_PAGE: u64 = 1 << 30;
+pub(super) const LOCK_PAGE: u64 = 1 << 30;
 
 pub(super) type Page = [u8; PAGE_SIZE];
 
@@ -22,15 +20,6 @@ pub(super) fn sealed(page: &Page, offset: u64) -> (&[u8], [u8; CHECKSUM_SIZE]) {
 
 pub(super) fn is_intact(page: &Page, offset: u64) -> bool {
     if offset == LOCK_PAGE { *page == [0; PAGE_SIZE] } else { page.ends_with(&sealed(page, offset).1) }
-}
-
-/// The number, from 1, of the first page of `file` whose checksum is wrong.
-pub(crate) fn first_bad_page(file: std::fs::File) -> std::io::Result<Option<u64>> {
-    let pages = file.metadata()?.len().div_ceil(PAGE_SIZE as u64);
-    let (mut file, mut page) = (BufReader::with_capacity(1 << 20, file), [0; PAGE_SIZE]);
-    let is_bad =
-        |&number: &u64| file.read_exact(&mut page).is_err() || !is_intact(&page, number * PAGE_SIZE as u64);
-    Ok((0..pages).find(is_bad).map(|number| number + 1))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use rusqlite::types::ValueRef;
 
 use super::keys::KeyBatch;
+use super::manifest::RowsDigest;
 use super::strings::Strings;
 use super::table::{Record, Table};
 
@@ -104,7 +105,7 @@ impl Rows {
         }
     }
 
-    /// Picks out the entries that the table's indexes need.
+    /// Picks out the entries that the table's indexes need, and takes the digest of the rows.
     pub fn with_keys(self) -> KeyedRows {
         let keys = self
             .table
@@ -112,7 +113,11 @@ impl Rows {
             .iter()
             .map(|column| KeyBatch::of(&self, self.table.position(column)))
             .collect();
-        KeyedRows { rows: self, keys }
+        let mut digest = RowsDigest::default();
+        for row in 0..self.len() {
+            digest.add_row((0..self.table.columns.len()).map(|column| self.value(row, column)));
+        }
+        KeyedRows { rows: self, keys, digest }
     }
 }
 
@@ -121,4 +126,5 @@ pub struct KeyedRows {
     pub(crate) rows: Rows,
     /// For each index of the table.
     pub(crate) keys: Vec<KeyBatch>,
+    pub(crate) digest: RowsDigest,
 }

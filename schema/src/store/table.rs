@@ -27,7 +27,41 @@ pub struct Table {
     pub(crate) indexed: &'static [&'static str],
 }
 
+/// The order in which a lookup gives its rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Up,
+    Down,
+}
+
 impl Table {
+    /// The query for the rows that `clause` selects. If the clause starts with an indexed column, as
+    /// `WHERE name = ?` does, it reads that column's index, and otherwise the table itself. Rows come
+    /// in the order of that column and then of their keys.
+    ///
+    /// Both are spelt out, so that a user's `ANALYZE` or `CREATE INDEX` changes neither.
+    pub(crate) fn lookup(&self, clause: &str, direction: Direction) -> String {
+        let first_column = clause.strip_prefix("WHERE ").and_then(|rest| rest.split(' ').next());
+        let indexed = first_column.filter(|column| self.indexed.contains(column));
+        let path = match indexed {
+            Some(column) => [" INDEXED BY ", self.name, "_by_", column],
+            // SQLite ignores NOT INDEXED on a table without a rowid. This is its name for the primary key.
+            None if self.key_columns > 1 => [" INDEXED BY ", "sqlite_autoindex_", self.name, "_1"],
+            None => [" NOT INDEXED", "", "", ""],
+        };
+        let mut query = String::with_capacity(200);
+        query.extend(["SELECT * FROM ", self.name].into_iter().chain(path).chain([
+            " ",
+            clause,
+            " ORDER BY ",
+        ]));
+        for column in indexed.into_iter().chain(self.columns[..self.key_columns].iter().map(|key| key.0)) {
+            query.extend([column, if direction == Direction::Down { " DESC," } else { "," }]);
+        }
+        query.pop();
+        query
+    }
+
     pub(crate) fn definition(&self) -> String {
         let mut columns: Vec<String> =
             self.columns.iter().map(|(name, kind)| format!("{name} {kind}")).collect();

@@ -1,9 +1,12 @@
 //! SQLite's default VFS, wrapped to check each page that is read, and to seal and buffer those that are
 //! written.
+//!
+//! Only a *sealed* file is checked here: an index whose first page passes its checksum. Every write by
+//! another client changes that page. Any other database is read as SQLite always does.
 
 #![allow(unsafe_code, reason = "a VFS is a table of C callbacks, and rusqlite has no wrapper for one")]
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +17,7 @@ use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 use rusqlite::{Connection, OpenFlags};
 
 use super::checksum::{self, CHECKSUM_SIZE, Page};
-use super::header::PAGE_SIZE;
+use super::header::{self, PAGE_SIZE};
 
 const VFS_NAME: &CStr = c"probedex";
 /// The kernel takes, syncs and frees a run of this size in half the time of its single pages.
@@ -23,6 +26,7 @@ const BUFFER_SIZE: usize = 256 << 10;
 struct Methods {
     original: sqlite3_io_methods,
     reading: sqlite3_io_methods,
+    reading_unlocked: sqlite3_io_methods,
     writing: sqlite3_io_methods,
     /// Where a file's [`Output`] lies: after the default VFS's own state.
     output_offset: usize,
@@ -51,9 +55,20 @@ impl Output {
     }
 }
 
-/// Opens an index that nothing changes while it is open.
+/// Opens a database read-only. Nothing may change a sealed one while it is open.
 pub(crate) fn open_for_reading(path: &Path) -> rusqlite::Result<Connection> {
     connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+/// Whether the connection's main file is sealed, so that each page is checked as it is read.
+pub(crate) fn is_sealed(connection: &Connection) -> bool {
+    let mut file: *mut sqlite3_file = std::ptr::null_mut();
+    // SAFETY: the handle is open, and this file control stores a pointer to its open file.
+    unsafe {
+        let control = ffi::SQLITE_FCNTL_FILE_POINTER;
+        ffi::sqlite3_file_control(connection.handle(), c"main".as_ptr(), control, (&raw mut file).cast());
+        file.as_ref().is_some_and(|file| std::ptr::eq(file.pMethods, &methods().reading))
+    }
 }
 
 /// Opens an empty file, to become an index. A commit hands every page to the kernel, and does not sync.
@@ -129,6 +144,7 @@ unsafe extern "C" fn open(
                 xDeviceCharacteristics: Some(immutable),
                 ..original
             },
+            reading_unlocked: sqlite3_io_methods { xDeviceCharacteristics: Some(immutable), ..original },
             writing: sqlite3_io_methods {
                 xWrite: Some(write),
                 xSync: Some(flush),
@@ -140,7 +156,16 @@ unsafe extern "C" fn open(
             output_offset: output_offset(&*default),
         });
         if flags & ffi::SQLITE_OPEN_READONLY != 0 {
-            (*file).pMethods = &methods.reading;
+            // A short or failed read leaves zeros, and SQLite then finds the fault for itself.
+            let mut first = [0; PAGE_SIZE];
+            if let Some(read) = original.xRead {
+                read(file, first.as_mut_ptr().cast(), PAGE_SIZE as c_int, 0);
+            }
+            if checksum::is_intact(&first, 0) {
+                (*file).pMethods = &methods.reading;
+            } else if can_skip_log(&first, Path::new(OsStr::from_bytes(CStr::from_ptr(name).to_bytes()))) {
+                (*file).pMethods = &methods.reading_unlocked;
+            }
             return status;
         }
         // SQLite closes a file that has methods even if opening it failed.
@@ -149,6 +174,28 @@ unsafe extern "C" fn open(
         (*file).pMethods = &methods.writing;
         status
     }
+}
+
+/// To read a database in WAL mode, SQLite makes two files beside it, and a read-only connection leaves
+/// them there. With no log, no client has the database open and its file is complete. So they are spared
+/// for an index, which is seldom written, and where they cannot be made.
+fn can_skip_log(first: &Page, path: &Path) -> bool {
+    header::uses_log(first)
+        && !header::log_path(path).exists()
+        && (header::starts_index(first) || !path.parent().is_some_and(is_writable))
+}
+
+fn is_writable(folder: &Path) -> bool {
+    let Ok(folder) = CString::new(folder.as_os_str().as_bytes()) else { return false };
+    let mut answer = 0;
+    // SAFETY: the default VFS lives as long as the process, and both pointers outlive the call.
+    unsafe {
+        let default = ffi::sqlite3_vfs_find(std::ptr::null());
+        if let Some(access) = (*default).xAccess {
+            access(default, folder.as_ptr(), ffi::SQLITE_ACCESS_READWRITE, &raw mut answer);
+        }
+    }
+    answer != 0
 }
 
 /// Spares the locks. Not claiming `SUBPAGE_READ` also makes SQLite read whole pages only.

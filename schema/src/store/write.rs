@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::path::Path;
 
+use foldhash::HashMap;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, ffi};
 
 use super::header::{APPLICATION_ID, FORMAT_VERSION};
 use super::keys::{Keys, SortedKeys};
-use super::rows::KeyedRows;
+use super::manifest::{self, ManifestEntry, RowsDigest};
+use super::rows::{KeyedRows, Rows};
 use super::{vfs, views};
 use crate::Result;
 use crate::records::TABLES;
@@ -26,6 +28,8 @@ const READER_CACHE_PAGES: usize = 4096;
 pub struct Writer {
     connection: Connection,
     keys: Vec<Keys>,
+    /// Of the rows so far, by the name of their table.
+    digests: HashMap<&'static str, RowsDigest>,
 }
 
 impl Writer {
@@ -48,12 +52,14 @@ impl Writer {
             }
         }
         connection.execute_batch(&views::definitions())?;
-        Ok(Self { connection, keys })
+        let digests = TABLES.iter().map(|table| (table.name, RowsDigest::default())).collect();
+        Ok(Self { connection, keys, digests })
     }
 
     /// Appends `rows` to their table. Their keys follow those of the rows before.
-    pub fn write(&mut self, KeyedRows { rows, keys }: KeyedRows) -> Result<()> {
+    pub fn write(&mut self, KeyedRows { rows, keys, digest }: KeyedRows) -> Result<()> {
         let table = rows.table;
+        self.digests.entry(table.name).or_default().add(digest);
         let indexes = self.keys.iter_mut().filter(|index| index.table.name == table.name);
         for (index, batch) in indexes.zip(keys) {
             index.add(batch);
@@ -91,7 +97,7 @@ impl Writer {
     }
 
     /// Closes the file. Every index has been written by now.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
         self.connection.execute_batch("PRAGMA writable_schema = ON")?;
         let relabel = "UPDATE sqlite_schema SET type = ?, tbl_name = ?, sql = ? WHERE name = ?";
         for table in TABLES {
@@ -101,8 +107,18 @@ impl Writer {
                 self.connection.execute(relabel, ["index", table.name, &definition, &name])?;
             }
         }
+        self.write_manifest()?;
         self.connection.execute_batch("COMMIT")?;
         self.connection.close().map_err(|(_, error)| error.into())
+    }
+
+    fn write_manifest(&mut self) -> Result<()> {
+        let mut entries = manifest::schema_entries(&self.connection)?;
+        for entry in &mut entries {
+            entry.rows = self.digests.get(entry.name.as_str()).map(|digest| digest.0);
+        }
+        manifest::seal(&mut entries, FORMAT_VERSION);
+        self.write(Rows::of::<ManifestEntry>(entries).with_keys())
     }
 
     /// Each row's values follow `literals`.

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use super::Index;
+use crate::store::table::Direction::{Down, Up};
 use crate::store::table::Record;
 use crate::{
     Address, AddressRange, Code, Declaration, DeclarationId, File, FileId, FunctionNames, Global, GlobalId,
@@ -80,8 +81,7 @@ impl Index {
         visit: &mut impl FnMut(&str, NameUses),
     ) -> Result<()> {
         let last_before = |end: u64| {
-            let clause = "WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT 1";
-            Result::Ok(self.select::<FunctionNames>(clause, [ids.start as i64, end as i64])?.pop())
+            self.first::<FunctionNames>("WHERE id >= ? AND id < ?", Down, [ids.start as i64, end as i64])
         };
         let Some(last) = last_before(ids.end)? else { return Ok(()) };
         let prefix = if clues.in_any_scope && last.has_scopes { "" } else { clues.prefix };
@@ -95,7 +95,7 @@ impl Index {
                 false => high = middle - 1,
             }
         }
-        self.scan("WHERE id >= ? AND id < ?", [low as i64, ids.end as i64], |row: FunctionNames| {
+        self.scan("WHERE id >= ? AND id < ?", Up, [low as i64, ids.end as i64], |row: FunctionNames| {
             row.each_containing(&finder, &mut *visit);
             row.first() < prefix || row.first().starts_with(prefix)
         })
@@ -196,15 +196,14 @@ impl Index {
 
     /// The symbols in `range`, from the highest address down, for as long as `wanted` holds.
     pub fn symbols_downward(&self, range: AddressRange, wanted: impl FnMut(Symbol) -> bool) -> Result<()> {
-        let clause = "WHERE address >= ? AND address < ? ORDER BY address DESC";
-        self.scan(clause, [sql_address(range.start), sql_address(range.end)], wanted)
+        let clause = "WHERE address >= ? AND address < ?";
+        self.scan(clause, Down, [sql_address(range.start), sql_address(range.end)], wanted)
     }
 
     /// The stretch of code that holds `address`.
     pub fn code_at(&self, address: Address) -> Result<Option<Code>> {
-        let below: Vec<Code> =
-            self.select("WHERE address <= ? ORDER BY address DESC LIMIT 1", [sql_address(address)])?;
-        Ok(below.into_iter().find(|code| code.range().contains(address)))
+        let below: Option<Code> = self.first("WHERE address <= ?", Down, [sql_address(address)])?;
+        Ok(below.filter(|code| code.range().contains(address)))
     }
 
     /// The line blocks of `file` in `code` that may have rows from line `first` to line `last`.
@@ -224,8 +223,8 @@ impl Index {
     /// Whether `file` has lines in `code`.
     pub fn has_lines(&self, file: FileId, code: AddressRange) -> Result<bool> {
         let (start, end) = (sql_address(LineBlock::page_of(code.start)), sql_address(code.end));
-        let clause = "WHERE file = ? AND +page >= ? AND +page < ? LIMIT 1";
-        Ok(!self.select::<LineBlock>(clause, [file.0.into(), start, end])?.is_empty())
+        let clause = "WHERE file = ? AND +page >= ? AND +page < ?";
+        Ok(self.first::<LineBlock>(clause, Up, [file.0.into(), start, end])?.is_some())
     }
 
     /// The line blocks of the pages that `range` touches.

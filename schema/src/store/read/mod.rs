@@ -1,8 +1,10 @@
 //! Opening an index, checking it, and reading rows as records.
 
 mod lookups;
+pub(crate) mod touched;
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
@@ -10,16 +12,23 @@ use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, Params};
 
-use super::table::Record;
-use super::{checksum, header, vfs};
+use self::touched::{CheckedFiles, Failure, Passed};
+use super::header::Header;
+use super::survey::Survey;
+use super::table::{Direction, Record};
+use super::vfs;
 use crate::records::variable::VariableTraits;
 use crate::{Error, Image, Result};
 
-/// An open index. Every page is checked as it is read.
+/// An open index. Every page is checked as it is read. If another SQLite client has written to the
+/// file, all that probedex put there is checked as it is opened instead.
 pub struct Index {
     connection: Connection,
+    /// Only if another client has written to it. Closing it would release the locks of `connection`.
+    touched_file: Option<File>,
     path: PathBuf,
     format_version: u32,
+    has_proof: bool,
     image: Image,
     /// The rows that have been read, in runs. Neighbouring functions share most of theirs.
     traits: RefCell<HashMap<u32, Vec<VariableTraits>>>,
@@ -43,6 +52,11 @@ pub struct Counts {
 }
 
 fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
+    use rusqlite::ErrorCode::{CannotOpen, DatabaseBusy, ReadOnly};
+    // A lock, or a journal that only a writer can play back, says nothing about the contents.
+    if matches!(error.sqlite_error_code(), Some(CannotOpen | DatabaseBusy | ReadOnly)) {
+        return Error::Io { path: path.into(), cause: std::io::Error::other(error.to_string()) };
+    }
     let detail = match error.sqlite_error() {
         Some(error) if error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA => {
             "a page fails its checksum".into()
@@ -53,15 +67,14 @@ fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
     Error::Damaged { path: path.into(), detail }
 }
 
-/// Gives `visit` the records of `R`'s table that `clause` selects, for as long as it returns true.
+/// Gives `visit` the records that `query` selects, for as long as it returns true.
 fn scan<R: Record>(
     connection: &Connection,
-    clause: &str,
+    query: &str,
     params: impl Params,
     mut visit: impl FnMut(R) -> bool,
 ) -> rusqlite::Result<()> {
-    let mut statement =
-        connection.prepare_cached(&["SELECT * FROM ", R::TABLE.name, " ", clause].concat())?;
+    let mut statement = connection.prepare_cached(query)?;
     let mut rows = statement.query(params)?;
     while let Some(row) = rows.next()?
         && visit(R::decode(row).ok_or(rusqlite::Error::InvalidQuery)?)
@@ -75,7 +88,7 @@ fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params)
         records.push(record);
         true
     };
-    scan(connection, clause, params, keep).map(|()| records)
+    scan(connection, &R::TABLE.lookup(clause, Direction::Up), params, keep).map(|()| records)
 }
 
 /// Loads the schema without the views, which take longer to parse than most questions do to answer.
@@ -83,13 +96,39 @@ fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params)
 fn load_tables(connection: &Connection) -> rusqlite::Result<Image> {
     let usual = connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, 2)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
-    // A forged file can give a table's name to a view that never ends.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-    // One long transaction spares every later statement its own.
-    connection.execute_batch("BEGIN")?;
     let image = only(select(connection, "", [])?);
     connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, usual)?;
     image
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = vfs::open_for_reading(path)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    // A forged file can give a table's name to a view that never ends.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    // One long transaction spares every later statement its own, and keeps other clients' writes out.
+    connection.execute_batch("BEGIN")?;
+    Ok(connection)
+}
+
+/// Checks a file that another client has written to, and returns it open.
+fn check_touched(
+    connection: &Connection,
+    path: &Path,
+    header: &Header,
+    checked_files: &dyn CheckedFiles,
+) -> Result<(File, Passed)> {
+    let file = File::open(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
+    let passed = touched::check(connection, header, || Survey::of(&file, path), checked_files);
+    let path = path.to_owned();
+    match passed {
+        Ok(passed) => Ok((file, passed)),
+        Err(Failure::NotAnIndex) => Err(Error::NotAnIndex { path }),
+        Err(Failure::Newer(version)) => Err(Error::Newer { path, version }),
+        Err(Failure::Changed(detail)) => Err(Error::Damaged { path, detail }),
+        Err(Failure::Io(cause)) => Err(Error::Io { path, cause }),
+        Err(Failure::Sqlite(error)) => Err(damaged(&path, &error)),
+    }
 }
 
 fn only<R>(mut records: Vec<R>) -> rusqlite::Result<R> {
@@ -99,15 +138,29 @@ fn only<R>(mut records: Vec<R>) -> rusqlite::Result<R> {
 impl Index {
     /// Opens the index at `path`, read-only.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let format_version = header::check(path)?;
-        let open = || {
-            let connection = vfs::open_for_reading(path)?;
-            connection.set_prepared_statement_cache_capacity(64);
-            let image = load_tables(&connection)?;
-            Ok(Self { connection, path: path.into(), format_version, image, traits: RefCell::default() })
+        Self::open_remembering(path.as_ref(), &())
+    }
+
+    /// Like [`open`](Self::open), but a file that another client has written to is checked only once.
+    pub fn open_remembering(path: &Path, checked_files: &dyn CheckedFiles) -> Result<Self> {
+        let header = Header::checked(path)?;
+        let connection = connect(path).map_err(|error| damaged(path, &error))?;
+        let (touched_file, Passed { format_version, has_proof }) = match header.format_version() {
+            Some(format_version) if vfs::is_sealed(&connection) => {
+                (None, Passed { format_version, has_proof: true })
+            }
+            _ => check_touched(&connection, path, &header, checked_files)
+                .map(|(file, passed)| (Some(file), passed))?,
         };
-        open().map_err(|error| damaged(path, &error))
+        let image = load_tables(&connection).map_err(|error| damaged(path, &error))?;
+        let (path, traits) = (path.into(), RefCell::default());
+        Ok(Self { connection, touched_file, path, format_version, has_proof, image, traits })
+    }
+
+    /// Whether a change to the rows would have been noticed. That holds for every index but one of
+    /// format 1 that has lost its page checksums, as it does in a `VACUUM`.
+    pub fn has_proof(&self) -> bool {
+        self.has_proof
     }
 
     /// The same index, for a file that is being moved to `path`.
@@ -151,10 +204,14 @@ impl Index {
             .then(|| damaged(&self.path, error))
     }
 
-    /// Checks every page and every SQLite index of the file.
+    /// Checks every page and every SQLite index of the file, other clients' objects included.
     pub fn verify(&self) -> Result<()> {
-        let bad_page = std::fs::File::open(&self.path).and_then(checksum::first_bad_page);
-        let detail = match bad_page.map_err(|cause| Error::Io { path: self.path.clone(), cause })? {
+        let mut bad_page = None;
+        if self.touched_file.is_none() {
+            let survey = File::open(&self.path).and_then(|file| Survey::of(&file, &self.path));
+            bad_page = survey.map_err(|cause| Error::Io { path: self.path.clone(), cause })?.first_bad_page();
+        }
+        let detail = match bad_page {
             Some(page) => format!("page {page} fails its checksum"),
             None => {
                 self.checked(
@@ -175,7 +232,7 @@ impl Index {
             modules: count("SELECT count(*) FROM _objects WHERE id > 0")?,
             units: count("SELECT count(*) FROM _units")?,
             functions: count("SELECT count(*) FROM _bodies")?,
-            inline_instances: count("SELECT coalesce(sum(inlines), 0) FROM _declarations")?,
+            inline_instances: count("SELECT coalesce(sum(inlines), 0) FROM _declarations NOT INDEXED")?,
             types: count("SELECT count(*) FROM _types")?,
             symbols: count("SELECT count(*) FROM _symbols")?,
         })
@@ -185,17 +242,36 @@ impl Index {
         result.map_err(|error| damaged(&self.path, &error))
     }
 
+    /// The records that `clause` selects, in the order of its first column and then of their keys.
+    /// The clause is empty or a `WHERE`, and has no `ORDER BY` or `LIMIT`.
     fn select<R: Record>(&self, clause: &str, params: impl Params) -> Result<Vec<R>> {
         self.checked(select(&self.connection, clause, params))
     }
 
-    fn scan<R: Record>(&self, clause: &str, params: impl Params, visit: impl FnMut(R) -> bool) -> Result<()> {
-        self.checked(scan(&self.connection, clause, params, visit))
+    /// Gives `visit` the records of [`select`](Self::select), for as long as it returns true.
+    fn scan<R: Record>(
+        &self,
+        clause: &str,
+        direction: Direction,
+        params: impl Params,
+        visit: impl FnMut(R) -> bool,
+    ) -> Result<()> {
+        self.checked(scan(&self.connection, &R::TABLE.lookup(clause, direction), params, visit))
+    }
+
+    /// The first record of a [`scan`](Self::scan).
+    fn first<R: Record>(&self, clause: &str, direction: Direction, params: impl Params) -> Result<Option<R>> {
+        let mut found = None;
+        let keep = |record| {
+            found = Some(record);
+            false
+        };
+        self.scan(clause, direction, params, keep).map(|()| found)
     }
 
     fn by_id<R: Record>(&self, id: u32) -> Result<R> {
-        let mut found = None;
-        self.scan("WHERE rowid = ?", [id], |record| found.replace(record).is_some())?;
+        let (query, mut found) = (["SELECT * FROM ", R::TABLE.name, " WHERE rowid = ?"].concat(), None);
+        self.checked(scan(&self.connection, &query, [id], |record| found.replace(record).is_some()))?;
         self.checked(found.ok_or(rusqlite::Error::QueryReturnedNoRows))
     }
 

@@ -1,0 +1,160 @@
+//! Checking an index that another SQLite client has written to.
+//!
+//! Copying with `.backup`, `ANALYZE` and adding objects leave the pages of our tables alone, so their
+//! checksums still vouch for them. `VACUUM` and `.dump` write every page anew, and then the rows are
+//! compared with the manifest. Either way all of our part is checked before the first answer, because
+//! a page that fails its checksum in such a file need not be damaged.
+
+use rusqlite::Connection;
+
+use super::select;
+use crate::FORMAT_VERSION;
+use crate::records::TABLES;
+use crate::store::header::Header;
+use crate::store::manifest::{self, ManifestEntry, RowsDigest};
+use crate::store::survey::{Fingerprint, Survey};
+use crate::store::table::Direction;
+
+/// Remembers the files that have passed the check, which can take a second on a kernel's index.
+/// `()` remembers none.
+pub trait CheckedFiles {
+    /// Whether a file with these very bytes has passed.
+    fn contains(&self, file: Fingerprint) -> bool;
+    /// A file has passed.
+    fn insert(&self, file: Fingerprint);
+}
+
+impl CheckedFiles for () {
+    fn contains(&self, _: Fingerprint) -> bool {
+        false
+    }
+
+    fn insert(&self, _: Fingerprint) {}
+}
+
+/// What a file that passes is.
+pub(super) struct Passed {
+    pub(super) format_version: u32,
+    /// False for format 1 once its checksums are gone: nothing is left to compare its rows with.
+    pub(super) has_proof: bool,
+}
+
+pub(super) enum Failure {
+    NotAnIndex,
+    Newer(u32),
+    Changed(String),
+    Io(std::io::Error),
+    Sqlite(rusqlite::Error),
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+type Checked<T> = Result<T, Failure>;
+
+/// Checks our part of the file, in the transaction that `connection` has open.
+pub(super) fn check(
+    connection: &Connection,
+    header: &Header,
+    survey: impl FnOnce() -> std::io::Result<Survey>,
+    checked_files: &dyn CheckedFiles,
+) -> Checked<Passed> {
+    let schema = match manifest::schema_entries(connection) {
+        Err(_) if header.format_version().is_none() => return Err(Failure::NotAnIndex),
+        result => result?,
+    };
+    let (format_version, written) = read_manifest(connection, header, &schema)?;
+    // By now SQLite holds its lock, so the survey sees the same file.
+    let survey = &survey().map_err(Failure::Io)?;
+    if header.is_as_written(written.len()) && !survey.is_wholly_rewritten() {
+        return Err(Failure::Changed("page 1 fails its checksum".into()));
+    }
+    let passed = Passed { format_version, has_proof: format_version > 1 || !survey.is_wholly_rewritten() };
+    if checked_files.contains(survey.fingerprint) {
+        return Ok(passed);
+    }
+    let mut moved = Vec::new();
+    for entry in &written {
+        let Some(now) =
+            schema.iter().find(|now| now.name == entry.name && now.definition == entry.definition)
+        else {
+            return Err(Failure::Changed(format!("{} was dropped or redefined", entry.name)));
+        };
+        let is_view = entry.root_page == 0;
+        if !is_view && (now.root_page != entry.root_page || !has_intact_pages(connection, entry, survey)?) {
+            moved.push(entry);
+        }
+    }
+    for table in TABLES {
+        let table_entry = moved.iter().find(|entry| entry.name == table.name);
+        if let Some(entry) = table_entry.filter(|entry| passed.has_proof && !entry.is_manifest())
+            && entry.rows != Some(digest_rows(connection, &table.lookup("", Direction::Up))?.0)
+        {
+            return Err(Failure::Changed(format!("the rows of {} are not as they were written", table.name)));
+        }
+        let has_moved = |column: &&str| moved.iter().any(|entry| entry.name == table.index_name(column));
+        if table_entry.is_some() || table.indexed.iter().any(has_moved) {
+            check_structure(connection, table.name)?;
+        }
+    }
+    checked_files.insert(survey.fingerprint);
+    Ok(passed)
+}
+
+/// The format version, and what a file of that version was written with.
+fn read_manifest(
+    connection: &Connection,
+    header: &Header,
+    schema: &[ManifestEntry],
+) -> Checked<(u32, Vec<ManifestEntry>)> {
+    if schema.iter().any(ManifestEntry::is_manifest) && schema.iter().any(|entry| entry.name == "_image") {
+        let entries: Vec<ManifestEntry> = select(connection, "", [])?;
+        return match manifest::sealed_version(&entries) {
+            Some(version) if version > FORMAT_VERSION => Err(Failure::Newer(version)),
+            Some(version @ 2..) if header.format_version().is_none_or(|stated| stated == version) => {
+                Ok((version, entries))
+            }
+            _ => Err(Failure::Changed("its manifest or its format version is not as written".into())),
+        };
+    }
+    let entries = manifest::format_1();
+    let is_format_1s = |now: &ManifestEntry| entries.iter().any(|entry| entry.definition == now.definition);
+    match header.format_version() {
+        Some(1) => Ok((1, entries)),
+        Some(_) => Err(Failure::Changed("some of its tables were dropped".into())),
+        None if schema.iter().any(is_format_1s) => Ok((1, entries)),
+        None => Err(Failure::NotAnIndex),
+    }
+}
+
+/// Whether every page of the entry's b-tree passes its checksum.
+fn has_intact_pages(connection: &Connection, entry: &ManifestEntry, survey: &Survey) -> Checked<bool> {
+    let mut statement = connection.prepare_cached("SELECT pageno FROM dbstat WHERE name = ?")?;
+    let mut pages = statement.query([&entry.name])?;
+    while let Some(page) = pages.next()? {
+        if !survey.is_intact(page.get(0)?) {
+            return Ok(false);
+        }
+    }
+    Ok(survey.is_intact(entry.root_page))
+}
+
+fn digest_rows(connection: &Connection, query: &str) -> Checked<RowsDigest> {
+    let (mut statement, mut digest) = (connection.prepare(query)?, RowsDigest::default());
+    let columns = statement.column_count();
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        digest.add_row((0..columns).map(|column| row.get_ref_unwrap(column)));
+    }
+    Ok(digest)
+}
+
+/// Has SQLite check that the keys of `table` lead to its rows, and that its indexes agree with them.
+fn check_structure(connection: &Connection, table: &str) -> Checked<()> {
+    let finding: String =
+        connection.query_row(&format!("PRAGMA integrity_check({table})"), [], |row| row.get(0))?;
+    if finding == "ok" { Ok(()) } else { Err(Failure::Changed(finding.replace('\n', " "))) }
+}
