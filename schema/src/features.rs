@@ -1,5 +1,6 @@
 //! The probe syntax that a kernel takes.
 
+use crate::Arch;
 use crate::store::table::Column;
 
 coded_enum! {
@@ -75,6 +76,17 @@ impl Feature {
     }
 }
 
+/// A release from which `arch` is known to select `HAVE_FUNCTION_ARG_ACCESS_API`, which `$argN` needs.
+fn arguments_since(arch: Arch) -> Option<(u32, u32)> {
+    match arch {
+        Arch::X86_64 | Arch::I386 => Feature::Arguments.evidence().1,
+        Arch::Arm64 => Some((5, 2)),
+        Arch::Riscv64 | Arch::S390x => Some((6, 1)),
+        Arch::Ppc64le => Some((6, 12)),
+        Arch::Arm => None,
+    }
+}
+
 /// A set of [`Feature`]s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Features(u32);
@@ -88,14 +100,18 @@ impl Features {
         Self::matching(|feature| feature.evidence().0.is_some_and(|marker| readme.contains(marker)))
     }
 
-    /// The forms that every kernel of a release such as `6.1.0-9-amd64` has.
-    pub fn of_release(release: Option<&str>) -> Self {
+    /// The forms that every kernel of a release such as `6.1.0-9-amd64` has on `arch`.
+    pub fn of_release(release: Option<&str>, arch: Arch) -> Self {
         let version = release.and_then(|release| {
             let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
             Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
         });
         let version = version.unwrap_or(Self::BASELINE);
-        Self::matching(|feature| feature.evidence().1.is_some_and(|since| since <= version))
+        Self::matching(|feature| {
+            let since =
+                if feature == Feature::Arguments { arguments_since(arch) } else { feature.evidence().1 };
+            since.is_some_and(|since| since <= version)
+        })
     }
 
     /// Every form.
@@ -105,7 +121,10 @@ impl Features {
 
     /// Whether the set holds `feature`.
     pub fn has(self, feature: Feature) -> bool {
-        self.0 & (1 << feature as u32) != 0
+        // From 6.9 on the README offers `$argN` in return probes even where, as on 32-bit Arm, the
+        // kernel has no `$argN` at all.
+        let has_its_base = feature != Feature::ArgumentsAtReturn || self.has(Feature::Arguments);
+        self.0 & (1 << feature as u32) != 0 && has_its_base
     }
 
     /// The set with `feature` added.

@@ -23,7 +23,7 @@ coded_enum! {
         StaticCall = 8 => "static-call",
         /// On the trap of a `BUG` or `WARN`.
         BugTrap = 9 => "bug-trap",
-        /// In the padding between functions.
+        /// In the padding or the data between functions.
         Padding = 10 => "padding",
         /// On an ftrace site, where kprobes cannot use ftrace.
         FtraceSite = 11 => "ftrace-site",
@@ -62,7 +62,7 @@ impl Refusal {
             Self::JumpLabel => "it is a jump label, which the kernel patches",
             Self::StaticCall => "it is a static call, which the kernel patches",
             Self::BugTrap => "it is the trap of a BUG or WARN",
-            Self::Padding => "it is padding between functions",
+            Self::Padding => "it is padding or data between functions",
             Self::FtraceSite => "it is an ftrace site, which this kernel does not share with kprobes",
             Self::Alternative => "it is in code that the kernel rewrites at boot to suit the CPU",
             Self::Instruction => "the kernel cannot step or emulate the instruction there",

@@ -10,9 +10,11 @@ macro_rules! cases {
     )*};
 }
 
+mod assembly;
 mod compilers;
 mod debuginfo;
 mod expectations;
 mod inputs;
+mod kernels;
 #[path = "../support/mod.rs"]
 mod support;

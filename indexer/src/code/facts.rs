@@ -39,7 +39,7 @@ impl KernelFacts {
         });
         let mut features = match string_around(&strings, "fetcharg") {
             Some(readme) => Features::of_readme(&readme),
-            None => Features::of_release(release.as_deref()),
+            None => Features::of_release(release.as_deref(), elf.arch),
         };
         // kallsyms holds data too exactly when it is well larger than the list of code symbols.
         let memory = Memory::load(elf, space, |section| section.name == ".rodata")?;
@@ -63,7 +63,7 @@ impl KernelFacts {
     pub(crate) fn of_module(elf: &Elf) -> Result<Self> {
         let release = module_release(elf)?;
         Ok(Self {
-            features: Features::of_release(release.as_deref()),
+            features: Features::of_release(release.as_deref(), elf.arch),
             release,
             refuses_notrace: FTRACE_SITES.section(elf).is_some(),
             kprobes_use_ftrace: matches!(elf.arch, Arch::X86_64 | Arch::I386 | Arch::Ppc64le | Arch::S390x),

@@ -9,6 +9,7 @@ pub(super) const JUMP_LABELS: Source = Source {
         sections: &["__jump_table"],
         bounds: ["__start___jump_table", "__stop___jump_table"],
     },
+    entry_type: Some("jump_entry"),
     entry_sizes: |_| &[12, 16, 24],
     last_entry_lacks_padding: false,
 };
@@ -18,12 +19,14 @@ pub(super) const STATIC_CALLS: Source = Source {
         sections: &[".static_call_sites"],
         bounds: ["__start_static_call_sites", "__stop_static_call_sites"],
     },
+    entry_type: Some("static_call_site"),
     entry_sizes: |_| &[8],
     last_entry_lacks_padding: false,
 };
 
 pub(super) const BUGS: Source = Source {
     names: TableNames { sections: &["__bug_table"], bounds: ["__start___bug_table", "__stop___bug_table"] },
+    entry_type: Some("bug_entry"),
     entry_sizes: |_| &[6, 8, 10, 12, 16, 20, 24],
     last_entry_lacks_padding: false,
 };
@@ -31,6 +34,7 @@ pub(super) const BUGS: Source = Source {
 /// The exception table. An entry starts with the instruction that may fault and the place to go on at.
 pub(super) const FIXUPS: Source = Source {
     names: TableNames { sections: &["__ex_table"], bounds: ["__start___ex_table", "__stop___ex_table"] },
+    entry_type: Some("exception_table_entry"),
     entry_sizes: |arch| match arch {
         // From 4.6 to 5.15 the third field points to a handler. Every field then points into code,
         // so that 8 would fit as well.
@@ -50,6 +54,7 @@ pub(super) const CFI_TRAPS: Source = Source {
         sections: &[".kcfi_traps", "__kcfi_traps"],
         bounds: ["__start___kcfi_traps", "__stop___kcfi_traps"],
     },
+    entry_type: None,
     entry_sizes: |_| &[4],
     last_entry_lacks_padding: false,
 };
@@ -59,6 +64,7 @@ pub(super) const ALTERNATIVES: Source = Source {
         sections: &[".altinstructions"],
         bounds: ["__alt_instructions", "__alt_instructions_end"],
     },
+    entry_type: Some("alt_instr"),
     entry_sizes: |_| &[12, 13, 14],
     last_entry_lacks_padding: false,
 };
@@ -69,6 +75,7 @@ pub(super) const PARAVIRT_CALLS: Source = Source {
         sections: &[".parainstructions"],
         bounds: ["__parainstructions", "__parainstructions_end"],
     },
+    entry_type: Some("paravirt_patch_site"),
     entry_sizes: |arch| if arch == Arch::I386 { &[8] } else { &[16] },
     // 5.10 aligns before each entry and not after it, so the table ends 4 or 6 bytes early.
     last_entry_lacks_padding: true,

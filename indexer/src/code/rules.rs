@@ -1,7 +1,7 @@
 //! Which functions of a kernel or a module take no kprobe at all.
 
 use object::ObjectKind;
-use probedex_schema::{Address, AddressRange, Arch, Ban, Refusal};
+use probedex_schema::{Address, AddressRange, Arch, Ban, Refusal, SymbolKind};
 
 use super::arm64;
 use super::facts::KernelFacts;
@@ -10,20 +10,33 @@ use super::memory::Memory;
 use super::patches::Patches;
 use super::tables::Tables;
 use crate::error::Result;
-use crate::input::elf::Elf;
-use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
 
-/// Each banned region of a vmlinux, named as in `__NAME_text_start`, and whether only arm64 bans it.
-const REGIONS: &[(&str, Refusal, bool)] = &[
-    ("kprobes", Refusal::KprobesText, false),
-    ("noinstr", Refusal::Noinstr, false),
-    ("entry", Refusal::EntryText, false),
-    ("irqentry", Refusal::EntryText, true),
-    ("hyp", Refusal::HypervisorText, true),
-    ("hyp_idmap", Refusal::HypervisorText, true),
-    ("idmap", Refusal::HypervisorText, true),
-];
+/// The regions of a vmlinux that take no kprobe, each with the symbols at its ends. They come from each
+/// architecture's `arch_populate_kprobe_blacklist` or `arch_within_kprobe_blacklist`.
+fn banned_regions(arch: Arch) -> Vec<([&'static str; 2], Refusal)> {
+    let mut regions = vec![
+        (["__kprobes_text_start", "__kprobes_text_end"], Refusal::KprobesText),
+        (["__noinstr_text_start", "__noinstr_text_end"], Refusal::Noinstr),
+        (["__entry_text_start", "__entry_text_end"], Refusal::EntryText),
+    ];
+    if arch == Arch::Ppc64le {
+        regions.push((["_stext", "__head_end"], Refusal::EntryText));
+    } else {
+        // x86 stopped listing it in 5.8, when it became a part of the entry text.
+        regions.push((["__irqentry_text_start", "__irqentry_text_end"], Refusal::EntryText));
+    }
+    if matches!(arch, Arch::Arm64 | Arch::Arm) {
+        regions.extend([
+            // Until 5.4.
+            (["__exception_text_start", "__exception_text_end"], Refusal::EntryText),
+            (["__hyp_text_start", "__hyp_text_end"], Refusal::HypervisorText),
+            (["__hyp_idmap_text_start", "__hyp_idmap_text_end"], Refusal::HypervisorText),
+            (["__idmap_text_start", "__idmap_text_end"], Refusal::HypervisorText),
+        ]);
+    }
+    regions
+}
 
 pub(crate) struct Rules<'a> {
     symbols: &'a Symbols,
@@ -32,19 +45,14 @@ pub(crate) struct Rules<'a> {
     regions: Vec<Ban>,
     /// Each sorted.
     blacklist: Vec<Address>,
-    ftrace_sites: Option<Vec<Address>>,
+    ftrace_sites: Vec<Address>,
+    refuses_notrace: bool,
     pub(super) patches: Patches,
 }
 
 impl<'a> Rules<'a> {
-    pub(crate) fn read(
-        elf: &Elf,
-        space: &Space,
-        symbols: &'a Symbols,
-        memory: &Memory<'_>,
-        facts: &KernelFacts,
-    ) -> Result<Self> {
-        let tables = Tables { elf, space, symbols };
+    pub(crate) fn read(tables: Tables<'a>, memory: &Memory<'_>, facts: &KernelFacts) -> Result<Self> {
+        let Tables { elf, space, symbols, .. } = tables;
         let (mut text, mut init_text, mut regions) = (Vec::new(), Vec::new(), Vec::new());
         if elf.kind == ObjectKind::Relocatable {
             for section in elf.sections.iter().filter(|section| section.executable) {
@@ -60,9 +68,8 @@ impl<'a> Rules<'a> {
             let whole_text = || space.code_around(symbols.named("_stext")?.address);
             text.extend(symbols.between("_stext", "_etext").or_else(whole_text));
             init_text.extend(symbols.between("_sinittext", "_einittext"));
-            for &(name, refusal, _) in REGIONS.iter().filter(|region| !region.2 || elf.arch == Arch::Arm64) {
-                let range = symbols.between(&format!("__{name}_text_start"), &format!("__{name}_text_end"));
-                regions.extend(range.map(|range| Ban { range, refusal }));
+            for ([start, end], refusal) in banned_regions(elf.arch) {
+                regions.extend(symbols.between(start, end).map(|range| Ban { range, refusal }));
             }
         }
         let mut blacklist = tables.words(&BLACKLIST)?;
@@ -74,8 +81,17 @@ impl<'a> Rules<'a> {
             patches.bans.extend(sites.iter().map(ban));
             patches.bans.sort_by_key(|ban| ban.range.start);
         }
-        let ftrace_sites = facts.refuses_notrace.then_some(sites);
-        Ok(Self { symbols, text, init_text, regions, blacklist, ftrace_sites, patches })
+        let refuses_notrace = facts.refuses_notrace;
+        Ok(Self {
+            symbols,
+            text,
+            init_text,
+            regions,
+            blacklist,
+            ftrace_sites: sites,
+            refuses_notrace,
+            patches,
+        })
     }
 
     /// Why nothing in the extent of `symbol` can be probed.
@@ -94,6 +110,11 @@ impl<'a> Rules<'a> {
             .or(is_init.then_some(Refusal::InitText))
     }
 
+    /// Whether ftrace can hook the function whose own code is `range`.
+    pub(super) fn has_ftrace_site(&self, range: AddressRange) -> bool {
+        has_one_in(&self.ftrace_sites, range)
+    }
+
     fn ban(&self, symbol: &RawSymbol) -> Option<Refusal> {
         let region = self.regions.iter().find(|region| region.range.contains(symbol.address));
         region
@@ -102,30 +123,49 @@ impl<'a> Rules<'a> {
     }
 
     fn is_traced(&self, symbol: &RawSymbol) -> bool {
-        self.ftrace_sites.as_ref().is_none_or(|sites| self.has_any(sites, symbol))
+        !self.refuses_notrace || self.has_any(&self.ftrace_sites, symbol)
     }
 
     fn has_any(&self, sorted: &[Address], symbol: &RawSymbol) -> bool {
-        let next = sorted.get(sorted.partition_point(|&address| address < symbol.address));
-        next.is_some_and(|&next| self.symbols.extent(symbol.address).contains(next))
+        has_one_in(sorted, self.symbols.extent(symbol.address))
     }
+}
+
+fn has_one_in(sorted: &[Address], range: AddressRange) -> bool {
+    let next = sorted.get(sorted.partition_point(|&address| address < range.start));
+    next.is_some_and(|&next| range.contains(next))
 }
 
 fn ftrace_sites(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Vec<Address>> {
     let mut sites = tables.words(&FTRACE_SITES)?;
     if tables.elf.arch == Arch::Arm64 {
-        // The word names the first of the function's no-ops, and the call is the second. With
-        // per-site ftrace_ops, two more come before the function.
         for site in &mut sites {
-            let function = site.plus(8);
-            if !tables.symbols.at(function).is_empty() && tables.symbols.at(*site).is_empty() {
-                let has_landing_pad =
-                    memory.from(function).is_some_and(|code| code.starts_with(arm64::BTI_C));
-                *site = function.plus(if has_landing_pad { 4 } else { 0 });
-            }
-            *site = site.plus(4);
+            *site = arm64_ftrace_site(*site, tables.symbols, memory);
         }
     }
     sites.sort_unstable();
     Ok(sites)
+}
+
+/// The instruction that ftrace turns into a call, given the address in arm64's table. The kernel
+/// does the same in `ftrace_call_adjust`.
+fn arm64_ftrace_site(listed: Address, symbols: &Symbols, memory: &Memory<'_>) -> Address {
+    let starts_with =
+        |address, instruction| memory.from(address).is_some_and(|code| code.starts_with(instruction));
+    // With `-pg`, which all kernels before 5.5 use, the table has the `bl _mcount` itself.
+    if !starts_with(listed, arm64::NOP) {
+        return listed;
+    }
+    // With `-fpatchable-function-entry` the call is the second of two no-ops. The table has the first,
+    // or, where each site has its own `ftrace_ops`, the first of two more before the function.
+    let function = listed.plus(8);
+    let starts_function =
+        |address| symbols.at(address).iter().any(|symbol| symbol.kind == SymbolKind::Function);
+    if starts_function(listed) || !starts_function(function) {
+        listed.plus(4)
+    } else if starts_with(function, arm64::BTI_C) {
+        function.plus(8)
+    } else {
+        function.plus(4)
+    }
 }

@@ -3,6 +3,7 @@
 use probedex_schema::{Address, AddressRange, Arch, Ban, Code, Flow, FlowKind, Refusal, SymbolKind};
 
 use super::instruction::{self, ProbeKind};
+use super::labels;
 use super::memory::Memory;
 use super::rules::Rules;
 use super::x86;
@@ -45,6 +46,7 @@ impl<B: Copy> Stretches<'_, B> {
             self.symbols.list.iter().filter(is_start).map(|symbol| symbol.address).collect();
         if self.rules.is_none() {
             starts.extend(self.bodies.iter().map(|body| body.range.start));
+            starts.extend(labels::outside_functions(self.symbols, |label| self.body_at(label).is_some()));
             starts.sort_unstable();
         }
         starts.dedup();
@@ -58,10 +60,14 @@ impl<B: Copy> Stretches<'_, B> {
         starts.iter().enumerate().filter_map(range).collect()
     }
 
+    fn body_at(&self, address: Address) -> Option<&BodyRange<'_, B>> {
+        let before = &self.bodies[..self.bodies.partition_point(|body| body.range.start <= address)];
+        before.last().filter(|body| body.range.contains(address))
+    }
+
     /// Decodes one of `ranges`, and names the body that it belongs to.
     pub(crate) fn decode(&self, range: AddressRange) -> (Code, Option<B>) {
-        let before = &self.bodies[..self.bodies.partition_point(|body| body.range.start <= range.start)];
-        let body = before.last().filter(|body| body.range.contains(range.start));
+        let body = self.body_at(range.start);
         let aliases = self.symbols.at(range.start);
         let mut code = Code::new(range, self.space.arch);
         code.entry_offset = aliases.first().map_or(0, |symbol| symbol.entry_offset.into());
@@ -75,7 +81,16 @@ impl<B: Copy> Stretches<'_, B> {
             .map(|symbol| AddressRange::sized(range.start, symbol.size).end);
         let end =
             ends.chain(body.map(|body| body.range.end)).max().map_or(range.end, |end| end.min(range.end));
+        code.has_ftrace_site = self.rules.map(|rules| rules.has_ftrace_site(AddressRange { end, ..range }));
+        let is_bare_label = self.rules.is_none()
+            && body.is_none()
+            && aliases.iter().all(|alias| alias.kind == SymbolKind::Label);
+        let is_table = |bytes| {
+            aliases.iter().any(|alias| alias.is_object)
+                || !labels::looks_like_code(self.space.arch, bytes, range.start)
+        };
         match self.memory.bytes(AddressRange { end, ..range }) {
+            Some(bytes) if is_bare_label && is_table(bytes) => code.padding = code.size,
             Some(bytes) => {
                 let bytes = instruction::without_alignment(self.space.arch, bytes);
                 self.scan(&mut code, bytes, body.map_or(&[range], |body| body.siblings));

@@ -32,16 +32,21 @@ impl TableNames {
 /// A table of structs that each start with a place in the code.
 pub(super) struct Source {
     pub(super) names: TableNames,
+    /// The name of the struct.
+    pub(super) entry_type: Option<&'static str>,
     /// The sizes that an entry has had in various kernels, in the order in which to try them.
     pub(super) entry_sizes: fn(Arch) -> &'static [usize],
     pub(super) last_entry_lacks_padding: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Tables<'a> {
-    pub(super) elf: &'a Elf,
-    pub(super) space: &'a Space,
-    pub(super) symbols: &'a Symbols,
+pub(crate) struct Tables<'a> {
+    pub(crate) elf: &'a Elf,
+    pub(crate) space: &'a Space,
+    pub(crate) symbols: &'a Symbols,
+    /// The file with the DWARF, and the way to ask it for the size of a struct, which is slow.
+    pub(crate) debug: &'a Elf,
+    pub(crate) struct_size: fn(&Elf, &str) -> Option<usize>,
 }
 
 /// How a table names an address.
@@ -70,7 +75,7 @@ pub(super) struct Row<'t> {
 
 impl<'a> Tables<'a> {
     fn find(self, names: &TableNames) -> Result<(Address, Cow<'a, [u8]>)> {
-        let Self { elf, space, symbols } = self;
+        let Self { elf, space, symbols, .. } = self;
         let named = names.section(elf);
         let bounds =
             symbols.between(names.bounds[0], names.bounds[1]).filter(|_| elf.kind != ObjectKind::Relocatable);
@@ -92,7 +97,8 @@ impl<'a> Tables<'a> {
         Ok((range.start, bytes.ok_or_else(|| names.unreadable(elf))?))
     }
 
-    /// A table of structs. Its layout is the first under which the entries point into code.
+    /// A table of structs. A size for its entries fits if they then point into code. Where just one of
+    /// the known sizes does, that is it. Where several do, or none, the DWARF decides if it can.
     pub(super) fn table(self, source: &Source) -> Result<Table<'a>> {
         let (start, mut bytes) = self.find(&source.names)?;
         let padded_size = bytes.len().next_multiple_of(self.elf.arch.facts().word_size.into());
@@ -100,20 +106,19 @@ impl<'a> Tables<'a> {
             bytes.to_mut().resize(padded_size, 0);
         }
         let mut table = Table { tables: self, start, bytes, stride: 1, pointer: Pointer::Relative };
-        for pointer in [Pointer::Relative, Pointer::Word] {
-            for &stride in (source.entry_sizes)(self.elf.arch) {
-                (table.pointer, table.stride) = (pointer, stride);
-                let strays = table
-                    .rows()
-                    .filter(|row| row.address(0).and_then(|a| self.space.code_around(a)).is_none());
-                if table.bytes.len().is_multiple_of(stride)
-                    && strays.count() * 10 <= table.bytes.len() / stride
-                {
-                    return Ok(table);
-                }
-            }
+        let known = (source.entry_sizes)(self.elf.arch).iter().copied();
+        let fitting: Vec<usize> = known.filter(|&size| table.try_entry_size(size)).collect();
+        let guess = fitting.first().copied();
+        // A multiple of the true size fits too, by passing over entries.
+        let is_certain = guess.is_some_and(|guess| fitting.iter().all(|size| size.is_multiple_of(guess)));
+        let needs_dwarf = !is_certain && !table.bytes.is_empty();
+        let declared =
+            source.entry_type.filter(|_| needs_dwarf).and_then(|name| (self.struct_size)(self.debug, name));
+        if declared.into_iter().chain(guess).any(|size| table.try_entry_size(size)) {
+            Ok(table)
+        } else {
+            Err(source.names.unreadable(self.elf))
         }
-        Err(source.names.unreadable(self.elf))
     }
 
     /// A table of pointers, without the blanked ones.
@@ -137,6 +142,21 @@ impl<'a> Tables<'a> {
 }
 
 impl Table<'_> {
+    /// Takes the entries to have `size` bytes, and tells whether nine in ten then point into code.
+    /// The rest can be for code that the linker discarded.
+    fn try_entry_size(&mut self, size: usize) -> bool {
+        if size == 0 || !self.bytes.len().is_multiple_of(size) {
+            return false;
+        }
+        let (space, allowed_strays) = (self.tables.space, self.bytes.len() / size / 10);
+        [Pointer::Relative, Pointer::Word].into_iter().any(|pointer| {
+            (self.stride, self.pointer) = (size, pointer);
+            let is_stray =
+                |row: &Row<'_>| row.address(0).and_then(|place| space.code_around(place)).is_none();
+            self.rows().filter(is_stray).nth(allowed_strays).is_none()
+        })
+    }
+
     pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         let starts = (0..).step_by(self.stride).map(|offset| self.start.plus(offset));
         starts.zip(self.bytes.chunks_exact(self.stride)).map(|(start, bytes)| Row {

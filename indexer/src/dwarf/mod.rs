@@ -17,6 +17,7 @@ pub(crate) mod sections;
 pub(crate) mod signature;
 mod spelling;
 pub(crate) mod split;
+pub(crate) mod struct_size;
 mod types;
 mod unit;
 mod unwinding;

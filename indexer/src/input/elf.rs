@@ -63,7 +63,9 @@ impl Elf {
                 let end = address.checked_add(size).filter(|&end| end < limits::MODULE_SIZE);
                 next_address = (end.ok_or(Problem::ModuleTooLarge)? + 1).next_multiple_of(64);
             }
-            let (executable, thread_local) = (sh_flags.contains(SHF_EXECINSTR), sh_flags.contains(SHF_TLS));
+            // A section is executable if any of its inputs is, and so is all of `.data` in Linux 7.3 on x86.
+            let executable = sh_flags.contains(SHF_EXECINSTR) && name != ".data";
+            let thread_local = sh_flags.contains(SHF_TLS);
             let index = section.index();
             sections.push(Section {
                 index,

@@ -76,11 +76,13 @@ fn parse_operand(operand: &str, arch: Arch, symbols: &Symbols) -> Option<Locatio
             let sum = terms.split('+').try_fold(0i64, |sum, term| Some(sum.wrapping_add(value(term)?)))?;
             Some(Location::Memory(Chain::new(Base::Image, sum)))
         }
+        // As the base of an address, POWER's register 0 stands for the number 0.
+        Some(("0" | "r0", _)) if arch == Arch::Ppc64le => None,
         Some((base, offset)) => Some(Location::Memory(Chain::new(register(base, arch)?, number(offset)?))),
-        // POWER writes a register as a bare number, which then cannot be told from a constant.
-        None if arch == Arch::Ppc64le => None,
         None => {
-            let constant = || number(operand).map(|value| Chain::new(Base::Zero, value));
+            // POWER writes a register as a bare number, so `sys/sdt.h` puts an `i` before a constant.
+            let digits = if arch == Arch::Ppc64le { operand.strip_prefix('i') } else { Some(operand) };
+            let constant = || number(digits?).map(|value| Chain::new(Base::Zero, value));
             register(operand, arch).map(|base| Chain::new(base, 0)).or_else(constant).map(Location::Value)
         }
     }
@@ -99,6 +101,7 @@ fn register(name: &str, arch: Arch) -> Option<Base> {
                 [format!("r{kernel}"), format!("e{kernel}"), format!("{}l", kernel.trim_end_matches('x'))]
             }
             Arch::Arm64 => return vec![kernel.into(), kernel.replacen('x', "w", 1)],
+            Arch::Ppc64le => return vec![kernel.replace("gpr", ""), kernel.replace("gpr", "r")],
             _ => return vec![kernel.into()],
         };
         others.into_iter().chain([kernel.into()]).collect()

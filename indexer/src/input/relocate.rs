@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use gimli::Endianity;
+use gimli::{Endianity, RunTimeEndian};
 use object::{
     Object, ObjectSection, ObjectSymbol, Relocation, RelocationEncoding, RelocationFlags, RelocationKind,
     RelocationTarget, elf,
@@ -25,6 +25,59 @@ enum Change {
     Subtract,
 }
 
+/// How a field holds its number.
+#[derive(Clone, Copy)]
+enum Encoding {
+    /// In this many of its low bits.
+    Bits(usize),
+    /// Seven bits to a byte. It has to keep the length that the assembler gave it.
+    Uleb128,
+}
+
+impl Encoding {
+    /// In each byte of a ULEB128 but the last.
+    const CONTINUES: u8 = 0x80;
+
+    /// The size of the field that `bytes` start with.
+    fn size_in(self, bytes: &[u8]) -> Option<usize> {
+        match self {
+            Self::Bits(bits) => Some(bits.div_ceil(8)),
+            Self::Uleb128 => bytes.iter().position(|byte| byte & Self::CONTINUES == 0).map(|last| last + 1),
+        }
+    }
+
+    fn read(self, field: &[u8], mut endian: RunTimeEndian) -> u64 {
+        match self {
+            Self::Bits(_) => endian.read_uint(field),
+            Self::Uleb128 => {
+                field.iter().rfold(0, |value, byte| value << 7 | u64::from(byte & !Self::CONTINUES))
+            }
+        }
+    }
+
+    /// Stores as many low bits of `value` as fit. The first relocation of a pair often overflows, and
+    /// the second, which subtracts, brings the number back into range.
+    fn write(self, field: &mut [u8], mut value: u64, endian: RunTimeEndian) {
+        match self {
+            Self::Bits(bits) => {
+                let mask = u64::MAX >> (64 - bits);
+                let whole = self.read(field, endian) & !mask | value & mask;
+                if endian.is_big_endian() {
+                    field.copy_from_slice(&whole.to_be_bytes()[8 - field.len()..]);
+                } else {
+                    field.copy_from_slice(&whole.to_le_bytes()[..field.len()]);
+                }
+            }
+            Self::Uleb128 => {
+                for byte in field {
+                    *byte = *byte & Self::CONTINUES | value as u8 & !Self::CONTINUES;
+                    value >>= 7;
+                }
+            }
+        }
+    }
+}
+
 pub(super) fn apply(
     elf: &Elf,
     file: &object::File<'_>,
@@ -36,7 +89,7 @@ pub(super) fn apply(
     // Nearly all of a debug section's relocations name one of a few symbols.
     let mut last_symbol = None;
     for (offset, relocation) in raw.relocations() {
-        let Some((change, bits)) = classify(elf.arch, &relocation) else {
+        let Some((change, encoding)) = classify(elf.arch, &relocation) else {
             // Code has many kinds that matter only to running it.
             if section.allocated || relocation.kind() == RelocationKind::None {
                 continue;
@@ -53,10 +106,10 @@ pub(super) fn apply(
             }
             _ => 0,
         };
-        let field =
-            data.to_mut().get_mut(offset as usize..).and_then(|rest| rest.get_mut(..bits.div_ceil(8)));
+        let rest = data.to_mut().get_mut(offset as usize..).unwrap_or_default();
+        let field = encoding.size_in(rest).and_then(|size| rest.get_mut(..size));
         let field = field.ok_or_else(|| failure(format!("its offset {offset:#x} is outside the section")))?;
-        let old = elf.endian().read_uint(field);
+        let old = encoding.read(field, elf.endian());
         let implicit = if relocation.has_implicit_addend() { old } else { 0 };
         let value = symbol.wrapping_add_signed(relocation.addend()).wrapping_add(implicit);
         let new = match change {
@@ -65,44 +118,42 @@ pub(super) fn apply(
             Change::Add => old.wrapping_add(value),
             Change::Subtract => old.wrapping_sub(value),
         };
-        let mask = u64::MAX >> (64 - bits);
-        let new = old & !mask | new & mask;
-        match elf.endian().is_big_endian() {
-            true => field.copy_from_slice(&new.to_be_bytes()[8 - field.len()..]),
-            false => field.copy_from_slice(&new.to_le_bytes()[..field.len()]),
-        }
+        encoding.write(field, new, elf.endian());
     }
     Ok(())
 }
 
-/// The change that a relocation makes to a plain integer field, and the field's width.
-fn classify(arch: Arch, relocation: &Relocation) -> Option<(Change, usize)> {
+/// The change that a relocation makes to a plain integer field, and how the field holds its number.
+fn classify(arch: Arch, relocation: &Relocation) -> Option<(Change, Encoding)> {
+    use Encoding::{Bits, Uleb128};
     let plain = matches!(
         relocation.encoding(),
         RelocationEncoding::Generic | RelocationEncoding::X86Signed | RelocationEncoding::X86Branch
     );
     let bits = usize::from(relocation.size());
     match (relocation.kind(), relocation.flags()) {
-        (RelocationKind::Absolute, _) if plain && bits > 0 => Some((Change::Set, bits)),
+        (RelocationKind::Absolute, _) if plain && bits > 0 => Some((Change::Set, Bits(bits))),
         (RelocationKind::Relative | RelocationKind::PltRelative, _) if plain && bits > 0 => {
-            Some((Change::SetRelative, bits))
+            Some((Change::SetRelative, Bits(bits)))
         }
         // RISC-V's linker can shrink code, so every distance is a pair of relocations.
         (_, RelocationFlags::Elf { r_type }) if arch == Arch::Riscv64 => Some(match r_type {
-            elf::R_RISCV_ADD8 => (Change::Add, 8),
-            elf::R_RISCV_ADD16 => (Change::Add, 16),
-            elf::R_RISCV_ADD32 => (Change::Add, 32),
-            elf::R_RISCV_ADD64 => (Change::Add, 64),
-            elf::R_RISCV_SUB6 => (Change::Subtract, 6),
-            elf::R_RISCV_SUB8 => (Change::Subtract, 8),
-            elf::R_RISCV_SUB16 => (Change::Subtract, 16),
-            elf::R_RISCV_SUB32 => (Change::Subtract, 32),
-            elf::R_RISCV_SUB64 => (Change::Subtract, 64),
-            elf::R_RISCV_SET6 => (Change::Set, 6),
-            elf::R_RISCV_SET8 => (Change::Set, 8),
-            elf::R_RISCV_SET16 => (Change::Set, 16),
-            elf::R_RISCV_SET32 => (Change::Set, 32),
-            elf::R_RISCV_32_PCREL => (Change::SetRelative, 32),
+            elf::R_RISCV_ADD8 => (Change::Add, Bits(8)),
+            elf::R_RISCV_ADD16 => (Change::Add, Bits(16)),
+            elf::R_RISCV_ADD32 => (Change::Add, Bits(32)),
+            elf::R_RISCV_ADD64 => (Change::Add, Bits(64)),
+            elf::R_RISCV_SUB6 => (Change::Subtract, Bits(6)),
+            elf::R_RISCV_SUB8 => (Change::Subtract, Bits(8)),
+            elf::R_RISCV_SUB16 => (Change::Subtract, Bits(16)),
+            elf::R_RISCV_SUB32 => (Change::Subtract, Bits(32)),
+            elf::R_RISCV_SUB64 => (Change::Subtract, Bits(64)),
+            elf::R_RISCV_SET6 => (Change::Set, Bits(6)),
+            elf::R_RISCV_SET8 => (Change::Set, Bits(8)),
+            elf::R_RISCV_SET16 => (Change::Set, Bits(16)),
+            elf::R_RISCV_SET32 => (Change::Set, Bits(32)),
+            elf::R_RISCV_SET_ULEB128 => (Change::Set, Uleb128),
+            elf::R_RISCV_SUB_ULEB128 => (Change::Subtract, Uleb128),
+            elf::R_RISCV_32_PCREL => (Change::SetRelative, Bits(32)),
             _ => return None,
         }),
         _ => None,

@@ -36,6 +36,8 @@ pub(crate) struct RawSymbol {
     pub(crate) kind: SymbolKind,
     pub(crate) external: bool,
     weak: bool,
+    /// Whether its type says that it is data, even if it lies among code.
+    pub(crate) is_object: bool,
     /// Bytes to POWER's local entry point.
     pub(crate) entry_offset: u8,
     /// Whether an Arm function is in the Thumb instruction set.
@@ -157,6 +159,7 @@ impl Symbols {
                 kind,
                 external: symbol.is_global(),
                 weak: symbol.is_weak(),
+                is_object: st_info.st_type() == STT_OBJECT,
                 entry_offset: if (2..7).contains(&local_entry) { 1 << local_entry } else { 0 },
                 thumb,
             });

@@ -10,7 +10,9 @@ use crate::code::ifunc;
 use crate::code::memory::Memory;
 use crate::code::rules::Rules;
 use crate::code::stretch::Stretches;
+use crate::code::tables::Tables;
 use crate::dwarf::draft::DraftUnit;
+use crate::dwarf::struct_size::struct_size;
 use crate::error::Result;
 use crate::input::dynamic::SharedVariables;
 use crate::input::markers;
@@ -33,8 +35,9 @@ impl Opened {
         facts: Option<&KernelFacts>,
     ) -> Result<Prepared<'a>> {
         let memory = Memory::load(&self.binary, &self.space, |section| section.executable)?;
-        let rules =
-            facts.map(|facts| Rules::read(&self.binary, &self.space, symbols, &memory, facts)).transpose()?;
+        let debug = self.debug.as_ref().unwrap_or(&self.binary);
+        let tables = Tables { elf: &self.binary, space: &self.space, symbols, debug, struct_size };
+        let rules = facts.map(|facts| Rules::read(tables, &memory, facts)).transpose()?;
         let mut draft = DraftObject::empty(self.record(symbols)?);
         draft.symbols = symbols::records(self.id, symbols);
         for (resolver, address) in ifunc::implementations(&self.binary, &self.space, symbols, &memory)? {

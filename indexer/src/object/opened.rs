@@ -45,7 +45,9 @@ fn kind_of(elf: &Elf) -> Result<ImageKind> {
                 file.symbol_by_index(object::SymbolIndex(index as usize))
                     .is_ok_and(|s| s.name_bytes() == Ok(b"_stext"))
             };
-            let is_kernel = elf.section(".interp").is_none() && symbols.any(is_text_start);
+            // `.interp` is no sign of a program: a relocatable vmlinux for POWER can have one.
+            let needs_libraries = file.import_libraries().is_ok_and(|mut needed| needed.next().is_some());
+            let is_kernel = !needs_libraries && symbols.any(is_text_start);
             Ok(if is_kernel { ImageKind::Kernel } else { ImageKind::Program })
         }
         _ => Err(Problem::NotLinked.at(&elf.path)),

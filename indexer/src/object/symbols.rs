@@ -1,39 +1,23 @@
 //! Symbol records, and how far each name identifies its symbol.
 
 use foldhash::HashMap;
-use probedex_schema::{ObjectId, Symbol, SymbolKind, Uniqueness};
+use probedex_schema::{ObjectId, Symbol, Uniqueness};
 use rayon::prelude::*;
 
 use super::DraftObject;
 use crate::input::symbols::{RawSymbol, Symbols, name_hash};
 
-/// The longest name that every kernel's kallsyms keeps.
-const KALLSYMS_NAME_LENGTH: usize = 127;
-
-/// Whether some kernels leave it out of kallsyms, though it names real code or data: kallsyms' own
-/// tables, the hypervisor's symbols, the build's bookkeeping, and the stubs that linkers add for far jumps.
-fn may_be_unlisted(symbol: &RawSymbol) -> bool {
-    let name = symbol.name.as_str();
-    let prefixes = ["__kvm_nvhe_", "__export_symbol_", "__mod_device_table__", "__UNIQUE_ID_modinfo"];
-    name.starts_with("kallsyms_") && symbol.kind == SymbolKind::Data
-        || prefixes.iter().any(|prefix| name.starts_with(prefix))
-        || ["_veneer", "_from_arm", "_from_thumb"].iter().any(|suffix| name.ends_with(suffix))
-        || name.starts_with("__") && name.contains("Thunk_")
-        // It knows those of an arm64 erratum as `e843419@…`.
-        || symbol.version.is_some()
-        || ["_SDA_BASE_", "_SDA2_BASE_", "L0"].contains(&name)
-}
-
 pub(super) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
     let judged = |symbol: &RawSymbol| {
-        // A definition has no quoting, and some kernels hide the suffix that LLVM's LTO adds.
+        let mut record = record(object, symbol, Uniqueness::Ambiguous);
+        // A definition has no quoting.
         let name = &symbol.name;
-        let can_be_written = name.len() <= KALLSYMS_NAME_LENGTH
-            && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
-            && !name.contains(".llvm.");
-        let is_unique = can_be_written && !may_be_unlisted(symbol) && !symbols.is_repeated(name);
-        record(object, symbol, if is_unique { Uniqueness::InIndex } else { Uniqueness::Ambiguous })
+        let can_be_written = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
+        if can_be_written && !record.may_be_unlisted() && !symbols.is_repeated(name) {
+            record.uniqueness = Uniqueness::InIndex;
+        }
+        record
     };
     symbols.list.iter().map(judged).collect()
 }

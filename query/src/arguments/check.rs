@@ -1,7 +1,7 @@
 //! The kernel's rules for one argument.
 
 use compact_str::ToCompactString;
-use probedex_schema::{Feature, ImageKind, SymbolKind, TypeKind};
+use probedex_schema::{Arch, Feature, ImageKind, Refusal, Symbol, SymbolKind, TypeKind};
 
 use super::{Here, Outcome};
 use crate::anchor::is_init_memory;
@@ -43,8 +43,16 @@ impl Here<'_> {
                     "the kernel has no register of that name on this architecture",
                 )
             }
-            Source::Argument(_) => {
+            &Source::Argument(number) => {
                 refuse_if(is_program, "$argN is for the kernel only")?;
+                refuse_if(number > STACK_WORDS, "that argument would be past the end of a kernel stack")?;
+                // The others' `regs_get_kernel_argument` gives 0 for an argument that is not in a register.
+                let reads_stack =
+                    matches!(self.target.index.image().arch, Arch::X86_64 | Arch::I386 | Arch::S390x);
+                refuse_if(
+                    !reads_stack && number as usize > self.target.arch().argument_registers.len(),
+                    "on this architecture $argN reads only arguments that are in registers; name the parameter",
+                )?;
                 refuse_if(!self.site.is_function_start(), "$argN needs the entry of a function")?;
                 refuse_if(
                     self.mode.at_boot && self.target.kind() == ImageKind::Module,
@@ -86,16 +94,35 @@ impl Here<'_> {
         if lost_by.contains(&target.object.id) {
             symbols.retain(|symbol| symbol.object.0 == 0 || symbol.object == target.object.id);
         }
-        symbols.extend(
-            target.kernel.map(|kernel| kernel.symbols_named(name)).transpose()?.into_iter().flatten(),
-        );
+        if let Some(kernel) = target.kernel {
+            // A vmlinux comes before the module, and the module before any other.
+            let theirs = kernel.symbols_named(name)?;
+            if let Some(symbol) = theirs.first().filter(|symbol| symbol.object.0 == 0 || symbols.is_empty()) {
+                return self.check_symbol_of(&Target::new(kernel)?, symbol);
+            }
+        }
         let knows_all = target.kernel.unwrap_or(target.index).image().kind == ImageKind::Kernel;
-        match symbols.first().map(|symbol| symbol.kind) {
+        match symbols.first() {
+            Some(symbol) => self.check_symbol_of(target, symbol),
             None if !lost_by.is_empty() => Err(Unavailable::InitData.into()),
             None => refuse_if(knows_all, "the kernel has no symbol of that name"),
-            Some(SymbolKind::PerCpu) => Err(Unavailable::PerCpu.into()),
-            Some(kind) => self.need(kind == SymbolKind::Data, Feature::DataSymbols),
         }
+    }
+
+    /// `symbol` is from the index of `home`.
+    fn check_symbol_of(&self, home: &Target<'_>, symbol: &Symbol) -> Outcome<()> {
+        let Some(address) = symbol.address else { return Err(Unavailable::PerCpu.into()) };
+        refuse_if(
+            symbol.may_be_unlisted(),
+            "kernels leave such symbols out of kallsyms, where @SYMBOL is looked up",
+        )?;
+        if !self.mode.at_boot && is_init_memory(&*home.other_object(symbol.object)?, address) {
+            return Err(Unavailable::InitData.into());
+        }
+        // Without `CONFIG_KALLSYMS_ALL`, code is listed only if it is in the kernel's own text.
+        let is_in_text = symbol.kind != SymbolKind::Data
+            && home.code_at(address)?.is_some_and(|code| code.refusal != Some(Refusal::OutsideText));
+        self.need(!is_in_text, Feature::DataSymbols)
     }
 
     /// `length` is that of the fetch's text.

@@ -3,6 +3,7 @@
 mod entries;
 mod executions;
 pub(crate) mod flow;
+mod ftrace;
 mod labels;
 pub(crate) mod lines;
 mod markers;
@@ -96,6 +97,9 @@ impl Target<'_> {
             PlaceSpec::Address { value, .. } => vec![self.at_number(*value)?],
             PlaceSpec::Marker { provider, name, .. } => self.markers(provider.as_ref(), name)?,
         };
+        if options.fprobes {
+            self.mark_unhookable(&mut candidates)?;
+        }
         if !options.inside.is_empty() {
             let mut kept = Vec::new();
             for candidate in candidates {

@@ -23,6 +23,8 @@ record! {
         starts: Vec<u8>,
         flows: Packed,
         bans: Packed,
+        /// Whether ftrace can hook it, which an fprobe needs. A program's code has `None`. Since format 2.
+        pub has_ftrace_site: Option<bool>,
     }
 }
 
@@ -71,6 +73,7 @@ impl Code {
             starts: Vec::new(),
             flows: Packed::default(),
             bans: Packed::default(),
+            has_ftrace_site: None,
         }
     }
 

@@ -85,3 +85,31 @@ record! {
         pub preemption: Option<Preemption>,
     }
 }
+
+impl Symbol {
+    /// Whether some kernels cannot look it up by its name, though it names real code or data.
+    pub fn may_be_unlisted(&self) -> bool {
+        /// The longest name that every kernel's kallsyms keeps.
+        const LONGEST_NAME: usize = 127;
+        let name = self.name.as_str();
+        let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let is_kallsyms_table = name.starts_with("kallsyms_") && self.kind == SymbolKind::Data;
+        let is_bookkeeping =
+            starts_with(&["__export_symbol_", "__mod_device_table__", "__UNIQUE_ID_modinfo"])
+                || ["_SDA_BASE_", "_SDA2_BASE_", "L0"].contains(&name);
+        // Linkers add these for far jumps. Those for an arm64 erratum are called `e843419@…`.
+        let is_stub = ["_veneer", "_from_arm", "_from_thumb"].iter().any(|suffix| name.ends_with(suffix))
+            || name.starts_with("__") && name.contains("Thunk_")
+            || self.version.is_some();
+        // Some kernels hide the suffix that LLVM's LTO adds. POWER's linker names its stubs with the others.
+        let has_hidden_part = name.contains('.')
+            && [".llvm.", ".long_branch.", ".plt_branch."].iter().any(|part| name.contains(part));
+        let is_hypervisors = name.starts_with("__kvm_nvhe_");
+        name.len() > LONGEST_NAME
+            || is_kallsyms_table
+            || is_bookkeeping
+            || is_stub
+            || has_hidden_part
+            || is_hypervisors
+    }
+}
