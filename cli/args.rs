@@ -1,7 +1,8 @@
 //! The command line. Help, completions and man pages all come from here.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{
     ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint,
@@ -130,8 +131,8 @@ fn threads(text: &str) -> Result<NonZeroUsize, String> {
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
     /// The kernel: a vmlinux or its index [default: the running kernel's, in the usual places]
-    #[arg(short = 'k', long, value_name = "VMLINUX|INDEX", overrides_with = "vmlinux")]
-    pub vmlinux: Option<PathBuf>,
+    #[arg(short = 'k', long, value_name = "VMLINUX|INDEX")]
+    pub vmlinux: Vec<PathBuf>,
     /// A module, by name or as a file, for the specs after it
     #[arg(short, long, value_name = "NAME|PATH")]
     pub module: Vec<PathBuf>,
@@ -179,7 +180,7 @@ pub struct SiteArgs {
 #[derive(Args)]
 pub struct ProbeArgs {
     /// The words of one spec to add
-    #[arg(value_name = "SPEC", trailing_var_arg = true, add = ArgValueCompleter::new(function_names))]
+    #[arg(value_name = "SPEC", add = ArgValueCompleter::new(function_names))]
     pub words: Vec<String>,
 
     /// Print the definitions of SPEC
@@ -358,10 +359,31 @@ pub enum CacheAction {
     Clear,
 }
 
+impl Command {
+    /// The file that `-o` names for a result. `index` has a stricter rule of its own for what it replaces.
+    pub fn output(&self) -> Option<&Path> {
+        match self {
+            Self::Probe(args) => args.output.as_deref(),
+            Self::Formats(args) => args.output.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+/// Flags can follow the words of a bare spec, but a raw fetch such as `-8(%bp)` or `-u8(%di)` is one of the
+/// words. A space in front makes clap take it for one.
+fn shield_raw_fetch(word: OsString) -> OsString {
+    let is_raw_fetch = |text: &&str| {
+        let offset = text.strip_prefix("-u").or(text.strip_prefix('-'));
+        offset.is_some_and(|offset| offset.starts_with(|c: char| c.is_ascii_digit()) && offset.contains('('))
+    };
+    word.to_str().filter(is_raw_fetch).map(|text| format!(" {text}").into()).unwrap_or(word)
+}
+
 impl Cli {
     /// Also returns the subcommand's matches, which keep the order of its flags.
     pub fn from_command_line() -> Result<(Self, ArgMatches), clap::Error> {
-        let mut matches = Self::command().try_get_matches()?;
+        let mut matches = Self::command().try_get_matches_from(std::env::args_os().map(shield_raw_fetch))?;
         let cli = Self::from_arg_matches(&matches)?;
         Ok((cli, matches.remove_subcommand().map(|(_, inner)| inner).unwrap_or_default()))
     }

@@ -7,21 +7,22 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
-use probedex_indexer::{Options, Replacement};
+use probedex_indexer::{Leftover, Options, Temporary};
 use probedex_query::Index;
 use serde_json::json;
 
 use crate::args::{CacheAction, CacheArgs};
 use crate::terminal::{self, counted, printable};
-use crate::{indexing, output};
+use crate::{indexing, output, ownership, signals};
 
 const LIMIT_VARIABLE: &str = "PROBEDEX_CACHE_MB";
 const DEFAULT_LIMIT_MB: u64 = 2048;
@@ -35,7 +36,8 @@ pub fn folder() -> Option<PathBuf> {
 
 /// The folder, made if need be. It is private, since the binaries may be.
 pub fn writable_folder() -> Option<PathBuf> {
-    folder().filter(|folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok())
+    signals::clean_up_on_stop();
+    folder().filter(|folder| ownership::create_private_folders(folder).is_ok())
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -52,18 +54,6 @@ fn stamp(path: &Path) -> u64 {
             .ok()
             .map(|found| (found.dev(), found.ino(), found.len(), found.ctime(), found.ctime_nsec())),
     ))
-}
-
-/// The sole right to build an entry.
-struct Lock {
-    path: PathBuf,
-    _file: File,
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
 }
 
 struct Entry {
@@ -96,17 +86,9 @@ impl Entry {
         )
     }
 
-    /// Waits for whoever is building this entry.
-    fn lock(&self) -> Option<Lock> {
-        loop {
-            let (path, file) = (self.file(".lock"), File::create(self.file(".lock")).ok()?);
-            // Without locks, runs at once can fail but never answer wrongly.
-            let _ = file.lock();
-            // The holder before us removed the file that we waited on.
-            if file.metadata().ok()?.nlink() > 0 {
-                return Some(Lock { path, _file: file });
-            }
-        }
+    /// Waits for whoever is building this entry, and takes the sole right to.
+    fn lock(&self) -> Option<Temporary> {
+        Temporary::lock(&self.folder, &self.key).ok().inspect(|lock| ownership::inherit(lock.path()))
     }
 
     fn find(&self) -> Option<Index> {
@@ -129,7 +111,14 @@ impl Entry {
     }
 
     fn build(&self, input: &Path, options: &Options) -> Result<Index> {
-        let (inputs, fresh) = (Mutex::new(Vec::new()), self.file(".fresh"));
+        let unwritable = |cause: io::Error| probedex_indexer::Error::Output {
+            path: self.folder.clone(),
+            cause: cause.into(),
+        };
+        let scratch = Temporary::folder(&self.folder).map_err(unwritable)?;
+        ownership::inherit(scratch.path());
+        let (fresh, fresh_listing) = (scratch.path().join("index.db"), scratch.path().join("inputs"));
+        let inputs = Mutex::new(Vec::new());
         let note = |path: &Path| {
             inputs.lock().into_iter().for_each(|mut inputs| inputs.push((path.to_owned(), stamp(path))))
         };
@@ -142,9 +131,15 @@ impl Entry {
         }
         // It is opened first, since another run's trimming may remove it at any time.
         let index = Index::open(&fresh)?.shown_as(&path);
-        fs::rename(&fresh, &path)
-            .and_then(|()| fs::write(self.file(".inputs"), listing))
-            .context("cannot write to the cache")?;
+        let publish = |from: &Path, to: &Path| {
+            ownership::inherit(from);
+            fs::rename(from, to)
+        };
+        File::create_new(&fresh_listing)
+            .and_then(|mut file| file.write_all(&listing))
+            .and_then(|()| publish(&fresh, &path))
+            .and_then(|()| publish(&fresh_listing, &self.file(".inputs")))
+            .map_err(unwritable)?;
         trim(&self.folder, &path);
         Ok(index)
     }
@@ -174,7 +169,7 @@ pub fn index_of(input: &Path, options: &Options) -> Result<Index> {
     terminal::warn(
         "the cache cannot be written, so this index lasts for one run; set XDG_CACHE_HOME, or keep one with `probedex index`",
     );
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let scratch = indexing::scratch_folder()?;
     indexing::index(input, &scratch.path().join("index.db"), options, &|_| {})?;
     Ok(Index::open(scratch.path().join("index.db"))?)
 }
@@ -204,28 +199,24 @@ impl Stored {
             .into()
     }
 
-    fn remove(&self) -> std::io::Result<()> {
+    fn remove(&self) -> io::Result<()> {
         let _ = fs::remove_file(self.path.with_file_name(self.key()).with_extension("inputs"));
         match fs::remove_file(&self.path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             result => result,
         }
     }
 }
 
-/// The most recently used first.
+/// The most recently used first. Only files that the cache itself names count.
 fn stored(folder: &Path) -> Vec<Stored> {
-    ending_in(folder, &["db", "debug"])
-}
-
-/// Only files that the cache itself names count.
-fn ending_in(folder: &Path, extensions: &[&str]) -> Vec<Stored> {
     let describe = |entry: fs::DirEntry| {
         let (path, found) = (entry.path(), entry.metadata().ok()?);
         let is_ours =
             path.file_stem()?.as_bytes().iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
-        let is_payload =
-            is_ours && extensions.contains(&path.extension()?.to_str()?) && path.file_stem()?.len() >= 16;
+        let is_payload = is_ours
+            && ["db", "debug"].contains(&path.extension()?.to_str()?)
+            && path.file_stem()?.len() >= 16;
         is_payload.then_some(Stored { path, bytes: found.len(), used: found.modified().ok()? })
     };
     let mut files: Vec<Stored> =
@@ -253,30 +244,25 @@ fn trim(folder: &Path, kept: &Path) {
     }
 }
 
-fn clear(folder: &Path, files: &[Stored]) -> Result<()> {
-    for file in files {
-        file.remove().with_context(|| format!("cannot remove {}", file.path.display()))?;
-    }
-    // What killed runs left behind.
-    for file in ending_in(folder, &["lock"]) {
-        let entry = Entry { folder: folder.into(), key: file.key() };
-        if let Some(_lock) = entry.lock() {
-            let _ = fs::remove_file(entry.file(".fresh"));
-        }
-    }
-    Replacement::remove_abandoned(folder);
-    Ok(())
+fn clear(files: &[Stored], leftovers: &[Leftover]) -> Result<()> {
+    let failed = |path: &Path| format!("cannot remove {}", path.display());
+    files.iter().try_for_each(|file| file.remove().with_context(|| failed(&file.path)))?;
+    leftovers.iter().try_for_each(|leftover| leftover.remove().with_context(|| failed(leftover.path())))
 }
 
 pub fn run(args: &CacheArgs) -> Result<()> {
     let folder = folder().context("there is no cache, since neither XDG_CACHE_HOME nor HOME is set")?;
-    let files = stored(&folder);
-    let total: u64 = files.iter().map(|file| file.bytes).sum();
+    let (files, leftovers) = (stored(&folder), Leftover::all_in(&folder).collect::<Vec<_>>());
+    let left_over: u64 = leftovers.iter().map(Leftover::bytes).sum();
+    let total = left_over + files.iter().map(|file| file.bytes).sum::<u64>();
     if let CacheAction::Clear = args.action {
-        clear(&folder, &files)?;
-        terminal::say(format_args!("removed {}, {}", counted(files.len(), "file"), HumanBytes(total)));
+        clear(&files, &leftovers)?;
+        let removed = counted(files.len() + leftovers.len(), "file");
+        terminal::say(format_args!("removed {removed}, {}", HumanBytes(total)));
         return Ok(());
     }
+    // Their locks must not keep an indexing waiting while a pager shows the list.
+    drop(leftovers);
     let text = |path: &Path| path.to_string_lossy().into_owned();
     let input =
         |file: &Stored| Some(text(Entry { folder: folder.clone(), key: file.key() }.inputs()?.first()?));
@@ -286,7 +272,7 @@ pub fn run(args: &CacheArgs) -> Result<()> {
             let files: Vec<_> = files.iter().map(describe).collect();
             return output::json(
                 out,
-                &json!({ "folder": text(&folder), "bytes": total, "limit": limit(), "files": files }),
+                &json!({ "folder": text(&folder), "bytes": total, "leftover_bytes": left_over, "limit": limit(), "files": files }),
             );
         }
         let mut row = |bytes, what: String| {
@@ -294,6 +280,9 @@ pub fn run(args: &CacheArgs) -> Result<()> {
         };
         for file in &files {
             row(file.bytes, input(file).unwrap_or_else(|| text(&file.path)))?;
+        }
+        if left_over > 0 {
+            row(left_over, "left by killed runs, until the next indexing or `probedex cache clear`".into())?;
         }
         Ok(row(total, format!("in {}, of at most {}", folder.display(), HumanBytes(limit())))?)
     })

@@ -1,15 +1,18 @@
 //! `probedex index`, and the progress and the warnings of any indexing.
 
+use std::fs::File;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
-use probedex_indexer::{Observer, Options, Summary};
+use probedex_indexer::{Observer, Options, Summary, Temporary};
 
 use crate::args::IndexArgs;
 use crate::terminal::{self, counted};
+use crate::{descriptor, signals};
 
 struct Watcher<'a> {
     bar: ProgressBar,
@@ -46,6 +49,7 @@ pub fn index(
     options: &Options,
     on_input: &(dyn Fn(&Path) + Sync),
 ) -> Result<Summary> {
+    signals::clean_up_on_stop();
     let bar = if terminal::is_quiet() { ProgressBar::hidden() } else { ProgressBar::no_length() };
     let bar = bar.with_style(ProgressStyle::with_template("indexing {msg} {wide_bar} {percent:>3}%")?);
     let name = terminal::printable(&input.file_name().unwrap_or_default().to_string_lossy()).into_owned();
@@ -64,6 +68,27 @@ pub fn index(
     Ok(summary)
 }
 
+/// A private folder under `$TMPDIR`, for an index that is not kept.
+pub fn scratch_folder() -> Result<Temporary> {
+    signals::clean_up_on_stop();
+    let parent = std::env::temp_dir();
+    Temporary::folder(&parent).with_context(|| format!("cannot make a folder in {}", parent.display()))
+}
+
+/// Indexes into `sink`, a file that the caller has opened. SQLite needs a file of its own to write, so the
+/// index is made elsewhere and copied.
+fn index_into(mut sink: File, args: &IndexArgs, options: &Options) -> Result<Summary> {
+    let output = args.output.display();
+    if sink.is_terminal() || sink.metadata()?.len() > 0 {
+        bail!("cannot write {output}: an index can only go to a pipe or an empty file; name another output");
+    }
+    let scratch = scratch_folder()?;
+    let path = scratch.path().join("index.db");
+    let summary = index(&args.file, &path, options, &|_| {})?;
+    std::io::copy(&mut File::open(path)?, &mut sink).with_context(|| format!("cannot write {output}"))?;
+    Ok(summary)
+}
+
 pub fn run(args: &IndexArgs) -> Result<()> {
     let mut options = Options::default();
     (options.modules, options.debug_file, options.symfs) =
@@ -71,7 +96,12 @@ pub fn run(args: &IndexArgs) -> Result<()> {
     (options.installed_as, options.threads, options.require_all_modules) =
         (args.installed_as.clone(), args.jobs, args.strict);
     let start = Instant::now();
-    let summary = index(&args.file, &args.output, &options, &|_| {})?;
+    let open_file =
+        descriptor::open(&args.output).with_context(|| format!("cannot write {}", args.output.display()))?;
+    let summary = match open_file {
+        Some(sink) => index_into(sink, args, &options)?,
+        None => index(&args.file, &args.output, &options, &|_| {})?,
+    };
     let total = start.elapsed();
     if !summary.has_dwarf {
         let file = args.file.display();

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use probedex_query::{Error, ImageKind, Index, Target};
 
 use crate::args::TargetArgs;
-use crate::{cache, debuginfod, running};
+use crate::{cache, debuginfod, overwrite, running};
 
 /// What a spec is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,10 +77,21 @@ impl<'a> Inputs<'a> {
             }
             Choice::Program(path) => self.program(choice, path)?,
         };
-        Ok(match &self.args.source {
+        let target = match &self.args.source {
             Some(root) => target.with_sources(root.clone()),
             None => target,
-        })
+        };
+        overwrite::check_sources(&target).map(|()| target)
+    }
+
+    /// Where on this machine to look for the program of `target`, if only its index says what its path is.
+    pub fn recorded_path(&self, choice: &Choice, target: &Target<'_>) -> Option<PathBuf> {
+        let Choice::Program(named) = choice else { return None };
+        let named = if self.args.target_ns.is_some() { self.rooted(named) } else { named.clone() };
+        if self.args.installed_as.is_some() || !probedex_schema::is_sqlite(&named) {
+            return None;
+        }
+        target.path().map(|path| if self.args.symfs.is_some() { self.rooted(path) } else { path.into() })
     }
 
     /// The kernel that `-k` names, or else the running one.
@@ -90,7 +101,7 @@ impl<'a> Inputs<'a> {
 
     /// The kernel, only if `-k` names it.
     pub fn named_kernel(&self) -> Result<Option<&Index>> {
-        self.args.vmlinux.as_ref().map(|_| self.kernel()).transpose()
+        self.args.vmlinux.last().map(|_| self.kernel()).transpose()
     }
 
     /// The index of the binary at `path`, only if that is one or the cache has it.
@@ -99,6 +110,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn open(&self, path: &Path, wanted: ImageKind) -> Result<Index> {
+        overwrite::check_input(path)?;
         let index = if probedex_schema::is_sqlite(path) {
             Index::open(path)?
         } else {
@@ -164,7 +176,7 @@ impl<'a> Inputs<'a> {
 
     /// Under `--symfs` the kernel can be another machine's, so any build will do.
     pub fn kernel_path(&self) -> Result<PathBuf> {
-        if let Some(path) = &self.args.vmlinux {
+        if let Some(path) = self.args.vmlinux.last() {
             return Ok(Some(self.rooted(path))
                 .filter(|rooted| self.args.symfs.is_some() && !path.exists() && rooted.exists())
                 .unwrap_or(path.clone()));

@@ -3,6 +3,7 @@
 mod args;
 mod cache;
 mod debuginfod;
+mod descriptor;
 mod failure;
 mod formats;
 mod indexing;
@@ -11,8 +12,12 @@ mod inputs;
 mod live;
 mod manual;
 mod output;
+mod overwrite;
+mod ownership;
 mod probe;
+mod rebuilt;
 mod running;
+mod signals;
 mod sql;
 mod terminal;
 mod text;
@@ -39,6 +44,7 @@ fn run() -> u8 {
         Err(error) => return failure::report_usage(&error),
     };
     terminal::set_verbosity(cli.quiet, cli.verbose > 0);
+    overwrite::announce(cli.command.output());
     let result = match &cli.command {
         Command::Index(args) => indexing::run(args),
         Command::Probe(args) => probe::run(args, &matches),

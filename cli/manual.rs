@@ -61,8 +61,10 @@ pub fn function_names(typed: &OsStr) -> Vec<CompletionCandidate> {
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).unwrap_or_default();
     let value = |flag| matches.subcommand()?.1.try_get_many::<PathBuf>(flag).ok()??.next_back().cloned();
     let find = || {
-        let (args, module) =
-            (TargetArgs { vmlinux: value("vmlinux"), ..TargetArgs::default() }, value("module"));
+        let (args, module) = (
+            TargetArgs { vmlinux: value("vmlinux").into_iter().collect(), ..TargetArgs::default() },
+            value("module"),
+        );
         let inputs = Inputs::new(&args, []);
         let file = value("exec")
             .and_then(|path| path.canonicalize().ok())

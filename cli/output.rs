@@ -1,4 +1,4 @@
-//! Where results go: stdout, or a file that appears whole.
+//! Where results go: stdout, a file that is already open, or a file that appears whole.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail};
 use probedex_indexer::Replacement;
 use serde::Serialize;
 
+use crate::{descriptor, signals};
+
 /// Runs `write` on the file at `path`, or on stdout.
 pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let through = |sink: &mut dyn Write| {
@@ -15,27 +17,34 @@ pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result
         write(&mut buffered)?;
         Ok(buffered.flush()?)
     };
-    // When stdout is redirected, `/dev/stdout` leads to a file that the shell has already opened.
-    let Some(path) = path.filter(|path| !["-", "/dev/stdout"].map(Path::new).contains(path)) else {
+    let Some(path) = path.filter(|&path| path != Path::new("-")) else {
         return through(&mut io::stdout().lock()).map_err(|error: anyhow::Error| {
             if error.is::<io::Error>() { error.context("cannot write to stdout") } else { error }
         });
     };
-    let replace = || {
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return through(&mut File::options().append(true).open(path)?);
-        }
-        let mut start = Vec::new();
-        if File::open(path).and_then(|file| file.take(4).read_to_end(&mut start)).is_ok()
-            && (start == b"\x7fELF" || probedex_schema::is_index(path))
-        {
+    let write_file = || {
+        if is_binary_or_index(path) {
             bail!("it is a binary or an index, so it stays; name another output");
+        } else if let Some(mut open_file) = descriptor::open(path)? {
+            through(&mut open_file)
+        } else if path.metadata().is_ok_and(|found| !found.is_file()) {
+            through(&mut File::options().append(true).open(path)?)
+        } else {
+            signals::clean_up_on_stop();
+            let replacement = Replacement::create(path)?;
+            through(&mut replacement.file())?;
+            Ok(replacement.publish().map(drop)?)
         }
-        let replacement = Replacement::create(path)?;
-        through(&mut replacement.file())?;
-        Ok(replacement.publish().map(drop)?)
     };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    write_file().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn is_binary_or_index(path: &Path) -> bool {
+    let mut start = [0; 4];
+    // Reading a pipe, or a file of the kernel's that has no size, could wait or use up its data.
+    path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0)
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && (&start == b"\x7fELF" || probedex_schema::is_index(path))
 }
 
 /// JSON needs only the C0 controls escaped, but a terminal acts on DEL and the C1 ones too.

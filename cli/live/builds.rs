@@ -44,13 +44,7 @@ pub fn check_installed(target: &Target<'_>, path: &Path) -> Result<()> {
     let advice =
         || format!("cannot probe {}; say where the program is with --installed-as PATH", path.display());
     compare(target, &path.display().to_string(), probedex_indexer::build_id(path).with_context(advice)?)?;
-    // A debug file keeps the build ID, and so does a tool that rewrites the file and moves its code.
-    let segments = probedex_indexer::segments(path)?;
-    let is_moved = |indexed: &probedex_schema::Segment| {
-        let offset = segments.iter().find_map(|segment| segment.file_offset(indexed.range.start));
-        indexed.file_size > 0 && offset != Some(indexed.offset)
-    };
-    if target.object().segments.iter().any(is_moved) {
+    if !crate::rebuilt::has_indexed_layout(target, path)? {
         bail!(
             "{} has the build ID of the index, but its segments lie elsewhere in the file; index the program as it is installed",
             path.display()

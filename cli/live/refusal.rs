@@ -10,7 +10,8 @@ const EPERM: i32 = 1;
 
 pub const LOCKDOWN: &str = "the kernel is in lockdown; see /sys/kernel/security/lockdown, and boot without lockdown=confidentiality, which Secure Boot can imply";
 
-fn explained(error: &io::Error) -> String {
+/// `error`, with advice where its cause is known.
+pub fn explained(error: &io::Error) -> String {
     match error.kind() {
         _ if error.raw_os_error() == Some(EPERM) => format!("{error}, which it says when {LOCKDOWN}"),
         ErrorKind::PermissionDenied => {
@@ -31,18 +32,6 @@ pub fn of_definition(line: &str, error: &io::Error, before: &str, after: &str) -
     let reason = logged_reason(after, line).filter(|_| before != after);
     let reason = reason.map(|reason| format!("{reason}: ")).unwrap_or_default();
     anyhow!("the kernel refused `{line}`: {reason}{}", explained(error))
-}
-
-/// An event that stays.
-pub fn of_removal(group: &str, event: &str, error: &io::Error, tracefs: &Path) -> Error {
-    if error.kind() != ErrorKind::ResourceBusy {
-        return anyhow!("cannot remove {group}:{event}: {}", explained(error));
-    }
-    let switch = tracefs.join(format!("events/{group}/{event}/enable"));
-    anyhow!(
-        "{group}:{event} is busy; stop the perf or tracer that uses it, or run `echo 0 > {}` and the same in each instance",
-        switch.display()
-    )
 }
 
 /// The log is everyone's, so it is never cleared, and its last entry counts only if it quotes `line`.

@@ -60,6 +60,7 @@ impl Tracefs {
 
     pub fn read(&self, name: impl AsRef<Path>) -> Result<String> {
         let path = self.path(name);
+        crate::overwrite::check_input(&path)?;
         read_text(&path).map_err(|error| refusal::of_file(&path, &error))
     }
 

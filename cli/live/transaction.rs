@@ -1,16 +1,15 @@
 //! Adding all of a run's probes, or none.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, anyhow};
 use probedex_query::Definition;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::refusal;
+use super::removal::{Remover, by_event};
 use super::tracefs::{Tracefs, Writer};
 use crate::failure::{self, Several};
+use crate::signals;
 use crate::terminal::counted;
 
 /// Writes `definitions`, whose events are all new, and then runs `finish`. If either fails, or a signal
@@ -21,11 +20,7 @@ pub fn add_all(
     definitions: &[&Definition],
     finish: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    let caught = Arc::new(AtomicUsize::new(0));
-    for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
-        signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
-    }
-    let signal = || Some(caught.load(Ordering::Relaxed) as i32).filter(|&signal| signal != 0);
+    signals::postpone()?;
     let error_log = || tracefs.read("error_log").unwrap_or_default();
     let (log_before, mut written) = (error_log(), 0);
     let outcome = definitions.iter().try_for_each(|definition| {
@@ -33,15 +28,14 @@ pub fn add_all(
         let sent = writer.send(definition.kind, &line);
         sent.map_err(|error| refusal::of_definition(&line, &error, &log_before, &error_log()))?;
         written += 1;
-        signal().map_or(Ok(()), |_| Err(anyhow!("interrupted")))
+        signals::received().map_or(Ok(()), |_| Err(anyhow!("interrupted")))
     });
     let Err(cause) = outcome.and_then(|()| finish()) else { return Ok(()) };
 
     let error = roll_back(tracefs, writer, &definitions[..written], &cause);
-    if let Some(signal) = signal() {
-        // A shell stops its loop only if the command dies of the signal.
+    if let Some(signal) = signals::received() {
         failure::report(&error);
-        signal_hook::low_level::emulate_default_handler(signal)?;
+        signals::die_of(signal);
     }
     Err(error)
 }
@@ -52,14 +46,17 @@ fn roll_back(
     written: &[&Definition],
     cause: &anyhow::Error,
 ) -> anyhow::Error {
-    let (mut events, mut errors) = (BTreeSet::new(), Vec::new());
-    for Definition { kind, group, event, .. } in written {
-        if events.insert((group, event))
-            && let Err(error) = writer.remove(*kind, group, event)
-        {
-            errors.push(refusal::of_removal(group, event, &error, &tracefs.path("")));
+    let names: BTreeSet<(&str, &str)> = written.iter().map(|own| (&*own.group, &*own.event)).collect();
+    let mut probes = match tracefs.probes() {
+        Ok(probes) => probes,
+        Err(error) => {
+            return anyhow!("{cause:#}; the events of this run could not be removed again: {error:#}");
         }
-    }
+    };
+    probes.retain(|probe| names.contains(&(&probe.group, &probe.event)));
+    let remover = Remover::new(tracefs, Some(writer));
+    let mut errors: Vec<_> =
+        by_event(probes).iter().filter_map(|probes| remover.remove(probes).err()).collect();
     let outcome = match errors.len() {
         0 => "nothing was added".into(),
         left => format!("{} of this run could not be removed again", counted(left, "event")),

@@ -7,8 +7,8 @@ use probedex_query::{Error, Probe, Request, Target};
 
 use super::omissions;
 use super::orders::Order;
-use crate::failure;
 use crate::inputs::{Choice, Inputs};
+use crate::{failure, overwrite, rebuilt};
 
 pub struct Answer<'a> {
     pub order: &'a Order,
@@ -31,12 +31,20 @@ pub fn resolve<'a>(
         let target = match targets.iter().find(|(choice, _)| **choice == order.choice) {
             Some((_, known)) => known.clone(),
             None => {
-                targets.push((&order.choice, Rc::new(inputs.target(&order.choice)?)));
+                let target = inputs.target(&order.choice)?;
+                if let Some(path) = inputs.recorded_path(&order.choice, &target) {
+                    rebuilt::check(&target, &path)?;
+                }
+                targets.push((&order.choice, Rc::new(target)));
                 targets[targets.len() - 1].1.clone()
             }
         };
         match request.resolve(&target, &order.spec) {
-            Ok(probe) => answers.push(Answer { order, target, probe }),
+            Ok(probe) => {
+                let spots = probe.sites.iter().map(|site| &site.spot);
+                overwrite::check_searched_sources(&target, &order.spec, spots)?;
+                answers.push(Answer { order, target, probe });
+            }
             Err(error @ Error::Index(_)) => return Err(error.into()),
             Err(error) => {
                 let list = match &error {

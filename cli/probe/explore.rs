@@ -10,13 +10,13 @@ use probedex_query::{
 };
 use serde_json::json;
 
-use super::orders::{Choices, positioned};
+use super::choices::{Choices, positioned};
 use super::{json as shapes, omissions};
 use crate::args::ProbeArgs;
 use crate::failure::Typed;
-use crate::inputs::Inputs;
-use crate::output;
+use crate::inputs::{Choice, Inputs};
 use crate::terminal::{self, printable, printable_with};
+use crate::{output, overwrite};
 
 /// The columns of the bar that shows where a variable lives.
 const BAR_WIDTH: u64 = 40;
@@ -31,17 +31,42 @@ fn filter<'t>(texts: impl IntoIterator<Item = &'t String>) -> Result<Option<Filt
     Ok(Some(filters.collect::<Result<Vec<_>>>()?).filter(|filters| !filters.is_empty()).map(Filter::any))
 }
 
+/// Each target that `-F` is given for, with what to list of it: what any of its `-F`s and `--filter` both pass.
+fn function_listings(
+    args: &ProbeArgs,
+    matches: &ArgMatches,
+    options: &Options,
+) -> Result<Vec<(Choice, FunctionListing)>> {
+    let choices = Choices::for_exploring(matches, "funcs")?;
+    let mut asked: Vec<(Choice, Vec<&String>)> = Vec::new();
+    for (at, text) in positioned::<String>(matches, "funcs") {
+        let choice = choices.at(at);
+        match asked.iter_mut().find(|(known, _)| *known == choice) {
+            Some((_, texts)) => texts.push(text),
+            None => asked.push((choice, vec![text])),
+        }
+    }
+    let listing = |(choice, texts)| {
+        let mut listing = FunctionListing::default();
+        listing.filter = match (filter(texts)?, filter(&args.filter)?) {
+            (Some(wanted), Some(narrowing)) => Some(wanted.and(narrowing)),
+            (Some(only), None) | (None, Some(only)) => Some(only),
+            (None, None) => Filter::parse("!_*").ok().filter(|_| !args.no_demangle),
+        };
+        (listing.mangled, listing.at_boot) = (args.no_demangle, options.at_boot);
+        Ok((choice, listing))
+    };
+    asked.into_iter().map(listing).collect()
+}
+
 pub fn functions(args: &ProbeArgs, matches: &ArgMatches, options: &Options) -> Result<()> {
-    let mut listing = FunctionListing::default();
-    listing.filter = filter(args.funcs.iter().chain(&args.filter))?
-        .or(Filter::parse("!_*").ok().filter(|_| !args.no_demangle));
-    (listing.mangled, listing.at_boot) = (args.no_demangle, options.at_boot);
-    let choice = Choices::new(matches).last();
-    let inputs = Inputs::new(&args.target, [&choice]);
-    let target = inputs.target(&choice)?;
+    let listings = function_listings(args, matches, options)?;
+    let inputs = Inputs::new(&args.target, listings.iter().map(|(choice, _)| choice));
     if args.json {
         let mut names = Vec::new();
-        target.each_function(&listing, |name| names.push(name.to_owned()))?;
+        for (choice, listing) in &listings {
+            inputs.target(choice)?.each_function(listing, |name| names.push(name.to_owned()))?;
+        }
         return output::deliver(args.output.as_deref(), |out| {
             output::json(out, &json!({ "functions": names }))
         });
@@ -49,14 +74,16 @@ pub fn functions(args: &ProbeArgs, matches: &ArgMatches, options: &Options) -> R
     // No name holds a NUL, so a whole piece of the list can be made printable at once.
     let (mut pieces, mut names) = (Vec::new(), String::with_capacity(PIECE_SIZE));
     let as_lines = |names: &str| printable_with(names, ['\0']).replace('\0', "\n");
-    target.each_function(&listing, |name| {
-        if names.len() + name.len() >= PIECE_SIZE {
-            pieces.push(as_lines(&names));
-            names.clear();
-        }
-        names.push_str(name);
-        names.push('\0');
-    })?;
+    for (choice, listing) in &listings {
+        inputs.target(choice)?.each_function(listing, |name| {
+            if names.len() + name.len() >= PIECE_SIZE {
+                pieces.push(as_lines(&names));
+                names.clear();
+            }
+            names.push_str(name);
+            names.push('\0');
+        })?;
+    }
     pieces.push(as_lines(&names));
     output::deliver(args.output.as_deref(), |out| {
         Ok(pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes()))?)
@@ -64,15 +91,19 @@ pub fn functions(args: &ProbeArgs, matches: &ArgMatches, options: &Options) -> R
 }
 
 pub fn lines(args: &ProbeArgs, matches: &ArgMatches, options: &Options) -> Result<()> {
-    let typed: Vec<Typed> = args.line.iter().map(|text| Typed::argument(text)).collect();
-    let ranges = typed.iter().map(|typed| typed.parse(LineRange::parse)).collect::<Result<Vec<_>>>()?;
-    let choice = Choices::new(matches).last();
-    let inputs = Inputs::new(&args.target, [&choice]);
-    let target = inputs.target(&choice)?;
-    let list = |(typed, range): (&Typed, _)| {
-        target.lines(range, options).map_err(|error| typed.blame(error, typed.text.trim()))
-    };
-    let listings = typed.iter().zip(&ranges).map(list).collect::<Result<Vec<_>>>()?;
+    let (choices, mut orders) = (Choices::for_exploring(matches, "line")?, Vec::new());
+    for (at, text) in positioned::<String>(matches, "line") {
+        let typed = Typed::argument(text);
+        orders.push((typed.parse(LineRange::parse)?, typed, choices.at(at)));
+    }
+    let inputs = Inputs::new(&args.target, orders.iter().map(|(_, _, choice)| choice));
+    let mut listings = Vec::new();
+    for (range, typed, choice) in &orders {
+        let listing = inputs.target(choice)?.lines(range, options);
+        let listing = listing.map_err(|error| typed.blame(error, typed.text.trim()))?;
+        listing.source.as_deref().map(overwrite::check_input).transpose()?;
+        listings.push(listing);
+    }
     for listing in listings.iter().filter(|listing| listing.source.is_none()) {
         terminal::warn(format_args!(
             "cannot find {}, so only line numbers are shown; name its tree with -s DIR",
@@ -119,12 +150,11 @@ pub fn variables(args: &ProbeArgs, matches: &ArgMatches, options: &Options) -> R
             Err(SyntaxError { span, message: "-V takes a place and no arguments".into() })
         })
     };
-    let (choices, mut orders) = (Choices::new(matches), Vec::new());
+    let (choices, mut orders) = (Choices::for_exploring(matches, "vars")?, Vec::new());
     for (at, text) in positioned::<String>(matches, "vars") {
-        orders.push((
-            Typed::argument(text).parse(parse)?,
-            choices.before(at).unwrap_or_else(|| choices.last()),
-        ));
+        let spec = Typed::argument(text).parse(parse)?;
+        let choice = choices.for_spec(at, &spec);
+        orders.push((spec, choice));
     }
     let inputs = Inputs::new(&args.target, orders.iter().map(|order| &order.1));
     let mut answers = Vec::new();
@@ -133,6 +163,7 @@ pub fn variables(args: &ProbeArgs, matches: &ArgMatches, options: &Options) -> R
         let found = target.variables_at(spec, &listing, options);
         let (sites, skipped) =
             found.map_err(|error| Typed::argument(spec.text()).blame(error, spec.place_text()))?;
+        overwrite::check_searched_sources(&target, spec, sites.iter().map(|site| &site.spot))?;
         omissions::report_sites(&skipped);
         answers.push((spec, target, sites, skipped));
     }

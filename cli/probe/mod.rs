@@ -1,6 +1,7 @@
 //! `probedex probe`.
 
 pub mod answers;
+mod choices;
 mod define;
 mod explore;
 pub mod json;

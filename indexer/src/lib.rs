@@ -30,8 +30,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use error::{Error, Fault, Problem};
-pub use layout::segments;
-pub use output::file::Replacement;
+pub use layout::{code_hash, segments};
+pub use output::file::{Replacement, link_chain};
+pub use output::temporary::{Leftover, Temporary};
 
 /// Room for the deepest nesting that [`limits`] allows. Only the pages that are used cost memory.
 const STACK_SIZE: usize = 64 << 20;

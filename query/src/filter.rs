@@ -39,6 +39,11 @@ impl Filter {
         Self(joined(Node::Any)(filters.into_iter().map(|filter| filter.0).collect()))
     }
 
+    /// The filter that matches what both this one and `other` do.
+    pub fn and(self, other: Self) -> Self {
+        Self(Node::All(vec![self.0, other.0]))
+    }
+
     /// Whether `name` passes.
     #[inline]
     pub fn matches(&self, name: &str) -> bool {

@@ -131,3 +131,27 @@ fn a_damaged_entry_fails_one_query_at_most() {
     scratch.probedex(&["probe", "-k", "vmlinux", "-D", "vfs_write"]).fails(1, &["damaged", "run this again"]);
     assert_eq!(ask(&scratch, "vmlinux"), VFS_WRITE);
 }
+
+/// A limit on file size kills the process in the middle of a write, as SIGKILL would.
+#[test]
+fn what_a_killed_run_left_is_counted_until_the_next_indexing() {
+    let scratch = indexed();
+    assert_eq!(script(&scratch, "ulimit -c 0 -f 9; exec probedex probe -k vmlinux -D vfs_read").code, None);
+    let report = scratch.probedex(&["cache", "--json"]).json();
+    assert_eq!((&report["bytes"], &report["leftover_bytes"]), (&(9 << 10).into(), &(9 << 10).into()));
+    assert!(scratch.probedex(&["cache"]).ok().contains("9.00 KiB  left by killed runs"));
+    ask(&scratch, "vmlinux");
+    assert_eq!(scratch.probedex(&["cache", "--json"]).json()["leftover_bytes"], 0);
+    assert_eq!(listing(&scratch, "cache/probedex").len(), 2, "an index and the list of its inputs");
+}
+
+#[test]
+fn what_a_killed_run_without_a_cache_left_goes_with_the_next() {
+    let scratch = indexed();
+    let query =
+        "mkdir -p tmp; XDG_CACHE_HOME=$PWD/vmlinux TMPDIR=tmp exec probedex probe -k vmlinux -D vfs_read";
+    assert_eq!(script(&scratch, &format!("ulimit -c 0 -f 9; {query}")).code, None);
+    assert_eq!(listing(&scratch, "tmp").len(), 1);
+    script(&scratch, query).ok();
+    assert_eq!(listing(&scratch, "tmp"), [""; 0]);
+}

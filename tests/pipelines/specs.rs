@@ -7,7 +7,12 @@ use crate::subjects::{VFS_WRITE, indexed, script, with_stdin};
 fn the_way_a_file_was_saved_changes_nothing() {
     let scratch = indexed();
     let expected = format!("{VFS_WRITE}p:probe/vfs_read vfs_read+0\n");
-    let files: [&[u8]; 7] = [
+    let wide = || "\u{feff}vfs_write count # caf\u{e9}\r\nvfs_read\r\n".encode_utf16();
+    let little_endian: Vec<u8> = wide().flat_map(u16::to_le_bytes).collect();
+    let big_endian: Vec<u8> = wide().flat_map(u16::to_be_bytes).collect();
+    let files: [&[u8]; 9] = [
+        &little_endian,
+        &big_endian,
         b"vfs_write count\nvfs_read\n",
         b"vfs_write count\nvfs_read",
         b"\xef\xbb\xbfvfs_write count\r\nvfs_read\r\n",
@@ -51,10 +56,10 @@ fn errors_name_each_line_and_nothing_is_printed() {
 fn a_file_that_is_not_one_of_specs_is_refused() {
     let scratch = indexed();
     scratch.write("empty", "# nothing\n");
-    scratch.write("wide", b"\xff\xfev\0f\0s\0");
+    scratch.write("wide", b"v\0f\0s\0");
     for (file, words) in [
         ("empty", "no spec"),
-        ("wide", "UTF-8"),
+        ("wide", "byte-order mark"),
         ("vmlinux", "UTF-8"),
         ("gone", "cannot read"),
         (".", "cannot read"),

@@ -182,3 +182,122 @@ fn stdout_as_the_output_is_appended_to() {
         .ok();
     assert_eq!(read(&scratch, "log"), VFS_WRITE.repeat(3).as_bytes());
 }
+
+#[test]
+fn an_open_descriptor_is_written_where_it_stands_and_never_replaced() {
+    let scratch = indexed();
+    scratch.shell("ln -s /dev/fd/3 link");
+    let outputs =
+        [("/dev/stderr", 2), ("/dev/fd/3", 3), ("/proc/self/fd/1", 1), ("/dev/./stdout", 1), ("link", 3)];
+    for (output, number) in outputs {
+        let probe = format!("probedex probe -k k.db -D 'vfs_write count' -o {output}");
+        // The first descriptor does not append, so `after` lands right only if the position is shared.
+        let lines = format!(
+            "{{ echo before >&{number}; {probe}; echo after >&{number}; }} {number}> log; {probe} {number}>> log; cat log"
+        );
+        assert_eq!(
+            script(&scratch, &lines).ok(),
+            format!("before\n{VFS_WRITE}after\n{VFS_WRITE}"),
+            "{output}"
+        );
+    }
+    let shells = "echo before > log; exec 7>> log; probedex probe -k k.db -D 'vfs_write count' -o /proc/$$/fd/7; cat log";
+    assert_eq!(script(&scratch, shells).ok(), format!("before\n{VFS_WRITE}"));
+}
+
+#[test]
+fn a_descriptor_that_was_not_given_for_writing_is_refused() {
+    let scratch = indexed();
+    scratch.write("notes", "mine");
+    // With 3 closed, the index gets that number.
+    for output in ["/dev/fd/3 3>&-", "/dev/fd/99", "/dev/fd/3 3< notes", "/dev/stdin < notes"] {
+        script(&scratch, &format!("probedex probe -k k.db -D vfs_read -o {output}"))
+            .fails(1, &["cannot write /dev/"]);
+    }
+    assert_eq!(read(&scratch, "notes"), b"mine");
+    scratch.probedex(&["info", "--verify", "k.db"]).ok();
+}
+
+#[test]
+fn an_index_goes_to_a_pipe_or_an_empty_open_file_only() {
+    let scratch = indexed();
+    let index = "TMPDIR=. probedex index vmlinux -o";
+    script(
+        &scratch,
+        &format!("{index} /dev/stdout | cmp - k.db; exec 3> a.db 4< a.db; {index} /dev/fd/3; cmp - k.db <&4"),
+    )
+    .ok();
+    script(&scratch, &format!("{index} /dev/fd/3 3>> a.db")).fails(1, &["a pipe or an empty file"]);
+    scratch.shell("cmp a.db k.db");
+    assert_eq!(listing(&scratch, ""), ["a.db", "k.db", "vmlinux"]);
+}
+
+#[test]
+fn an_output_that_is_also_an_input_stays() {
+    let scratch = indexed();
+    scratch.write("main.c", "int main(int argc, char **argv)\n{\n\treturn argc > 1;\n}\n");
+    scratch.write("specs", "vfs_read\n");
+    scratch.write("copy/dynamic_events", "p:probe/one vfs_read\n");
+    scratch.write("copy/events/header_page", "text\n");
+    scratch.shell(
+        "cc -g main.c -o app; gzip -k vmlinux; ln -s specs soft; ln specs hard; ln -s main.c soft.c; ln main.c hard.c
+         mkdir tree; cp main.c tree/renamed.c; ln -s renamed.c tree/main.c",
+    );
+    let state =
+        || scratch.shell("find . -path ./cache -prune -o -type f -exec cksum {} + -o -type l -print | sort");
+    let before = state();
+    for arguments in [
+        "probe -k k.db --specs specs -o specs",
+        "probe -k k.db --specs specs -o soft",
+        "probe -k k.db --specs soft -o hard",
+        "probe -k k.db --specs - -o specs < specs",
+        "probe -k k.db --specs specs -o /dev/fd/3 3>> specs",
+        "formats -k k.db --specs specs -o ./specs",
+        "probe -k vmlinux.gz -F -o vmlinux.gz",
+        "formats -k vmlinux.gz -D vfs_read -o vmlinux.gz",
+        "probe -x app -F -o app",
+        "probe -x app -L main -o main.c",
+        "probe -x app -L main -o soft.c",
+        "probe -x app -L main -o hard.c",
+        "probe -x app -D main.c:3 -o main.c",
+        "probe -x app -D 'main;*return*' -o hard.c",
+        "probe -x app -V 'main;*return*' -s tree -o tree/renamed.c",
+        "probe --tracefs copy --list -o copy/dynamic_events",
+        "formats --tracefs copy '*' -o copy/events/header_page",
+    ] {
+        script(&scratch, &format!("probedex {arguments}")).fails(1, &["it is the input", "stays"]);
+        assert_eq!(state(), before, "{arguments}");
+    }
+    script(&scratch, "mkdir out; echo old > out/main.c; probedex probe -x app -L main -o out/main.c; grep -q argc out/main.c").ok();
+}
+
+#[test]
+fn a_read_only_output_stays() {
+    let scratch = indexed();
+    scratch.shell("echo mine > notes; chmod 444 notes k.db; ln -s notes link");
+    let before = scratch.shell("ls -Ai; cat notes");
+    for arguments in ["index vmlinux -o k.db", "probe -k k.db -F -o notes", "probe -k k.db -F -o link"] {
+        script(&scratch, &format!("probedex {arguments}")).fails(1, &["read-only", "stays"]);
+    }
+    assert_eq!(scratch.shell("ls -Ai; cat notes"), before);
+}
+
+#[test]
+fn a_dangling_link_stays_and_its_file_is_made() {
+    let scratch = indexed();
+    scratch.shell(
+        "mkdir links made; ln -s ../made/k.db links/index; ln -s ../made/text links/next; ln -s next links/text
+         ln -s ../missing/text links/nowhere; ln -s loop links/loop",
+    );
+    let probe = "probedex probe -k k.db -D 'vfs_write count' -o";
+    script(
+        &scratch,
+        &format!("probedex index vmlinux -o links/index; cmp k.db made/k.db; {probe} links/text"),
+    )
+    .ok();
+    assert_eq!(read(&scratch, "made/text"), VFS_WRITE.as_bytes());
+    for link in ["links/nowhere", "links/loop"] {
+        script(&scratch, &format!("{probe} {link}")).fails(1, &["cannot write", link]);
+    }
+    assert_eq!(scratch.shell("find links -type l | wc -l").trim(), "5");
+}

@@ -97,6 +97,7 @@ impl Opened {
         let path = installed_as
             .map_or_else(|| self.binary.path.canonicalize(), std::path::absolute)
             .in_file(&self.binary.path)?;
+        let needs_hash = is_program && self.binary.build_id.is_none();
         Ok(Image {
             kind: self.kind,
             arch: self.binary.arch,
@@ -108,6 +109,7 @@ impl Opened {
                 .filter(|_| self.kind == ImageKind::Kernel),
             path: path.to_str().filter(|_| is_program).map(Into::into),
             fixed_addresses: is_program && self.binary.kind == ObjectKind::Executable,
+            code_hash: needs_hash.then(|| crate::layout::hash_code(&self.binary)).transpose()?,
         })
     }
 

@@ -1,72 +1,80 @@
 //! Output files, which appear whole or not at all.
 
-use std::fs::{File, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use rustix::fs::Access;
 
+use super::temporary::Temporary;
 use crate::error::{Error, Result};
 
-const TEMPORARY_PREFIX: &str = ".probedex-partial-";
+/// Linux follows at most this many symbolic links in one path.
+const MOST_LINKS: usize = 40;
 
-/// A temporary file beside its target, which it replaces in one step. It is locked for as long as
-/// its run lives, so a later run can tell it from one that a killed run left behind.
+/// `path`, and then each path that it leads to as a symbolic link. The last need not exist.
+pub fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS + 1)
+}
+
+/// A temporary file beside its target, which it replaces in one step.
 pub struct Replacement {
-    file: NamedTempFile,
+    file: Temporary,
     target: PathBuf,
+    replaced: Option<Metadata>,
 }
 
 impl Replacement {
-    /// Starts to replace, or to create, `target`.
+    /// Starts to replace, or to create, `target`. If that is a symbolic link, the link stays and the
+    /// file that it names is written. A read-only file is refused.
     pub fn create(target: &Path) -> io::Result<Self> {
-        // A link keeps pointing to the file.
-        let target = target.canonicalize().unwrap_or_else(|_| target.into());
+        // This also fails for a link that the kernel will not follow: a loop, or a stranger's in /tmp.
+        let replaced = match target.metadata() {
+            Ok(found) => Some(found),
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) => return Err(error),
+        };
+        if let Some(found) = &replaced {
+            check_writable(target, found)?;
+        }
+        let target = link_chain(target).last().unwrap_or_else(|| target.into());
         let folder =
             target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        Self::remove_abandoned(folder);
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(TEMPORARY_PREFIX).permissions(Permissions::from_mode(0o666));
-        loop {
-            // The temporary name would only confuse the message.
-            let file = builder.tempfile_in(folder).map_err(|cause| io::Error::from(cause.kind()))?;
-            // Where the file system has no locks, no run can take one to remove this file either.
-            let _ = file.as_file().lock();
-            // Until it was locked, another run could take it for abandoned.
-            if file.path().exists() {
-                return Ok(Self { file, target });
-            }
-        }
-    }
-
-    /// Removes what killed runs left in `folder`, as far as it may.
-    pub fn remove_abandoned(folder: &Path) {
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
-            if entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX)
-                && entry.file_type().is_ok_and(|kind| kind.is_file())
-                && let Ok(file) = File::open(entry.path())
-                && file.try_lock().is_ok()
-            {
-                let _ = std::fs::remove_file(entry.path());
-            }
-        }
+        // The file that is replaced may be private, so its successor is until it has that file's mode.
+        let file = Temporary::file(folder, if replaced.is_some() { 0o600 } else { 0o666 })?;
+        Ok(Self { file, target, replaced })
     }
 
     /// The file to fill.
     pub fn file(&self) -> &File {
-        self.file.as_file()
+        self.file.handle()
     }
 
-    /// Moves the file into place, with the permissions of the one that it replaces.
+    /// Moves the file into place, with the owner, group and mode of the one that it replaces.
     pub fn publish(self) -> io::Result<File> {
-        if let Ok(old) = self.target.metadata() {
-            // Some file systems have no permissions.
+        if let Some(old) = &self.replaced {
+            // Only root can give a file away, others can set only a group of their own, and some file
+            // systems have no owners or modes at all.
+            let _ = fchown(self.file(), Some(old.uid()), Some(old.gid()))
+                .or_else(|_| fchown(self.file(), None, Some(old.gid())));
             let _ = self.file().set_permissions(old.permissions());
         }
         self.file().sync_data()?;
-        Ok(self.file.persist(self.target)?)
+        self.file.keep_as(&self.target)?;
+        self.file().try_clone()
     }
+}
+
+/// A rename asks only for the right to write the folder, so the file's own protection is checked
+/// here. Root could write any file, but a mode that lets nobody write still means "keep this".
+fn check_writable(path: &Path, found: &Metadata) -> io::Result<()> {
+    if found.permissions().readonly() {
+        let advice = "it is read-only, so it stays; name another output, or make it writable";
+        return Err(io::Error::new(ErrorKind::PermissionDenied, advice));
+    }
+    Ok(rustix::fs::access(path, Access::WRITE_OK)?)
 }
 
 /// The index while it is written.

@@ -4,6 +4,7 @@ pub(crate) mod file;
 mod jobs;
 mod names;
 mod pipeline;
+pub(crate) mod temporary;
 
 use std::path::Path;
 use std::sync::mpsc;

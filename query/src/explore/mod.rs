@@ -2,6 +2,7 @@
 
 mod functions;
 mod lines;
+mod sources;
 mod variables;
 
 pub use functions::FunctionListing;

@@ -33,6 +33,8 @@ record! {
         pub path: Option<String>,
         /// Whether the code always runs at its link-time addresses.
         pub fixed_addresses: bool,
+        /// For a program without a build ID, a hash of its code in hex, which tells it from other builds.
+        pub code_hash: Option<String>,
     }
 }
 

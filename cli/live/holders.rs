@@ -1,0 +1,209 @@
+//! What keeps an event from being removed, and the commands that make it let go.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use super::tracefs::Tracefs;
+
+/// Something in tracefs that uses an event.
+pub struct Holder {
+    /// Completes "the event is busy: …".
+    pub reason: &'static str,
+    /// A shell command that ends the use.
+    pub remedy: String,
+}
+
+/// A line of an event's `trigger` file.
+struct Trigger {
+    file: PathBuf,
+    line: String,
+}
+
+/// Looks for the holders of any number of events, and reads what they share only once.
+pub struct Survey<'a> {
+    tracefs: &'a Tracefs,
+    /// The `events` folder of the top instance, and of each other one.
+    event_folders: Vec<PathBuf>,
+    dynamic_events: String,
+    all_triggers: OnceCell<Vec<Trigger>>,
+    is_perf_running: OnceCell<bool>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(tracefs: &'a Tracefs) -> Self {
+        let instances = [tracefs.path("")].into_iter().chain(entries(&tracefs.path("instances")));
+        Self {
+            tracefs,
+            event_folders: instances.map(|instance| instance.join("events")).collect(),
+            dynamic_events: tracefs.read("dynamic_events").unwrap_or_default(),
+            all_triggers: OnceCell::new(),
+            is_perf_running: OnceCell::new(),
+        }
+    }
+
+    /// The holders of an event, in an order in which their remedies work. perf and BPF leave no trace in
+    /// tracefs, so they are not among them.
+    pub fn holders(&self, group: &str, event: &str) -> Vec<Holder> {
+        let mut holders = self.event_probes_on(group, event);
+        for events in &self.event_folders {
+            let folder = events.join(group).join(event);
+            // It reads `0` or `1`, and then `*` while a trigger keeps the event ready to fire.
+            let state = fs::read_to_string(folder.join("enable")).unwrap_or_default();
+            if state.contains('*') {
+                let own = folder.join("trigger");
+                let others = self.all_triggers().iter().filter(|trigger| {
+                    trigger.file != own && trigger.file.starts_with(events) && trigger.names(group, event)
+                });
+                holders.extend(others.map(|trigger| trigger.holder("another event's trigger names it")));
+                // A later histogram can use the variables of an earlier one, so it goes first.
+                holders
+                    .extend(triggers_in(own).iter().rev().map(|trigger| trigger.holder("it has a trigger")));
+            }
+            if state.starts_with('1') {
+                holders.push(Holder { reason: "it is enabled", remedy: disabling(&folder) });
+            }
+        }
+        holders
+    }
+
+    /// An event probe is listed as `e:GROUP/EVENT TARGET_GROUP.TARGET_EVENT ARGUMENT…`.
+    fn event_probes_on(&self, group: &str, event: &str) -> Vec<Holder> {
+        let reason = "an event probe is attached to it";
+        let mut holders = Vec::new();
+        for line in self.dynamic_events.lines().filter_map(|line| line.strip_prefix("e:")) {
+            let mut words = line.split(' ');
+            if let (Some(name), Some(target)) = (words.next(), words.next())
+                && target.split_once('.') == Some((group, event))
+            {
+                for folder in self.event_folders.iter().map(|events| events.join(name)) {
+                    if fs::read(folder.join("enable")).is_ok_and(|state| state.starts_with(b"1")) {
+                        holders.push(Holder { reason, remedy: disabling(&folder) });
+                    }
+                }
+                let remedy = appending(&format!("-:{name}"), &self.tracefs.path("dynamic_events"));
+                holders.push(Holder { reason, remedy });
+            }
+        }
+        holders
+    }
+
+    fn all_triggers(&self) -> &[Trigger] {
+        self.all_triggers.get_or_init(|| {
+            let groups = self.event_folders.iter().flat_map(|events| entries(events));
+            let events = groups.flat_map(|group| entries(&group));
+            events.flat_map(|event| triggers_in(event.join("trigger"))).collect()
+        })
+    }
+
+    /// Whether perf or a BPF program has a uprobe event open. The event must have no other holder.
+    ///
+    /// The one sign of it is that the kernel then refuses to enable the event, with `EINTR`
+    /// (`probe_event_enable` in kernel/trace/trace_uprobe.c). So this enables it for an instant, but only
+    /// while some process has a perf event open at all.
+    pub fn perf_holds_uprobe(&self, group: &str, event: &str) -> bool {
+        if !self.is_perf_running.get_or_init(is_any_perf_event_open) {
+            return false;
+        }
+        let switch = self.tracefs.path(format!("events/{group}/{event}/enable"));
+        // `write_all` would try again for ever on `EINTR`.
+        let set = |state: &[u8]| File::options().write(true).open(&switch)?.write(state);
+        match set(b"1") {
+            Ok(_) => set(b"0").is_err(),
+            Err(error) => error.kind() == ErrorKind::Interrupted,
+        }
+    }
+}
+
+impl Trigger {
+    /// Whether it acts on the event, as `enable_event:GROUP:EVENT` does, or matches it, as a histogram's
+    /// `onmatch(GROUP.EVENT)` does.
+    fn names(&self, group: &str, event: &str) -> bool {
+        let words: Vec<&str> = self.line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).collect();
+        words.windows(2).any(|pair| pair == [group, event])
+    }
+
+    /// The text that removes it: `!` and its line, less the state that the kernel adds to a listing.
+    fn removal(&self) -> String {
+        let line = self.line.trim_end_matches(" [active]").trim_end_matches(" [paused]");
+        if line.starts_with("hist:") {
+            return format!("!{line}");
+        }
+        let command = line.split(' ').next().unwrap_or(line).trim_end_matches(":unlimited");
+        format!("!{}", command.split_once(":count=").map_or(command, |(command, _)| command))
+    }
+
+    fn holder(&self, reason: &'static str) -> Holder {
+        Holder { reason, remedy: appending(&self.removal(), &self.file) }
+    }
+}
+
+/// A file without triggers has comments that list the kinds.
+fn triggers_in(file: PathBuf) -> Vec<Trigger> {
+    let text = fs::read_to_string(&file).unwrap_or_default();
+    let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    lines.map(|line| Trigger { file: file.clone(), line: line.into() }).collect()
+}
+
+fn is_any_perf_event_open() -> bool {
+    let mut descriptors =
+        entries(Path::new("/proc")).into_iter().flat_map(|process| entries(&process.join("fd")));
+    descriptors.any(|descriptor| {
+        // A BPF link keeps its perf event open after the descriptor of that is closed.
+        let kinds = ["anon_inode:[perf_event]", "anon_inode:bpf_link"].map(PathBuf::from);
+        descriptor.read_link().is_ok_and(|kind| kinds.contains(&kind))
+    })
+}
+
+/// What is in `folder`, sorted, or nothing if it is not one.
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn disabling(event_folder: &Path) -> String {
+    format!("echo 0 > {}", quoted(&event_folder.join("enable").to_string_lossy()))
+}
+
+fn appending(text: &str, file: &Path) -> String {
+    format!("echo {} >> {}", quoted(text), quoted(&file.to_string_lossy()))
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or(word.into()).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trigger(line: &str) -> Trigger {
+        Trigger { file: PathBuf::new(), line: line.into() }
+    }
+
+    #[test]
+    fn a_trigger_is_removed_by_its_line_without_its_state() {
+        for (line, removal) in [
+            (
+                "hist:keys=n:vals=hitcount:size=2048 if n > 1 [active]",
+                "!hist:keys=n:vals=hitcount:size=2048 if n > 1",
+            ),
+            ("hist:keys=n [paused]", "!hist:keys=n"),
+            ("stacktrace:count=5 if n > 1", "!stacktrace"),
+            ("enable_event:probe:read:unlimited", "!enable_event:probe:read"),
+        ] {
+            assert_eq!(trigger(line).removal(), removal);
+        }
+    }
+
+    #[test]
+    fn a_trigger_names_an_event_only_in_full() {
+        assert!(trigger("disable_event:probe:read:count=1").names("probe", "read"));
+        assert!(trigger("hist:keys=n:onmatch(probe.read).wait($t) [active]").names("probe", "read"));
+        assert!(!trigger("enable_event:probe:read_1:unlimited").names("probe", "read"));
+        assert!(!trigger("enable_event:my_probe:read:unlimited").names("probe", "read"));
+    }
+}
