@@ -16,6 +16,7 @@ use probedex_schema::{
 use crate::error::{Error, Result};
 use crate::reason::similar;
 use crate::sites::flow::Graph;
+use crate::sites::format_1::{Doubts, KernelDoubts};
 
 /// Records that have been read, by id.
 pub(crate) struct Cache<K, V>(RefCell<HashMap<K, V>>);
@@ -83,6 +84,8 @@ pub(crate) struct Caches {
     pub(crate) namesakes: Cache<TypeId, Arc<[Arc<Type>]>>,
     pub(crate) anchors: RangeCache<Arc<[probedex_schema::Symbol]>>,
     pub(crate) graphs: Cache<InstanceId, Arc<Graph>>,
+    pub(crate) doubts: Cache<Address, Arc<Doubts>>,
+    pub(crate) kernel_doubts: Cache<(), KernelDoubts>,
     pub(crate) line_pages: Cache<Address, Arc<[(FileId, probedex_schema::LineRow)]>>,
     pub(crate) globals: Cache<String, Arc<[probedex_schema::Global]>>,
 }

@@ -45,10 +45,23 @@ coded_enum! {
         OutsideFunction = 19 => "outside-function",
         /// In a weak function that another definition replaces.
         Overridden = 20 => "overridden",
+        /// On an instruction that some kernel takes a probe on, and then runs wrongly.
+        Misrun = 21 => "misrun",
+        /// Just before the target of a jump that the kernel overlooks when it optimizes a probe.
+        BeforeJumpTarget = 22 => "before-jump-target",
+        /// In a program's restartable sequence.
+        RestartableSequence = 23 => "restartable-sequence",
+        /// An index of format 1 cannot rule out one of the three above. This is never stored.
+        OldIndex = 24 => "old-index",
     }
 }
 
 impl Refusal {
+    /// Whether the index may name a [`StandIn`](crate::StandIn) for such a place.
+    pub fn allows_stand_in(self) -> bool {
+        matches!(self, Self::Misrun | Self::BeforeJumpTarget)
+    }
+
     /// The reason, as the end of a sentence about a place.
     pub fn explanation(self) -> &'static str {
         match self {
@@ -73,6 +86,12 @@ impl Refusal {
             Self::NoCode => "the indexed file holds debuginfo only; index the binary, which has the code",
             Self::OutsideFunction => "the compiler left no code for this copy",
             Self::Overridden => "it is in a weak function that another definition replaces",
+            Self::Misrun => "some kernels take a probe on the instruction there, and then run it wrongly",
+            Self::BeforeJumpTarget => {
+                "the kernel would optimize a probe there into a jump that overwrites another jump's target"
+            }
+            Self::RestartableSequence => "it is in a restartable sequence, which a probe would break",
+            Self::OldIndex => "the index is too old to show that a probe there is safe",
         }
     }
 }

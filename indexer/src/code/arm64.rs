@@ -34,7 +34,7 @@ fn flow(word: u32, address: Address) -> Option<FlowKind> {
 }
 
 pub(super) fn decode(kind: ProbeKind, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
-    let mut refusals = Refusals::new(kind);
+    let mut refusals = Refusals::new(kind, bytes);
     for (offset, word) in words(bytes) {
         let flow = flow(word, address.plus(offset as u64));
         visit(Instruction { offset, length: 4, flow, refusal: refusals.next(offset, word) });

@@ -13,6 +13,8 @@ use crate::error::Result;
 
 /// The longest `mov`, `add` and `je` before the trap of a kCFI check.
 const CFI_CHECK_SIZE: u64 = 13;
+/// The trap and the first byte of the call after it. FineIBT's paranoid mode rewrites those too.
+const CFI_CALL_SIZE: u64 = 3;
 
 /// Each list is in address order.
 #[derive(Default)]
@@ -40,6 +42,8 @@ impl Patches {
             (&STATIC_CALLS, Refusal::StaticCall, true),
             (&BUGS, Refusal::BugTrap, true),
             (&FIXUPS, Refusal::ExceptionTable, arch == Arch::Arm64),
+            // After a page fault, x86 starts again at the probe, which is then hit twice.
+            (&FIXUPS, Refusal::Misrun, is_x86),
         ];
         for (source, refusal, _) in lists.into_iter().filter(|list| list.2) {
             let table = tables.table(source)?;
@@ -48,6 +52,7 @@ impl Patches {
         if is_x86 {
             for trap in tables.table(&CFI_TRAPS)?.rows().filter_map(|row| row.address(0)) {
                 patches.ban(trap.plus(CFI_CHECK_SIZE.wrapping_neg()), CFI_CHECK_SIZE, Refusal::Instruction);
+                patches.ban(trap, CFI_CALL_SIZE, Refusal::Alternative);
             }
             for call in tables.table(&PARAVIRT_CALLS)?.rows().filter_map(|row| ParavirtCall::of(row, arch)) {
                 patches.always_replaced.push(call.place);

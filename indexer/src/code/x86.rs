@@ -1,5 +1,6 @@
 //! x86: where instructions start and where they lead.
 
+pub(super) mod effects;
 mod refusals;
 
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, Register};
@@ -32,9 +33,8 @@ pub(super) fn decode(
         }
         let control = decoded.flow_control();
         let flow = flow(&decoded, control, address);
-        let raw = &bytes[offset..offset + decoded.len()];
-        let refusal = refusals::refusal(arch, kind, &decoded, raw);
-        visit(Instruction { offset, length: raw.len(), flow, refusal });
+        let refusal = refusals::refusal(arch, kind, &decoded, bytes, offset);
+        visit(Instruction { offset, length: decoded.len(), flow, refusal });
     }
 }
 

@@ -1,16 +1,17 @@
 //! Joining what the DWARF says of an object with what its symbols and its code say.
 
-use probedex_schema::{Code, ImageKind, Object, Symbol, SymbolKind, Uniqueness};
+use probedex_schema::{Ban, Code, ImageKind, Object, Symbol, SymbolKind, Uniqueness};
 use rayon::prelude::*;
 
 use super::units::Walked;
 use super::{Context, DraftObject, InstancePlace, Opened, bodies, globals, symbols};
 use crate::code::facts::KernelFacts;
-use crate::code::ifunc;
 use crate::code::memory::Memory;
+use crate::code::review::Review;
 use crate::code::rules::Rules;
 use crate::code::stretch::Stretches;
 use crate::code::tables::Tables;
+use crate::code::{ifunc, rseq};
 use crate::dwarf::draft::DraftUnit;
 use crate::dwarf::struct_size::struct_size;
 use crate::error::Result;
@@ -25,6 +26,7 @@ pub(crate) struct Prepared<'a> {
     symbols: &'a Symbols,
     memory: Memory<'a>,
     rules: Option<Rules<'a>>,
+    restartable_sequences: Vec<Ban>,
     shared_variables: SharedVariables,
 }
 
@@ -58,7 +60,8 @@ impl Opened {
             }
             draft.markers = markers::read(&self.binary, symbols)?;
         }
-        Ok(Prepared { draft, symbols, memory, rules, shared_variables })
+        let restartable_sequences = rseq::bans(&self.binary)?;
+        Ok(Prepared { draft, symbols, memory, rules, restartable_sequences, shared_variables })
     }
 
     pub(crate) fn finish(
@@ -85,7 +88,7 @@ impl Opened {
     fn describe_code(
         &self,
         units: &mut Vec<DraftUnit>,
-        &Prepared { symbols, ref memory, ref rules, .. }: &Prepared<'_>,
+        &Prepared { symbols, ref memory, ref rules, ref restartable_sequences, .. }: &Prepared<'_>,
         context: &Context<'_>,
     ) -> Vec<(Code, Option<InstancePlace>)> {
         let clock = context.clock;
@@ -102,7 +105,9 @@ impl Opened {
         let decode = |batch: &[_]| {
             clock.in_parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
         };
-        let code: Vec<_> = stretches.ranges().par_chunks(256).flat_map_iter(decode).collect();
+        let mut code: Vec<_> = stretches.ranges().par_chunks(256).flat_map_iter(decode).collect();
+        Review { arch: self.space.arch, is_kernel: rules.is_some(), memory, restartable_sequences }
+            .apply(&mut code);
         let bare = bodies::bare_symbols(self.id, symbols, &ranges, &mut context.pool().1);
         units.push(bare);
         units

@@ -35,7 +35,7 @@ impl Context<'_> {
 }
 
 /// An instance of a draft object: its unit's place, and its own place in that unit.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct InstancePlace {
     pub(crate) unit: u32,
     pub(crate) instance: u32,

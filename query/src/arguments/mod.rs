@@ -260,6 +260,7 @@ impl<'a> Here<'a> {
     ) -> Result<()> {
         let built = fetched.and_then(|Fetched { fetch, fetch_type, source_type }| {
             let (fetch, text) = self.spelled(fetch, wanted.typed);
+            self.check_move(&fetch)?;
             self.check(&fetch, text.len(), fetch_type)?;
             let is_repeat = |other: &Argument| {
                 !wanted.is_given
@@ -315,7 +316,17 @@ impl<'a> Here<'a> {
 
     /// Whether the kernel takes `fetched` as it is.
     pub(crate) fn accepts(&self, fetched: &Fetched) -> Outcome<()> {
+        self.check_move(&fetched.fetch)?;
         self.check(&fetched.fetch, fetched.fetch.to_compact_string().len(), fetched.fetch_type)
+    }
+
+    /// A probe that had to move cannot read what the instructions in between change.
+    fn check_move(&self, fetch: &Fetch) -> Outcome<()> {
+        if self.target.survives_move(self.site, fetch)? {
+            Ok(())
+        } else {
+            Err(Unavailable::NotLiveHere { nearest: None }.into())
+        }
     }
 
     fn has_dwarf(&self) -> bool {

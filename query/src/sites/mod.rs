@@ -3,10 +3,12 @@
 mod entries;
 mod executions;
 pub(crate) mod flow;
+pub(crate) mod format_1;
 mod ftrace;
 mod labels;
 pub(crate) mod lines;
 mod markers;
+mod stand_ins;
 pub(crate) mod statements;
 
 use std::sync::Arc;
@@ -31,7 +33,7 @@ pub(crate) struct Scope {
 pub(crate) struct Candidate {
     /// Where its variables are looked up. The probe goes there too, but for POWER's local entry.
     pub(crate) point: Point,
-    /// Where the probe goes instead, when the place that was asked for is a jump label.
+    /// Where the probe goes instead, when the place that was asked for takes none.
     pub(crate) stand_in: Option<Address>,
     /// Where the probe goes instead, when a program's `%return` is a `p:` probe on each return instruction.
     /// `point` stays the function's entry, so registers and stack slots are not those of `point`.
@@ -81,8 +83,14 @@ impl Target<'_> {
         Ok(Scope { declaration: self.declaration(instance.declaration)?, instance })
     }
 
+    /// Why `address` takes no probe. That includes what an old index cannot show to be safe.
     pub(crate) fn refusal_at(&self, address: Address) -> Result<Option<Refusal>> {
-        Ok(self.code_at(address)?.map_or(Some(Refusal::OutsideText), |code| code.refusal_at(address)))
+        let Some(code) = self.code_at(address)? else { return Ok(Some(Refusal::OutsideText)) };
+        let refusal = code.refusal_at(address);
+        if self.index.format_version() < 2 && matches!(refusal, None | Some(Refusal::InitText)) {
+            return Ok(self.unrecorded_refusal(&code, address)?.or(refusal));
+        }
+        Ok(refusal)
     }
 
     /// Every point that the place of `spec` means, in a fixed order.
@@ -125,7 +133,7 @@ impl Target<'_> {
         Ok(false)
     }
 
-    /// Steps past jump labels, and lets probes that are set at boot into init code.
+    /// Steps past jump labels and harmful instructions, and lets probes that are set at boot into init code.
     pub(crate) fn clear_obstacles(
         &self,
         candidates: Vec<Candidate>,
@@ -139,6 +147,10 @@ impl Target<'_> {
         for candidate in candidates {
             let stand_ins = if is_label(&candidate) { self.past_jump_label(&candidate)? } else { Vec::new() };
             if stand_ins.is_empty() { cleared.push(candidate) } else { cleared.extend(stand_ins) }
+        }
+        for candidate in &mut cleared {
+            self.move_to_stand_in(candidate)?;
+            self.doubt_if_old(candidate)?;
         }
         // No module is loaded yet at boot.
         if options.at_boot && self.kind() == probedex_schema::ImageKind::Kernel {

@@ -1,7 +1,7 @@
 //! What is known of the instructions: where they start, where they jump, and which are refused.
 
 use crate::packed::{Packed, Packer, split};
-use crate::{Address, AddressRange, Arch, InstanceId, Refusal};
+use crate::{Address, AddressRange, Arch, InstanceId, Refusal, StandIn};
 
 record! {
     /// A stretch of code that is decoded as one: a function, or one part of a function.
@@ -25,6 +25,7 @@ record! {
         bans: Packed,
         /// Whether ftrace can hook it, which an fprobe needs. A program's code has `None`. Since format 2.
         pub has_ftrace_site: Option<bool>,
+        stand_ins: Option<Packed>,
     }
 }
 
@@ -59,6 +60,19 @@ pub enum FlowKind {
     Indirect,
 }
 
+impl FlowKind {
+    /// Where it jumps to, if that is known.
+    pub fn target(self) -> Option<Address> {
+        match self {
+            Self::Branch(target) | Self::Jump(target) => Some(target),
+            _ => None,
+        }
+    }
+}
+
+/// No architecture has an instruction of more bytes.
+const LONGEST_INSTRUCTION: u64 = 15;
+
 impl Code {
     /// A stretch in which no instruction is known yet.
     pub fn new(range: AddressRange, arch: Arch) -> Self {
@@ -74,6 +88,7 @@ impl Code {
             flows: Packed::default(),
             bans: Packed::default(),
             has_ftrace_site: None,
+            stand_ins: None,
         }
     }
 
@@ -102,6 +117,19 @@ impl Code {
     pub fn starts_instruction(&self, address: Address) -> bool {
         let (bit, rest) = split(address.offset_from(self.address) as u64, self.alignment.into());
         rest == 0 && self.starts.get((bit / 8) as usize).is_some_and(|byte| byte & 1 << (bit % 8) != 0)
+    }
+
+    /// The start of the last instruction that starts before `address`.
+    pub fn instruction_before(&self, address: Address) -> Option<Address> {
+        let mut earlier = (1..=LONGEST_INSTRUCTION).map(|distance| address.plus(distance.wrapping_neg()));
+        earlier.find(|&start| self.starts_instruction(start))
+    }
+
+    /// The address after the instruction at `start`.
+    pub fn instruction_end(&self, start: Address) -> Address {
+        let mut later = (1..=LONGEST_INSTRUCTION).map(|distance| start.plus(distance));
+        let end_of_code = || self.address.plus(self.size.saturating_sub(self.padding));
+        later.find(|&next| self.starts_instruction(next)).unwrap_or_else(end_of_code)
     }
 
     /// The addresses of its instructions, in order.
@@ -163,6 +191,16 @@ impl Code {
                 AddressRange::sized(self.address.plus(numbers.next_signed()? as u64), numbers.next()?);
             Some(Ban { range, refusal: Refusal::from_code(numbers.next()?)? })
         })
+    }
+
+    /// Stores `stand_ins`.
+    pub fn set_stand_ins(&mut self, stand_ins: &[StandIn]) {
+        self.stand_ins = (!stand_ins.is_empty()).then(|| StandIn::pack(stand_ins, self.address));
+    }
+
+    /// The instruction that takes the probe for the one at `refused`.
+    pub fn stand_in_for(&self, refused: Address) -> Option<StandIn> {
+        StandIn::unpack(self.stand_ins.as_ref()?, self.address).find(|stand_in| stand_in.refused == refused)
     }
 
     /// Why `address` cannot be probed. [`Refusal::InitText`] means that nothing else is wrong.

@@ -10,6 +10,7 @@ pub(crate) mod lines;
 pub(crate) mod location;
 pub(crate) mod marker;
 pub(crate) mod names;
+pub(crate) mod stand_in;
 pub(crate) mod symbol;
 pub(crate) mod types;
 pub(crate) mod variable;

@@ -1,35 +1,106 @@
-//! arm64: what kprobes and uprobes refuse.
+//! arm64: the instructions that take no probe.
 
-use probedex_schema::Refusal;
+use probedex_schema::{Address, FlowKind, Refusal};
 
+use super::{flow, words};
 use crate::code::instruction::ProbeKind;
 
-/// How many instructions the kernel looks back for a load-exclusive.
+/// How many instructions the kernel looks back for a load-exclusive. The architecture promises progress
+/// only to sequences that are no longer than this.
 const EXCLUSIVE_WINDOW: usize = 32;
 
 /// Judges the instructions of a stretch, in order.
 pub(super) struct Refusals {
     kind: ProbeKind,
-    exclusive_load: Option<usize>,
+    /// The offsets of the instructions that run between a load-exclusive and its store, sorted.
+    in_sequences: Vec<usize>,
+    /// The last load that no store has followed, as older kernels see it and as newer ones do.
+    open_loads: [Option<usize>; 2],
 }
 
 impl Refusals {
-    pub(super) fn new(kind: ProbeKind) -> Self {
-        Self { kind, exclusive_load: None }
+    pub(super) fn new(kind: ProbeKind, code: &[u8]) -> Self {
+        let loads = words(code).filter(|&(_, word)| is_exclusive(word) && is_load(word));
+        let mut in_sequences: Vec<usize> = loads.flat_map(|(load, _)| sequence_after(code, load)).collect();
+        in_sequences.sort_unstable();
+        Self { kind, in_sequences, open_loads: [None; 2] }
     }
 
     /// Why the instruction `word`, at `offset`, takes no probe.
     pub(super) fn next(&mut self, offset: usize, word: u32) -> Option<Refusal> {
-        let is = |mask: u32, value: u32| word & mask == value;
-        let in_sequence = self.kind == ProbeKind::Kprobe
-            && self.exclusive_load.is_some_and(|load| offset - load <= EXCLUSIVE_WINDOW * 4);
-        // The kernel's test also takes the acquiring loads and releasing stores of this class.
-        if is(0x3f00_0000, 0x0800_0000) {
-            self.exclusive_load = is(0x0040_0000, 0x0040_0000).then_some(offset);
+        let kernel_sees_sequence = self.kind == ProbeKind::Kprobe
+            && self.open_loads.iter().flatten().any(|load| offset - load <= EXCLUSIVE_WINDOW * 4);
+        // The older test also takes the acquiring loads and releasing stores of this class.
+        for (open_load, mask) in self.open_loads.iter_mut().zip([0x3f00_0000, 0x3f80_0000]) {
+            if word & mask == 0x0800_0000 {
+                *open_load = is_load(word).then_some(offset);
+            }
         }
-        let refusal = is_refused(word, self.kind).then_some(Refusal::Instruction);
-        refusal.or(in_sequence.then_some(Refusal::ExclusiveSequence))
+        if is_refused(word, self.kind) {
+            Some(Refusal::Instruction)
+        } else if kernel_sees_sequence || self.in_sequences.binary_search(&offset).is_ok() {
+            Some(Refusal::ExclusiveSequence)
+        } else if depends_on_its_address(word) {
+            Some(Refusal::Misrun)
+        } else {
+            None
+        }
     }
+}
+
+/// `ldxr`, `stxr` and their kin, but not `casp`, which is encoded among them.
+fn is_exclusive(word: u32) -> bool {
+    word & 0x3f80_0000 == 0x0800_0000 && word & 0x8020_0000 != 0x0020_0000
+}
+
+/// Tells the loads of that class from its stores.
+fn is_load(word: u32) -> bool {
+    word & 0x0040_0000 != 0
+}
+
+/// The offsets of the instructions on any path from the load-exclusive at `load` to a store-exclusive.
+///
+/// A trap on such a path makes the store fail, so the loop around it never ends. The kernel does not look
+/// for this before it sets a uprobe, and for a kprobe it does not follow jumps.
+fn sequence_after(code: &[u8], load: usize) -> Vec<usize> {
+    let word_at = |offset: usize| Some(u32::from_le_bytes(*code.get(offset..)?.first_chunk()?));
+    let successors = |offset: usize| match word_at(offset).and_then(|word| flow(word, Address(offset as u64)))
+    {
+        None => [Some(offset + 4), None],
+        Some(FlowKind::Branch(target)) => [Some(offset + 4), Some(target.0 as usize)],
+        Some(FlowKind::Jump(target)) => [None, Some(target.0 as usize)],
+        Some(_) => [None, None],
+    };
+    let (mut reached, mut leads_to_store) = (vec![load], Vec::new());
+    let mut next = 0;
+    while next < reached.len().min(4 * EXCLUSIVE_WINDOW) {
+        for successor in successors(reached[next]).into_iter().flatten() {
+            match word_at(successor) {
+                Some(word) if is_exclusive(word) && !is_load(word) => leads_to_store.push(successor),
+                Some(word) if !is_exclusive(word) && !reached.contains(&successor) => reached.push(successor),
+                _ => {}
+            }
+        }
+        next += 1;
+    }
+    while let Some(position) = reached
+        .iter()
+        .position(|&offset| successors(offset).iter().flatten().any(|next| leads_to_store.contains(next)))
+    {
+        leads_to_store.push(reached.swap_remove(position));
+    }
+    leads_to_store
+}
+
+/// Whether it reads the program counter, and is too new for some kernel to know. That kernel runs a copy
+/// of it at another address.
+fn depends_on_its_address(word: u32) -> bool {
+    let is = |mask: u32, value: u32| word & mask == value;
+    is(0xff00_0010, 0x5400_0010) // bc.cond
+        || is(0x7e00_0000, 0x7400_0000) // cbgt and the other branches that compare
+        || is(0xff00_0000, 0x5500_0000) // retaasppc
+        || is(0xffc0_001f, 0xf380_001f) // autiasppc
+        || is(0xffff_8000, 0xdac1_8000) // paciasppc
 }
 
 fn is_refused(word: u32, kind: ProbeKind) -> bool {
@@ -52,4 +123,70 @@ fn is_refused(word: u32, kind: ProbeKind) -> bool {
         is(0x3b00_0000, 0x1800_0000) && !is_simulated_literal,
     ];
     refused.contains(&true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TAKEN: Option<Refusal> = None;
+    const REFUSED: Option<Refusal> = Some(Refusal::Instruction);
+    const MISRUN: Option<Refusal> = Some(Refusal::Misrun);
+    const IN_SEQUENCE: Option<Refusal> = Some(Refusal::ExclusiveSequence);
+
+    /// Checks consecutive instructions, each with its verdicts for a kprobe and for a uprobe.
+    #[track_caller]
+    fn check(cases: &[(&str, u32, Option<Refusal>, Option<Refusal>)]) {
+        let code: Vec<u8> = cases.iter().flat_map(|case| case.1.to_le_bytes()).collect();
+        let [mut kprobes, mut uprobes] =
+            [ProbeKind::Kprobe, ProbeKind::Uprobe].map(|kind| Refusals::new(kind, &code));
+        for (offset, &(name, word, kprobe, uprobe)) in (0..).step_by(4).zip(cases) {
+            assert_eq!(kprobes.next(offset, word), kprobe, "a kprobe on {name}");
+            assert_eq!(uprobes.next(offset, word), uprobe, "a uprobe on {name}");
+        }
+    }
+
+    #[test]
+    fn each_form_has_its_verdict() {
+        check(&[
+            ("paciasp", 0xd503_233f, TAKEN, TAKEN),
+            ("autiasp", 0xd503_23bf, REFUSED, REFUSED),
+            ("retaa", 0xd65f_0bff, REFUSED, REFUSED),
+            ("paciasppc", 0xdac1_a3fe, MISRUN, MISRUN),
+            ("autiasppc", 0xf380_001f, MISRUN, MISRUN),
+            ("b.eq", 0x5400_0020, TAKEN, TAKEN),
+            ("bc.eq", 0x5400_0030, MISRUN, MISRUN),
+            ("cbgt", 0x7401_0020, MISRUN, MISRUN),
+            ("ldr x0, literal", 0x5800_0020, TAKEN, REFUSED),
+            ("ldr d0, literal", 0x5c00_0020, REFUSED, REFUSED),
+            ("svc", 0xd400_0001, REFUSED, REFUSED),
+        ]);
+    }
+
+    #[test]
+    fn an_exclusive_sequence_ends_at_its_store() {
+        check(&[
+            ("ldxr", 0x885f_7c01, REFUSED, REFUSED),
+            ("add", 0x1100_0421, IN_SEQUENCE, IN_SEQUENCE),
+            ("stxr", 0x8802_7c01, REFUSED, REFUSED),
+            ("cbnz to the load", 0x35ff_ffa2, TAKEN, TAKEN),
+        ]);
+    }
+
+    #[test]
+    fn an_exclusive_sequence_is_followed_through_jumps() {
+        check(&[
+            ("add", 0x1100_0421, IN_SEQUENCE, IN_SEQUENCE),
+            ("stxr", 0x8802_7c01, REFUSED, REFUSED),
+            ("cbz to the end", 0x3400_0062, TAKEN, TAKEN),
+            ("ldxr", 0x885f_7c01, REFUSED, REFUSED),
+            ("cbnz to the start", 0x35ff_ff81, IN_SEQUENCE, IN_SEQUENCE),
+            ("ret", 0xd65f_03c0, IN_SEQUENCE, TAKEN),
+        ]);
+    }
+
+    #[test]
+    fn only_kprobes_take_an_acquiring_load_for_an_exclusive_one() {
+        check(&[("ldar", 0x88df_fc01, TAKEN, TAKEN), ("add", 0x1100_0421, IN_SEQUENCE, TAKEN)]);
+    }
 }
