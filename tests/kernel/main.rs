@@ -12,5 +12,6 @@ mod dwarf;
 mod mixtures;
 mod modules;
 mod places;
+mod program_data;
 mod programs;
 mod traces;

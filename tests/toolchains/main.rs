@@ -16,5 +16,6 @@ mod debuginfo;
 mod expectations;
 mod inputs;
 mod kernels;
+mod libraries;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,61 @@
+//! A variable that a library shares with its program is read where it is in use.
+
+use crate::expectations::{Build, built};
+use crate::support::Scratch;
+
+fn link(library: &str, program: &str) -> Scratch {
+    built(&format!(
+        "{library} -g -O2 -shared -fPIC exports.c -o libexports.so
+         {program} -g -O2 imports.c -L. -lexports -Wl,-rpath,\"$PWD\" -o app"
+    ))
+}
+
+fn in_library(scratch: &Scratch) -> Build<'_> {
+    Build { probed: "libexports.so", input: "libexports.so", ..Build::native(scratch, true) }
+}
+
+fn shared(library: &str, program: &str) {
+    let scratch = link(library, program);
+    in_library(&scratch).check(&["exports.c"]);
+}
+
+fn imported(program: &str) {
+    Build::native(&link("gcc", program), true).check(&["imports.c"]);
+}
+
+cases! {
+    copied_by_a_pie: shared("gcc", "gcc");
+    copied_by_a_fixed_program: shared("gcc -fuse-ld=lld -B/usr/lib/llvm-19/bin", "gcc -fno-pic -no-pie");
+    left_in_the_library: shared("gcc -fuse-ld=gold", "gcc -fPIC");
+    the_program_reads_its_copies: imported("gcc");
+    the_program_reads_through_its_offset_table: imported("gcc -fPIC");
+}
+
+#[test]
+fn a_symbolic_library_keeps_its_own_variables() {
+    let scratch = link("gcc -Wl,-Bsymbolic", "gcc");
+    scratch.write("expected", "//? report copied=1 replaced=2 unused=4 given=105 pair.second=9");
+    in_library(&scratch).check(&["expected"]);
+}
+
+#[test]
+fn a_static_of_an_inline_function_is_the_one_that_all_files_share() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "count.h",
+        "__attribute__((noinline)) inline int count() { static int calls = 40; return ++calls; }",
+    );
+    scratch.write(
+        "library.cc",
+        "#include \"count.h\"\nint from_library() { return count(); }\n//? count calls=41",
+    );
+    scratch.write(
+        "app.cc",
+        "#include \"count.h\"\nint from_library();\nint main() { count(); return !from_library(); }",
+    );
+    scratch.shell(
+        "g++ -g -O2 -shared -fPIC -fvisibility-inlines-hidden library.cc -o libexports.so
+         g++ -O2 app.cc -L. -lexports -Wl,-rpath,\"$PWD\" -o app",
+    );
+    in_library(&scratch).check(&["library.cc"]);
+}
