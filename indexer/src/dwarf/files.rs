@@ -55,7 +55,9 @@ fn look_up(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -
         .comp_dir
         .or(header.directory(0).and_then(|base| unit.line_file.dwarf.attr_line_string(base).ok()));
     let parts = [base.map_or(&[][..], |base| base.slice()), folder.unwrap_or_default(), name];
-    Ok(Some(pool.entry(Key::of(parts)).or_insert_with(|| describe(parts.map(text))).0))
+    // An assembler writes zeros for a file whose checksum it was not told.
+    let md5 = Some(*entry.md5()).filter(|md5| *md5 != [0; 16]);
+    Ok(Some(pool.entry(Key::of((parts, md5))).or_insert_with(|| describe(parts.map(text), md5)).0))
 }
 
 impl<'u> Walk<'u> {
@@ -70,7 +72,7 @@ impl<'u> Walk<'u> {
     }
 }
 
-fn describe([base, folder, name]: [String; 3]) -> (Key, File) {
+fn describe([base, folder, name]: [String; 3], md5: Option<[u8; 16]>) -> (Key, File) {
     let base = tidy(Path::new(&base));
     let whole = tidy(&base.join(folder).join(name));
     let inside = whole.strip_prefix(&base).ok().filter(|_| !base.as_os_str().is_empty());
@@ -80,6 +82,7 @@ fn describe([base, folder, name]: [String; 3]) -> (Key, File) {
         path: string(inside.unwrap_or(&whole)),
         name: string(whole.file_name().unwrap_or_default().as_ref()),
         directory: inside.map(|_| string(&base)),
+        md5: md5.map(Vec::from),
     };
     (Key::of(&whole), file)
 }

@@ -1,13 +1,15 @@
 //! A unit's line program, turned into blocks.
 
 use gimli::LineInstruction;
-use probedex_schema::{Address, LineBlock, LineRow, Packer, Point};
+use probedex_schema::{Address, AddressRange, Arch, Codegen, LineBlock, LineRow, Packer, Point};
 
 use super::draft::{Key, Pool};
 use super::files::Files;
 use super::unit::Unit;
+use super::walk::ObjectContext;
 use super::{Result, Slice};
-use crate::input::space::Space;
+use crate::code::effects;
+use crate::code::memory::Memory;
 
 /// How far back a statement is looked for among the others at its address.
 const REPEAT_WINDOW: usize = 16;
@@ -34,6 +36,11 @@ struct Builder<'b> {
     by_file: Vec<Vec<LineRow>>,
     files_in_page: Vec<u32>,
     packer: Packer,
+    /// The code, if the unit's lines are told apart by their effects.
+    code: Option<(Arch, &'b Memory<'b>)>,
+    /// The effects in the current page, each with its file's number, and room for those of one row or file.
+    effects: Vec<(u32, Address)>,
+    some_effects: Vec<Address>,
 }
 
 /// Lets gimli run a program without a copy of its header. No compiler defines a file midway.
@@ -47,7 +54,13 @@ impl<'a> gimli::LineProgram<Slice<'a>, usize> for Borrowed<'_, 'a> {
     fn add_file(&mut self, _: gimli::FileEntry<Slice<'a>, usize>) {}
 }
 
-pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool, files: &mut Files) -> Result<Lines> {
+pub(super) fn read(
+    unit: &Unit<'_>,
+    codegen: Codegen,
+    ObjectContext { space, code, .. }: ObjectContext<'_>,
+    pool: &mut Pool,
+    files: &mut Files,
+) -> Result<Lines> {
     let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else {
         return Ok(Lines::default());
     };
@@ -62,6 +75,9 @@ pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool, files: &mut 
         by_file: vec![Vec::new(); header.file_names().len() + 1],
         files_in_page: Vec::new(),
         packer: Packer::default(),
+        code: (codegen == Codegen::Optimized).then_some((space.arch, code)),
+        effects: Vec::new(),
+        some_effects: Vec::new(),
     };
     let (mut instructions, mut state) = (header.instructions(), gimli::LineRow::new(header));
     let mut previous: Option<(u32, LineRow)> = None;
@@ -92,7 +108,13 @@ pub(super) fn read(unit: &Unit<'_>, space: &Space, pool: &mut Pool, files: &mut 
         } else if code.is_some_and(|code| code.contains(address)) {
             let (file, line) = (state.file_index() as u32, state.line().map_or(0, |line| line.get() as u32));
             let (statement, prologue_end) = (state.is_stmt(), state.prologue_end());
-            let row = LineRow { point: Point { address, view }, size: 0, line, statement, prologue_end };
+            // Only a marker's column is that of a statement's start, and so shows how deeply it is nested.
+            let column = match (codegen, state.column()) {
+                (Codegen::StatementMarkers, gimli::ColumnType::Column(column)) => column.get().min(255) as u8,
+                _ => 0,
+            };
+            let row =
+                LineRow { point: Point { address, view }, size: 0, line, column, statement, prologue_end };
             if prologue_end {
                 builder.lines.prologue_ends.push(address);
             }
@@ -132,6 +154,13 @@ impl Builder<'_> {
     #[inline]
     fn give_code(&mut self, file: u32, row: LineRow, end: Address) -> Result<()> {
         let mut row = LineRow { statement: false, prologue_end: false, ..row };
+        let mut effects = std::mem::take(&mut self.some_effects);
+        effects.clear();
+        if let Some((arch, code)) = self.code {
+            let range = AddressRange { start: row.point.address, end };
+            effects::find(arch, code.bytes(range).unwrap_or_default(), range.start, &mut effects);
+        }
+        let mut later_effects = &effects[..];
         while row.point.address < end {
             let start = row.point.address;
             self.enter_page(start)?;
@@ -148,7 +177,14 @@ impl Builder<'_> {
             });
             self.rows[owner].1.size += size as u32;
             (self.owner, row.point.address) = (Some(owner), start.plus(size));
+            while let Some((&effect, rest)) = later_effects.split_first()
+                && effect < row.point.address
+            {
+                self.effects.push((file, effect));
+                later_effects = rest;
+            }
         }
+        self.some_effects = effects;
         Ok(())
     }
 
@@ -170,11 +206,16 @@ impl Builder<'_> {
         for number in self.files_in_page.drain(..) {
             let rows = &mut self.by_file[number as usize];
             if let Some(file) = self.files.key(self.unit, number.into(), &mut self.pool.files)? {
-                self.lines.blocks.push((file, LineBlock::new(rows, &mut self.packer)?));
+                let own = self.effects.iter().filter(|effect| effect.0 == number);
+                self.some_effects.clear();
+                self.some_effects.extend(own.map(|effect| effect.1));
+                self.some_effects.sort_unstable();
+                self.lines.blocks.push((file, LineBlock::new(rows, &self.some_effects, &mut self.packer)?));
             }
             rows.clear();
         }
         self.rows.clear();
+        self.effects.clear();
         self.owner = None;
         Ok(())
     }

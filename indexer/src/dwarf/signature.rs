@@ -28,6 +28,8 @@ pub(super) struct Signature<'u> {
     pub(super) variables: SmallVec<[Declared<'u>; 6]>,
     /// The positions of the outermost variables that have a location here.
     pub(super) located: Vec<u32>,
+    /// The lines of its labels.
+    labels: Vec<u32>,
     pub(super) file: Option<Key>,
     pub(super) line: u32,
     pub(super) column: Option<u64>,
@@ -51,13 +53,17 @@ pub(super) fn is_own_variable(entry: Entry<'_>) -> bool {
     }
 }
 
-fn gather<'u>(scope: Entry<'u>, nested: bool, out: &mut SmallVec<[Declared<'u>; 6]>) {
+/// Adds the variables and the labels in `scope` to `signature`.
+fn gather<'u>(scope: Entry<'u>, nested: bool, signature: &mut Signature<'u>) {
     for entry in scope.children() {
         match entry.tag() {
-            gimli::DW_TAG_lexical_block => gather(entry, true, out),
-            gimli::DW_TAG_GNU_formal_parameter_pack => gather(entry, nested, out),
+            gimli::DW_TAG_lexical_block => gather(entry, true, signature),
+            gimli::DW_TAG_GNU_formal_parameter_pack => gather(entry, nested, signature),
+            gimli::DW_TAG_label => {
+                signature.labels.extend(entry.number(At::DeclLine).map(|line| line as u32))
+            }
             _ if is_own_variable(entry) && !entry.has(At::AbstractOrigin) => {
-                out.push(Declared { entry, nested })
+                signature.variables.push(Declared { entry, nested })
             }
             _ => {}
         }
@@ -88,11 +94,12 @@ impl<'u> Walk<'u> {
             origin,
             variables: SmallVec::new(),
             located: Vec::new(),
+            labels: Vec::new(),
             file: self.declaring_file(origin)?,
             line: self.declared_line(origin)?,
             column: origin.holder(At::DeclColumn, self.units)?.number(At::DeclColumn),
         };
-        gather(origin, false, &mut signature.variables);
+        gather(origin, false, &mut signature);
         let is_located =
             |v: &Declared<'_>| !v.nested && (v.entry.has(At::Location) || v.entry.has(At::ConstValue));
         signature.located =
@@ -118,7 +125,15 @@ impl<'u> Walk<'u> {
         let external = origin.holder(At::External, units)?.flag(At::External);
         let variables = || signature.variables.iter().chain(extra);
 
-        let mut key = Key::of((self.object.id, name, linkage_name, &scope, signature.file, external));
+        let mut key = Key::of((
+            self.object.id,
+            name,
+            linkage_name,
+            &scope,
+            signature.file,
+            external,
+            &signature.labels,
+        ));
         key = key.and(self.types.key_for(returns)?, signature.line.into());
         for &Declared { entry, nested } in variables() {
             key = key.and(entry.name_key()?, entry.number(At::DeclLine).unwrap_or(0));
@@ -138,6 +153,8 @@ impl<'u> Walk<'u> {
             head.scope = scope;
         }
         (head.line, head.external, draft.file) = (signature.line, external, signature.file);
+        head.set_labels(&signature.labels);
+        head.is_local = names::surroundings(origin, units)?.function.map(|_| true);
         draft.head.type_key = self.types.draft_for(returns)?;
         draft.variables.reserve_exact(signature.variables.len() + extra.len());
         for &Declared { entry, nested } in variables() {

@@ -16,6 +16,7 @@ use super::signature::Signature;
 use super::types::Types;
 use super::unit::Unit;
 use super::{Result, lines};
+use crate::code::memory::Memory;
 use crate::input::space::Space;
 use crate::{error, limits};
 
@@ -25,6 +26,7 @@ pub(crate) struct ObjectContext<'a> {
     pub(crate) id: ObjectId,
     pub(crate) space: &'a Space,
     pub(crate) frames: &'a Frames<'a>,
+    pub(crate) code: &'a Memory<'a>,
     /// The bytes of all its DWARF.
     pub(crate) size: usize,
 }
@@ -59,7 +61,7 @@ pub(crate) fn unit(
             // Its entries belong to the units that import it.
             gimli::DW_TAG_partial_unit => return Ok(DraftUnit { number, ..DraftUnit::default() }),
             gimli::DW_TAG_compile_unit => {
-                (lines, kind) = (lines::read(unit, object.space, pool, &mut files)?, Some(codegen(unit)?))
+                lines = lines::read(unit, *kind.insert(codegen(unit)?), object, pool, &mut files)?;
             }
             _ => {}
         }

@@ -113,7 +113,8 @@ fn union<K: Hash + Eq + Send, V: Send>(maps: Vec<HashMap<K, V>>) -> HashMap<K, V
 
 fn number_files(mut spellings: Vec<(Key, File)>) -> Files {
     // Units compiled in different folders spell one file differently.
-    spellings.sort_unstable_by(|a, b| (a.0, &a.1.directory).cmp(&(b.0, &b.1.directory)));
+    // Among equal spellings, one that has a checksum comes first.
+    spellings.sort_unstable_by(|a, b| (a.0, &a.1.directory, &b.1.md5).cmp(&(b.0, &b.1.directory, &a.1.md5)));
     spellings.dedup_by_key(|spelling| spelling.0);
     spellings.sort_unstable_by(|a, b| (&a.1.path, a.0).cmp(&(&b.1.path, b.0)));
     let numbered = (0..).map(FileId).zip(spellings).map(|(id, (key, file))| ((key, id), File { id, ..file }));

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Context, Opened};
+use crate::code::memory::Memory;
 use crate::dwarf::catalog::Catalog;
 use crate::dwarf::draft::DraftUnit;
 use crate::dwarf::frames::Frames;
@@ -43,7 +44,8 @@ impl Opened {
         }
         let catalog = Catalog::new(&files, &skeletons)?;
         let size = sections.size() + split_sections.iter().map(Sections::size).sum::<usize>();
-        let object = ObjectContext { id: self.id, space: &self.space, frames: &frames, size };
+        let code = Memory::stored_code(&self.binary, &self.space)?;
+        let object = ObjectContext { id: self.id, space: &self.space, frames: &frames, code: &code, size };
         let total = catalog.roots.iter().map(|&number| catalog.size_of(number) as u128).sum::<u128>().max(1);
         let walk = |&number| {
             let (pool_number, mut pool) = context.pool();

@@ -36,6 +36,10 @@ record! {
         pub(super) line_base: i64,
         pub(super) width: u32,
         pub(super) variables: Packed,
+        // The lines of its labels, if it has any. Since format 2.
+        labels: Option<Packed>,
+        /// `Some(true)` if it is written inside another function. Since format 2.
+        pub is_local: Option<bool>,
     }
 }
 
@@ -71,7 +75,20 @@ impl Declaration {
             line_base: 0,
             width: 0,
             variables: Packed::default(),
+            labels: None,
+            is_local: None,
         }
+    }
+
+    /// Records the lines that have a label, which a `goto` can lead to.
+    pub fn set_labels(&mut self, lines: &[u32]) {
+        self.labels =
+            (!lines.is_empty()).then(|| Packed::from_numbers(lines.iter().map(|&line| line.into())));
+    }
+
+    /// The lines that have a label.
+    pub fn labels(&self) -> impl Iterator<Item = u32> {
+        self.labels.iter().flat_map(Packed::numbers).map(|line| line as u32)
     }
 
     /// The name with its namespaces and classes.

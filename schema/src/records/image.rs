@@ -156,6 +156,8 @@ record! {
         pub name: String,
         /// The folder that the compiler ran in, if `path` is relative.
         pub directory: Option<String>,
+        /// The MD5 of its text, if the compiler recorded that. Since format 2.
+        pub md5: Option<Vec<u8>>,
     }
 }
 

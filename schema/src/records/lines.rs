@@ -13,6 +13,8 @@ pub struct LineRow {
     pub size: u32,
     /// The source line.
     pub line: u32,
+    /// The column at which a statement begins, up to 255. It is 0 where the index does not have it.
+    pub column: u8,
     /// Whether a statement begins here.
     pub statement: bool,
     /// Whether the function's prologue ends here.
@@ -35,6 +37,10 @@ record! {
         sizes: u64,
         flags: u64,
         rows: Packed,
+        // One byte for each row that begins a statement, if any has a column. Since format 2.
+        columns: Option<Vec<u8>>,
+        // The gaps between the calls and stores in its rows, if the unit has no statement markers. Since format 2.
+        effects: Option<Packed>,
     }
 }
 
@@ -61,7 +67,8 @@ impl LineBlock {
 
     /// Packs `rows`, which lie in one page, each as one number with the fields
     /// (view, line, size, flags, offset in the page). The id and the file are left for later.
-    pub fn new(rows: &[LineRow], packer: &mut Packer) -> Result<Self, TooWide> {
+    /// `effects` are the instructions in the rows that call or store, in order.
+    pub fn new(rows: &[LineRow], effects: &[Address], packer: &mut Packer) -> Result<Self, TooWide> {
         let flags_of = |row: &LineRow| u64::from(row.statement) | u64::from(row.prologue_end) << 1;
         let page = Self::page_of(rows.first().map(|row| row.point.address).unwrap_or_default());
         let (mut first_line, mut last_line, mut sizes, mut flags) = (u32::MAX, 0, 1, 1);
@@ -76,21 +83,38 @@ impl LineBlock {
             let offset = row.point.address.0 % Self::PAGE_SIZE;
             packer.push(combine(number, sizes * flags * Self::PAGE_SIZE, rest + offset)?);
         }
-        Ok(Self { id: 0, page, file: FileId(0), first_line, lines, sizes, flags, rows: packer.take().into() })
+        let columns = rows.iter().filter(|row| row.statement).map(|row| row.column);
+        let columns = columns.clone().any(|column| column > 0).then(|| columns.collect());
+        let gap = |last: &mut Address, &effect: &Address| Some(effect.0 - std::mem::replace(last, effect).0);
+        let effects = (!effects.is_empty()).then(|| Packed::from_numbers(effects.iter().scan(page, gap)));
+        let rows = packer.take().into();
+        Ok(Self { id: 0, page, file: FileId(0), first_line, lines, sizes, flags, rows, columns, effects })
+    }
+
+    /// The instructions in its rows that call, or store to anything but the stack, in order. They are kept
+    /// only for optimised code without GCC's statement markers.
+    pub fn effects(&self) -> impl Iterator<Item = Address> {
+        self.effects.iter().flat_map(Packed::numbers).scan(self.page, |last, gap| {
+            *last = last.plus(gap);
+            Some(*last)
+        })
     }
 
     /// The rows, in the order of the line program.
     pub fn rows(&self) -> impl Iterator<Item = LineRow> {
-        self.rows.numbers().map(|number| {
+        let mut columns = self.columns.iter().flatten().copied();
+        self.rows.numbers().map(move |number| {
             let (number, offset) = split(number, Self::PAGE_SIZE);
             let (number, flags) = split(number, self.flags);
             let (number, size) = split(number, self.sizes);
             let (view, line) = split(number, self.lines);
+            let statement = flags & 1 != 0;
             LineRow {
                 point: Point { address: self.page.plus(offset), view: view as u32 },
                 size: size as u32,
                 line: self.first_line.wrapping_add(line as u32),
-                statement: flags & 1 != 0,
+                column: if statement { columns.next().unwrap_or(0) } else { 0 },
+                statement,
                 prologue_end: flags & 2 != 0,
             }
         })
