@@ -1,6 +1,10 @@
 //! Parallel work whose results are consumed in order.
+//!
+//! Crates for this consume on a thread of their own, which competes with the pool's for the cores.
+//! Here the pool's threads take turns, so `-j` is the number of threads and the writer never waits for one.
 
 use std::collections::VecDeque;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 /// How many results each thread may be ahead of the consumer. It bounds their memory.
@@ -14,10 +18,13 @@ struct State<J, T, C, E> {
     /// Absent while a thread is using it.
     consumer: Option<C>,
     error: Option<E>,
+    /// A thread has panicked, so the result that it owed will never come.
+    has_panicked: bool,
 }
 
 /// Runs `work` on each job, on all of the pool's threads, and gives the results to `consumer` in the
 /// order of the jobs. Consuming comes first, and any thread may do it, so one thread is enough.
+/// A panic in either stops the other threads, and then goes on to the caller.
 pub(super) fn in_order<J: Send, T: Send, E: Send>(
     jobs: Vec<J>,
     work: impl Fn(J) -> T + Sync,
@@ -30,12 +37,13 @@ pub(super) fn in_order<J: Send, T: Send, E: Send>(
         consumed: 0,
         consumer: Some(consumer),
         error: None,
+        has_panicked: false,
     };
     let (shared, changed) = (Mutex::new(state), Condvar::new());
     let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
-    rayon::broadcast(|_| {
+    let take_turns = || {
         let mut state = lock();
-        while state.consumed < count && state.error.is_none() {
+        while state.consumed < count && state.error.is_none() && !state.has_panicked {
             if let Some(Some(_)) = state.results.front()
                 && let Some(mut consumer) = state.consumer.take()
             {
@@ -62,6 +70,56 @@ pub(super) fn in_order<J: Send, T: Send, E: Send>(
             }
             changed.notify_all();
         }
+    };
+    rayon::broadcast(|_| {
+        if let Err(cause) = panic::catch_unwind(AssertUnwindSafe(take_turns)) {
+            lock().has_panicked = true;
+            changed.notify_all();
+            panic::resume_unwind(cause);
+        }
     });
     lock().error.take().map_or(Ok(()), Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Runs 500 jobs on four threads, and returns what was consumed, or `None` after a panic.
+    fn run(work: fn(u32) -> u32, check: fn(u32) -> Result<(), u32>) -> Option<(Vec<u32>, Result<(), u32>)> {
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+            let mut consumed = Vec::new();
+            let consume = |result| check(result).map(|()| consumed.push(result));
+            let outcome = pool.install(|| in_order((0..500).collect(), work, consume));
+            sender.send((consumed, outcome)).unwrap();
+        });
+        let ended = receiver.recv_timeout(Duration::from_secs(120));
+        assert_ne!(ended, Err(mpsc::RecvTimeoutError::Timeout), "the other threads still wait");
+        ended.ok()
+    }
+
+    #[test]
+    fn results_come_in_the_order_of_their_jobs() {
+        assert_eq!(run(|job| job * 2, |_| Ok(())), Some(((0..1000).step_by(2).collect(), Ok(()))));
+    }
+
+    #[test]
+    fn nothing_is_consumed_after_an_error() {
+        let fail_at_3 = |result| if result == 3 { Err(result) } else { Ok(()) };
+        assert_eq!(run(|job| job, fail_at_3), Some((vec![0, 1, 2], Err(3))));
+    }
+
+    #[test]
+    fn a_panic_in_a_job_or_in_the_consumer_reaches_the_caller() {
+        assert_eq!(run(|job| if job == 7 { panic!("a job fails") } else { job }, |_| Ok(())), None);
+        assert_eq!(
+            run(|job| job, |result| if result == 7 { panic!("the consumer fails") } else { Ok(()) }),
+            None
+        );
+    }
 }
