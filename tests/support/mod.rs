@@ -90,7 +90,12 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).env("XDG_CACHE_HOME", self.path("cache"));
-        for variable in ["DEBUGINFOD_URLS", "PROBEDEX_CACHE_MB", "CLICOLOR_FORCE", "NO_COLOR"] {
+        for (variable, _) in std::env::vars_os() {
+            if variable.as_encoded_bytes().starts_with(b"DEBUGINFOD_") {
+                command.env_remove(variable);
+            }
+        }
+        for variable in ["PROBEDEX_CACHE_MB", "CLICOLOR_FORCE", "NO_COLOR"] {
             command.env_remove(variable);
         }
         command
