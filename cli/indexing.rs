@@ -1,5 +1,7 @@
 //! `probedex index`, and the progress and the warnings of any indexing.
 
+mod truncation;
+
 use std::fs::File;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -27,6 +29,7 @@ impl Observer for Watcher<'_> {
     }
 
     fn consulting(&self, path: &Path) {
+        truncation::watch(path);
         (self.on_input)(path);
     }
 

@@ -1,15 +1,15 @@
 //! `probedex info`.
 
 use anyhow::Result;
-use probedex_query::Index;
 use serde_json::{Value, json};
 
 use crate::args::InfoArgs;
+use crate::inputs::index_file;
 use crate::output;
 use crate::terminal::printable;
 
 pub fn run(args: &InfoArgs) -> Result<()> {
-    let index = Index::open(&args.index)?;
+    let index = index_file::open(&args.index)?;
     if args.verify {
         index.verify()?;
     }
@@ -32,7 +32,7 @@ pub fn run(args: &InfoArgs) -> Result<()> {
         "types": counts.types,
         "symbols": counts.symbols,
         "bytes": args.index.metadata()?.len(),
-        "verified": args.verify,
+        "verified": args.verify && index.has_proof(),
     });
     output::deliver(None, |out| {
         if args.json {

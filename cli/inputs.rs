@@ -1,5 +1,7 @@
 //! From `-k`, `-m` and `-x` to an open index and a target in it.
 
+pub mod index_file;
+
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
@@ -106,13 +108,13 @@ impl<'a> Inputs<'a> {
 
     /// The index of the binary at `path`, only if that is one or the cache has it.
     pub fn at_hand(&self, path: &Path) -> Option<Index> {
-        Index::open(path).ok().or_else(|| cache::find(path, &self.indexing))
+        index_file::open_silently(path).ok().or_else(|| cache::find(path, &self.indexing))
     }
 
     fn open(&self, path: &Path, wanted: ImageKind) -> Result<Index> {
         overwrite::check_input(path)?;
         let index = if probedex_schema::is_sqlite(path) {
-            Index::open(path)?
+            index_file::open(path)?
         } else {
             cache::index_of(path, &self.indexing)?
         };

@@ -1,17 +1,21 @@
 //! `probedex sql`.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::io::{IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use probedex_query::Index;
+use probedex_schema::Error::NotAnIndex;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::ValueRef;
-use rusqlite::{Batch, Rows};
+use rusqlite::{Batch, Connection, Rows};
 
 use crate::args::{RowFormat, SqlArgs};
 use crate::failure::Usage;
+use crate::inputs::index_file;
 use crate::output;
 use crate::terminal::{self, printable, printable_with};
 
@@ -26,9 +30,10 @@ pub fn run(args: &SqlArgs) -> Result<()> {
     } else {
         RowFormat::Csv
     });
-    let (mut attached, mut is_empty) = (Vec::new(), true);
+    let (mut attached, mut is_empty) = (Attached::default(), true);
     let result = output::deliver(None, |out| {
-        let mut statements = Batch::new(index.connection()?, query.trim_start_matches('\u{feff}'));
+        let connection = index.connection()?;
+        let mut statements = Batch::new(connection, query.trim_start_matches('\u{feff}'));
         while let Some(mut statement) = statements.next()? {
             is_empty = false;
             if !statement.readonly() {
@@ -36,11 +41,13 @@ pub fn run(args: &SqlArgs) -> Result<()> {
             }
             let columns: Vec<String> = statement.column_names().map(Into::into).collect();
             if columns.is_empty() {
-                attached.extend(indexes_named_in(&statement.expanded_sql().unwrap_or_default())?);
+                attached.open_named_in(&statement.expanded_sql().unwrap_or_default())?;
+                statement.raw_query().next()?;
+                attached.open_others(connection)?;
+                continue;
             }
-            let mut rows = statement.raw_query();
+            let rows = statement.raw_query();
             match format {
-                _ if columns.is_empty() => rows.next().map(drop)?,
                 RowFormat::Table => table(out, &columns, rows)?,
                 RowFormat::Csv => csv(out, &columns, rows)?,
                 RowFormat::Json => json(out, &columns, rows)?,
@@ -49,7 +56,7 @@ pub fn run(args: &SqlArgs) -> Result<()> {
         Ok(())
     });
     result.map_err(|error| match error.downcast() {
-        Ok(error) => explain(&error, &index, &attached),
+        Ok(error) => explain(&error, &index, &attached.0),
         Err(other) => other,
     })?;
     if is_empty {
@@ -59,7 +66,7 @@ pub fn run(args: &SqlArgs) -> Result<()> {
 }
 
 fn open(path: &Path) -> Result<Index> {
-    let index = Index::open(path)?;
+    let index = index_file::open(path)?;
     let missing: Vec<String> = index.unreadable_objects()?.into_iter().map(|module| module.name).collect();
     if !missing.is_empty() {
         let (path, missing) = (path.display(), missing.join(", "));
@@ -73,15 +80,50 @@ fn views(index: &Index) -> Result<Vec<String>> {
     Ok(index.connection()?.prepare(query)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 
-/// An index that `ATTACH` names in quotes gets the same checks as the first one, before SQLite can
-/// fail on it without saying which file it was.
-fn indexes_named_in(statement: &str) -> Result<Vec<Index>> {
-    statement
-        .split(['\'', '"'])
-        .map(Path::new)
-        .filter(|path| probedex_schema::is_index(path))
-        .map(open)
-        .collect()
+/// The indexes that the query has attached. Each gets the same checks as the first one.
+#[derive(Default)]
+struct Attached(Vec<Index>);
+
+impl Attached {
+    /// Opens those that an `ATTACH` names in quotes, before SQLite can fail on one without naming it.
+    fn open_named_in(&mut self, statement: &str) -> Result<()> {
+        // The first part is outside the quotes.
+        for path in statement.split(['\'', '"']).skip(1).map(Path::new) {
+            if self.has_been_opened(path) {
+                continue;
+            } else if probedex_schema::is_index(path) {
+                self.0.push(open(path)?);
+            } else if let Some(error) = index_file::compressed_index(path) {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens those that were attached by a URI or an expression, or that `.dump` left without their header.
+    fn open_others(&mut self, connection: &Connection) -> Result<()> {
+        // The first two are the index itself and `temp`.
+        let query = "SELECT d.file FROM pragma_database_list d
+            WHERE d.seq > 1 AND EXISTS (SELECT 1 FROM pragma_table_info('_instances', d.name))";
+        let mut statement = connection.prepare(query)?;
+        let mut files = statement.query([])?;
+        while let Some(row) = files.next()? {
+            let path = Path::new(OsStr::from_bytes(row.get_ref(0)?.as_bytes()?));
+            if !self.has_been_opened(path) {
+                match open(path) {
+                    // A user's own table can have that name too.
+                    Err(error) if matches!(error.downcast_ref(), Some(NotAnIndex { .. })) => {}
+                    result => self.0.push(result?),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn has_been_opened(&self, path: &Path) -> bool {
+        let Ok(path) = path.canonicalize() else { return false };
+        self.0.iter().any(|index| index.path().canonicalize().is_ok_and(|other| other == path))
+    }
 }
 
 fn explain(error: &rusqlite::Error, index: &Index, attached: &[Index]) -> anyhow::Error {

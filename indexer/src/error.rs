@@ -34,6 +34,10 @@ pub enum Problem {
     NotElf,
     #[error("it is already an index; query it with `probedex probe`")]
     AlreadyAnIndex,
+    #[error("it is a compressed index; unpack it first, with `{unpack_command}`")]
+    CompressedIndex { unpack_command: &'static str },
+    #[error("it changed while it was being indexed; run this again once whatever writes it has finished")]
+    Changed,
     #[error(
         "it is a compressed boot image, which has no debuginfo; use the vmlinux from the kernel's build \
          or its debug package (on Debian, linux-image-*-dbg puts it in /usr/lib/debug/boot)"

@@ -30,6 +30,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use error::{Error, Fault, Problem};
+pub use input::watch::InputWatch;
 pub use layout::{code_hash, segments};
 pub use output::file::{Replacement, link_chain};
 pub use output::temporary::{Leftover, Temporary};
@@ -112,6 +113,9 @@ pub fn find_module(folder: &Path, name: &str) -> Option<PathBuf> {
 
 /// Indexes the ELF file `input` into `output`, which appears whole or not at all. Only an index or
 /// an empty file is ever replaced.
+///
+/// An input that is written to meanwhile fails the run. Inputs are mapped, so one that is cut short can
+/// raise SIGBUS instead; a caller that handles the signal can name the file with an [`InputWatch`].
 pub fn index(
     input: &Path,
     output: &Path,
@@ -120,7 +124,8 @@ pub fn index(
 ) -> Result<Summary, Error> {
     let file = output::file::Pending::create(output)?;
     let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, NonZeroUsize::get));
-    threads.stack_size(STACK_SIZE).build()?.install(|| {
+    let observer = &input::watch::Watching { observer, watch: InputWatch::default() };
+    let result = threads.stack_size(STACK_SIZE).build()?.install(|| {
         let clock = progress::Clock::default();
         let (mut phases, mut start) = (Vec::new(), Instant::now());
         let mut end_phase =
@@ -134,6 +139,7 @@ pub fn index(
         end_phase("merge");
         output::write(&file, input, &image, &objects, &merged, &clock)?;
         end_phase("write");
+        observer.watch.check()?;
         let bytes = file.publish()?;
         end_phase("sync");
 
@@ -152,5 +158,7 @@ pub fn index(
         // Freeing millions of small things takes a while, and the caller need not wait for it.
         rayon::spawn(move || drop((objects, merged)));
         Ok(summary)
-    })
+    });
+    // A file that changed beneath the run is the likely cause of whatever went wrong.
+    result.or_else(|error| observer.watch.check().and(Err(error)))
 }

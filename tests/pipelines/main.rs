@@ -18,4 +18,5 @@ mod specs;
 mod sql;
 mod subjects;
 mod targets;
+mod tuning;
 mod writing;

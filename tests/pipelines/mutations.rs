@@ -145,7 +145,11 @@ fn a_damaged_index_gives_the_true_answer_or_none() {
     for case in cases(1500) {
         let damaged = damage(&cells.original, &used, case);
         let Some(index) = workshop.open(&damaged) else { continue };
-        assert_eq!(index.verify().is_ok(), damaged == cells.original);
+        // With a change to SQLite's two counters of writes, the file is one that another client wrote to.
+        // Its unused bytes are then free to differ.
+        if [24..28, 40..44].into_iter().all(|counter| damaged[counter.clone()] == cells.original[counter]) {
+            assert_eq!(index.verify().is_ok(), damaged == cells.original);
+        }
         for (answer, truth) in ask_all(&index, case, STRIDE).iter().zip(&truths[case % STRIDE]) {
             assert!(answer.is_none() || answer == truth, "{answer:?} is not {truth:?}");
         }

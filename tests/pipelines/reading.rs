@@ -12,7 +12,7 @@ pub fn with_text_changed(bytes: &[u8], text: &str) -> Vec<u8> {
 }
 
 #[track_caller]
-fn check_refused(scratch: &Scratch, index: &[u8], words: &str) {
+pub fn check_refused(scratch: &Scratch, index: &[u8], words: &str) {
     scratch.write("bad.db", index);
     for command in [
         "probe -k bad.db -D vfs_write",

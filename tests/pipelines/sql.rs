@@ -7,6 +7,7 @@ use crate::support::Scratch;
 
 const QUERY: &str = "select name from functions where name glob 'vfs_*' order by 1";
 const ROWS: &str = "name\nvfs_read\nvfs_write\n";
+const ROWS_1_TO_100: &str = "WITH r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 100) INSERT INTO _instances SELECT n FROM r";
 
 #[test]
 fn the_query_is_an_argument_or_stdin() {
@@ -83,6 +84,34 @@ fn a_users_own_database_can_be_attached() {
     own.execute_batch("CREATE TABLE hot(name); INSERT INTO hot VALUES ('vfs_read'), ('gone')").unwrap();
     let query = "attach 'own.db' as own; select name from hot join functions using (name)";
     assert_eq!(scratch.probedex(&["sql", "k.db", query]).ok(), "name\nvfs_read\n");
+}
+
+#[test]
+fn an_attached_database_can_have_any_page_size() {
+    let scratch = indexed();
+    for size in [512, 4096, 8192, 65536] {
+        let own = rusqlite::Connection::open(scratch.path(&format!("{size}.db"))).unwrap();
+        own.execute_batch(&format!("PRAGMA page_size = {size}; CREATE TABLE _instances(n); {ROWS_1_TO_100}"))
+            .unwrap();
+        let query = format!("attach '{size}.db' as own; select sum(n) from own._instances");
+        assert_eq!(scratch.probedex(&["sql", "k.db", &query]).ok(), "sum(n)\n5050\n");
+    }
+}
+
+#[test]
+fn an_attached_database_includes_what_is_in_its_log() {
+    let scratch = indexed();
+    let own = rusqlite::Connection::open(scratch.path("own.db")).unwrap();
+    let start = "CREATE TABLE _instances(n); INSERT INTO _instances VALUES (0); PRAGMA journal_mode = WAL";
+    own.execute_batch(&format!("{start}; {ROWS_1_TO_100}; BEGIN; DELETE FROM _instances")).unwrap();
+    let count = || {
+        scratch.probedex(&["sql", "k.db", "attach 'own.db' as own; select count(*) n from own._instances"])
+    };
+    assert!(scratch.path("own.db-wal").metadata().unwrap().len() > 0);
+    assert_eq!(count().ok(), "n\n101\n");
+    drop(own);
+    assert!(!scratch.path("own.db-wal").exists());
+    assert_eq!(count().ok(), "n\n101\n");
 }
 
 #[test]

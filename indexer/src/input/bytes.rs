@@ -46,17 +46,17 @@ impl Bytes {
         }
         let file = std::fs::File::open(path)?;
         // SAFETY: the map is only read. Another process can still change the file beneath us, which
-        // yields a parse error, or truncate it, which ends this process before any index appears.
+        // `InputWatch` notices before any index appears, or truncate it, which raises SIGBUS.
         #[allow(unsafe_code)]
         let map = unsafe { Mmap::map(&file)? };
-        let compression = match &map[..] {
-            [0x1f, 0x8b, ..] => Compression::Gzip,
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Compression::Xz,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => Compression::Zstd,
-            start => return expect_elf(start).map(|()| Self::Mapped(map)),
+        let Some((compression, unpack_command)) = Compression::of_file(&map) else {
+            return expect_elf(&map).map(|()| Self::Mapped(map));
         };
         let mut start = Vec::new();
         compression.read(&map, 1024, &mut start, "it")?;
+        if probedex_schema::starts_index(&start) {
+            return Err(Problem::CompressedIndex { unpack_command });
+        }
         expect_elf(&start)?;
         compression.expand(&map, None, "it").map(Self::Owned)
     }
@@ -85,6 +85,19 @@ fn expect_elf(start: &[u8]) -> Result<(), Problem> {
 }
 
 impl Compression {
+    /// How a file that begins with `start` is compressed, and the command that unpacks it.
+    fn of_file(start: &[u8]) -> Option<(Self, &'static str)> {
+        match start {
+            [0x1f, 0x8b, ..] => Some((Self::Gzip, "gzip -dk")),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some((Self::Xz, "xz -dk")),
+            // pzstd begins with a frame that decoders skip.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                Some((Self::Zstd, "zstd -d"))
+            }
+            _ => None,
+        }
+    }
+
     /// Decompresses `input`, which says that it holds `size` bytes if it says so at all.
     pub(crate) fn expand(self, input: &[u8], size: Option<u64>, what: &str) -> Result<Vec<u8>, Problem> {
         let limit = limits::decompressed_size(input.len());

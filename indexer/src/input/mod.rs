@@ -8,6 +8,7 @@ pub(crate) mod markers;
 mod relocate;
 pub(crate) mod space;
 pub(crate) mod symbols;
+pub(crate) mod watch;
 
 /// Text from a binary.
 pub(crate) fn text(bytes: &[u8]) -> String {

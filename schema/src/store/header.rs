@@ -69,7 +69,7 @@ impl Header {
         }
     }
 
-    /// `None` if the header is not an index's. It can still be one: `.dump` and `.clone` copy no header.
+    /// `None` if the header is not an index's. It can still be one: `.dump` copies no header.
     pub(crate) fn format_version(&self) -> Option<u32> {
         starts_index(&self.bytes).then(|| self.field(offset::USER_VERSION))
     }
