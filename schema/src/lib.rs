@@ -27,6 +27,7 @@ pub use optimized_probes::optimized_probe_bans;
 pub use packed::Packer;
 pub use records::code::{Ban, Code, Flow, FlowKind};
 pub use records::contents::{Block, Contents, LocationRange};
+pub use records::exits::{Exit, ExitKind, ReturnAddress};
 pub use records::function::{Body, BodyPart, Declaration, NameHash};
 pub use records::global::Global;
 pub use records::image::{Codegen, File, Image, ImageKind, Object, Segment, Unit};

@@ -13,11 +13,11 @@ pub(super) const BTI_C: &[u8] = &0xd503_245f_u32.to_le_bytes();
 pub(super) const NOP: &[u8] = &0xd503_201f_u32.to_le_bytes();
 
 /// Each instruction with its offset.
-fn words(bytes: &[u8]) -> impl Iterator<Item = (usize, u32)> {
+pub(super) fn words(bytes: &[u8]) -> impl Iterator<Item = (usize, u32)> {
     (0..).step_by(4).zip(bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)))
 }
 
-fn flow(word: u32, address: Address) -> Option<FlowKind> {
+pub(super) fn flow(word: u32, address: Address) -> Option<FlowKind> {
     let is = |mask: u32, value: u32| word & mask == value;
     let target = |low, width| address.plus((signed_field(word, low, width) * 4) as u64);
     match () {

@@ -10,6 +10,7 @@ mod layouts;
 pub(crate) mod memory;
 mod other;
 mod patches;
+pub(crate) mod returns;
 pub(crate) mod review;
 pub(crate) mod rseq;
 pub(crate) mod rules;

@@ -38,16 +38,22 @@ fn relative(at: Address, distance: i64, always: bool) -> FlowKind {
     }
 }
 
-/// A return that depends on a condition is a branch to a place far outside the function.
 fn leave(at: Address, always: bool) -> FlowKind {
-    if always { FlowKind::Leave } else { FlowKind::Branch(at.plus(1 << 31)) }
+    if always { FlowKind::Leave } else { FlowKind::Branch(conditional_return(at)) }
+}
+
+/// A return that depends on a condition is a branch to this place, far outside the function.
+pub(super) fn conditional_return(at: Address) -> Address {
+    at.plus(1 << 31)
 }
 
 fn arm(word: u32, at: Address) -> Option<FlowKind> {
     let (is, always) = (|mask: u32, value: u32| word & mask == value, word >> 28 == 0xe);
-    // `bx lr`, and a `pop` of the program counter with others or alone.
-    let returns =
-        is(0x0fff_ffff, 0x012f_ff1e) || is(0x0fff_8000, 0x08bd_8000) || is(0x0fff_ffff, 0x049d_f004);
+    // `bx lr`, `mov pc, lr`, and a load of the program counter from the stack, with others or alone.
+    let returns = is(0x0fff_ffff, 0x012f_ff1e)
+        || is(0x0fff_ffff, 0x01a0_f00e)
+        || is(0x0e5f_8000, 0x081d_8000)
+        || is(0x0fff_ffff, 0x049d_f004);
     match () {
         () if word >> 28 == 0xf => None,
         () if is(0x0f00_0000, 0x0a00_0000) => Some(relative(at, signed_field(word, 0, 24) * 4 + 8, always)),

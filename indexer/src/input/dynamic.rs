@@ -129,17 +129,23 @@ fn is_constant(file: &object::File<'_>, symbol: &object::Symbol<'_, '_>) -> bool
 /// The loader looks in the executable first, so nothing replaces its definitions. Nor does anything
 /// replace those of a library that was linked with `-Bsymbolic`, as far as its own code can tell.
 fn can_be_preempted(file: &object::File<'_>) -> object::Result<bool> {
-    let binds_locally = |entry: Dynamic| match entry.tag {
-        // Only an executable has a place for the debugger, and older linkers set no other mark on a PIE.
-        DT_DEBUG | DT_SYMBOLIC => true,
-        DT_FLAGS => entry.val & DF_SYMBOLIC.0 != 0,
-        DT_FLAGS_1 => entry.val & DF_1_PIE.0 != 0,
+    let is_symbolic =
+        |entry: Dynamic| entry.tag == DT_SYMBOLIC || entry.tag == DT_FLAGS && entry.val & DF_SYMBOLIC.0 != 0;
+    Ok(!is_executable(file)? && !has_entry(file, is_symbolic)?)
+}
+
+/// Whether `file` is a program of its own, and not a library.
+pub(crate) fn is_executable(file: &object::File<'_>) -> object::Result<bool> {
+    // Only an executable has a place for the debugger, and older linkers set no other mark on a PIE.
+    let marks_pie =
+        |entry: Dynamic| entry.tag == DT_DEBUG || entry.tag == DT_FLAGS_1 && entry.val & DF_1_PIE.0 != 0;
+    Ok(file.kind() != ObjectKind::Dynamic || has_entry(file, marks_pie)?)
+}
+
+fn has_entry(file: &object::File<'_>, is_wanted: impl Fn(Dynamic) -> bool) -> object::Result<bool> {
+    Ok(match file {
+        object::File::Elf32(file) => file.elf_dynamic_table()?.iter().any(is_wanted),
+        object::File::Elf64(file) => file.elf_dynamic_table()?.iter().any(is_wanted),
         _ => false,
-    };
-    let is_bound = match file {
-        object::File::Elf32(file) => file.elf_dynamic_table()?.iter().any(binds_locally),
-        object::File::Elf64(file) => file.elf_dynamic_table()?.iter().any(binds_locally),
-        _ => true,
-    };
-    Ok(file.kind() == ObjectKind::Dynamic && !is_bound)
+    })
 }

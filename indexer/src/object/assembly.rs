@@ -7,6 +7,7 @@ use super::units::Walked;
 use super::{Context, DraftObject, InstancePlace, Opened, bodies, globals, symbols};
 use crate::code::facts::KernelFacts;
 use crate::code::memory::Memory;
+use crate::code::returns::Program;
 use crate::code::review::Review;
 use crate::code::rules::Rules;
 use crate::code::stretch::Stretches;
@@ -28,6 +29,7 @@ pub(crate) struct Prepared<'a> {
     rules: Option<Rules<'a>>,
     restartable_sequences: Vec<Ban>,
     shared_variables: SharedVariables,
+    program: Option<Program<'a>>,
 }
 
 impl Opened {
@@ -52,7 +54,9 @@ impl Opened {
             });
         }
         let mut shared_variables = SharedVariables::default();
+        let mut program = None;
         if self.kind == ImageKind::Program {
+            program = Some(Program::read(&self.binary, self.debug.as_ref(), &self.space, symbols)?);
             shared_variables = SharedVariables::read(&self.binary, &self.space, symbols)?;
             for symbol in draft.symbols.iter_mut().filter(|symbol| symbol.kind == SymbolKind::Data) {
                 symbol.preemption =
@@ -61,7 +65,7 @@ impl Opened {
             draft.markers = markers::read(&self.binary, symbols)?;
         }
         let restartable_sequences = rseq::bans(&self.binary)?;
-        Ok(Prepared { draft, symbols, memory, rules, restartable_sequences, shared_variables })
+        Ok(Prepared { draft, symbols, memory, rules, restartable_sequences, shared_variables, program })
     }
 
     pub(crate) fn finish(
@@ -88,7 +92,9 @@ impl Opened {
     fn describe_code(
         &self,
         units: &mut Vec<DraftUnit>,
-        &Prepared { symbols, ref memory, ref rules, ref restartable_sequences, .. }: &Prepared<'_>,
+        &Prepared { symbols, ref memory, ref rules, ref program, ref restartable_sequences, .. }: &Prepared<
+            '_,
+        >,
         context: &Context<'_>,
     ) -> Vec<(Code, Option<InstancePlace>)> {
         let clock = context.clock;
@@ -106,6 +112,12 @@ impl Opened {
             clock.in_parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
         };
         let mut code: Vec<_> = stretches.ranges().par_chunks(256).flat_map_iter(decode).collect();
+        if let Some(program) = program {
+            let entry_of = |body: InstancePlace| {
+                units[body.unit as usize].instances[body.instance as usize].entry.address
+            };
+            program.describe_returns(&mut code, &ranges, entry_of);
+        }
         Review { arch: self.space.arch, is_kernel: rules.is_some(), memory, restartable_sequences }
             .apply(&mut code);
         let bare = bodies::bare_symbols(self.id, symbols, &ranges, &mut context.pool().1);

@@ -1,7 +1,7 @@
 //! What is known of the instructions: where they start, where they jump, and which are refused.
 
 use crate::packed::{Packed, Packer, split};
-use crate::{Address, AddressRange, Arch, InstanceId, Refusal, StandIn};
+use crate::{Address, AddressRange, Arch, InstanceId, Refusal, ReturnAddress, StandIn};
 
 record! {
     /// A stretch of code that is decoded as one: a function, or one part of a function.
@@ -26,6 +26,10 @@ record! {
         /// Whether ftrace can hook it, which an fprobe needs. A program's code has `None`. Since format 2.
         pub has_ftrace_site: Option<bool>,
         stand_ins: Option<Packed>,
+        /// Whether a return probe is safe on the program's function that starts here. Since format 2.
+        pub return_address: Option<ReturnAddress>,
+        // That function's exits, each as its distance from `address` and its kind. Since format 2.
+        pub(super) exits: Option<Packed>,
     }
 }
 
@@ -89,6 +93,8 @@ impl Code {
             bans: Packed::default(),
             has_ftrace_site: None,
             stand_ins: None,
+            return_address: None,
+            exits: None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod code;
 pub(crate) mod contents;
+pub(crate) mod exits;
 pub(crate) mod function;
 pub(crate) mod global;
 pub(crate) mod image;
