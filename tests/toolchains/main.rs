@@ -12,7 +12,9 @@ macro_rules! cases {
 
 mod assembly;
 mod compilers;
+mod copies;
 mod debuginfo;
+mod debuginfod;
 mod expectations;
 mod inputs;
 mod kernels;
