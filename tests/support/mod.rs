@@ -22,7 +22,7 @@ pub fn toy_kernel() -> String {
 }
 
 /// A finished process.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Run {
     pub command: String,
     /// `None` if a signal ended it.
