@@ -19,6 +19,7 @@ mod error;
 mod input;
 mod layout;
 pub mod limits;
+mod mangling;
 mod merge;
 mod object;
 mod output;

@@ -5,25 +5,17 @@ use probedex_schema::{Address, AddressRange, SymbolKind};
 
 use super::instruction;
 use super::memory::Memory;
-use crate::error::Result;
-use crate::input::dynamic;
-use crate::input::elf::Elf;
 use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
 
-/// Each resolver of `symbols` with each function whose address it takes.
+/// Each resolver of `symbols` with each function whose address it takes, itself or from one of `slots`.
 pub(crate) fn implementations<'s>(
-    elf: &Elf,
+    slots: &HashMap<Address, Address>,
     space: &Space,
     symbols: &'s Symbols,
     memory: &Memory<'_>,
-) -> Result<Vec<(&'s RawSymbol, Address)>> {
-    let mut resolvers = symbols.list.iter().filter(|symbol| symbol.kind == SymbolKind::Resolver).peekable();
-    if resolvers.peek().is_none() {
-        return Ok(Vec::new());
-    }
-    let slots = dynamic::slots(elf, space)?.into_iter();
-    let slots: HashMap<_, _> = slots.filter_map(|slot| Some((slot.address, slot.definition?))).collect();
+) -> Vec<(&'s RawSymbol, Address)> {
+    let resolvers = symbols.list.iter().filter(|symbol| symbol.kind == SymbolKind::Resolver);
     let mut found = Vec::new();
     for resolver in resolvers {
         let bytes = memory.bytes(AddressRange::sized(resolver.address, resolver.size)).unwrap_or_default();
@@ -34,5 +26,5 @@ pub(crate) fn implementations<'s>(
         targets.dedup();
         found.extend(targets.into_iter().map(|target| (resolver, target)));
     }
-    Ok(found)
+    found
 }

@@ -1,6 +1,7 @@
 //! The machine code of an object: where its instructions are, and which of them can be probed.
 
 mod arm64;
+pub(crate) mod destinations;
 pub(crate) mod effects;
 pub(crate) mod facts;
 pub(crate) mod ifunc;

@@ -49,6 +49,8 @@ attributes! {
     FrameBase = DW_AT_frame_base,
     HighPc = DW_AT_high_pc,
     Import = DW_AT_import,
+    Inline = DW_AT_inline,
+    Language = DW_AT_language,
     LinkageName = DW_AT_linkage_name | DW_AT_MIPS_linkage_name,
     Location = DW_AT_location,
     LocationViews = DW_AT_GNU_locviews,

@@ -143,6 +143,8 @@ pub(crate) struct DraftInstance {
     pub(crate) refusal: Option<Refusal>,
     /// Whether an earlier unit describes the same code.
     pub(crate) duplicate: bool,
+    /// Whether it is in a body that several functions of the source share.
+    pub(crate) shares_code: bool,
     /// The unit whose statics and types it sees.
     pub(crate) home: UnitNumber,
     /// Parts of the unit's lists.
@@ -160,6 +162,27 @@ pub(crate) struct DraftBody {
     /// Its symbol, where that is not the function's name.
     pub(crate) symbol: Option<String>,
     pub(crate) is_mangled: bool,
+}
+
+/// A function that the source defines and the DWARF gives no code. It was dropped, or folded into another.
+pub(crate) struct CodelessFunction {
+    /// The key of its mangled name, or else of its name.
+    pub(crate) linked_as: Key,
+    pub(crate) declaration: Key,
+    pub(crate) home: UnitNumber,
+    pub(crate) role: Role,
+}
+
+/// What a second name for one of a unit's functions looks like, if its source asks for one.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Aliases {
+    /// A symbol without DWARF, as in C.
+    #[default]
+    SymbolOnly,
+    /// A symbol with DWARF of its own, as in assembly.
+    Described,
+    /// The language has no way to ask for one, as in Rust.
+    Impossible,
 }
 
 #[derive(Clone)]
@@ -184,7 +207,9 @@ pub(crate) struct DraftUnit {
     /// The pool whose location ids it uses.
     pub(crate) pool: usize,
     pub(crate) codegen: Option<Codegen>,
+    pub(crate) aliases: Aliases,
     pub(crate) bodies: Vec<DraftBody>,
+    pub(crate) codeless: Vec<CodelessFunction>,
     pub(crate) instances: Vec<DraftInstance>,
     pub(crate) ranges: Vec<AddressRange>,
     pub(crate) locations: Vec<DraftLocation>,
@@ -226,6 +251,7 @@ impl DraftInstance {
             role: Role::Call,
             refusal: None,
             duplicate: false,
+            shares_code: false,
             home: UnitNumber(0),
             ranges: 0..0,
             locations: 0..0,

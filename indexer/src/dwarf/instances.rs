@@ -4,6 +4,7 @@ use probedex_schema::{Address, AddressRange, Block, Point, Role};
 use smallvec::SmallVec;
 
 use super::attribute::At;
+use super::catalog::UnitNumber;
 use super::draft::{DraftBody, DraftInstance};
 use super::entry::Entry;
 use super::expression::Frame;
@@ -53,7 +54,7 @@ impl<'u> Walk<'u> {
         let is_code =
             |range: AddressRange| space.code_around(range.start).is_some_and(|code| range.end <= code.end);
         lists::ranges(entry, space, is_code, &mut ranges)?;
-        let Some(&first) = ranges.first() else { return Ok(()) };
+        let Some(&first) = ranges.first() else { return self.codeless(entry) };
         let hull = ranges
             .iter()
             .fold(first, |a, b| AddressRange { start: a.start.min(b.start), end: a.end.max(b.end) });
@@ -65,13 +66,6 @@ impl<'u> Walk<'u> {
         let mut body =
             BodyState { entry, number, ranges, hull, prologue_end: prologue_end.copied(), frames: None };
         self.instance(entry, &mut body, None)?;
-
-        // LLVM marks a function whose arguments or result it has changed.
-        if entry.holder(At::CallingConvention, self.units)?.number(At::CallingConvention)
-            == Some(gimli::DW_CC_nocall.0.into())
-        {
-            self.draft.instances[number as usize].role = Role::CallWithoutResult;
-        }
         let (name, linkage_name) =
             (self.inherited_string(entry, At::Name)?, self.inherited_string(entry, At::LinkageName)?);
         self.draft.bodies.push(DraftBody {
@@ -99,9 +93,7 @@ impl<'u> Walk<'u> {
         let signature = self.signature(entry)?;
         let mut instance = DraftInstance::new(signature.key, start.address);
         (instance.entry, instance.body) = (start, Some(body.number));
-        // Link-time optimisation moves code to units of its own, which have no statics or types.
-        let origin = signature.origin.unit;
-        instance.home = if origin.is_compile_unit() { origin.number } else { self.draft.number };
+        instance.home = self.home_of(&signature);
         if let Some((number, caller)) = caller {
             instance.parent = Some(number).filter(|&number| number != body.number);
             instance.call_file = self.file(entry, At::CallFile)?;
@@ -111,7 +103,11 @@ impl<'u> Walk<'u> {
             let call = (instance.call_file, instance.call_line, entry.number(At::CallColumn));
             if caller.key == signature.key && call == (signature.file, signature.line, signature.column) {
                 instance.role = Role::Continuation;
+            } else if (caller.file, caller.line) == (signature.file, signature.line) {
+                self.mark_if_wrapper(number, entry, start.address)?;
             }
+        } else {
+            instance.role = self.role_by_convention(entry)?;
         }
 
         let lengths = |walk: &Self| {
@@ -137,6 +133,22 @@ impl<'u> Walk<'u> {
         let number = self.draft.instances.len() as u32;
         self.draft.instances.push(instance);
         scope.inlined.into_iter().try_for_each(|copy| self.instance(copy, body, Some((number, &signature))))
+    }
+
+    /// Link-time optimisation moves code to units of its own, which have no statics or types.
+    pub(super) fn home_of(&self, signature: &Signature<'u>) -> UnitNumber {
+        let origin = signature.origin.unit;
+        if origin.is_compile_unit() { origin.number } else { self.draft.number }
+    }
+
+    /// LLVM marks a function whose arguments or result it has changed.
+    pub(super) fn role_by_convention(&self, function: Entry<'u>) -> Result<Role> {
+        let convention = function.holder(At::CallingConvention, self.units)?.number(At::CallingConvention);
+        Ok(if convention == Some(gimli::DW_CC_nocall.0.into()) {
+            Role::CallWithoutResult
+        } else {
+            Role::Call
+        })
     }
 
     fn entry_point(

@@ -2,6 +2,7 @@
 
 mod attribute;
 pub(crate) mod catalog;
+mod codeless;
 pub(crate) mod draft;
 mod entry;
 mod expression;
@@ -21,6 +22,7 @@ pub(crate) mod struct_size;
 mod types;
 mod unit;
 mod unwinding;
+mod variants;
 pub(crate) mod walk;
 
 type Slice<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;

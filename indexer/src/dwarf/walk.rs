@@ -72,6 +72,7 @@ pub(crate) fn unit(
             draft: DraftUnit {
                 number,
                 codegen: kind,
+                aliases: super::codeless::aliases_in(unit),
                 lines: lines.blocks,
                 ..std::mem::take(&mut pool.scratch)
             },
@@ -144,7 +145,11 @@ fn is_part_of_type(shape: &Shape) -> bool {
 /// Whether the walk starts from such an entry. It reaches all others through these, or through types.
 fn is_start(shape: &Shape) -> bool {
     match shape.tag {
-        gimli::DW_TAG_subprogram => shape.has(At::LowPc) || shape.has(At::Ranges),
+        gimli::DW_TAG_subprogram => {
+            shape.has(At::LowPc)
+                || shape.has(At::Ranges)
+                || !shape.has(At::Declaration) && !shape.has(At::Inline)
+        }
         gimli::DW_TAG_variable | gimli::DW_TAG_imported_unit => true,
         _ => false,
     }

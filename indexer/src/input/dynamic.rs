@@ -19,10 +19,10 @@ use crate::error::{InFile, Result};
 
 /// A word of the global offset table, which the loader fills with the address of a symbol.
 pub(crate) struct Slot {
-    pub(crate) address: Address,
+    address: Address,
     name: String,
     /// Where this file defines the symbol, if it does.
-    pub(crate) definition: Option<Address>,
+    definition: Option<Address>,
     is_variable: bool,
     is_weak: bool,
 }
@@ -31,7 +31,8 @@ pub(crate) struct Slot {
 pub(crate) fn slots(elf: &Elf, space: &Space) -> Result<Vec<Slot>> {
     let (file, mut slots) = (elf.file()?, Vec::new());
     let Some(symbols) = file.dynamic_symbol_table() else { return Ok(slots) };
-    let tables = [".got", ".toc"].map(|name| elf.section(name).map(|table| space.range_of(table)));
+    let tables =
+        [".got", ".got.plt", ".toc"].map(|name| elf.section(name).map(|table| space.range_of(table)));
     for (address, relocation) in file.dynamic_relocations().into_iter().flatten() {
         let address = space.address(address);
         if let RelocationTarget::Symbol(index) = relocation.target()
@@ -51,6 +52,11 @@ pub(crate) fn slots(elf: &Elf, space: &Space) -> Result<Vec<Slot>> {
     Ok(slots)
 }
 
+/// The address that this file has for the symbol of each slot.
+pub(crate) fn definitions(slots: &[Slot]) -> HashMap<Address, Address> {
+    slots.iter().filter_map(|slot| Some((slot.address, slot.definition?))).collect()
+}
+
 /// A symbol that the linker saw no definition of has no type.
 fn is_variable(symbol: &object::Symbol<'_, '_>) -> bool {
     matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if matches!(st_info.st_type(), STT_OBJECT | STT_NOTYPE))
@@ -66,10 +72,10 @@ pub(crate) struct SharedVariables {
 }
 
 impl SharedVariables {
-    pub(crate) fn read(elf: &Elf, space: &Space, symbols: &Symbols) -> Result<Self> {
+    pub(crate) fn read(elf: &Elf, space: &Space, symbols: &Symbols, slots: Vec<Slot>) -> Result<Self> {
         let (file, mut shared) = (elf.file()?, Self::default());
         let mut slot_of_storage = HashMap::default();
-        for slot in slots(elf, space)?.into_iter().filter(|slot| slot.is_variable) {
+        for slot in slots.into_iter().filter(|slot| slot.is_variable) {
             match slot.definition {
                 Some(storage) => {
                     slot_of_storage.entry(storage).or_insert(slot.address);

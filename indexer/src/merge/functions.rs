@@ -13,9 +13,10 @@ use crate::progress::Clock;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Ordered {
     /// Twice the rank of its function, plus 1 if it is inlined.
-    group: u64,
+    group: u32,
     address: Address,
     place: InstancePlace,
+    shares_code: bool,
 }
 
 /// Places count units across all objects.
@@ -49,6 +50,7 @@ pub(super) fn number(
         let record = &mut draft.head.record;
         (record.id, record.first_instance) = (DeclarationId(id), InstanceId(next));
         (record.bodies, record.inlines) = (bodies as u32, (copies.len() - bodies) as u32);
+        record.shares_code = copies.iter().any(|copy| copy.shares_code).then_some(true);
         for Ordered { place, .. } in copies {
             ids[place.unit as usize][place.instance as usize] = (InstanceId(next), DeclarationId(id));
             next += 1;
@@ -66,15 +68,16 @@ fn in_name_order(drafts: &HashMap<Key, Box<DraftDeclaration>>) -> Vec<Key> {
     named.into_iter().map(|(.., key)| key).collect()
 }
 
-fn in_id_order(units: &[&DraftUnit], ranks: &HashMap<Key, u64>) -> Vec<Ordered> {
+fn in_id_order(units: &[&DraftUnit], ranks: &HashMap<Key, u32>) -> Vec<Ordered> {
     let mut instances = Vec::with_capacity(units.iter().map(|unit| unit.instances.len()).sum());
     for (unit, draft) in (0..).zip(units) {
         let distinct = (0..).zip(&draft.instances).filter(|(_, instance)| !instance.duplicate);
         instances.extend(distinct.map(|(place, instance)| Ordered {
             group: ranks[&instance.declaration] * 2
-                + u64::from(instance.body.is_some_and(|body| body != place)),
+                + u32::from(instance.body.is_some_and(|body| body != place)),
             address: instance.entry.address,
             place: InstancePlace { unit, instance: place },
+            shares_code: instance.shares_code,
         }));
     }
     instances.par_sort_unstable();

@@ -1,10 +1,14 @@
 //! Joining what the DWARF says of an object with what its symbols and its code say.
 
-use probedex_schema::{Ban, Code, ImageKind, Object, Symbol, SymbolKind, Uniqueness};
+use foldhash::HashMap;
+use probedex_schema::{Address, Ban, Code, ImageKind, Object, Symbol, SymbolKind, Uniqueness};
 use rayon::prelude::*;
 
+use super::entries::Entries;
+use super::folding::Folding;
 use super::units::Walked;
-use super::{Context, DraftObject, InstancePlace, Opened, bodies, globals, symbols};
+use super::{Context, DraftObject, InstancePlace, Opened, bodies, globals, symbols, wrappers};
+use crate::code::destinations::Destinations;
 use crate::code::facts::KernelFacts;
 use crate::code::memory::Memory;
 use crate::code::returns::Program;
@@ -16,7 +20,7 @@ use crate::code::{ifunc, rseq};
 use crate::dwarf::draft::DraftUnit;
 use crate::dwarf::struct_size::struct_size;
 use crate::error::Result;
-use crate::input::dynamic::SharedVariables;
+use crate::input::dynamic::{self, SharedVariables};
 use crate::input::markers;
 use crate::input::symbols::Symbols;
 
@@ -29,6 +33,8 @@ pub(crate) struct Prepared<'a> {
     rules: Option<Rules<'a>>,
     restartable_sequences: Vec<Ban>,
     shared_variables: SharedVariables,
+    /// What the slots of a program's global offset table lead to.
+    slot_targets: HashMap<Address, Address>,
     program: Option<Program<'a>>,
 }
 
@@ -44,7 +50,13 @@ impl Opened {
         let rules = facts.map(|facts| Rules::read(tables, &memory, facts)).transpose()?;
         let mut draft = DraftObject::empty(self.record(symbols)?);
         draft.symbols = symbols::records(self.id, symbols);
-        for (resolver, address) in ifunc::implementations(&self.binary, &self.space, symbols, &memory)? {
+        let slots = if self.kind == ImageKind::Program {
+            dynamic::slots(&self.binary, &self.space)?
+        } else {
+            Vec::new()
+        };
+        let slot_targets = dynamic::definitions(&slots);
+        for (resolver, address) in ifunc::implementations(&slot_targets, &self.space, symbols, &memory) {
             let named = symbols::record(self.id, resolver, Uniqueness::Ambiguous);
             draft.symbols.push(Symbol {
                 address: Some(address),
@@ -57,7 +69,7 @@ impl Opened {
         let mut program = None;
         if self.kind == ImageKind::Program {
             program = Some(Program::read(&self.binary, self.debug.as_ref(), &self.space, symbols)?);
-            shared_variables = SharedVariables::read(&self.binary, &self.space, symbols)?;
+            shared_variables = SharedVariables::read(&self.binary, &self.space, symbols, slots)?;
             for symbol in draft.symbols.iter_mut().filter(|symbol| symbol.kind == SymbolKind::Data) {
                 symbol.preemption =
                     symbol.address.and_then(|address| shared_variables.preemption(address, &symbol.name));
@@ -65,7 +77,16 @@ impl Opened {
             draft.markers = markers::read(&self.binary, symbols)?;
         }
         let restartable_sequences = rseq::bans(&self.binary)?;
-        Ok(Prepared { draft, symbols, memory, rules, restartable_sequences, shared_variables, program })
+        Ok(Prepared {
+            draft,
+            symbols,
+            memory,
+            rules,
+            restartable_sequences,
+            shared_variables,
+            slot_targets,
+            program,
+        })
     }
 
     pub(crate) fn finish(
@@ -92,11 +113,10 @@ impl Opened {
     fn describe_code(
         &self,
         units: &mut Vec<DraftUnit>,
-        &Prepared { symbols, ref memory, ref rules, ref program, ref restartable_sequences, .. }: &Prepared<
-            '_,
-        >,
+        prepared: &Prepared<'_>,
         context: &Context<'_>,
     ) -> Vec<(Code, Option<InstancePlace>)> {
+        let Prepared { symbols, memory, rules, program, restartable_sequences, slot_targets, .. } = prepared;
         let clock = context.clock;
         units.par_iter_mut().for_each(|unit| {
             clock.in_parallel(|| {
@@ -122,6 +142,11 @@ impl Opened {
             .apply(&mut code);
         let bare = bodies::bare_symbols(self.id, symbols, &ranges, &mut context.pool().1);
         units.push(bare);
+        let destinations = Destinations { arch: self.space.arch, memory, symbols, slots: slot_targets };
+        let entries = Entries::of(units);
+        wrappers::adopt_thunks(units, &entries, &destinations);
+        Folding::new(self.id, units, &destinations).apply(units, &entries, &mut context.pool().1);
+        wrappers::mark(units, &destinations);
         units
             .par_iter_mut()
             .enumerate()

@@ -10,10 +10,10 @@ use crate::code::stretch::BodyRange;
 use crate::dwarf::draft::{DraftInstance, DraftUnit, Key, Pool, part};
 use crate::dwarf::names;
 use crate::dwarf::signature::bare_declaration;
-use crate::input::symbols::Symbols;
+use crate::input::symbols::{RawSymbol, Symbols};
 
 /// What the suffixes that the compiler gave a symbol say of its code.
-fn role_of(symbol: &str) -> Role {
+pub(super) fn role_of(symbol: &str) -> Role {
     let has = |wanted: &str| symbol.split('.').skip(1).any(|suffix| suffix == wanted);
     match () {
         () if has("part") || has("cold") => Role::Continuation,
@@ -64,8 +64,10 @@ pub(super) fn name(unit: &mut DraftUnit, symbols: &Symbols) {
         };
         if body.is_mangled || symbol.name != body.linked_as {
             body.symbol = Some(symbol.name.clone());
-            instance.role =
-                Some(role_of(&symbol.name)).filter(|&role| role != Role::Call).unwrap_or(instance.role);
+            instance.role = match (role_of(&symbol.name), instance.role) {
+                (Role::Call, role) | (_, role @ Role::Wrapper) => role,
+                (role, _) => role,
+            };
         }
     }
 }
@@ -103,6 +105,16 @@ pub(super) fn ranges(units: &[DraftUnit]) -> Vec<BodyRange<'_, InstancePlace>> {
     ranges
 }
 
+/// Makes sure that the pool has a function that is known from `symbol` alone.
+pub(super) fn declare_symbol(object: ObjectId, symbol: &RawSymbol, pool: &mut Pool) -> Key {
+    let stem = symbol.name.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or(&symbol.name);
+    let demangled = names::demangle(&symbol.name).or_else(|| names::demangle(stem));
+    let (scope, name) = demangled.unwrap_or((None, stem.into()));
+    let key = Key::of((object, &scope, &name));
+    pool.declarations.entry(key).or_insert_with(|| bare_declaration(object, scope, name).into());
+    key
+}
+
 /// A unit of the function symbols that no DWARF describes.
 pub(super) fn bare_symbols(
     object: ObjectId,
@@ -118,11 +130,7 @@ pub(super) fn bare_symbols(
         if is_alias || described.peek() == Some(&symbol.address) {
             continue;
         }
-        let stem = symbol.name.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or(&symbol.name);
-        let demangled = names::demangle(&symbol.name).or_else(|| names::demangle(stem));
-        let (scope, name) = demangled.unwrap_or((None, stem.into()));
-        let key = Key::of((object, &scope, &name));
-        pool.declarations.entry(key).or_insert_with(|| bare_declaration(object, scope, name).into());
+        let key = declare_symbol(object, symbol, pool);
         unit.instances
             .push(DraftInstance { role: role_of(&symbol.name), ..DraftInstance::new(key, symbol.address) });
     }

@@ -2,10 +2,13 @@
 
 mod assembly;
 mod bodies;
+mod entries;
+mod folding;
 pub(crate) mod globals;
 mod opened;
 pub(crate) mod symbols;
 mod units;
+mod wrappers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

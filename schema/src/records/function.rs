@@ -36,6 +36,8 @@ record! {
         pub(super) line_base: i64,
         pub(super) width: u32,
         pub(super) variables: Packed,
+        /// Set if one of its instances is in a body that several functions share. Since format 2.
+        pub shares_code: Option<bool>,
         // The lines of its labels, if it has any. Since format 2.
         labels: Option<Packed>,
         /// `Some(true)` if it is written inside another function. Since format 2.
@@ -75,6 +77,7 @@ impl Declaration {
             line_base: 0,
             width: 0,
             variables: Packed::default(),
+            shares_code: None,
             labels: None,
             is_local: None,
         }

@@ -15,6 +15,9 @@ coded_enum! {
         Continuation = 1 => "continuation",
         /// A call of a clone that may have been rewritten to return nothing.
         CallWithoutResult = 2 => "call-without-result",
+        /// A call that goes on to another instance of the function, which has its statements. A C++ deleting
+        /// destructor is one. Since format 2.
+        Wrapper = 3 => "wrapper",
     }
 }
 

@@ -1,0 +1,199 @@
+//! Functions of the source that share one body.
+//!
+//! GCC's `-fipa-icf`, a linker's `--icf` and rustc all keep one copy of identical code. Every function that
+//! was folded into a body gets an instance of its own at that entry, with its own declaration and no
+//! locations, so that nothing of the other function is ever taken for its own.
+//!
+//! | Folded by | What is left of the other function |
+//! |---|---|
+//! | gold | A symbol, and whole DWARF at the same address |
+//! | GCC, lld | A symbol at the same address, and DWARF without code |
+//! | GCC, where the address matters | A jump to the body, and DWARF without code. Direct calls skip the jump |
+//! | rustc, clang | A symbol at the same address |
+//!
+//! An alias that the source asks for has neither DWARF nor a mangled name of its own.
+
+use foldhash::{HashMap, HashSet};
+use probedex_schema::{Address, ObjectId, Role, SymbolKind};
+
+use super::bodies::{declare_symbol, role_of};
+use super::entries::{Entries, Entry};
+use super::wrappers::symbol_range;
+use crate::code::destinations::Destinations;
+use crate::dwarf::catalog::UnitNumber;
+use crate::dwarf::draft::{Aliases, CodelessFunction, DraftBody, DraftInstance, DraftUnit, Key, Pool};
+use crate::dwarf::names;
+use crate::input::symbols::RawSymbol;
+use crate::mangling::{self, stem};
+
+/// A jump, after a landing pad and the instructions that ftrace patches.
+const STUB_SIZE: u64 = 24;
+
+pub(super) struct Folding<'a> {
+    object: ObjectId,
+    code: &'a Destinations<'a>,
+    /// By the name that each is linked as.
+    codeless: HashMap<Key, Vec<CodelessFunction>>,
+}
+
+/// GCC gives a C++ function that is local to its unit no linkage name, so the DWARF has only this.
+fn plain_name(symbol: &RawSymbol) -> Option<String> {
+    names::demangle(stem(&symbol.name)).map(|(_, name)| name)
+}
+
+impl<'a> Folding<'a> {
+    pub(super) fn new(object: ObjectId, units: &mut [DraftUnit], code: &'a Destinations<'a>) -> Self {
+        let mut codeless = HashMap::<Key, Vec<_>>::default();
+        for function in units.iter_mut().flat_map(|unit| std::mem::take(&mut unit.codeless)) {
+            codeless.entry(function.linked_as).or_default().push(function);
+        }
+        Self { object, code, codeless }
+    }
+
+    /// Adds the folded functions to `units`, and marks all that share code.
+    pub(super) fn apply(&self, units: &mut [DraftUnit], entries: &Entries, pool: &mut Pool) {
+        for group in entries.groups() {
+            let kept = group[0];
+            // An assembler describes each name of a function as if it were a function.
+            if units[kept.unit as usize].aliases == Aliases::Described {
+                continue;
+            }
+            let mut functions = group.len();
+            for symbol in self.other_functions(units, group) {
+                let codeless = self.codeless_for(symbol, kept.instance(units).home).filter(|function| {
+                    group.iter().all(|entry| entry.instance(units).declaration != function.declaration)
+                });
+                let cannot_be_alias = mangling::is_mangled(&symbol.name)
+                    || units[kept.unit as usize].aliases == Aliases::Impossible;
+                if codeless.is_some() || cannot_be_alias {
+                    self.add(units, kept, symbol, codeless, pool);
+                    functions += 1;
+                }
+            }
+            if functions > 1 {
+                group.iter().for_each(|&entry| mark_shared(units, entry));
+            }
+        }
+        self.follow_stubs(units, entries, pool);
+    }
+
+    /// One symbol for each name at the address of `group` that none of its bodies goes by.
+    fn other_functions(&self, units: &[DraftUnit], group: &[Entry]) -> Vec<&'a RawSymbol> {
+        let aliases = self.code.symbols.at(group[0].address);
+        if aliases.len() < 2 {
+            return Vec::new();
+        }
+        let (mut others, mut seen) = (Vec::<&RawSymbol>::new(), HashMap::<_, Vec<&str>>::default());
+        for symbol in aliases.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
+            let name = stem(&symbol.name);
+            let alike =
+                seen.entry(mangling::without_variant(name).unwrap_or_else(|| name.into())).or_default();
+            if !alike.iter().any(|other| mangling::is_same_function(name, other)) {
+                alike.push(name);
+                others.push(symbol);
+            }
+        }
+        if others.len() < 2 {
+            return Vec::new();
+        }
+        for entry in group {
+            let own = entry.body(units).map_or(Some(0), |DraftBody { linked_as, .. }| {
+                let linked =
+                    others.iter().position(|symbol| mangling::is_same_function(&symbol.name, linked_as));
+                linked.or_else(|| {
+                    others.iter().position(|symbol| plain_name(symbol).as_ref() == Some(linked_as))
+                })
+            });
+            if let Some(own) = own {
+                others.remove(own);
+            }
+        }
+        others
+    }
+
+    /// The function without code that `symbol` names. Statics can have namesakes, and GCC folds within `home`.
+    fn codeless_for(&self, symbol: &RawSymbol, home: UnitNumber) -> Option<&CodelessFunction> {
+        let linked = self.codeless.get(&Key::of(stem(&symbol.name)));
+        let all = linked.or_else(|| self.codeless.get(&Key::of(plain_name(symbol)?)))?;
+        let is_near = |function: &&CodelessFunction| function.home == home;
+        let any_near = all.iter().any(|function| is_near(&function));
+        let mut found = all.iter().filter(|function| !any_near || is_near(function));
+        let first = found.next()?;
+        let is_one =
+            symbol.external && linked.is_some() || found.all(|other| other.declaration == first.declaration);
+        is_one.then_some(first)
+    }
+
+    /// Gives the function of `symbol` an instance at the entry of `kept`.
+    fn add(
+        &self,
+        units: &mut [DraftUnit],
+        kept: Entry,
+        symbol: &RawSymbol,
+        codeless: Option<&CodelessFunction>,
+        pool: &mut Pool,
+    ) {
+        let declaration =
+            codeless.map_or_else(|| declare_symbol(self.object, symbol, pool), |found| found.declaration);
+        let original = kept.instance(units);
+        let mut folded = DraftInstance::new(declaration, kept.address);
+        (folded.entry, folded.shares_code) = (original.entry, true);
+        folded.role = match (role_of(&symbol.name), codeless) {
+            (Role::Call, Some(codeless)) => codeless.role,
+            (role, _) => role,
+        };
+        let (ranges, has_body) = (original.ranges.clone(), original.body.is_some());
+        let unit = &mut units[kept.unit as usize];
+        if let Some(codeless) = codeless.filter(|_| has_body) {
+            let place = unit.instances.len() as u32;
+            (folded.body, folded.ranges, folded.home) = (Some(place), ranges, codeless.home);
+            unit.bodies.push(DraftBody {
+                instances: place..place + 1,
+                linked_as: stem(&symbol.name).into(),
+                symbol: Some(symbol.name.clone()),
+                is_mangled: mangling::is_mangled(&symbol.name),
+            });
+        }
+        unit.instances.push(folded);
+    }
+
+    /// Finds the functions that GCC has replaced with a jump to their twin.
+    fn follow_stubs(&self, units: &mut [DraftUnit], entries: &Entries, pool: &mut Pool) {
+        let jump_of = |entry: &Entry| {
+            let range = symbol_range(self.code.symbols, entry.address);
+            (range.size() <= STUB_SIZE).then(|| self.code.sole_jump(range))?
+        };
+        let mut stubs = Vec::new();
+        for stub in
+            entries.groups().map(|group| group[0]).filter(|entry| entry.instance(units).body.is_none())
+        {
+            let kept = jump_of(&stub).and_then(|target| entries.at(target).first());
+            stubs.extend(kept.filter(|kept| kept.instance(units).body.is_some()).map(|&kept| (stub, kept)));
+        }
+        // GCC can inline the twin back into the stub. If the twin is itself only a tail call, the stub then
+        // jumps to a third function.
+        let homes: HashSet<UnitNumber> = stubs.iter().map(|(_, kept)| kept.instance(units).home).collect();
+        let tail_calls: HashSet<(UnitNumber, Address)> = (entries.groups().flatten())
+            .map(|entry| (entry, entry.instance(units)))
+            .filter(|(_, instance)| instance.body.is_some() && homes.contains(&instance.home))
+            .filter_map(|(entry, instance)| Some((instance.home, jump_of(entry)?)))
+            .collect();
+        for (stub, kept) in stubs {
+            let home = kept.instance(units).home;
+            let symbol =
+                self.code.symbols.at(stub.address).iter().find(|symbol| symbol.kind == SymbolKind::Function);
+            if let Some(symbol) = symbol.filter(|_| !tail_calls.contains(&(home, kept.address)))
+                && let Some(codeless) = self.codeless_for(symbol, home).filter(|found| found.home == home)
+                && codeless.declaration != kept.instance(units).declaration
+            {
+                self.add(units, kept, symbol, Some(codeless), pool);
+                mark_shared(units, kept);
+                stub.instance_mut(units).role = Role::Wrapper;
+            }
+        }
+    }
+}
+
+fn mark_shared(units: &mut [DraftUnit], entry: Entry) {
+    entry.family_mut(units).iter_mut().for_each(|instance| instance.shares_code = true);
+}
