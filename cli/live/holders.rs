@@ -26,7 +26,6 @@ pub struct Survey<'a> {
     tracefs: &'a Tracefs,
     /// The `events` folder of the top instance, and of each other one.
     event_folders: Vec<PathBuf>,
-    dynamic_events: String,
     all_triggers: OnceCell<Vec<Trigger>>,
     is_perf_running: OnceCell<bool>,
 }
@@ -37,16 +36,15 @@ impl<'a> Survey<'a> {
         Self {
             tracefs,
             event_folders: instances.map(|instance| instance.join("events")).collect(),
-            dynamic_events: tracefs.read("dynamic_events").unwrap_or_default(),
             all_triggers: OnceCell::new(),
             is_perf_running: OnceCell::new(),
         }
     }
 
     /// The holders of an event, in an order in which their remedies work. perf and BPF leave no trace in
-    /// tracefs, so they are not among them.
+    /// tracefs, so they are not among them. Nor is an event probe, which cannot attach to another probe.
     pub fn holders(&self, group: &str, event: &str) -> Vec<Holder> {
-        let mut holders = self.event_probes_on(group, event);
+        let mut holders = Vec::new();
         for events in &self.event_folders {
             let folder = events.join(group).join(event);
             // It reads `0` or `1`, and then `*` while a trigger keeps the event ready to fire.
@@ -62,28 +60,10 @@ impl<'a> Survey<'a> {
                     .extend(triggers_in(own).iter().rev().map(|trigger| trigger.holder("it has a trigger")));
             }
             if state.starts_with('1') {
-                holders.push(Holder { reason: "it is enabled", remedy: disabling(&folder) });
-            }
-        }
-        holders
-    }
-
-    /// An event probe is listed as `e:GROUP/EVENT TARGET_GROUP.TARGET_EVENT ARGUMENT…`.
-    fn event_probes_on(&self, group: &str, event: &str) -> Vec<Holder> {
-        let reason = "an event probe is attached to it";
-        let mut holders = Vec::new();
-        for line in self.dynamic_events.lines().filter_map(|line| line.strip_prefix("e:")) {
-            let mut words = line.split(' ');
-            if let (Some(name), Some(target)) = (words.next(), words.next())
-                && target.split_once('.') == Some((group, event))
-            {
-                for folder in self.event_folders.iter().map(|events| events.join(name)) {
-                    if fs::read(folder.join("enable")).is_ok_and(|state| state.starts_with(b"1")) {
-                        holders.push(Holder { reason, remedy: disabling(&folder) });
-                    }
-                }
-                let remedy = appending(&format!("-:{name}"), &self.tracefs.path("dynamic_events"));
-                holders.push(Holder { reason, remedy });
+                holders.push(Holder {
+                    reason: "it is enabled",
+                    remedy: format!("echo 0 > {}", quoted(&folder.join("enable").to_string_lossy())),
+                });
             }
         }
         holders
@@ -135,7 +115,8 @@ impl Trigger {
     }
 
     fn holder(&self, reason: &'static str) -> Holder {
-        Holder { reason, remedy: appending(&self.removal(), &self.file) }
+        let remedy = format!("echo {} >> {}", quoted(&self.removal()), quoted(&self.file.to_string_lossy()));
+        Holder { reason, remedy }
     }
 }
 
@@ -162,14 +143,6 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
-}
-
-fn disabling(event_folder: &Path) -> String {
-    format!("echo 0 > {}", quoted(&event_folder.join("enable").to_string_lossy()))
-}
-
-fn appending(text: &str, file: &Path) -> String {
-    format!("echo {} >> {}", quoted(text), quoted(&file.to_string_lossy()))
 }
 
 fn quoted(word: &str) -> String {

@@ -1,9 +1,9 @@
 //! Removing an event whole, or leaving it whole.
 //!
-//! The kernel removes an event's probes one by one, and most versions ask whether the event is busy only
-//! at the last (`unregister_trace_kprobe`, `unregister_trace_uprobe`). A busy event with three probes is
-//! then left with one. A uprobe is even freed while it can still fire. So the kernel is not asked to
-//! remove an event that is seen to be busy.
+//! The kernel removes an event's probes one by one. Until a recent fix it asks whether the event is busy
+//! only at the last (`unregister_trace_kprobe`, `unregister_trace_uprobe`), so a busy event with three
+//! probes is left with one, and a uprobe is even freed while it can still fire. The kernel is therefore
+//! not asked to remove an event that is seen to be busy.
 
 use std::io::ErrorKind;
 

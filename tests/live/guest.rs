@@ -25,6 +25,27 @@ static SESSIONS: LazyLock<HashMap<&str, HashMap<String, Run>>> = LazyLock::new(|
     guests.map(JoinHandle::join).into_iter().map(|session| session.expect("the guest finishes")).collect()
 });
 
+/// The steps on busy events, on 5.10. Unlike the other two kernels, it drops all but one of a busy event's
+/// probes when it is asked to remove the event.
+static BUSY_ON_OLD_KERNEL: LazyLock<HashMap<String, Run>> = LazyLock::new(|| {
+    let mut guest = KERNELS[0].command(repository("tests/tools/vm-run"));
+    guest.arg(corpus("5.10").join("vmlinuz")).arg(repository("tests/live/session.sh"));
+    guest
+        .args(["root", "hold", "traced", "traced.db"])
+        .env("VM_APPEND", "only=busy")
+        .env("VM_TIMEOUT", "900");
+    steps(&Run::of(&mut guest).ok(), "5.10")
+});
+
+/// What a step of `busy_events` in `session.sh` did on 5.10, 6.1 and 6.12.
+pub fn busy_step(name: &str) -> [Run; 3] {
+    [BUSY_ON_OLD_KERNEL[name].clone(), KERNELS[0].step(name), KERNELS[1].step(name)]
+}
+
+fn corpus(version: &str) -> PathBuf {
+    Run::of(Command::new(repository("tests/tools/corpus")).arg(version)).ok().trim().into()
+}
+
 fn binary() -> PathBuf {
     let named = std::env::var_os("PROBEDEX_BINARY").map(|path| Path::new(&path).canonicalize());
     named.map_or(env!("CARGO_BIN_EXE_probedex").into(), |path| path.expect("PROBEDEX_BINARY exists"))
@@ -41,6 +62,7 @@ build() { cc -O2 -g -static "$SOURCE" "$@"; }
 build -DROUND=7 -Wl,--build-id -o traced
 build -DROUND=8 -Wl,--build-id -o traced-other
 build -DROUND=7 -Wl,--build-id=none -o anonymous
+cc -O2 -static "$(dirname "$SOURCE")/hold.c" -o hold
 objcopy --only-keep-debug traced traced.debug
 "$PROBEDEX" index traced --installed-as /in/traced -o traced.db
 "$PROBEDEX" index anonymous --installed-as /in/anonymous -o anonymous.db
@@ -54,11 +76,10 @@ strip -o root/bin/probedex "$PROBEDEX"
 
 impl Kernel {
     fn prepare(version: &'static str) -> Self {
-        let corpus = Run::of(Command::new(repository("tests/tools/corpus")).arg(version)).ok().trim().into();
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("live-{version}"));
         let _ = std::fs::remove_dir_all(&folder);
         std::fs::create_dir_all(&folder).expect("the target folder is writable");
-        let kernel = Self { version, corpus, folder };
+        let kernel = Self { version, corpus: corpus(version), folder };
         let mut shell = kernel.command("sh");
         shell.args(["-ec", PREPARE]).env("CORPUS", &kernel.corpus).env("PROBEDEX", binary());
         Run::of(shell.env("SOURCE", repository("tests/live/traced.c"))).ok();
@@ -106,9 +127,7 @@ impl Kernel {
 
     /// What a step of `session.sh` did.
     pub fn step(&self, name: &str) -> Run {
-        let step = &SESSIONS[self.version][name];
-        let (stdout, stderr) = (step.stdout.clone(), step.stderr.clone());
-        Run { command: step.command.clone(), code: step.code, stdout, stderr }
+        SESSIONS[self.version][name].clone()
     }
 
     fn boot(&self) -> HashMap<String, Run> {
@@ -120,7 +139,7 @@ impl Kernel {
             std::fs::hard_link(self.other().path(theirs), self.path(ours)).expect("both are in one folder");
         }
         let files = "root kernel.db other.db other-dummy.db dummy.ko many.specs sample.definitions \
-                     traced traced.db traced-other traced.debug anonymous anonymous.db";
+                     traced traced.db traced-other traced.debug anonymous anonymous.db hold";
         let mut guest = self.command(repository("tests/tools/vm-run"));
         guest
             .arg(self.corpus.join("vmlinuz"))
@@ -129,18 +148,19 @@ impl Kernel {
         let transcript =
             Run::of(guest.env("VM_APPEND", boot::parameters(self)).env("VM_TIMEOUT", "900")).ok();
         self.write("transcript", &transcript);
-        let step = |record: &str| {
-            let [name, code, stdout, stderr] = record.split('\x1f').collect::<Vec<_>>()[..] else {
-                panic!("not a step: {record}")
-            };
-            let command = format!("step {name} on {}", self.version);
-            (
-                name.into(),
-                Run { command, code: code.parse().ok(), stdout: stdout.into(), stderr: stderr.into() },
-            )
-        };
-        transcript.split('\x1e').skip(1).map(step).collect()
+        steps(&transcript, self.version)
     }
+}
+
+fn steps(transcript: &str, version: &str) -> HashMap<String, Run> {
+    let step = |record: &str| {
+        let [name, code, stdout, stderr] = record.split('\x1f').collect::<Vec<_>>()[..] else {
+            panic!("not a step: {record}")
+        };
+        let command = format!("step {name} on {version}");
+        (name.into(), Run { command, code: code.parse().ok(), stdout: stdout.into(), stderr: stderr.into() })
+    };
+    transcript.split('\x1e').skip(1).map(step).collect()
 }
 
 /// The fields of each record of `event` that a task called `task` caused, in the text of a trace.

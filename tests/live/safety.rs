@@ -1,6 +1,6 @@
 //! What is refused, with what advice, and that it leaves the kernel as it was.
 
-use crate::guest::{KERNELS, Kernel};
+use crate::guest::{KERNELS, Kernel, busy_step};
 
 /// The session runs these steps between the two listings that this compares.
 #[track_caller]
@@ -82,5 +82,52 @@ fn each_obstacle_gets_its_advice() {
         kernel.step("unprivileged").fails(1, &["run as root"]);
         kernel.step("lockdown").fails(1, &["lockdown=confidentiality"]);
         kernel.step("unmounted").fails(1, &["mount -t tracefs"]);
+    }
+}
+
+#[track_caller]
+fn check_busy_output(step: &str, expected: &str) {
+    assert_eq!(busy_step(step).map(|run| run.ok()), [expected; 3], "{step}");
+}
+
+#[test]
+fn a_busy_event_keeps_all_its_probes_and_the_advice_frees_it() {
+    for (case, words) in [
+        ("in-instance", ["it is enabled", "their own"]),
+        ("with-triggers", ["it has a trigger, and it is enabled", "!stacktrace"]),
+        ("named-by-trigger", ["another event's trigger", "sched_kthread_stop"]),
+    ] {
+        busy_step(case).into_iter().for_each(|run| run.fails(1, &words));
+        check_busy_output(&format!("{case}-probes"), "3\n");
+        check_busy_output(&format!("{case}-advice"), "");
+        check_busy_output(&format!("{case}-freed"), "");
+    }
+    // Debian's 5.10 has no histograms.
+    for kernel in &*KERNELS {
+        kernel.step("with-triggers").fails(1, &["!hist:keys=n"]);
+    }
+}
+
+#[test]
+fn an_event_that_perf_has_open_keeps_all_its_probes() {
+    for (case, probes) in [("perf-several", "3\n"), ("perf-program", "2\n")] {
+        busy_step(case).into_iter().for_each(|run| run.fails(1, &["is busy: perf or a BPF program"]));
+        check_busy_output(&format!("{case}-probes"), probes);
+    }
+    check_busy_output("perf-elsewhere", "");
+    check_busy_output("perf-gone", "");
+}
+
+/// This needs a real root and a real user, which only the guest is sure to have.
+#[test]
+fn root_leaves_a_users_files_and_cache_theirs() {
+    for kernel in &*KERNELS {
+        kernel.step("root-index").ok();
+        kernel.step("root-query").ok();
+        assert_eq!(kernel.step("root-modes").ok(), "600\n600\n");
+        // The home, two outputs, two folders of the cache, an index and the list of its inputs.
+        assert_eq!(kernel.step("root-owners").ok(), "65534:65533\n".repeat(7));
+        kernel.step("not-writable").fails(1, &["cannot write /tmp/home/roots.txt", "Permission denied"]);
+        assert!(kernel.step("user-clears").stderr.starts_with("removed 1 file"));
     }
 }

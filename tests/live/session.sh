@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2016
 # What the tests do in each guest, as root. Never run it anywhere else: it deletes probes and locks the kernel down.
-[ -e /in/kernel.db ] && [ -e /in/root/bin/probedex ] || exit 2
+[ -e /in/traced.db ] && [ -e /in/root/bin/probedex ] || exit 2
 cp -r /in/root/* /
 tracing=/sys/kernel/tracing
 
@@ -39,6 +39,56 @@ interrupt() {
   kill "-$1" $!
   wait $!
 }
+
+# several: add the event busy:several, which has three probes.
+several() { for function in vfs_read vfs_write vfs_statx; do echo "p:busy/several $function n=%dx:u64"; done | append; }
+listed() { events | grep -c "$1"; }
+
+# free NAME: try to delete busy:several, run the commands that the refusal gives, and try again.
+free() {
+  step "$1" probedex probe -d busy:several
+  sed -n 's/.*run `\(.*\)`$/\1/p' /tmp/stderr > /tmp/advice
+  step "$1-probes" listed '^p:busy/several '
+  step "$1-advice" sh -e /tmp/advice
+  step "$1-freed" probedex probe -d busy:several
+}
+
+# held EVENT COMMAND...: run it while perf has busy:EVENT open.
+held() {
+  id=$(cat "$tracing/events/busy/$1/id")
+  shift
+  ./hold "$id" "$@"
+}
+
+busy_events() {
+  several
+  mkdir "$tracing/instances/their own"
+  echo 1 > "$tracing/instances/their own/events/busy/several/enable"
+  free in-instance
+  rmdir "$tracing/instances/their own"
+  several
+  switch 1 busy
+  echo 'hist:keys=n if n > 1' >> $tracing/events/busy/several/trigger
+  echo 'stacktrace:5 if n == 12345' >> $tracing/events/busy/several/trigger
+  free with-triggers
+  several
+  echo 'enable_event:busy:several' >> $tracing/events/sched/sched_kthread_stop/trigger
+  free named-by-trigger
+  several
+  probedex probe -x traced.db -D 'busy:one=main' -D 'busy:two=greet' | sed 's,busy/[a-z]*,busy/program,' | append
+  for event in several program; do
+    step "perf-$event" held $event probedex probe -d busy:$event
+    step "perf-$event-probes" listed "^p:busy/$event "
+  done
+  step perf-elsewhere held several probedex probe -d busy:program
+  step perf-gone probedex probe -d busy:several
+}
+
+# The kernel passes its parameter `only=` on as a variable.
+if [ "${only:-}" = busy ]; then
+  busy_events
+  exit 0
+fi
 
 step boot-trace grep -v '^#' $tracing/trace
 switch 0 'boot kprobes'
@@ -85,6 +135,8 @@ step busy probedex probe -d probe:vfs_write
 switch 0 probe/vfs_write
 step after-refusals events
 
+busy_events
+
 step force probe -f --json -a 'vfs_write count'
 step quiet-add probedex probe -q -x anonymous -a main
 step delete-json probedex probe --json -d vfs_write_1 -d probe_anonymous:main
@@ -121,6 +173,18 @@ step save-nothing probedex formats sched_switch no_such_event
 mkdir -p /etc
 echo 'nobody:x:65534:65534::/:/bin/sh' > /etc/passwd
 step unprivileged su nobody -c 'probedex probe -l'
+mkdir /tmp/home
+probedex index -q anonymous -o /tmp/home/private.db
+echo old > /tmp/home/private.txt
+chmod 600 /tmp/home/private.db /tmp/home/private.txt
+chown -R 65534:65533 /tmp/home
+step root-index probedex index anonymous -o /tmp/home/private.db
+step root-query env HOME=/tmp/home probedex probe -x anonymous -D main -o /tmp/home/private.txt
+step root-modes stat -c %a /tmp/home/private.db /tmp/home/private.txt
+step root-owners find /tmp/home -exec stat -c %u:%g {} +
+echo mine > /tmp/home/roots.txt
+step not-writable su nobody -c 'HOME=/tmp/home probedex probe -x anonymous -D main -o /tmp/home/roots.txt'
+step user-clears su nobody -c 'HOME=/tmp/home probedex cache clear'
 mount -t securityfs security /sys/kernel/security
 echo confidentiality > /sys/kernel/security/lockdown
 step lockdown probe -a vfs_read
