@@ -9,6 +9,7 @@ mod sample;
 
 mod acceptance;
 mod dwarf;
+mod firing;
 mod mixtures;
 mod modules;
 mod places;

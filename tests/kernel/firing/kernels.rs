@@ -1,0 +1,164 @@
+//! Thousands of kprobes under a workload of files, mounts, processes and the network.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::plan::{self, Origin, Probe};
+use super::{build, fixture, parts};
+use crate::corpus::{Kernel, on_kernels};
+use crate::support::{Run, Scratch, repository};
+
+/// A way to boot, each of which patches the kernel's code differently.
+struct Boot {
+    cpu: &'static str,
+    parameters: &'static str,
+    /// What the kernel then says of its mitigations.
+    sign: &'static str,
+}
+
+const X86_BOOTS: [Boot; 3] = [
+    Boot { cpu: "qemu64", parameters: "", sign: "Mitigation: Retpolines" },
+    // Thunks become plain calls and returns.
+    Boot { cpu: "max", parameters: "mitigations=off", sign: "Vulnerable" },
+    // Kernels from 6.2 on count the depth of calls. Earlier ones use IBRS, with no retpolines.
+    Boot {
+        cpu: "Skylake-Client",
+        parameters: "retbleed=stuff spectre_v2=retpoline",
+        sign: "Mitigation: PTI",
+    },
+];
+const ARM64_BOOTS: [Boot; 2] = [
+    Boot { cpu: "cortex-a72", parameters: "", sign: "Mitigation: __user pointer sanitization" },
+    // It has atomic instructions and pointer authentication.
+    Boot { cpu: "max,pauth-impdef=on", parameters: "", sign: "Mitigation: __user pointer sanitization" },
+];
+
+/// The starts of the forms that a kernel emulates, adjusts or patches. Probes on each must fire.
+const X86_FAMILIES: &[&str] = &[
+    "callq",
+    "callq thunk",
+    "callq fentry",
+    "jmp",
+    "jmp short",
+    "jmp return-thunk",
+    "je",
+    "jne short",
+    "ja",
+    "js",
+    "pushq",
+    "popq",
+    "nop",
+    "lock",
+    "movq rip-relative",
+    "movq per-cpu",
+    "cmov",
+    "xchg",
+];
+const ARM64_FAMILIES: &[&str] = &[
+    "b.",
+    "bl",
+    "blr",
+    "ret",
+    "cbz",
+    "cbnz",
+    "tbz",
+    "tbnz",
+    "adrp",
+    "mrs",
+    "paciasp",
+    "dmb",
+    "stp pre-index",
+    "ldp post-index",
+];
+
+/// A probe on a function that is called more often makes the run too long.
+const MOST_CALLS: u32 = 300;
+
+/// Whether to take a larger sample, and boot in every way.
+fn is_full_sweep() -> bool {
+    std::env::var_os("PROBEDEX_FULL_SWEEP").is_some()
+}
+
+on_kernels!(no_probe_harms_the_kernel: v5_10 V5_10, v6_1 V6_1, v6_12 V6_12, newest NEWEST, arm64 ARM64);
+fn no_probe_harms_the_kernel(kernel: &Kernel) {
+    let scratch = Scratch::new();
+    let module = kernel.module("veth");
+    scratch.shell(&format!("xz -dcf '{module}' > veth.ko"));
+    let mut files = vec![
+        scratch.path("veth.ko"),
+        fixture("workload.sh"),
+        build(kernel, &scratch, &fixture("count-calls.c")),
+        build(kernel, &scratch, &repository("tests/tools/feed.c")),
+    ];
+    let calls = Run::of(&mut kernel.guest(&fixture("survey.sh"), &files)).ok();
+    let calls = calls.lines().map(|line| line.split_once(' ').expect(line));
+    let functions: Vec<&str> = calls
+        .filter(|(_, count)| count.parse::<u32>().expect(count) <= MOST_CALLS)
+        .map(|(name, _)| name)
+        .collect();
+
+    let count = if is_full_sweep() { 40 } else { 10 };
+    let mut probes = plan::choose(&kernel.file("vmlinux"), &["-k", kernel.index()], &functions, count);
+    let in_module = ["-k", kernel.index(), "-m", &module, "--symfs", &kernel.file("root")];
+    probes.extend(plan::choose(&files[0].display().to_string(), &in_module, &functions, 1));
+    let definition = |(number, probe): (usize, &Probe)| format!("p:fire/e{} {}\n", number / 100, probe.place);
+    files.push(scratch.write("definitions", probes.iter().enumerate().map(definition).collect::<String>()));
+
+    let boots = if kernel.is_arm64() { &ARM64_BOOTS[..] } else { &X86_BOOTS[..] };
+    for boot in if is_full_sweep() { boots } else { &boots[..1] } {
+        let hits = fire(kernel, boot, &files);
+        assert_eq!(hits.len(), probes.len());
+        assert_enough_fired(kernel, &probes, &hits);
+    }
+}
+
+/// Checks that the probes do no harm, and returns the hits of each.
+fn fire(kernel: &Kernel, boot: &Boot, files: &[PathBuf]) -> Vec<u64> {
+    let mut guest = kernel.guest(&fixture("fire.sh"), files);
+    guest.env("VM_CPU", boot.cpu).env("VM_APPEND", format!("oops=panic {}", boot.parameters));
+    let output = Run::of(&mut guest).ok();
+    let parts = parts(&output);
+    assert!(parts["mitigations"].contains(boot.sign), "{}", parts["mitigations"]);
+    assert!(parts["untraced"].ends_with("1 packets received\nthe peer answers\n"), "{}", parts["untraced"]);
+    for run in ["trapped", "optimized", "afterwards"] {
+        assert_eq!(parts[run], parts["untraced"], "{run}");
+    }
+    // An oops, a warning and a lockup each taint the kernel.
+    assert_eq!(parts["taint"], parts["first taint"], "{}", parts["log"]);
+    let jumps: usize = parts["jumps"].trim().parse().expect("it is a count");
+    assert!(kernel.is_arm64() || jumps > 300, "only {jumps} probes were optimized");
+    let hits = |line: &str| line.split_whitespace().nth(1).and_then(|hits| hits.parse().ok()).expect(line);
+    parts["hits"].lines().map(hits).collect()
+}
+
+fn assert_enough_fired(kernel: &Kernel, probes: &[Probe], hits: &[u64]) {
+    let fired: Vec<&Probe> =
+        probes.iter().zip(hits).filter(|(_, hits)| **hits > 0).map(|(probe, _)| probe).collect();
+    let count = |wanted: &dyn Fn(&Probe) -> bool| fired.iter().filter(|probe| wanted(probe)).count();
+    let mut forms = BTreeMap::<&str, bool>::new();
+    for (probe, &hits) in probes.iter().zip(hits) {
+        *forms.entry(&probe.form).or_default() |= hits > 0;
+    }
+    let silent: Vec<&str> = forms.iter().filter(|(_, fired)| !**fired).map(|(form, _)| *form).collect();
+    let by_origin =
+        [Origin::Entry, Origin::Line, Origin::Offset].map(|origin| count(&|probe| probe.origin == origin));
+    let in_module = count(&|probe| probe.place.starts_with("veth:"));
+    let summary = format!(
+        "{} of {} probes fired, {} times: {by_origin:?} on entries, lines and offsets, and {in_module} in the module. \
+         Of {} forms, these never ran: {silent:?}",
+        fired.len(),
+        probes.len(),
+        hits.iter().sum::<u64>(),
+        forms.len(),
+    );
+    println!("{summary}");
+    assert!(
+        probes.len() >= 2000 && by_origin.iter().all(|&fired| fired >= 200) && in_module >= 10,
+        "{summary}"
+    );
+    // The rest are rare, and only on paths that the workload does not take.
+    assert!(silent.len() * 4 <= forms.len(), "{summary}");
+    for family in if kernel.is_arm64() { ARM64_FAMILIES } else { X86_FAMILIES } {
+        assert!(count(&|probe| probe.form.starts_with(family)) >= 2, "too few on {family}: {summary}");
+    }
+}
