@@ -38,7 +38,7 @@ pub use records::marker::{Marker, MarkerArgument};
 pub use records::names::{FunctionNames, NameClues, NameUses};
 pub use records::stand_in::{Changes, StandIn};
 pub use records::symbol::{Preemption, Symbol, SymbolKind, Uniqueness};
-pub use records::types::{Enumerator, Member, Type, TypeKind};
+pub use records::types::{AddressSpace, Enumerator, Member, Type, TypeKind};
 pub use records::variable::{Traits, Variable};
 pub use records::{DeclarationId, FileId, GlobalId, InstanceId, LocationId, ObjectId, TypeId, UnitId};
 pub use refusal::Refusal;

@@ -80,6 +80,8 @@ coded_enum! {
         External = 6 => "in another file",
         /// The expression has an operation that probedex does not decode.
         Undecoded = 7 => "undecoded",
+        /// The DWARF gives a place that is known not to hold it.
+        Misplaced = 8 => "misplaced",
     }
 }
 

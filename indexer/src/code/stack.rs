@@ -1,7 +1,10 @@
 //! Which instructions move the stack pointer or the frame pointer.
 
+mod stores;
+
 use probedex_schema::{Address, AddressRange, Arch, FlowKind};
 
+pub(crate) use self::stores::arm64_store;
 use super::{arm64, x86};
 
 /// An instruction, as far as the frame is concerned.

@@ -6,6 +6,14 @@ use smallvec::SmallVec;
 
 use super::Slice;
 
+/// gimli's codes of attributes, and those that it lacks.
+#[allow(non_upper_case_globals, reason = "they are spelt as gimli's are")]
+mod codes {
+    pub(super) use gimli::constants::*;
+
+    pub(super) const DW_AT_GNU_annotation: DwAt = DwAt(0x2139);
+}
+
 macro_rules! attributes {
     ($($variant:ident = $($name:ident)|+,)+) => {
         #[derive(Clone, Copy)]
@@ -16,7 +24,7 @@ macro_rules! attributes {
 
             fn of(name: DwAt) -> Option<Self> {
                 match name {
-                    $($(gimli::$name)|+ => Some(Self::$variant),)+
+                    $($(codes::$name)|+ => Some(Self::$variant),)+
                     _ => None,
                 }
             }
@@ -27,22 +35,29 @@ macro_rules! attributes {
 attributes! {
     AbstractOrigin = DW_AT_abstract_origin,
     AllCalls = DW_AT_call_all_calls | DW_AT_GNU_all_call_sites,
+    Annotation = DW_AT_GNU_annotation,
     Artificial = DW_AT_artificial,
+    Bias = DW_AT_GNU_bias,
     BitOffset = DW_AT_bit_offset,
     BitSize = DW_AT_bit_size,
+    BitStride = DW_AT_bit_stride,
     ByteSize = DW_AT_byte_size,
+    ByteStride = DW_AT_byte_stride,
     CallColumn = DW_AT_call_column,
     CallFile = DW_AT_call_file,
     CallLine = DW_AT_call_line,
     CallingConvention = DW_AT_calling_convention,
     ConstValue = DW_AT_const_value,
+    ContainingType = DW_AT_containing_type,
     Count = DW_AT_count,
     DataBitOffset = DW_AT_data_bit_offset,
+    DataLocation = DW_AT_data_location,
     DeclColumn = DW_AT_decl_column,
     DeclFile = DW_AT_decl_file,
     DeclLine = DW_AT_decl_line,
     Declaration = DW_AT_declaration,
     Encoding = DW_AT_encoding,
+    Endianity = DW_AT_endianity,
     EntryPc = DW_AT_entry_pc,
     EntryView = DW_AT_GNU_entry_view,
     External = DW_AT_external,
@@ -55,12 +70,15 @@ attributes! {
     Location = DW_AT_location,
     LocationViews = DW_AT_GNU_locviews,
     LowPc = DW_AT_low_pc,
+    LowerBound = DW_AT_lower_bound,
     MemberLocation = DW_AT_data_member_location,
     Name = DW_AT_name,
+    Ordering = DW_AT_ordering,
     Producer = DW_AT_producer,
     Ranges = DW_AT_ranges,
     Signature = DW_AT_signature,
     Specification = DW_AT_specification,
+    TemplateName = DW_AT_GNU_template_name,
     Type = DW_AT_type,
     UpperBound = DW_AT_upper_bound,
 }

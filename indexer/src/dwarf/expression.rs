@@ -27,6 +27,8 @@ pub(super) struct Frame {
     pub(super) base_register: Option<Register>,
     /// Whether the stack pointer does not have that value.
     pub(super) stack_has_moved: bool,
+    /// Whether the slots of the stack parameters hold the arguments of a tail call.
+    pub(super) has_lost_arguments: bool,
 }
 
 pub(super) struct Decoded {
@@ -73,8 +75,13 @@ pub(super) fn decode(
                 let location = machine.take_location();
                 let is_converted = machine.kept_bits.take().is_some_and(|kept| kept < size_in_bits);
                 let is_shifted = bit_offset.is_some_and(|offset| offset != 0);
-                let location =
-                    if is_shifted || is_converted { Location::Opaque(Opaque::Computed) } else { location };
+                let location = if is_converted {
+                    Location::Opaque(Opaque::Computed)
+                } else if is_shifted {
+                    Location::Opaque(Opaque::Undecoded)
+                } else {
+                    location
+                };
                 pieces.push(Piece { bits: size_in_bits, location });
             }
             Ok(operation) => machine.step(operation)?,
@@ -110,7 +117,7 @@ pub(super) fn constant(mut bytes: Slice<'_>) -> Location {
     match size {
         0..=8 => word().map_or(Location::Opaque(Opaque::OptimizedOut), |piece| piece.location),
         9..=CONSTANT_SIZE => Location::Pieces(std::iter::from_fn(word).collect()),
-        _ => Location::Opaque(Opaque::Computed),
+        _ => Location::Opaque(Opaque::Undecoded),
     }
 }
 
@@ -122,6 +129,13 @@ fn register(register: gimli::Register, offset: i64) -> Chain {
     Chain::new(Base::Register(Register(register.0)), offset)
 }
 
+/// Whether it is an operation that no chain could follow, however well it were decoded.
+fn is_arithmetic(operation: &Operation<Slice<'_>>) -> bool {
+    use Operation::*;
+    matches!(operation, Abs | And | Div | Mod | Or | Shr | Shra | Xor | Convert { .. } | Reinterpret { .. })
+        || matches!(operation, Eq | Ge | Gt | Le | Lt | Ne | Bra { .. })
+}
+
 impl Machine<'_> {
     fn take_location(&mut self) -> Location {
         let top = self.stack.pop().unwrap_or(Err(Opaque::OptimizedOut));
@@ -131,6 +145,18 @@ impl Machine<'_> {
 
     fn pop(&mut self) -> Value {
         self.stack.pop().unwrap_or(Err(Opaque::Undecoded))
+    }
+
+    /// Drops the top of the stack, or moves it below the next one or two. Fails if there are too few values.
+    fn rearrange(&mut self, operation: &Operation<Slice<'_>>) -> Option<()> {
+        let moved = match operation {
+            Operation::Swap => 2,
+            Operation::Rot => 3,
+            _ => return self.stack.pop().map(drop),
+        };
+        let lowest = self.stack.len().checked_sub(moved)?;
+        self.stack[lowest..].rotate_right(1);
+        Some(())
     }
 
     fn address(&self, raw: u64) -> Value {
@@ -196,6 +222,14 @@ impl Machine<'_> {
             Operation::Pick { index } => {
                 self.stack.iter().rev().nth(index.into()).cloned().unwrap_or(Err(Opaque::Undecoded))
             }
+            Operation::Drop | Operation::Swap | Operation::Rot => {
+                if self.rearrange(&operation).is_none() {
+                    self.settled = Some(Location::Opaque(Opaque::Undecoded));
+                }
+                return Ok(());
+            }
+            // Arithmetic nearly always follows, and then that is the reason.
+            Operation::TypedLiteral { .. } => Err(Opaque::Undecoded),
             Operation::Neg => self.fold_one(i64::wrapping_neg),
             Operation::Not => self.fold_one(|value| !value),
             Operation::Plus | Operation::Minus | Operation::Mul | Operation::Shl => self.combine(&operation),
@@ -220,7 +254,8 @@ impl Machine<'_> {
             Operation::ParameterRef { .. } | Operation::Uninitialized => {
                 Location::Opaque(Opaque::OptimizedOut)
             }
-            _ => Location::Opaque(Opaque::Computed),
+            _ if is_arithmetic(&operation) => Location::Opaque(Opaque::Computed),
+            _ => Location::Opaque(Opaque::Undecoded),
         }
     }
 
@@ -240,7 +275,7 @@ impl Machine<'_> {
             Ok(Operation::Register { register }) if expression.is_empty() => {
                 Ok(Chain::new(Base::EntryRegister(Register(register.0)), 0))
             }
-            _ => Err(Opaque::Computed),
+            _ => Err(Opaque::Undecoded),
         }
     }
 

@@ -9,7 +9,7 @@ use super::attribute::At;
 use super::entry::Entry;
 use super::expression::{self, Frame};
 use super::unwinding::{self, Unwinding};
-use super::{Result, Slice, lists};
+use super::{Result, Slice, lists, tail_calls};
 use crate::code::memory::Memory;
 use crate::code::stack;
 use crate::error::{self, InFile, Problem};
@@ -32,6 +32,14 @@ pub(crate) struct Frames<'a> {
 
 /// The CFA in a range of code, as a register and an offset.
 type CfaRow = (AddressRange, Register, i64);
+
+/// What the instructions of a function show of its frame.
+#[derive(Default)]
+struct Followed {
+    unwound: Vec<(AddressRange, Unwinding)>,
+    /// Where the slots of the stack parameters hold the arguments of a tail call.
+    overwritten: Vec<AddressRange>,
+}
 
 /// Runs `$body` with `$section` bound to the table's section, whose type differs between the two.
 macro_rules! with_section {
@@ -98,11 +106,18 @@ impl<'a> Frames<'a> {
         rows: &[CfaRow],
         prologue_end: Option<Address>,
         space: &Space,
-    ) -> Vec<(AddressRange, Unwinding)> {
+    ) -> Followed {
         let bytes = self.code.bytes(range).unwrap_or_default();
         let stated = |address| covering(rows, address, |row| row.0).map(|row| (row.1, row.2));
         let steps = stack::steps(space.arch, bytes, range.start);
-        unwinding::follow(&steps, stated, space.arch.facts().stack_pointer, prologue_end)
+        let unwound = unwinding::follow(&steps, stated, space.arch.facts().stack_pointer, prologue_end);
+        let overwritten = if space.arch == Arch::Arm64 {
+            let cfa = |address| covering(&unwound, address, |span| span.0)?.1.cfa;
+            tail_calls::after_argument_stores(&steps, bytes, cfa)
+        } else {
+            Vec::new()
+        };
+        Followed { unwound, overwritten }
     }
 
     /// The frames of the function `body`, in address order and without gaps in its `ranges`.
@@ -141,15 +156,16 @@ impl<'a> Frames<'a> {
         let mut sorted_rows = rows.clone();
         sorted_rows.sort_unstable_by_key(|row| row.0);
         bases.sort_by_key(|base| base.0);
-        let unwound = match (base_register, ranges.first()) {
+        let Followed { unwound, overwritten } = match (base_register, ranges.first()) {
             (Some(_), Some(&first)) => self.unwind(first, &sorted_rows, prologue_end, space),
-            _ => Vec::new(),
+            _ => Followed::default(),
         };
         let prologue =
             Prologue { rows: &rows, start: ranges.first().map(|range| range.start), end: prologue_end };
         let distance = base_register.and_then(|register| prologue.distance_to_cfa(register, space.arch));
         let spans = rows.iter().map(|row| row.0).chain(bases.iter().map(|base| base.0));
-        let spans = spans.chain(unwound.iter().map(|span| span.0)).chain(ranges.iter().copied());
+        let spans =
+            spans.chain(unwound.iter().map(|span| span.0)).chain(ranges.iter().chain(&overwritten).copied());
         let mut cuts: Vec<Address> =
             spans.flat_map(|range| [range.start, range.end]).chain(prologue_end).collect();
         cuts.sort_unstable();
@@ -163,7 +179,8 @@ impl<'a> Frames<'a> {
             let rule = unwinding.map_or(stated, |unwinding| unwinding.cfa);
             let cfa = rule.map(|(register, offset)| Chain::new(Base::Register(register), offset));
             let stack_has_moved = unwinding.is_some_and(|unwinding| !unwinding.is_settled);
-            let mut frame = Frame { base: None, cfa, base_register, stack_has_moved };
+            let has_lost_arguments = covering(&overwritten, start, |&range| range).is_some();
+            let mut frame = Frame { base: None, cfa, base_register, stack_has_moved, has_lost_arguments };
             frame.base = match (base_register, covering(&bases, start, |base| base.0)) {
                 (Some(register), _) => prologue.base_in_register(register, distance, start, &frame),
                 (None, Some(&(_, base))) => {

@@ -10,7 +10,7 @@ use super::entry::Entry;
 use super::expression::{self, Frame};
 use super::instances::BodyState;
 use super::walk::Walk;
-use super::{Result, Slice, lists};
+use super::{Result, Slice, lists, tail_calls};
 use crate::error::Fault;
 
 /// An expression that has been decoded before.
@@ -24,7 +24,7 @@ enum Known {
 }
 
 /// A frame whose base and CFA need no load.
-type PlainFrame = ([Option<(Base, i64)>; 2], Option<probedex_schema::Register>, bool);
+type PlainFrame = ([Option<(Base, i64)>; 2], Option<probedex_schema::Register>, [bool; 2]);
 
 /// The expressions that a unit has used so far.
 pub(super) struct Expressions<'u> {
@@ -50,7 +50,7 @@ pub(super) fn static_location(entry: Entry<'_>, walk: &Walk<'_>) -> Result<Optio
         (None, Some(constant)) => match (entry.number(At::ConstValue), constant.raw_value()) {
             (Some(value), _) => Location::Value(Chain::new(Base::Zero, value as i64)),
             (_, AttributeValue::Block(bytes)) => expression::constant(bytes),
-            _ => Location::Opaque(Opaque::Computed),
+            _ => Location::Opaque(Opaque::Undecoded),
         },
         _ => return Ok(None),
     };
@@ -209,16 +209,22 @@ impl<'u> Walk<'u> {
     fn location_in_frame(&mut self, expression: Expression<Slice<'u>>, frame: &Frame) -> Result<LocationId> {
         let chains = [frame.base.as_ref(), frame.cfa.as_ref()];
         let sums = chains.map(|chain| chain.map(|chain| (chain.base, chain.offset)));
-        let key = (expression.0.slice(), (sums, frame.base_register, frame.stack_has_moved));
+        let key = (
+            expression.0.slice(),
+            (sums, frame.base_register, [frame.stack_has_moved, frame.has_lost_arguments]),
+        );
         let is_plain = chains.iter().flatten().all(|chain| chain.loads.is_empty());
         if let Some(&known) = self.expressions.in_frames.get(&key).filter(|_| is_plain) {
             return Ok(known);
         }
-        let location =
-            self.pool
-                .locations
-                .id(expression::decode(expression, self.unit, self.object.space, frame)?.location);
-        self.expressions.in_frames.extend(is_plain.then_some((key, location)));
+        let mut location = expression::decode(expression, self.unit, self.object.space, frame)?.location;
+        if let Some(cfa) = frame.cfa.as_ref().filter(|_| frame.has_lost_arguments) {
+            location = tail_calls::without_arguments(location, cfa);
+        }
+        let location = self.pool.locations.id(location);
+        if is_plain {
+            self.expressions.in_frames.insert(key, location);
+        }
         Ok(location)
     }
 

@@ -19,6 +19,8 @@ pub(crate) mod signature;
 mod spelling;
 pub(crate) mod split;
 pub(crate) mod struct_size;
+mod tail_calls;
+mod templates;
 mod types;
 mod unit;
 mod unwinding;

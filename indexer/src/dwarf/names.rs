@@ -1,9 +1,11 @@
 //! The names of things in namespaces and classes.
 
+use std::borrow::Cow;
+
 use super::Result;
-use super::attribute::At;
 use super::catalog::Units;
 use super::entry::Entry;
+use super::templates::whole_name;
 use crate::error::Fault;
 use crate::input::text;
 use crate::limits;
@@ -12,9 +14,9 @@ use crate::limits;
 #[derive(Default, Hash, PartialEq, Eq)]
 pub(super) struct Surroundings<'u> {
     /// The namespaces and classes, innermost first.
-    pub(super) names: Vec<&'u [u8]>,
+    pub(super) names: Vec<Cow<'u, [u8]>>,
     /// The function that it is local to.
-    pub(super) function: Option<&'u [u8]>,
+    pub(super) function: Option<Cow<'u, [u8]>>,
 }
 
 pub(super) fn surroundings<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Surroundings<'u>> {
@@ -23,7 +25,7 @@ pub(super) fn surroundings<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result
         let Some(outer) = inner.declaration(units)?.parent() else {
             return Ok(Surroundings { names, function: None });
         };
-        let name = outer.declaration(units)?.string(At::Name)?;
+        let name = whole_name(outer.declaration(units)?, units)?;
         match outer.tag() {
             gimli::DW_TAG_subprogram => return Ok(Surroundings { names, function: name }),
             gimli::DW_TAG_lexical_block => {}

@@ -10,7 +10,7 @@ use super::attribute::At;
 use super::draft::{DraftDeclaration, DraftVariable, Key, Typed};
 use super::entry::Entry;
 use super::walk::Walk;
-use super::{Result, names};
+use super::{Result, names, templates};
 use crate::input::text;
 
 #[derive(Clone, Copy)]
@@ -120,7 +120,8 @@ impl<'u> Walk<'u> {
     pub(super) fn declare(&mut self, signature: &Signature<'u>, extra: &[Declared<'u>]) -> Result<Key> {
         let (origin, units) = (signature.origin, self.units);
         let linkage_name = self.inherited_string(origin, At::LinkageName)?;
-        let name = self.inherited_string(origin, At::Name)?.or(linkage_name).unwrap_or_default();
+        let name = templates::whole_name(origin.holder(At::Name, units)?, units)?;
+        let name = name.as_deref().or(linkage_name).unwrap_or_default();
         let (scope, returns) = (names::scope(origin, units)?, origin.holder(At::Type, units)?);
         let external = origin.holder(At::External, units)?.flag(At::External);
         let variables = || signature.variables.iter().chain(extra);

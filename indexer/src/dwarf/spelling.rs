@@ -1,16 +1,21 @@
 //! Types as C writes them.
 
+use gimli::DwLang;
+
 use super::Result;
 use super::attribute::At;
 use super::catalog::Units;
 use super::entry::Entry;
-use super::names;
-use super::types::dimensions;
+use super::types::bounds;
+use super::{names, templates};
 use crate::input::text;
 
 /// The steps that one spelling may take. Types that share their parts can have a spelling of
 /// exponential length.
 const STEPS: u32 = 400;
+
+/// The same for a template's argument. Arguments nest, and each level takes its share of the stack.
+const ARGUMENT_STEPS: u32 = 64;
 
 /// The bytes of a type's name. C++ templates make names of many kilobytes, which would be most of an
 /// index, so a longer one is cut and ends in a hash of the whole.
@@ -19,11 +24,16 @@ const NAME_LENGTH: usize = 400;
 struct Speller<'u> {
     units: &'u dyn Units,
     steps_left: u32,
+    /// That of the unit being walked.
+    language: Option<DwLang>,
+    /// Whether to write as clang does between `<` and `>`: no `struct`, and `()` for `(void)`.
+    is_argument: bool,
 }
 
 /// A type's own name, with its namespaces.
 pub(super) fn qualified_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<String>> {
-    let Some(name) = entry.declaration(units)?.string(At::Name)?.map(text) else { return Ok(None) };
+    let name = templates::whole_name(entry.declaration(units)?, units)?;
+    let Some(name) = name.as_deref().map(text) else { return Ok(None) };
     let whole = match names::scope(entry, units)? {
         Some(scope) => scope + "::" + &name,
         None => name,
@@ -36,8 +46,26 @@ pub(super) fn qualified_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Resu
 }
 
 /// Spells `entry`, without the first `skipped` dimensions of an array.
-pub(super) fn spell<'u>(entry: Entry<'u>, skipped: usize, units: &'u dyn Units) -> Result<String> {
-    Speller { units, steps_left: STEPS }.around(Some(entry), skipped, String::new())
+pub(super) fn spell<'u>(
+    entry: Entry<'u>,
+    skipped: usize,
+    language: Option<DwLang>,
+    units: &'u dyn Units,
+) -> Result<String> {
+    Speller { units, steps_left: STEPS, language, is_argument: false }.around(
+        Some(entry),
+        skipped,
+        String::new(),
+    )
+}
+
+/// Spells a type that is a template's argument.
+pub(super) fn spell_argument<'u>(entry: Option<Entry<'u>>, units: &'u dyn Units) -> Result<String> {
+    Speller { units, steps_left: ARGUMENT_STEPS, language: None, is_argument: true }.around(
+        entry,
+        0,
+        String::new(),
+    )
 }
 
 impl<'u> Speller<'u> {
@@ -47,12 +75,20 @@ impl<'u> Speller<'u> {
             true => format!("{head}{inner}"),
             false => format!("{head} {inner}"),
         };
-        let grouped = || if inner.starts_with(['*', '&']) { format!("({inner})") } else { inner.clone() };
+        let is_pointer = inner.starts_with(['*', '&']) || inner.ends_with("::*");
+        let grouped = || if is_pointer { format!("({inner})") } else { inner.clone() };
         let Some(entry) = entry else { return Ok(before("void")) };
         let Some(steps_left) = self.steps_left.checked_sub(1) else { return Ok(before("...")) };
         self.steps_left = steps_left;
         let (target, name) = (entry.type_(self.units)?, qualified_name(entry, self.units)?);
-        let tagged = |keyword: &str| before(&format!("{keyword}{}", name.as_deref().unwrap_or("{...}")));
+        let is_argument = self.is_argument;
+        let tagged = |keyword: &str| {
+            before(&format!(
+                "{}{}",
+                if is_argument { "" } else { keyword },
+                name.as_deref().unwrap_or("{...}")
+            ))
+        };
         let mut qualified = |qualifier: &str| match target.map(Entry::tag) {
             Some(gimli::DW_TAG_pointer_type) => self.around(target, 0, before(qualifier)),
             _ => Ok(format!("{qualifier} {}", self.around(target, 0, inner.clone())?)),
@@ -70,11 +106,16 @@ impl<'u> Speller<'u> {
             gimli::DW_TAG_pointer_type => self.around(target, 0, format!("*{inner}")),
             gimli::DW_TAG_reference_type => self.around(target, 0, format!("&{inner}")),
             gimli::DW_TAG_rvalue_reference_type => self.around(target, 0, format!("&&{inner}")),
+            gimli::DW_TAG_ptr_to_member_type => {
+                let class = entry.reference(At::ContainingType, self.units)?;
+                let class = class.map(|class| qualified_name(class, self.units)).transpose()?.flatten();
+                self.around(target, 0, format!("{}::*{inner}", class.unwrap_or_default()))
+            }
             gimli::DW_TAG_array_type => {
-                let bounds = dimensions(entry)
+                let lengths = bounds(entry, self.language)
                     .skip(skipped)
-                    .map(|count| count.map_or("[]".into(), |n| format!("[{n}]")));
-                self.around(target, 0, grouped() + &bounds.collect::<String>())
+                    .map(|dimension| dimension.count.map_or("[]".into(), |n| format!("[{n}]")));
+                self.around(target, 0, grouped() + &lengths.collect::<String>())
             }
             gimli::DW_TAG_subroutine_type => {
                 let parameters = self.parameters(entry)?;
@@ -95,6 +136,6 @@ impl<'u> Speller<'u> {
                 _ => {}
             }
         }
-        Ok(if parameters.is_empty() { "void".into() } else { parameters.join(", ") })
+        Ok(if parameters.is_empty() && !self.is_argument { "void".into() } else { parameters.join(", ") })
     }
 }

@@ -4,10 +4,11 @@ use std::hint::select_unpredictable;
 
 use gimli::{EntriesRaw, Reader, Section, UnitHeader, UnitOffset};
 
-use super::attribute::{Shape, Size};
+use super::attribute::{At, Shape, Size};
 use super::catalog::UnitNumber;
 use super::entry::Entry;
 use super::sections::DebugFile;
+use super::templates::WholeNames;
 use super::{Result, Slice};
 use crate::error::Fault;
 use crate::limits;
@@ -70,6 +71,8 @@ pub(super) struct Unit<'a> {
     pub(super) shapes: Vec<Shape>,
     /// `.debug_str`.
     pub(super) strings: &'a [u8],
+    pub(super) language: Option<gimli::DwLang>,
+    pub(super) whole_names: WholeNames,
     header_size: usize,
     starts: Vec<Starts>,
 }
@@ -105,11 +108,17 @@ impl<'a> Unit<'a> {
             dies,
             shapes,
             strings: file.dwarf.debug_str.reader().slice(),
+            language: None,
+            whole_names: WholeNames::default(),
             header_size: header.root_offset().0,
             starts,
         };
         unit.find_entries()?;
-        if unit.dies.is_empty() { Err(Fault::Dangling) } else { Ok(unit) }
+        if unit.dies.is_empty() {
+            return Err(Fault::Dangling);
+        }
+        unit.language = unit.root().number(At::Language).map(|code| gimli::DwLang(code as u16));
+        Ok(unit)
     }
 
     /// Gives the room of its tables to the next unit.

@@ -1,8 +1,11 @@
 //! From the arguments in a spec to the fetches at one site.
 
+mod arrays;
+mod casts;
 mod check;
 mod globals;
 mod members;
+mod misplaced;
 mod near_members;
 mod operand;
 mod program_data;

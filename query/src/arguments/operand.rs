@@ -59,6 +59,7 @@ fn opaque_reason(opaque: Opaque) -> Unavailable {
         Opaque::UnknownFrame => Unavailable::UnknownFrame,
         Opaque::External => Unavailable::External,
         Opaque::Undecoded => Unavailable::Undecoded,
+        Opaque::Misplaced => Unavailable::Misplaced,
     }
 }
 

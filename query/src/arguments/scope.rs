@@ -127,7 +127,9 @@ impl Here<'_> {
 
     pub(crate) fn local(&self, variable: &Variable) -> Outcome<Value> {
         let unit = self.site.scope.as_ref().map(|scope| scope.instance.unit()).unwrap_or_default();
-        let place = answer(self.locate(variable))?.map(|location| self.place_of(location, None));
+        let scope = self.site.scope.as_ref().ok_or(Unavailable::NoDebugInfo.into());
+        let trusted = scope.and_then(|scope| self.trusted(self.locate(variable)?, variable, scope));
+        let place = answer(trusted)?.map(|location| self.place_of(location, None));
         Ok(Value { place, type_id: variable.type_id, unit, bit_size: None, local: Some(variable.position) })
     }
 
@@ -227,7 +229,7 @@ impl Here<'_> {
     }
 
     /// Whether the slot of `parameter` is one that the caller filled.
-    fn is_passed_in_slot(&self, scope: &Scope, parameter: &Variable) -> Result<bool> {
+    pub(super) fn is_passed_in_slot(&self, scope: &Scope, parameter: &Variable) -> Result<bool> {
         let (arch, entry) = (self.target.arch(), scope.instance.entry());
         let first =
             self.locations.iter().find(|range| range.variable == parameter.position && range.covers(entry));

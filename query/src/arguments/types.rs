@@ -1,5 +1,6 @@
 //! Seeing through typedefs, and finding definitions and members.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use probedex_schema::{Member, ObjectId, Type, TypeId, TypeKind, UnitId};
@@ -96,6 +97,36 @@ impl Here<'_> {
         Ok(named.into())
     }
 
+    /// The bits of each number, pointer and union in `whole`, in order. `None` if they are not all known.
+    pub(super) fn scalars(&self, whole: &Type, unit: UnitId) -> Outcome<Option<Vec<Range<u64>>>> {
+        let (mut found, mut pending) = (Vec::new(), vec![(Some(whole.id), Some(0u64), None)]);
+        for _ in 0..STEPS {
+            let Some((id, start, bit_size)) = pending.pop() else {
+                found.sort_by_key(|bits: &Range<u64>| bits.start);
+                return Ok(Some(found));
+            };
+            let (Some(part), Some(start)) = (self.bare_type(id, unit)?, start) else { break };
+            let Some(bits) = bit_size.or(self.size_of(id, unit)?.map(|size| size.saturating_mul(8))) else {
+                break;
+            };
+            match (part.kind, part.count) {
+                _ if bits == 0 => {}
+                (TypeKind::Struct, _) => {
+                    for member in self.target.members(part.id)?.iter() {
+                        let offset = member.bit_offset.and_then(|offset| start.checked_add(offset));
+                        pending.push((member.type_id, offset, member.bit_size));
+                    }
+                }
+                (TypeKind::Array, Some(count)) => {
+                    let element = |index| (part.target, start.checked_add(bits / count * index), None);
+                    pending.extend((0..count.min(STEPS as u64)).map(element));
+                }
+                _ => found.push(start..start.saturating_add(bits)),
+            }
+        }
+        Ok(None)
+    }
+
     /// The bytes of a type, as `unit` defines it.
     pub(super) fn size_of(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>> {
         let (mut next, mut count) = (id, Some(1u64));
@@ -103,6 +134,10 @@ impl Here<'_> {
             let Some(found) = self.bare_type(next, unit)? else { break };
             if found.kind != TypeKind::Array {
                 return Ok(count.zip(found.size).and_then(|(count, size)| count.checked_mul(size)));
+            }
+            // Its elements are spread out, so their number does not tell.
+            if found.stride.is_some() || found.irregular == Some(true) {
+                break;
             }
             (next, count) =
                 (found.target, count.zip(found.count).and_then(|(outer, inner)| outer.checked_mul(inner)));

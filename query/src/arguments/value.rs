@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{Location, Type, TypeId, TypeKind, UnitId};
+use probedex_schema::{AddressSpace, Type, TypeId, TypeKind, UnitId};
 
 use super::operand::Place;
 use super::{Fetched, Here, Outcome, Stop};
 use crate::fetch::{Element, Fetch, FetchType, Format, Source};
 use crate::reason::similar;
 use crate::spec::{Cast, Path, Root, Step};
-use crate::{Unavailable, limits};
+use crate::{ProbeKind, Unavailable};
 
 /// A typed value. Its type can be followed even where it has no place, so that a wrong member is
 /// reported as such at every site.
@@ -28,7 +28,7 @@ pub(super) fn mismatch<T>(text: String) -> Outcome<T> {
     Err(Unavailable::Mismatch(text).into())
 }
 
-fn is_record(found: &Type) -> bool {
+pub(super) fn is_record(found: &Type) -> bool {
     matches!(found.kind, TypeKind::Struct | TypeKind::Union)
 }
 
@@ -85,11 +85,27 @@ impl Here<'_> {
     }
 
     fn type_of(&self, value: &Value) -> Outcome<Arc<Type>> {
-        self.bare_type(value.type_id, value.unit)?.map_or_else(|| mismatch("it has the type void".into()), Ok)
+        let Some(found) = self.bare_type(value.type_id, value.unit)? else {
+            return mismatch("it has the type void".into());
+        };
+        if found.irregular == Some(true) {
+            return Err(Unavailable::Layout.into());
+        }
+        if self.lacks_layout_of(&found)? {
+            return Err(Unavailable::OldIndex.into());
+        }
+        Ok(found)
     }
 
-    fn dereference(&self, value: Value, pointer: &Type, user: bool) -> Value {
-        let place = value.place.and_then(|place| Ok(place.through(self.pointer_at(&place)?, user)));
+    pub(super) fn dereference(&self, value: Value, pointer: &Type, user: bool) -> Value {
+        // A program has one kind of memory, whatever the kernel's headers call it.
+        let space = pointer.address_space.filter(|_| self.mode.kind != ProbeKind::Uprobe);
+        let user = user || space == Some(AddressSpace::User);
+        let place = match space {
+            Some(AddressSpace::PerCpu) => Err(Unavailable::PerCpu),
+            Some(AddressSpace::Device) => Err(Unavailable::DeviceMemory),
+            _ => value.place.and_then(|place| Ok(place.through(self.pointer_at(&place)?, user))),
+        };
         Value { place, type_id: pointer.target, bit_size: None, ..value }
     }
 
@@ -132,40 +148,6 @@ impl Here<'_> {
         }
     }
 
-    fn element(&self, value: Value, container: &Type, index: i64, user: bool) -> Outcome<Value> {
-        let Some(stride) = self.size_of(container.target, value.unit)? else {
-            return mismatch(format!("the elements of {} have no size", container.spelling));
-        };
-        // Older code gives a flexible array a length of 0 or 1.
-        if let Some(count @ 2..) = container.count
-            && index as u64 >= count
-        {
-            return mismatch(format!("{} has no element {index}", container.spelling));
-        }
-        let bytes = i64::try_from(stride)
-            .ok()
-            .and_then(|stride| stride.checked_mul(index))
-            .filter(|bytes| i32::try_from(*bytes).is_ok());
-        let bytes = bytes.ok_or_else(|| {
-            Unavailable::Refused("the index leads past the 32 bits of the kernel's offsets".into())
-        })?;
-        let value = if container.kind == TypeKind::Pointer {
-            self.dereference(value, container, user)
-        } else {
-            value
-        };
-        let place = value.place.and_then(|mut place| match place.location {
-            Location::Memory(chain) => {
-                place.location = Location::Memory(chain.plus(bytes));
-                Ok(place)
-            }
-            _ => {
-                Ok(part_of(place, u64::try_from(bytes).map_err(|_| Unavailable::Split)? * 8, container.size))
-            }
-        });
-        Ok(Value { place, type_id: container.target, bit_size: None, ..value })
-    }
-
     /// The fetch of `value`, with the type and the `@user` that `path` gives.
     pub(crate) fn fetch(&self, value: Value, path: Option<&Path>) -> Outcome<Fetched> {
         let (source_type, local) = (value.type_id, value.local);
@@ -189,93 +171,32 @@ impl Here<'_> {
         {
             (value, found) = (self.dereference(value, &found, user), referent);
         }
-        let natural = if found.signed { Format::Signed } else { self.plain_format() };
-        let (format, given) = match cast {
+        let format = match cast {
             Some(Cast::Type(given))
                 if given.length.is_some()
                     || matches!(given.element, Element::String | Element::UserString) =>
             {
                 return Ok((self.fetch_sequence(value, &found, given, user)?, given));
             }
-            Some(Cast::Type(given @ FetchType { element: Element::Integer(format, _), .. })) => {
-                (format, Some(given))
-            }
-            Some(Cast::Type(given)) => (natural, Some(given)),
-            Some(Cast::Format(format)) => (format, None),
-            None => (natural, None),
+            Some(Cast::Type(given)) => return self.fetch_cast(value, &found, given),
+            Some(Cast::Format(format)) => format,
+            None if found.signed => Format::Signed,
+            None => self.plain_format(),
         };
-        if found.kind == TypeKind::Array && given.is_none() {
+        if found.kind == TypeKind::Array {
             return self.fetch_array(value, &found, cast.map(|_| format));
         }
         let place = value.place?;
         let type_bits = found.size.unwrap_or(0).saturating_mul(8);
-        if let Some(width) = value.bit_size {
-            let (fetch, element) = self.fetch_bits(&place, width, type_bits, format, !found.signed)?;
-            return Ok((fetch, element.into()));
-        }
-        let Some(given) = given else {
-            if !matches!(type_bits, 8 | 16 | 32 | 64) {
-                return Err(self
-                    .operand(&place, 8)
-                    .err()
-                    .filter(|reason| *reason != Unavailable::Split)
-                    .unwrap_or(Unavailable::Aggregate)
-                    .into());
+        let (fetch, element) = match value.bit_size {
+            Some(width) => self.fetch_bits(&place, width, type_bits, format, !found.signed)?,
+            None if matches!(type_bits, 8 | 16 | 32 | 64) => self.fetch_integer(&place, type_bits, format)?,
+            None => {
+                let reason = self.operand(&place, 8).err().filter(|reason| *reason != Unavailable::Split);
+                return Err(reason.unwrap_or(Unavailable::Aggregate).into());
             }
-            let (fetch, element) = self.fetch_integer(&place, type_bits, format)?;
-            return Ok((fetch, element.into()));
         };
-        // A type of the user's own is taken as it is, wherever it reads the same place.
-        let word_size = self.target.arch().word_size;
-        let given_bits =
-            if given.element.is_text() { u64::from(word_size) * 8 } else { given.size(word_size) as u64 * 8 };
-        let bits = if matches!(type_bits, 8 | 16 | 32 | 64) { type_bits } else { given_bits };
-        let place = Place { whole_bits: place.whole_bits.or(Some(type_bits.max(bits))), ..place };
-        let (fetch, element) = self.fetch_integer(&place, bits, format)?;
-        let is_plain = element == Element::Integer(format, bits as u8);
-        Ok((fetch, if is_plain { given } else { element.into() }))
-    }
-
-    /// A string or an array of the user's choosing, at an array or behind a pointer.
-    fn fetch_sequence(&self, value: Value, found: &Type, given: FetchType, user: bool) -> Outcome<Fetch> {
-        let is_sequence = matches!(found.kind, TypeKind::Pointer | TypeKind::Array);
-        if given.length.is_none() {
-            let element = self.bare_type(found.target.filter(|_| is_sequence), value.unit)?;
-            if !element.is_some_and(|element| element.kind == TypeKind::Integer && element.size == Some(1)) {
-                return mismatch(format!(
-                    ":{given} needs a pointer to char or an array of char, and this is {}",
-                    found.spelling
-                ));
-            }
-        }
-        let value =
-            if found.kind == TypeKind::Pointer { self.dereference(value, found, user) } else { value };
-        self.fetch_memory(&value.place?)
-    }
-
-    fn fetch_array(&self, value: Value, array: &Type, format: Option<Format>) -> Outcome<(Fetch, FetchType)> {
-        let element = self
-            .bare_type(array.target, value.unit)?
-            .filter(|element| !is_record(element) && element.kind != TypeKind::Array);
-        let bits = element
-            .as_ref()
-            .and_then(|element| element.size)
-            .filter(|size| matches!(size, 1 | 2 | 4 | 8))
-            .map(|size| size as u8 * 8);
-        let length = array.count.filter(|count| (1..=limits::ARRAY_LENGTH).contains(count));
-        let place = value.place?;
-        let (bits, length) = bits.zip(length).ok_or(Unavailable::Aggregate)?;
-        let format = format.unwrap_or(if element.is_some_and(|element| element.signed) {
-            Format::Signed
-        } else {
-            self.plain_format()
-        });
-        // Pieces in memory need not be adjacent.
-        self.operand(&place, u64::from(bits) * length)?;
-        Ok((
-            self.fetch_memory(&place)?,
-            FetchType { element: Element::Integer(format, bits), length: Some(length as u8) },
-        ))
+        Ok((fetch, element.into()))
     }
 }
 

@@ -44,6 +44,12 @@ pub enum Unavailable {
     BelowStack,
     /// Its location has an operation that probedex does not decode.
     Undecoded,
+    /// The compiler is known to get such a location wrong.
+    Misplaced,
+    /// Its type has a descriptor, gaps or reversed bytes.
+    Layout,
+    /// It is in a device's memory, where a read can have effects.
+    DeviceMemory,
     /// It is defined in another module or library.
     External,
     /// It is a library's variable that another file can replace, and nothing leads to the one in use.
@@ -115,6 +121,9 @@ impl Unavailable {
             Self::UnknownFrame => "unknown-frame",
             Self::BelowStack => "below-stack",
             Self::Undecoded => "undecoded",
+            Self::Misplaced => "misplaced",
+            Self::Layout => "irregular-layout",
+            Self::DeviceMemory => "device-memory",
             Self::External => "external",
             Self::Preemptible => "preemptible",
             Self::NoLoadAddress(_) => "no-load-address",
@@ -150,11 +159,14 @@ impl Display for Unavailable {
             Self::ImplicitPointer => "it points to an object that the compiler gave no address",
             Self::Split => "it is split over several places; name one of its members",
             Self::Register => "it is in a floating-point or vector register, which the kernel cannot read",
-            Self::PerCpu => "it is a per-CPU variable, which no fetch reaches",
+            Self::PerCpu => "it is a per-CPU variable or behind a __percpu pointer, and no fetch reaches this CPU's copy",
             Self::ThreadLocal => "it is a thread-local variable, which no fetch reaches",
             Self::UnknownFrame => "the call-frame information does not say where its frame is",
             Self::BelowStack => "its slot is below the stack pointer here, where the probe's own trap overwrites it",
             Self::Undecoded => "its location has an operation that probedex does not decode",
+            Self::Misplaced => "its location here is of a kind that the compiler is known to get wrong",
+            Self::Layout => "no fetch follows its layout: it has a descriptor, bounds set at run time, gaps or reversed bytes",
+            Self::DeviceMemory => "it is behind an __iomem pointer, and a read could disturb the device",
             Self::External => "it is defined in another module or library",
             Self::Preemptible => "the program may use its own copy of it, and the library has no pointer to that; probe the program instead",
             Self::NoAnchor => "no symbol that is known to be unique leads to it (for a lone module, name its kernel with -k)",

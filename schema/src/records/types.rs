@@ -32,6 +32,18 @@ coded_enum! {
     }
 }
 
+coded_enum! {
+    /// Memory that the kernel does not read as it does its own.
+    pub enum AddressSpace {
+        /// `__percpu`. The pointer is an offset into the area of each CPU.
+        PerCpu = 0 => "percpu",
+        /// `__user`. A program's memory.
+        User = 1 => "user",
+        /// `__iomem`. A device's registers.
+        Device = 2 => "iomem",
+    }
+}
+
 record! {
     /// A type.
     ///
@@ -59,6 +71,14 @@ record! {
         pub declared: bool,
         /// For one of several definitions of a name, the units that have it, in order.
         pub units: Vec<UnitId>,
+        /// The index of an array's first element, unless it is 0.
+        pub first_index: Option<i64>,
+        /// The bytes from one element of an array to the next, unless it is laid out as in C.
+        pub stride: Option<u64>,
+        /// True if the other fields do not say how to read it: it has a descriptor, say, or reversed bytes.
+        pub irregular: Option<bool>,
+        /// Where a pointer points, if the DWARF has a tag for that.
+        pub address_space: Option<AddressSpace>,
     }
 }
 

@@ -2,9 +2,10 @@
 
 use probedex_schema::{Enumerator, Member, Type, TypeId, TypeKind};
 
-use super::Types;
-use super::entries::{Placement, dimensions, enumerators, is_member, is_signed, kind_of, placement};
+use super::arrays::dimensions;
+use super::entries::{Placement, enumerators, is_irregular, is_member, is_signed, kind_of, placement};
 use super::keys::{array_summary, known};
+use super::{Types, tags};
 use crate::dwarf::attribute::At;
 use crate::dwarf::draft::{DraftType, Key, Typed};
 use crate::dwarf::entry::Entry;
@@ -23,11 +24,15 @@ impl<'u> Types<'u> {
         if kind == TypeKind::Array {
             return self.draft_array(entry);
         }
-        let mut draft = new_draft(kind, spelling::spell(entry, 0, self.units)?);
+        let mut draft = new_draft(kind, spelling::spell(entry, 0, self.unit.language, self.units)?);
         draft.name_key = name_key;
         let head = &mut draft.head.record;
         head.name = spelling::qualified_name(entry, self.units)?;
         head.declared = name_only;
+        head.irregular = is_irregular(entry).then_some(true);
+        if kind == TypeKind::Pointer {
+            head.address_space = tags::address_space(entry, self.units)?;
+        }
         // The size of an alias follows from its target, which this unit may only declare.
         if !name_only && !matches!(kind, TypeKind::Typedef | TypeKind::Qualified) {
             head.size = known(self.summary(entry)?.size);
@@ -79,11 +84,18 @@ impl<'u> Types<'u> {
     /// Each dimension becomes a type of its own, so that a row has its own size.
     fn draft_array(&mut self, array: Entry<'u>) -> Result<()> {
         let (element, mut target) = (self.summary_for(array)?, self.draft_for(array)?);
-        let counts: Vec<_> = dimensions(array).collect();
-        for skipped in (0..counts.len().max(1)).rev() {
-            let mut draft = new_draft(TypeKind::Array, spelling::spell(array, skipped, self.units)?);
-            (draft.head.record.count, draft.head.type_key) = (counts.get(skipped).copied().flatten(), target);
-            self.pool.drafts.insert(*target.insert(array_summary(array, skipped, element).key), draft.into());
+        let language = self.unit.language;
+        let dimensions = dimensions(array, known(element.size), language);
+        for (skipped, dimension) in dimensions.iter().enumerate().rev() {
+            let mut draft =
+                new_draft(TypeKind::Array, spelling::spell(array, skipped, language, self.units)?);
+            let head = &mut draft.head.record;
+            (head.count, head.first_index, head.stride) =
+                (dimension.count, dimension.first_index, dimension.stride);
+            head.irregular = dimension.is_irregular.then_some(true);
+            let key = array_summary(&dimensions[skipped..], element).key;
+            draft.head.type_key = target.replace(key);
+            self.pool.drafts.insert(key, draft.into());
         }
         Ok(())
     }
@@ -101,6 +113,10 @@ fn new_draft(kind: TypeKind, spelling: String) -> DraftType {
         signed: false,
         declared: false,
         units: Vec::new(),
+        first_index: None,
+        stride: None,
+        irregular: None,
+        address_space: None,
     };
     DraftType {
         head: Typed { record, type_key: None },

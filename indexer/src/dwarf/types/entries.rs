@@ -59,14 +59,17 @@ pub(super) fn is_tagged(kind: TypeKind) -> bool {
     matches!(kind, TypeKind::Struct | TypeKind::Union | TypeKind::Enum)
 }
 
-/// The length of each dimension of an array, where it has a fixed one.
-pub(in crate::dwarf) fn dimensions(array: Entry<'_>) -> impl Iterator<Item = Option<u64>> {
-    let subranges = array.children().filter(|child| child.tag() == gimli::DW_TAG_subrange_type);
-    subranges.take(limits::REFERENCE_CHAIN).map(|subrange| {
-        subrange
-            .number(At::Count)
-            .or_else(|| subrange.number(At::UpperBound).map(|last| last.wrapping_add(1)))
-    })
+/// Whether a value of this type, which is no array, is not simply the bytes at its location. Those of a
+/// Fortran string can be a descriptor, GCC's `scalar_storage_order` reverses them, and Ada can add a bias.
+#[inline]
+pub(super) fn is_irregular(entry: Entry<'_>) -> bool {
+    let other_order = match entry.unit.endian {
+        gimli::RunTimeEndian::Little => gimli::DW_END_big,
+        gimli::RunTimeEndian::Big => gimli::DW_END_little,
+    };
+    entry.has(At::DataLocation)
+        || entry.has(At::Bias)
+        || entry.number(At::Endianity) == Some(other_order.0.into())
 }
 
 /// Whether `entry` is a data member or a base class. A static member takes no room in its struct.
@@ -110,7 +113,7 @@ fn offset_from_expression(member: Entry<'_>) -> Option<u64> {
 }
 
 /// An enum gives its encoding itself, or through the type beneath it, or by a negative constant.
-pub(super) fn is_signed<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<bool> {
+pub(in crate::dwarf) fn is_signed<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<bool> {
     let mut inner = entry;
     for _ in 0..limits::REFERENCE_CHAIN {
         if let Some(encoding) = encoding(inner) {

@@ -6,14 +6,15 @@
 
 use probedex_schema::TypeKind;
 
-use super::Types;
+use super::arrays::{Dimension, dimensions};
 use super::entries::{
-    Placement, dimensions, enumerators, is_member, is_signed, is_tagged, kind_of, placement,
+    Placement, enumerators, is_irregular, is_member, is_signed, is_tagged, kind_of, placement,
 };
+use super::{Types, tags};
 use crate::dwarf::attribute::At;
 use crate::dwarf::draft::Key;
 use crate::dwarf::entry::Entry;
-use crate::dwarf::{Result, names};
+use crate::dwarf::{Result, names, templates};
 use crate::error::Fault;
 use crate::limits;
 
@@ -77,12 +78,22 @@ impl<'u> Types<'u> {
         }
         let target = self.summary_for(entry)?;
         if kind == TypeKind::Array {
-            return Ok(array_summary(entry, 0, target));
+            return Ok(array_summary(&dimensions(entry, known(target.size), self.unit.language), target));
         }
         let mut key = Key::NONE.and(target.key, entry.tag().0.into());
         if entry.has(At::Name) {
             key = key.and(entry.name_key()?, stated_size.unwrap_or(UNKNOWN));
             key = key.and(self.scope_key(entry)?, entry.number(At::Encoding).unwrap_or(0));
+        }
+        match kind {
+            TypeKind::Pointer => {
+                if let Some(space) = tags::address_space(entry, self.units)? {
+                    key = key.and(Key::NONE, space as u64);
+                }
+            }
+            TypeKind::Typedef | TypeKind::Qualified => {}
+            // Fortran's strings have no name to tell their lengths apart.
+            _ => key = key.and(Key::exact(is_irregular(entry).into()), stated_size.unwrap_or(UNKNOWN)),
         }
         let size = match kind {
             TypeKind::Pointer | TypeKind::Reference => entry.unit.raw.header.address_size().into(),
@@ -110,10 +121,12 @@ impl<'u> Types<'u> {
 
     /// The key by which others refer to a named struct, union or enum.
     pub(super) fn name_key(&self, entry: Entry<'u>) -> Result<Option<Key>> {
-        let (kind, name) = (kind_of(entry), entry.declaration(self.units)?.name_key()?);
-        (is_tagged(kind) && name != Key::NONE)
-            .then(|| Ok(self.scope_key(entry)?.and(name, kind as u64)))
-            .transpose()
+        let kind = kind_of(entry);
+        if !is_tagged(kind) {
+            return Ok(None);
+        }
+        let name = templates::whole_name(entry.declaration(self.units)?, self.units)?;
+        name.map(|name| Ok(self.scope_key(entry)?.and(Key::of(&*name), kind as u64))).transpose()
     }
 
     /// The key of a struct's, union's or enum's content.
@@ -178,11 +191,12 @@ impl<'u> Types<'u> {
     }
 }
 
-pub(super) fn array_summary(array: Entry<'_>, skipped: usize, element: Summary) -> Summary {
+pub(super) fn array_summary(dimensions: &[Dimension], element: Summary) -> Summary {
     let (mut key, mut size) =
         (Key::NONE.and(element.key, gimli::DW_TAG_array_type.0.into()), known(element.size));
-    for count in dimensions(array).skip(skipped) {
-        key = key.and(Key::NONE, count.unwrap_or(UNKNOWN));
+    for dimension @ &Dimension { count, first_index, stride, is_irregular } in dimensions {
+        let is_as_in_c = first_index.is_none() && stride.is_none() && !is_irregular;
+        key = key.and(if is_as_in_c { Key::NONE } else { Key::of(dimension) }, count.unwrap_or(UNKNOWN));
         size = size.and_then(|size| size.checked_mul(count.unwrap_or(0)));
     }
     Summary { key, size: size.unwrap_or(UNKNOWN) }

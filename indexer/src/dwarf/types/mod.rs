@@ -1,14 +1,17 @@
 //! Merging types by structure. Every unit repeats thousands, so the common case is to find that a
 //! thread has met one before.
 
+mod arrays;
 mod drafts;
 mod entries;
 mod keys;
+mod tags;
 
 use foldhash::{HashMap, HashSet};
 use probedex_schema::TypeKind;
 
-pub(super) use self::entries::dimensions;
+pub(super) use self::arrays::bounds;
+pub(super) use self::entries::is_signed;
 use self::entries::{is_tagged, kind_of, kind_of_tag};
 use self::keys::{Summary, VOID};
 use super::Result;
