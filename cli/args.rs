@@ -175,6 +175,9 @@ pub struct SiteArgs {
     /// Use fprobes, on a kernel that has them
     #[arg(long)]
     pub fprobe: bool,
+    /// Make every %return in a program an r: probe, even where that can kill the program
+    #[arg(long)]
+    pub uretprobe: bool,
 }
 
 #[derive(Args)]

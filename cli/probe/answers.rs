@@ -64,6 +64,11 @@ pub fn resolve<'a>(
     } else {
         refusals.iter().for_each(|refusal| crate::terminal::warn(format_args!("left out: {refusal}")));
     }
+    if !probedex_query::share_max_active(answers.iter_mut().map(|answer| &mut answer.probe)) {
+        crate::terminal::warn(
+            "to spare the kernel's memory, so many return probes keep its default number of calls to follow at once, and a busy machine can lose returns",
+        );
+    }
     if omissions::report(&answers)? && strict {
         bail!("something is left out, and --strict allows nothing to be");
     }

@@ -52,6 +52,11 @@ fn convert(format: DefinitionFormat, inputs: &Inputs<'_>, answers: &[Answer<'_>]
             if kernel.symbols_named("trace_boot_init")?.is_empty() {
                 terminal::warn("this kernel was built without CONFIG_BOOTTIME_TRACING; try --format cmdline");
             }
+            if definitions(answers).any(|definition| definition.is_return) {
+                terminal::warn(
+                    "a bootconfig cannot say how many calls a return probe follows at once, so a busy machine loses returns; --format cmdline can",
+                );
+            }
             text
         }
     })

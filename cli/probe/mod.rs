@@ -57,6 +57,7 @@ impl SiteArgs {
         options.inside =
             self.inside.iter().map(|glob| Typed::argument(glob).parse(Glob::parse)).collect::<Result<_>>()?;
         (options.inlines, options.fill, options.fprobes) = (!self.no_inlines, self.fill, self.fprobe);
+        options.uretprobes = self.uretprobe;
         Ok(options)
     }
 }

@@ -26,6 +26,10 @@ pub struct Definition {
     pub kind: ProbeKind,
     /// Whether it fires when the function returns.
     pub is_return: bool,
+    /// Whether it does that as a `p:` probe on one of the function's return instructions.
+    pub is_on_return_instruction: bool,
+    /// How many calls a kernel return probe can follow at once. `None` leaves that to the kernel.
+    pub max_active: Option<u32>,
     /// The event's group.
     pub group: CompactString,
     /// The event's name.
@@ -72,14 +76,25 @@ impl Display for Argument {
     }
 }
 
+impl Definition {
+    /// Whether the kernel sees a return probe in it, which replaces the function's return address.
+    pub fn is_return_probe(&self) -> bool {
+        self.is_return && !self.is_on_return_instruction
+    }
+}
+
 impl Display for Definition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (command, suffix) = match (self.kind, self.is_return) {
-            (ProbeKind::Fprobe, is_return) => ("f:", if is_return { "%return" } else { "" }),
-            (_, true) => ("r:", ""),
-            (_, false) => ("p:", ""),
+        let (command, suffix) = match (self.kind, self.is_return_probe()) {
+            (ProbeKind::Fprobe, is_return) => ('f', if is_return { "%return" } else { "" }),
+            (_, true) => ('r', ""),
+            (_, false) => ('p', ""),
         };
-        [command, &self.group, "/", &self.event, " ", &self.place, suffix]
+        f.write_char(command)?;
+        if let Some(calls) = self.max_active {
+            write!(f, "{calls}")?;
+        }
+        [":", &self.group, "/", &self.event, " ", &self.place, suffix]
             .into_iter()
             .try_for_each(|part| f.write_str(part))?;
         for argument in &self.arguments {

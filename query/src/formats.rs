@@ -114,7 +114,7 @@ impl<'a> RecordLayout<'a> {
             (ProbeKind::Fprobe, true) => "fexit_trace_entry_head",
             (ProbeKind::Uprobe, _) => "uprobe_trace_entry_head",
         };
-        let (addresses, start): (&[&str], _) = match definition.is_return {
+        let (addresses, start): (&[&str], _) = match definition.is_return_probe() {
             false => (&["__probe_ip"], "(%lx)"),
             true => (&["__probe_func", "__probe_ret_ip"], "(%lx <- %lx)"),
         };

@@ -1,6 +1,6 @@
 //! From the address of a probe back to a place that a spec could name.
 
-use probedex_schema::{Address, AddressRange};
+use probedex_schema::{Address, AddressRange, Exit, ExitKind};
 
 use crate::error::Result;
 use crate::{Target, names};
@@ -19,12 +19,33 @@ pub struct Origin {
     pub relative_line: Option<u32>,
     /// The bytes from the function's entry.
     pub offset: i64,
+    /// Whether it is one of the probes on return instructions that stand for the function's `%return`.
+    /// The other fields are then those of the function's entry.
+    pub is_return: bool,
 }
 
 impl Target<'_> {
     /// The place of a probe of `event` at `address`. An address can be in several functions at once,
     /// inlined in each other, and then the one that the event is named after is preferred.
     pub fn origin(&self, address: Address, event: &str) -> Result<Option<Origin>> {
+        if event.contains("__return")
+            && let Some(entry) = self.function_returning_at(address)?
+        {
+            return Ok(self.place_at(entry, event)?.map(|origin| Origin { is_return: true, ..origin }));
+        }
+        self.place_at(address, event)
+    }
+
+    /// The entry of the program's function that has a return instruction at `address`.
+    fn function_returning_at(&self, address: Address) -> Result<Option<Address>> {
+        let Some(code) = self.code_at(address)? else { return Ok(None) };
+        let entry =
+            code.body.map(|body| self.instance(body)).transpose()?.map_or(code.address, |body| body.address);
+        let exits = self.code_at(entry)?.and_then(|first| first.exits()).unwrap_or_default();
+        Ok(exits.contains(&Exit { address, kind: ExitKind::Return }).then_some(entry))
+    }
+
+    fn place_at(&self, address: Address, event: &str) -> Result<Option<Origin>> {
         let likeness = |function: &str| {
             let stem = names::event_stem(function);
             let rest = event.strip_prefix(stem.as_str());
@@ -41,7 +62,14 @@ impl Target<'_> {
                 let file = declaration.file.map(|file| self.file(file)).transpose()?;
                 let (file, line) = (file.map(|file| file.path.clone()), Some(declaration.line));
                 let line = line.filter(|&line| line > 0);
-                origins.push(Origin { function, file, line, relative_line: None, offset: 0 });
+                origins.push(Origin {
+                    function,
+                    file,
+                    line,
+                    relative_line: None,
+                    offset: 0,
+                    is_return: false,
+                });
             }
         }
         origins.extend(self.frames_at(address)?.into_iter().map(|frame| {
@@ -53,6 +81,7 @@ impl Target<'_> {
                 line: frame.line,
                 relative_line: distance.filter(|_| !is_on_top),
                 offset: address.offset_from(frame.entry),
+                is_return: false,
             }
         }));
         Ok(origins.into_iter().min_by_key(|origin| std::cmp::Reverse(likeness(&origin.function))))

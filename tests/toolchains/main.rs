@@ -19,5 +19,6 @@ mod expectations;
 mod inputs;
 mod kernels;
 mod libraries;
+mod returns;
 #[path = "../support/mod.rs"]
 mod support;

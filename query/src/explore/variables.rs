@@ -6,7 +6,7 @@ use crate::arguments::scope::is_usable;
 use crate::arguments::value::Value;
 use crate::arguments::{Here, answer};
 use crate::error::Result;
-use crate::probe::{Resolver, Skipped, Spot, no_site_left};
+use crate::probe::{Resolver, Skipped, Spot, needs_return_instruction, no_site_left};
 use crate::spec::Step;
 use crate::{Filter, Options, Spec, Target, Unavailable};
 
@@ -62,7 +62,11 @@ impl Target<'_> {
         let mut resolver = Resolver::new(self, spec, options)?;
         resolver.wants_variables = true;
         let (mut sites, mut skipped) = (Vec::new(), Vec::new());
-        for candidate in self.candidates(spec, options)? {
+        let lacks_globals = |here: &Here<'_>| {
+            let mut reasons = visible(here, listing)?.into_iter().filter_map(|variable| variable.unavailable);
+            Ok(reasons.any(|reason| needs_return_instruction(&reason)))
+        };
+        for candidate in resolver.candidates_for(lacks_globals)? {
             let spot = resolver.spot(candidate)?;
             if let Err(reason) = resolver.place(&spot)? {
                 skipped.push(Skipped { spot, reason });

@@ -72,9 +72,11 @@ impl Spot {
 
     /// Its function and line, then each function that it is inlined in, with the line of the call.
     pub fn frames(&self, target: &Target<'_>) -> Result<Vec<Frame>> {
-        self.candidate
-            .scope
-            .as_ref()
-            .map_or(Ok(Vec::new()), |scope| target.frames(&scope.instance, self.candidate.line))
+        let Some(scope) = &self.candidate.scope else { return Ok(Vec::new()) };
+        let line = match self.candidate.return_instruction {
+            Some(address) => target.line_in(&scope.instance, address)?.or(self.candidate.line),
+            None => self.candidate.line,
+        };
+        target.frames(&scope.instance, line)
     }
 }

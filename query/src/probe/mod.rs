@@ -2,8 +2,11 @@
 
 mod answer;
 mod failures;
+mod kernel_returns;
+mod max_active;
 mod options;
 mod placement;
+mod program_returns;
 mod resolver;
 
 use foldhash::HashSet;
@@ -11,7 +14,9 @@ use probedex_schema::Feature;
 
 pub use self::answer::{Probe, Site, Skipped, Spot};
 pub(crate) use self::failures::no_site_left;
+pub use self::max_active::share_max_active;
 pub use self::options::Options;
+pub(crate) use self::program_returns::needs_return_instruction;
 pub(crate) use self::resolver::Resolver;
 use crate::definition::Definition;
 use crate::error::{Error, Result};
@@ -40,7 +45,7 @@ impl Request {
     pub fn resolve(&mut self, target: &Target<'_>, spec: &Spec) -> Result<Probe> {
         let resolver = Resolver::new(target, spec, &self.options)?;
         let (mut probe, mut seen) = (Probe::default(), HashSet::default());
-        let candidates = target.candidates(spec, &self.options)?;
+        let candidates = resolver.candidates()?;
         probe.sites.reserve(candidates.len());
         for candidate in candidates {
             let spot = resolver.spot(candidate)?;
@@ -60,16 +65,26 @@ impl Request {
         if probe.sites.is_empty() {
             return Err(no_site_left(spec, probe.skipped));
         }
-        if probe.sites.len() > self.options.max_sites {
-            return Err(Error::TooManySites { sites: probe.sites.len(), limit: self.options.max_sites });
+        let sites = counted_sites(&probe.sites);
+        if sites > self.options.max_sites {
+            return Err(Error::TooManySites { sites, limit: self.options.max_sites });
         }
         target.check_arguments(spec, &probe.sites)?;
         if self.options.fill && target.has(Feature::Immediates) {
             events::fill(&mut probe.sites, target.arch().word_size);
         }
         self.names.assign(&mut probe.sites, target.has(Feature::SharedEvents));
+        share_max_active([&mut probe]);
         Ok(probe)
     }
+}
+
+/// The return instructions of a function stand for one return probe, so they count as one site.
+fn counted_sites(sites: &[Site]) -> usize {
+    let share_a_function = |a: &Site, b: &Site| {
+        a.definition.is_on_return_instruction && a.spot.candidate.point == b.spot.candidate.point
+    };
+    sites.chunk_by(share_a_function).count()
 }
 
 /// Equal for two lines that the kernel would take for the same probe.

@@ -8,7 +8,7 @@ use crate::Glob;
 pub struct Options {
     /// Whether a function's inlined copies are sites too.
     pub inlines: bool,
-    /// The most sites that one spec may have.
+    /// The most sites that one spec may have. The return instructions of a function count as one.
     pub max_sites: usize,
     /// If not empty, only the sites inside a function that one of these matches.
     pub inside: Vec<Glob>,
@@ -18,6 +18,8 @@ pub struct Options {
     pub at_boot: bool,
     /// Whether to use fprobes, and not kprobes.
     pub fprobes: bool,
+    /// Whether a program's `%return` is always an `r:` probe, even where that can kill the program.
+    pub uretprobes: bool,
     /// Whether to spell every place in a vmlinux from `_stext`, which no module's name can clash with.
     pub clash_proof: bool,
 }
@@ -31,6 +33,7 @@ impl Default for Options {
             fill: false,
             at_boot: false,
             fprobes: false,
+            uretprobes: false,
             clash_proof: false,
         }
     }

@@ -14,6 +14,9 @@ use crate::spec::{PlaceSpec, Position};
 impl Resolver<'_> {
     /// Moves a probe on a function's entry to where it belongs.
     pub(crate) fn spot(&self, mut candidate: Candidate) -> Result<Spot> {
+        if let Some(address) = candidate.return_instruction {
+            return Ok(Spot { address, candidate });
+        }
         let mut address = candidate.stand_in.unwrap_or(candidate.point.address);
         let scope = candidate
             .scope
@@ -25,8 +28,7 @@ impl Resolver<'_> {
         );
         let Some(scope) = scope.filter(|_| !is_exact) else { return Ok(Spot { address, candidate }) };
         let target = self.target;
-        // A kernel function starts with its ftrace site, which no loop includes.
-        if self.mode.kind == ProbeKind::Uprobe && target.graph(scope.instance.id)?.is_jump_target(address) {
+        if self.starts_with_loop(&candidate)? {
             candidate.obstacle = Some(SiteReason::StartsWithLoop);
             return Ok(Spot { address, candidate });
         }
@@ -47,6 +49,14 @@ impl Resolver<'_> {
         Ok(Spot { address, candidate })
     }
 
+    /// Whether a jump leads back to `entry`. A kernel function starts with its ftrace site, which no loop includes.
+    pub(super) fn starts_with_loop(&self, entry: &Candidate) -> Result<bool> {
+        let Some(scope) = entry.scope.as_ref().filter(|_| self.mode.kind == ProbeKind::Uprobe) else {
+            return Ok(false);
+        };
+        Ok(self.target.graph(scope.instance.id)?.is_jump_target(entry.point.address))
+    }
+
     /// The place as the definition writes it.
     pub(crate) fn place(&self, spot: &Spot) -> Result<std::result::Result<CompactString, SiteReason>> {
         let (target, candidate, Mode { kind, is_return, .. }) = (self.target, &spot.candidate, self.mode);
@@ -57,13 +67,8 @@ impl Resolver<'_> {
             Some(SiteReason::Continuation) => candidate.obstacle,
             _ if needs_entry && spot.is_inlined() => Some(SiteReason::Inlined),
             None if needs_entry && !candidate.is_function_start() => Some(SiteReason::NotAnEntry),
-            // The kernel switches stacks in it.
-            None if is_return
-                && kind == ProbeKind::Kprobe
-                && name == "__switch_to"
-                && matches!(target.index.image().arch, Arch::X86_64 | Arch::I386) =>
-            {
-                Some(SiteReason::NoReturnProbe)
+            None if is_return && kind != ProbeKind::Uprobe => {
+                target.kernel_return_obstacle(candidate, name)?
             }
             obstacle => obstacle,
         };

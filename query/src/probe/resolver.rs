@@ -18,6 +18,7 @@ pub(crate) struct Resolver<'a> {
     pub(super) options: &'a Options,
     pub(crate) mode: Mode,
     group: CompactString,
+    max_active: Option<u32>,
     pub(crate) wants_variables: bool,
     pub(super) reads_return_value: bool,
 }
@@ -55,6 +56,7 @@ impl<'a> Resolver<'a> {
             options,
             mode,
             group: spec.group.as_ref().map_or(default_group, Into::into),
+            max_active: if mode.is_return { target.max_active(kind)? } else { None },
             wants_variables,
             reads_return_value,
         })
@@ -74,6 +76,8 @@ impl<'a> Resolver<'a> {
         let definition = Definition {
             kind: self.mode.kind,
             is_return: self.mode.is_return,
+            is_on_return_instruction: spot.candidate.return_instruction.is_some(),
+            max_active: self.max_active,
             group: marker_group.unwrap_or_else(|| self.group.clone()),
             event: self.event_stem(&spot)?,
             place,
@@ -83,7 +87,7 @@ impl<'a> Resolver<'a> {
         Ok(Site { spot, definition, omitted: arguments.omitted })
     }
 
-    fn event_stem(&self, spot: &Spot) -> Result<CompactString> {
+    pub(super) fn event_stem(&self, spot: &Spot) -> Result<CompactString> {
         let own = || {
             Result::Ok(names::event_stem(
                 &spot.function().map_or_else(|| self.target.holder_name(spot.address), Ok)?,

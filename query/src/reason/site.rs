@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use probedex_schema::{Feature, Refusal};
+use probedex_schema::{Feature, Refusal, ReturnAddress};
 
 use super::OLD_INDEX;
 
@@ -18,8 +18,17 @@ pub enum SiteReason {
     Inlined,
     /// A return probe or an fprobe needs a function's entry.
     NotAnEntry,
-    /// The kernel allows no return probe on this function.
+    /// A return probe on this kernel function is refused, or can crash the kernel.
     NoReturnProbe,
+    /// The function has no return and no tail call, so nothing is lost.
+    NeverReturns,
+    /// The function leaves here by a jump to another, which no probe on a return instruction sees.
+    /// The value says whether a return probe, which would see it, is safe.
+    TailCall(ReturnAddress),
+    /// The instruction returns only on a condition, and a probe on it would fire either way.
+    ConditionalReturn,
+    /// Some of the function's code could not be decoded, so its return instructions are not known.
+    UnknownReturns,
     /// An earlier site gives the very same line, which the kernel takes only once.
     Duplicate,
     /// No symbol that the kernel can look up leads to it.
@@ -45,6 +54,10 @@ impl SiteReason {
             Self::Inlined => "inlined",
             Self::NotAnEntry => "not-an-entry",
             Self::NoReturnProbe => "no-return-probe",
+            Self::NeverReturns => "never-returns",
+            Self::TailCall(_) => "tail-call",
+            Self::ConditionalReturn => "conditional-return",
+            Self::UnknownReturns => "unknown-returns",
             Self::Duplicate => "duplicate",
             Self::NoAnchor => "no-anchor",
             Self::Resolver => "ifunc",
@@ -57,7 +70,7 @@ impl SiteReason {
 
     /// Whether leaving the site out loses calls.
     pub fn loses_calls(self) -> bool {
-        self != Self::Continuation
+        !matches!(self, Self::Continuation | Self::NeverReturns)
     }
 }
 
@@ -68,7 +81,22 @@ impl Display for SiteReason {
             Self::Continuation => "it continues a call that is counted where it starts",
             Self::Inlined => "it is an inlined copy, which has no entry or return of its own",
             Self::NotAnEntry => "it is not the entry of a function",
-            Self::NoReturnProbe => "the kernel allows no return probe on it",
+            Self::NoReturnProbe => {
+                "it switches stacks or does not come back as a function does, so a return probe could crash the kernel"
+            }
+            Self::NeverReturns => "it never returns",
+            Self::TailCall(ReturnAddress::Replaceable) => {
+                "the function ends here by a tail call; only an r: probe sees that return, and this event needs the return instructions"
+            }
+            Self::TailCall(hazard) => {
+                let why = hazard.explanation();
+                return write!(
+                    f,
+                    "the function ends here by a tail call; only an r: probe sees that return, and one is not safe, since {why}"
+                );
+            }
+            Self::ConditionalReturn => "the instruction returns only on a condition, and a probe on it would fire either way",
+            Self::UnknownReturns => "its return instructions cannot be told, and an r: probe cannot be shown to be safe",
             Self::Duplicate => "another site has the same address and arguments",
             Self::NoAnchor => "no symbol with a unique name leads to it",
             Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",

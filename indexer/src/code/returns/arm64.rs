@@ -41,7 +41,8 @@ impl Word {
     }
 
     fn is_load(self) -> bool {
-        self.is(0x0e40_0000, 0x0840_0000)
+        // The second kind extends the sign.
+        self.is(0x0e40_0000, 0x0840_0000) || self.is(0x3ec0_0000, 0x3880_0000)
     }
 
     fn is_arithmetic(self) -> bool {
@@ -107,7 +108,7 @@ pub(super) fn goes_on_after(run: &[Encoded<'_>]) -> bool {
 }
 
 pub(super) fn stack_uses(code: Encoded<'_>, rows: &[Row], watched: &[Address]) -> StackUses {
-    let (mut uses, mut has_frame_pointer) = (StackUses::default(), false);
+    let (mut uses, mut has_frame_pointer, mut reuses_link_register) = (StackUses::default(), false, false);
     for (offset, word) in words(code.bytes) {
         let (word, address) = (Word(word), code.address.plus(offset as u64));
         let cfa = row_at(rows, address).and_then(|row| row.cfa);
@@ -123,10 +124,13 @@ pub(super) fn stack_uses(code: Encoded<'_>, rows: &[Row], watched: &[Address]) -
         let stores_link_register = word.slot().is_some_and(|(base, _)| base != STACK_POINTER)
             && !word.is_load()
             && word.target() == LINK_REGISTER;
-        uses.reads_return_address |= word.0 == XPACLRI
-            || word.copied() == Some(LINK_REGISTER)
-            || stores_link_register
-            || frame_offset == Some(8);
+        let copies_link_register = word.copied() == Some(LINK_REGISTER) || stores_link_register;
+        uses.reads_return_address |=
+            word.0 == XPACLRI || copies_link_register && !reuses_link_register || frame_offset == Some(8);
+        // Once it is saved, a compiler that is short of registers keeps other values in it.
+        let is_reload = word.is_load() && word.first_source() == STACK_POINTER;
+        reuses_link_register |=
+            word.target() == LINK_REGISTER && (word.is_arithmetic() || word.is_load() && !is_reload);
         let copies_frame_pointer =
             has_frame_pointer && word.copied() == Some(FRAME_POINTER) && word.target() != STACK_POINTER;
         uses.walks_frames |= copies_frame_pointer || frame_offset == Some(0);

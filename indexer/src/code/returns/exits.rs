@@ -108,7 +108,7 @@ impl Program<'_> {
                 Outcome::Stays
             }
             // With `-mfunction-return=thunk`, every `ret` becomes this jump.
-            FlowKind::Jump(target) if self.is_called(target, "__x86_return_thunk") => {
+            FlowKind::Jump(target) if self.has_name(target, "__x86_return_thunk") => {
                 Outcome::Returns(ExitKind::Return)
             }
             FlowKind::Branch(target) | FlowKind::Jump(target) => Outcome::TailCall(Some(target)),
@@ -139,14 +139,14 @@ impl Program<'_> {
         // With `-fsplit-stack`, `__morestack` calls the rest of the function on a new stack and then comes
         // back to this `ret`. The call has been seen to return already.
         let splits_stack =
-            |callee| ["__morestack", "__morestack_non_split"].iter().any(|name| self.is_called(callee, name));
+            |callee| ["__morestack", "__morestack_non_split"].iter().any(|name| self.has_name(callee, name));
         if x86::callee(arch, previous).is_some_and(splits_stack) {
             return Outcome::Stays;
         }
         Outcome::Returns(ExitKind::Return)
     }
 
-    fn is_called(&self, address: Address, name: &str) -> bool {
+    pub(super) fn has_name(&self, address: Address, name: &str) -> bool {
         self.symbols.at(address).iter().any(|symbol| symbol.name == name)
     }
 

@@ -80,7 +80,10 @@ impl Program<'_> {
                 let is_doubtful = match (target, callee) {
                     (_, Some(callee)) => {
                         callers[callee].push(caller);
-                        if verdicts[caller] == ReturnAddress::Absent {
+                        // On arm64, glibc's static `_start` ends in a stub that is called, and jumps to `main`.
+                        if verdicts[caller] == ReturnAddress::Absent
+                            && !self.has_name(functions[callee].entry, "main")
+                        {
                             jumped_to_without_address.push(callee);
                         }
                         false
