@@ -29,6 +29,7 @@ impl<'u> Walk<'u> {
             declaration: signature.key,
             home: self.home_of(&signature),
             role: self.role_by_convention(entry)?,
+            was_discarded: entry.has(At::LowPc) || entry.has(At::Ranges),
         });
         Ok(())
     }

@@ -171,6 +171,8 @@ pub(crate) struct CodelessFunction {
     pub(crate) declaration: Key,
     pub(crate) home: UnitNumber,
     pub(crate) role: Role,
+    /// Whether it was compiled, and the linker discarded its code.
+    pub(crate) was_discarded: bool,
 }
 
 /// What a second name for one of a unit's functions looks like, if its source asks for one.

@@ -20,7 +20,6 @@ use super::bodies::{declare_symbol, role_of};
 use super::entries::{Entries, Entry};
 use super::wrappers::symbol_range;
 use crate::code::destinations::Destinations;
-use crate::dwarf::catalog::UnitNumber;
 use crate::dwarf::draft::{Aliases, CodelessFunction, DraftBody, DraftInstance, DraftUnit, Key, Pool};
 use crate::dwarf::names;
 use crate::input::symbols::RawSymbol;
@@ -32,8 +31,8 @@ const STUB_SIZE: u64 = 24;
 pub(super) struct Folding<'a> {
     object: ObjectId,
     code: &'a Destinations<'a>,
-    /// By the name that each is linked as.
-    codeless: HashMap<Key, Vec<CodelessFunction>>,
+    /// By the name that each is linked as, with the place of its unit.
+    codeless: HashMap<Key, Vec<(u32, CodelessFunction)>>,
 }
 
 /// GCC gives a C++ function that is local to its unit no linkage name, so the DWARF has only this.
@@ -41,11 +40,18 @@ fn plain_name(symbol: &RawSymbol) -> Option<String> {
     names::demangle(stem(&symbol.name)).map(|(_, name)| name)
 }
 
+/// The source cannot name an alias as a compiler names a clone or a part of a function.
+fn is_clone(symbol: &RawSymbol) -> bool {
+    role_of(&symbol.name) != Role::Call || symbol.name.contains(".constprop")
+}
+
 impl<'a> Folding<'a> {
     pub(super) fn new(object: ObjectId, units: &mut [DraftUnit], code: &'a Destinations<'a>) -> Self {
         let mut codeless = HashMap::<Key, Vec<_>>::default();
-        for function in units.iter_mut().flat_map(|unit| std::mem::take(&mut unit.codeless)) {
-            codeless.entry(function.linked_as).or_default().push(function);
+        for (place, unit) in (0..).zip(units) {
+            for function in std::mem::take(&mut unit.codeless) {
+                codeless.entry(function.linked_as).or_default().push((place, function));
+            }
         }
         Self { object, code, codeless }
     }
@@ -60,10 +66,11 @@ impl<'a> Folding<'a> {
             }
             let mut functions = group.len();
             for symbol in self.other_functions(units, group) {
-                let codeless = self.codeless_for(symbol, kept.instance(units).home).filter(|function| {
+                let codeless = self.codeless_for(symbol, group).filter(|function| {
                     group.iter().all(|entry| entry.instance(units).declaration != function.declaration)
                 });
                 let cannot_be_alias = mangling::is_mangled(&symbol.name)
+                    || is_clone(symbol)
                     || units[kept.unit as usize].aliases == Aliases::Impossible;
                 if codeless.is_some() || cannot_be_alias {
                     self.add(units, kept, symbol, codeless, pool);
@@ -111,17 +118,19 @@ impl<'a> Folding<'a> {
         others
     }
 
-    /// The function without code that `symbol` names. Statics can have namesakes, and GCC folds within `home`.
-    fn codeless_for(&self, symbol: &RawSymbol, home: UnitNumber) -> Option<&CodelessFunction> {
+    /// The function without code that `symbol` names, if it can have been folded into one of `group`.
+    ///
+    /// Only the linker folds across units. A function that GCC dropped elsewhere is a namesake, such as the
+    /// weak default that the kernel has for a system call.
+    fn codeless_for(&self, symbol: &RawSymbol, group: &[Entry]) -> Option<&CodelessFunction> {
         let linked = self.codeless.get(&Key::of(stem(&symbol.name)));
         let all = linked.or_else(|| self.codeless.get(&Key::of(plain_name(symbol)?)))?;
-        let is_near = |function: &&CodelessFunction| function.home == home;
-        let any_near = all.iter().any(|function| is_near(&function));
-        let mut found = all.iter().filter(|function| !any_near || is_near(function));
+        let is_near = |unit: u32| group.iter().any(|entry| entry.unit == unit);
+        let possible = all.iter().filter(|(unit, function)| function.was_discarded || is_near(*unit));
+        let mut found = possible.map(|(_, function)| function);
         let first = found.next()?;
-        let is_one =
-            symbol.external && linked.is_some() || found.all(|other| other.declaration == first.declaration);
-        is_one.then_some(first)
+        let has_one_meaning = symbol.external && linked.is_some();
+        (has_one_meaning || found.all(|other| other.declaration == first.declaration)).then_some(first)
     }
 
     /// Gives the function of `symbol` an instance at the entry of `kept`.
@@ -172,18 +181,16 @@ impl<'a> Folding<'a> {
         }
         // GCC can inline the twin back into the stub. If the twin is itself only a tail call, the stub then
         // jumps to a third function.
-        let homes: HashSet<UnitNumber> = stubs.iter().map(|(_, kept)| kept.instance(units).home).collect();
-        let tail_calls: HashSet<(UnitNumber, Address)> = (entries.groups().flatten())
-            .map(|entry| (entry, entry.instance(units)))
-            .filter(|(_, instance)| instance.body.is_some() && homes.contains(&instance.home))
-            .filter_map(|(entry, instance)| Some((instance.home, jump_of(entry)?)))
-            .collect();
+        let with_stubs: HashSet<u32> = stubs.iter().map(|(_, kept)| kept.unit).collect();
+        let bodies = entries.groups().flatten().filter(|entry| with_stubs.contains(&entry.unit));
+        let tail_calls: HashSet<(u32, Address)> =
+            bodies.filter_map(|body| Some((body.unit, jump_of(body)?))).collect();
         for (stub, kept) in stubs {
-            let home = kept.instance(units).home;
             let symbol =
                 self.code.symbols.at(stub.address).iter().find(|symbol| symbol.kind == SymbolKind::Function);
-            if let Some(symbol) = symbol.filter(|_| !tail_calls.contains(&(home, kept.address)))
-                && let Some(codeless) = self.codeless_for(symbol, home).filter(|found| found.home == home)
+            if let Some(symbol) = symbol.filter(|_| !tail_calls.contains(&(kept.unit, kept.address)))
+                && let Some(codeless) =
+                    self.codeless_for(symbol, &[kept]).filter(|found| !found.was_discarded)
                 && codeless.declaration != kept.instance(units).declaration
             {
                 self.add(units, kept, symbol, Some(codeless), pool);
