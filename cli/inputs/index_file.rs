@@ -1,9 +1,10 @@
 //! Opening a file that the user names as an index.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use probedex_indexer::Problem;
+use probedex_indexer::{Problem, Temporary};
 use probedex_query::Index;
 use probedex_schema::{CheckedFiles, Fingerprint};
 
@@ -66,12 +67,14 @@ impl CheckedFiles for CheckedList {
     }
 
     fn insert(&self, file: Fingerprint) {
-        let Some(path) = cache::writable_folder().map(Self::path) else { return };
+        let Some(folder) = cache::writable_folder() else { return };
         let list = Self::line(file) + &Self::read();
         let latest: String = list.split_inclusive('\n').take(Self::LENGTH).collect();
         // A line that is lost, here or to a run beside this one, only means that its file is checked again.
-        if std::fs::write(&path, latest).is_ok() {
-            ownership::inherit(&path);
-        }
+        let _ = Temporary::file(&folder, 0o600).and_then(|new| {
+            new.handle().write_all(latest.as_bytes())?;
+            ownership::inherit(new.path());
+            std::fs::rename(new.path(), Self::path(folder))
+        });
     }
 }

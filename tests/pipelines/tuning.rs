@@ -143,7 +143,9 @@ fn damage_to_a_tuned_index_is_caught() {
         drop(changed_copy(&scratch, original, statements));
         let tuned = read(&scratch, "copy.db");
         scratch.write("bad.db", &tuned);
+        scratch.shell("rm -rf cache");
         scratch.probedex(&["info", "bad.db"]).ok();
+        assert_eq!(listing(&scratch, "cache/probedex"), ["checked-indexes"]);
         for text in ["vfs_write", "6.12.0-toy", "b.symbol"] {
             check_refused(&scratch, &with_text_changed(&tuned, text), "is damaged");
         }

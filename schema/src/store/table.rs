@@ -194,3 +194,37 @@ impl<T: Column> Column for Option<T> {
         if value == ValueRef::Null { Some(None) } else { T::get(value).map(Some) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::TABLES;
+
+    /// For each key and indexed column, the planner is offered a better-looking index in another order.
+    #[test]
+    fn a_lookup_reads_only_our_own_b_tree_and_sorts_nothing() {
+        for table in TABLES {
+            for column in table.indexed.iter().chain([&table.columns[0].0]) {
+                let connection = rusqlite::Connection::open_in_memory().unwrap();
+                let mut statements = vec![table.definition()];
+                statements.extend(table.indexed.iter().map(|column| table.index_definition(column)));
+                let all: Vec<String> =
+                    table.columns.iter().map(|column| format!("{} DESC", column.0)).collect();
+                statements.push(format!(
+                    "CREATE INDEX theirs ON {}({column}, {})",
+                    table.name,
+                    all.join(",")
+                ));
+                connection.execute_batch(&statements.join(";")).unwrap();
+                for direction in [Direction::Up, Direction::Down] {
+                    let query = table.lookup(&format!("WHERE {column} >= 1 AND {column} < 9"), direction);
+                    let mut explain = connection.prepare(&format!("EXPLAIN QUERY PLAN {query}")).unwrap();
+                    let plan: Vec<String> =
+                        explain.query_map([], |row| row.get(3)).unwrap().flatten().collect();
+                    let is_ours = |step: &str| step.starts_with("SEARCH") && !step.contains("theirs");
+                    assert!(matches!(&plan[..], [step] if is_ours(step)), "{query}: {plan:?}");
+                }
+            }
+        }
+    }
+}
