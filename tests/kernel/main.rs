@@ -15,4 +15,6 @@ mod modules;
 mod places;
 mod program_data;
 mod programs;
+mod real_programs;
+mod returns;
 mod traces;
