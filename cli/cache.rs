@@ -40,6 +40,19 @@ pub fn writable_folder() -> Option<PathBuf> {
     folder().filter(|folder| ownership::create_private_folders(folder).is_ok())
 }
 
+/// Writes a small file of the cache in one step. A link at `path` is replaced and not followed, since root
+/// may be writing in a user's folder.
+pub fn write_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let file = Temporary::file(path.parent().unwrap_or(path), 0o666)?;
+    file.handle().write_all(contents)?;
+    publish(file.path(), path)
+}
+
+fn publish(finished: &Path, path: &Path) -> io::Result<()> {
+    ownership::inherit(finished);
+    fs::rename(finished, path)
+}
+
 fn hash(value: impl Hash) -> u64 {
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
     value.hash(&mut hasher);
@@ -117,8 +130,7 @@ impl Entry {
         };
         let scratch = Temporary::folder(&self.folder).map_err(unwritable)?;
         ownership::inherit(scratch.path());
-        let (fresh, fresh_listing) = (scratch.path().join("index.db"), scratch.path().join("inputs"));
-        let inputs = Mutex::new(Vec::new());
+        let (inputs, fresh) = (Mutex::new(Vec::new()), scratch.path().join("index.db"));
         let note = |path: &Path| {
             inputs.lock().into_iter().for_each(|mut inputs| inputs.push((path.to_owned(), stamp(path))))
         };
@@ -131,14 +143,8 @@ impl Entry {
         }
         // It is opened first, since another run's trimming may remove it at any time.
         let index = Index::open(&fresh)?.shown_as(&path);
-        let publish = |from: &Path, to: &Path| {
-            ownership::inherit(from);
-            fs::rename(from, to)
-        };
-        File::create_new(&fresh_listing)
-            .and_then(|mut file| file.write_all(&listing))
-            .and_then(|()| publish(&fresh, &path))
-            .and_then(|()| publish(&fresh_listing, &self.file(".inputs")))
+        publish(&fresh, &path)
+            .and_then(|()| write_file(&self.file(".inputs"), &listing))
             .map_err(unwritable)?;
         trim(&self.folder, &path);
         Ok(index)

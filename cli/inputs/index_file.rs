@@ -1,14 +1,13 @@
 //! Opening a file that the user names as an index.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use probedex_indexer::{Problem, Temporary};
+use probedex_indexer::Problem;
 use probedex_query::Index;
 use probedex_schema::{CheckedFiles, Fingerprint};
 
-use crate::{cache, ownership, terminal};
+use crate::{cache, terminal};
 
 /// Opens the index at `path`, and says what the user should know of its state.
 pub fn open(path: &Path) -> Result<Index> {
@@ -71,10 +70,6 @@ impl CheckedFiles for CheckedList {
         let list = Self::line(file) + &Self::read();
         let latest: String = list.split_inclusive('\n').take(Self::LENGTH).collect();
         // A line that is lost, here or to a run beside this one, only means that its file is checked again.
-        let _ = Temporary::file(&folder, 0o600).and_then(|new| {
-            new.handle().write_all(latest.as_bytes())?;
-            ownership::inherit(new.path());
-            std::fs::rename(new.path(), Self::path(folder))
-        });
+        let _ = cache::write_file(&Self::path(folder), latest.as_bytes());
     }
 }
