@@ -3,6 +3,7 @@
 //! `fixtures/format-1.db` is the toy kernel, with an enum added, as the first release indexed it.
 //! It is never made again.
 
+mod harm;
 #[path = "../support/mod.rs"]
 mod support;
 

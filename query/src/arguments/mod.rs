@@ -325,11 +325,7 @@ impl<'a> Here<'a> {
 
     /// A probe that had to move cannot read what the instructions in between change.
     fn check_move(&self, fetch: &Fetch) -> Outcome<()> {
-        if self.target.survives_move(self.site, fetch)? {
-            Ok(())
-        } else {
-            Err(Unavailable::NotLiveHere { nearest: None }.into())
-        }
+        if self.target.survives_move(self.site, fetch)? { Ok(()) } else { Err(Unavailable::Moved.into()) }
     }
 
     fn has_dwarf(&self) -> bool {

@@ -22,6 +22,8 @@ pub enum Unavailable {
     NotYetStored,
     /// Its declaration has not been reached.
     NotYetDeclared,
+    /// The probe had to move to a neighbouring instruction, where the value may differ.
+    Moved,
     /// It is a register or an address plus a constant, and the kernel cannot add.
     Sum,
     /// It is the address of a symbol, which moves at run time.
@@ -110,6 +112,7 @@ impl Unavailable {
             Self::NotLiveHere { .. } => "not-live-here",
             Self::NotYetStored => "not-yet-stored",
             Self::NotYetDeclared => "not-yet-declared",
+            Self::Moved => "moved",
             Self::Sum => "register-plus-constant",
             Self::SymbolAddress => "symbol-address",
             Self::Computed => "computed",
@@ -153,6 +156,7 @@ impl Display for Unavailable {
             Self::NotLiveHere { .. } => "it is not live here: no register or memory holds it at this address",
             Self::NotYetStored => "its stack slot is not filled yet",
             Self::NotYetDeclared => "its declaration has not been reached",
+            Self::Moved => "the probe had to move to a neighbouring instruction, where it may have another value",
             Self::Sum => "it is a register plus a constant, and the kernel cannot add (its members can still be read)",
             Self::SymbolAddress => "it is the address of a symbol, which moves at run time (its members can still be read)",
             Self::Computed => "it has to be computed, and the kernel does no arithmetic",

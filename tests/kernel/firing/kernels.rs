@@ -97,7 +97,8 @@ fn no_probe_harms_the_kernel(kernel: &Kernel) {
         .map(|(name, _)| name)
         .collect();
 
-    let count = if is_full_sweep() { 40 } else { 10 };
+    // arm64 has fewer forms.
+    let count = if kernel.is_arm64() { 15 } else { 10 } * if is_full_sweep() { 4 } else { 1 };
     let mut probes = plan::choose(&kernel.file("vmlinux"), &["-k", kernel.index()], &functions, count);
     let in_module = ["-k", kernel.index(), "-m", &module, "--symfs", &kernel.file("root")];
     probes.extend(plan::choose(&files[0].display().to_string(), &in_module, &functions, 1));
