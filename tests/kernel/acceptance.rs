@@ -7,7 +7,7 @@ use probedex_query::{
 };
 
 use crate::corpus::{Kernel, NO_LIMIT, V6_12, column, on_all_kernels};
-use crate::sample::sample;
+use crate::sample::{sample, sample_size};
 use crate::support::Scratch;
 
 fn resolve(target: &Target<'_>, spec: &str) -> Result<Probe, probedex_query::Error> {
@@ -33,8 +33,9 @@ pub fn sample_lines(definitions: &str, count: usize) -> Vec<String> {
 
 on_all_kernels!(takes_a_sample_of_every_site);
 fn takes_a_sample_of_every_site(kernel: &Kernel) {
-    let lines = sample_lines(&kernel.probe(&[NO_LIMIT, "-D", "* $params"]).ok(), 3000);
-    assert!(lines.len() >= 3000);
+    let count = kernel.lines_to_offer(3000);
+    let lines = sample_lines(&kernel.probe(&[NO_LIMIT, "-D", "* $params"]).ok(), count);
+    assert!(lines.len() >= count);
     kernel.assert_takes(&lines, &[]);
 }
 
@@ -49,7 +50,7 @@ impl Specs<'_> {
     /// Those of `specs` that have an answer. There must be `count` of them.
     #[track_caller]
     fn answered(&self, specs: impl Iterator<Item = String>, count: usize) -> Vec<String> {
-        let specs = sample(specs, usize::MAX).into_iter();
+        let (specs, count) = (sample(specs, usize::MAX).into_iter(), sample_size(count));
         let found: Vec<String> =
             specs.filter(|spec| resolve(&self.target, spec).is_ok()).take(count).collect();
         assert_eq!(found.len(), count, "too few specs have an answer");
@@ -59,6 +60,7 @@ impl Specs<'_> {
     /// Each of `specs` must have an answer, since a listing offered it.
     #[track_caller]
     fn offered(&self, specs: Vec<String>, count: usize) -> Vec<String> {
+        let count = sample_size(count);
         let failure = |spec: &String| Some(format!("{spec}: {}\n", resolve(&self.target, spec).err()?));
         assert_eq!(specs.iter().filter_map(failure).collect::<String>(), "");
         assert!(specs.len() >= count, "too little is offered");
@@ -102,7 +104,7 @@ impl Specs<'_> {
                 list.push(format!("{place} {}", variable.name));
             }
         }
-        [self.offered(locals, 100), self.offered(sample(globals, 1000), 150)].concat()
+        [self.offered(locals, 100), self.offered(sample(globals, sample_size(1000)), 150)].concat()
     }
 
     fn globals(&self) -> Vec<String> {
@@ -127,14 +129,14 @@ impl Specs<'_> {
 on_all_kernels!(takes_a_sample_of_the_whole_language);
 fn takes_a_sample_of_the_whole_language(kernel: &Kernel) {
     let (index, listed) = (kernel.open(), kernel.probe(&["-F", "*"]).ok());
-    let functions = sample(listed.lines().map(|name| name.replace('.', "\\.")), 500);
+    let functions = sample(listed.lines().map(|name| name.replace('.', "\\.")), sample_size(500));
     let specs = Specs { index: &index, target: Target::new(&index).expect("it is a kernel"), functions };
     let lines = specs.lines();
     let kinds = [
         specs.entries(),
         specs.returns(),
         specs.offsets(),
-        specs.variables(&lines[..150]),
+        specs.variables(&lines[..sample_size(150)]),
         lines.iter().map(|line| format!("{line} $vars")).collect(),
         specs.globals(),
         specs.members(),
@@ -142,7 +144,7 @@ fn takes_a_sample_of_the_whole_language(kernel: &Kernel) {
     let scratch = Scratch::new();
     let file = scratch.write("specs", kinds.concat().join("\n")).display().to_string();
     let definitions = kernel.probe(&[NO_LIMIT, "--specs", &file]).ok();
-    kernel.assert_takes(&sample(definitions.lines().map(String::from), 2000), &[]);
+    kernel.assert_takes(&sample(definitions.lines().map(String::from), kernel.lines_to_offer(2000)), &[]);
 }
 
 /// 6.12 looks a function up in its BTF. `schedule` is void, and so is the stub, which has no DWARF.
@@ -181,7 +183,7 @@ fn would_refuse_the_sites_that_are_left_out(kernel: &Kernel) {
             _ => {}
         }
     }
-    let sites = sample(sites, 1500);
+    let sites = sample(sites, kernel.lines_to_offer(1500));
     let definition =
         |(number, (_, offset)): (usize, &(&str, i64))| format!("p:left/site{number} _stext{offset:+}");
     let definitions: Vec<String> = sites.iter().enumerate().map(definition).collect();

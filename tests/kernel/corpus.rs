@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use probedex_query::Index;
 
+use crate::sample::sample_size;
 use crate::support::{Run, Scratch, repository};
 
 pub static V5_10: Kernel = Kernel::new("5.10");
@@ -13,25 +14,37 @@ pub static V6_1: Kernel = Kernel::new("6.1");
 pub static V6_12: Kernel = Kernel::new("6.12");
 pub static NEWEST: Kernel = Kernel::new("newest");
 pub static ARM64: Kernel = Kernel::new("linux-image-cloud-arm64-dbg");
+/// The kernel in the folder that `PROBEDEX_EXTRA_KERNEL` names, such as `tests/tools/build-clang-kernel`
+/// makes. Its tests are called `extra`, and run only with `--ignored`.
+pub static EXTRA: Kernel = Kernel::new("extra");
 
 /// Makes a module with one test for each kernel, which passes it to the function of the same name.
 macro_rules! on_kernels {
-    ($check:ident: $($test:ident $kernel:ident),+) => {
+    ($check:ident: $($(#[$attribute:meta])* $test:ident $kernel:ident),+) => {
         mod $check {
             $(#[test]
+            $(#[$attribute])*
             fn $test() {
                 super::$check(&crate::corpus::$kernel);
             })+
         }
     };
 }
+/// For what depends on Debian's configuration or on GCC. More kernels may follow a comma.
+macro_rules! on_debian_x86_kernels {
+    ($check:ident $($more:tt)*) => {
+        crate::corpus::on_kernels!($check: v5_10 V5_10, v6_1 V6_1, v6_12 V6_12, newest NEWEST $($more)*);
+    };
+}
 macro_rules! on_x86_kernels {
-    ($check:ident) => { crate::corpus::on_kernels!($check: v6_1 V6_1, v6_12 V6_12); };
+    ($check:ident $($more:tt)*) => {
+        crate::corpus::on_debian_x86_kernels!($check, #[ignore = "needs PROBEDEX_EXTRA_KERNEL"] extra EXTRA $($more)*);
+    };
 }
 macro_rules! on_all_kernels {
-    ($check:ident) => { crate::corpus::on_kernels!($check: v6_1 V6_1, v6_12 V6_12, arm64 ARM64); };
+    ($check:ident) => { crate::corpus::on_x86_kernels!($check, arm64 ARM64); };
 }
-pub(crate) use {on_all_kernels, on_kernels, on_x86_kernels};
+pub(crate) use {on_all_kernels, on_debian_x86_kernels, on_kernels, on_x86_kernels};
 
 /// More sites than any spec has.
 pub const NO_LIMIT: &str = "--max-probes=9999999";
@@ -58,8 +71,30 @@ impl Kernel {
 
     /// `vmlinux`, `vmlinuz`, or a path under `modules` or `modules-debug`.
     pub fn file(&self, name: &str) -> String {
-        let folder = self.folder.get_or_init(|| Run::of(tool("corpus").arg(self.name)).ok().trim().into());
+        let folder = self.folder.get_or_init(|| {
+            if self.is_extra() {
+                let folder = std::env::var_os("PROBEDEX_EXTRA_KERNEL").expect("PROBEDEX_EXTRA_KERNEL is set");
+                std::fs::canonicalize(folder).expect("PROBEDEX_EXTRA_KERNEL names a folder")
+            } else {
+                Run::of(tool("corpus").arg(self.name)).ok().trim().into()
+            }
+        });
         folder.join(name).display().to_string()
+    }
+
+    pub fn is_extra(&self) -> bool {
+        self.name == EXTRA.name
+    }
+
+    /// Fewer than it has that take a probe.
+    pub fn fewest_functions(&self) -> usize {
+        if self.is_extra() { 10_000 } else { 30_000 }
+    }
+
+    /// How many lines to offer it, where a quick run offers most kernels `usual`. 5.10 searches all
+    /// its symbols for each line, which takes three times as long.
+    pub fn lines_to_offer(&self, usual: usize) -> usize {
+        sample_size(if self.name == V5_10.name { usual / 3 } else { usual })
     }
 
     pub fn is_arm64(&self) -> bool {

@@ -6,7 +6,7 @@ use crate::corpus::{Kernel, column, on_all_kernels};
 use crate::sample::Dice;
 
 const POSITIONS: &[&str] = &["", "", "", "%return", "%return", "+0", "+4", "+5", "+8", ":1", ":3", ":7"];
-const SOURCES: &str = r#"%sp %di %x0 $arg1 $arg7 $retval $retval $stack $stack2048 $comm \-3 \0x10 \"hi" @jiffies $params $vars"#;
+const SOURCES: &str = r#"%sp %di %x0 $arg1 $arg7 $arg9 $arg2048 $arg3000 $retval $retval $stack $stack2048 $comm \-3 \0x10 \"hi" @jiffies $params $vars"#;
 const TYPES: &str = "u8 s16 x32 u64 u s x string ustring symbol symstr char u8[4] x64[64] string[2] symbol[2] \
                      %pd %pD b4@2/32 b1@63/64 b2@1/8[2]";
 const NAMES: &[&str] = &["", "", "", "n=", "common_pid=", "arg2=", "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx="];
@@ -63,7 +63,8 @@ fn takes_whatever_a_mixture_prints(kernel: &Kernel) {
     let index = Index::open(kernel.index_with_modules()).expect("the index opens");
     let (vmlinux, tun) = (Target::new(&index).unwrap(), Target::module(&index, "tun").unwrap());
     kernel.assert_takes(
-        &[definitions(&vmlinux, 700), definitions(&tun, 300)].concat(),
+        &[definitions(&vmlinux, kernel.lines_to_offer(700)), definitions(&tun, kernel.lines_to_offer(300))]
+            .concat(),
         &[kernel.module("tun")],
     );
 }

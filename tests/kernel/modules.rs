@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use probedex_query::Index;
 
 use crate::acceptance::sample_lines;
-use crate::corpus::{ARM64, Kernel, NO_LIMIT, V6_12, column, on_all_kernels, on_x86_kernels};
+use crate::corpus::{ARM64, Kernel, NO_LIMIT, V6_12, column, on_all_kernels, on_kernels, on_x86_kernels};
 use crate::expectations::Session;
 use crate::support::{Run, Scratch};
 
@@ -40,31 +40,33 @@ fn the_index_holds_every_module(kernel: &Kernel) {
 on_all_kernels!(takes_a_sample_from_loaded_modules);
 fn takes_a_sample_from_loaded_modules(kernel: &Kernel) {
     let mut lines = Vec::new();
-    for module in LOADED {
+    // The extra kernel has only the first three.
+    let modules = if kernel.is_extra() { &LOADED[..3] } else { &LOADED };
+    for module in modules {
         for (spec, count) in [("* $params", 100), ("*%return $retval", 10)] {
             // The modules have inlined functions in common, whose events would clash.
             let definitions = probe_tree(kernel, &["-m", module, "-D", spec])
                 .ok()
                 .replace(":probe/", &format!(":probe_{module}/"));
-            lines.extend(sample_lines(&definitions, count));
+            lines.extend(sample_lines(&definitions, kernel.lines_to_offer(count)));
         }
     }
-    kernel.assert_takes(&lines, &LOADED.map(|name| kernel.module(name)));
+    kernel.assert_takes(&lines, &modules.iter().map(|name| kernel.module(name)).collect::<Vec<_>>());
 }
 
+on_kernels!(every_fprobe_names_one_function_that_ftrace_has: v6_12 V6_12, newest NEWEST, #[ignore = "needs PROBEDEX_EXTRA_KERNEL"] extra EXTRA);
 /// ftrace lists each function by the one name that an fprobe can use.
-#[test]
-fn every_fprobe_names_one_function_that_ftrace_has() {
-    let (scratch, modules) = (Scratch::new(), ["veth", "tun"].map(|name| V6_12.module(name)));
+fn every_fprobe_names_one_function_that_ftrace_has(kernel: &Kernel) {
+    let (scratch, modules) = (Scratch::new(), ["veth", "tun"].map(|name| kernel.module(name)));
     let define = |target: &[&str]| {
-        probe_tree(&V6_12, &[target, &["--fprobe", "--no-inlines", "-D", "*"]].concat()).ok()
+        probe_tree(kernel, &[target, &["--fprobe", "--no-inlines", "-D", "*"]].concat()).ok()
     };
     let definitions = [define(&[]), define(&["-m", "veth"]), define(&["-m", "tun"])];
     let script = scratch.write(
         "script",
         "for m in *.ko*; do insmod $m; done\ncat /sys/kernel/tracing/available_filter_functions\n",
     );
-    let listing = Run::of(&mut V6_12.guest(&script, &modules.clone().map(Into::into))).ok();
+    let listing = Run::of(&mut kernel.guest(&script, &modules.clone().map(Into::into))).ok();
     let mut counts = HashMap::<&str, u32>::new();
     listing
         .lines()
@@ -73,8 +75,8 @@ fn every_fprobe_names_one_function_that_ftrace_has() {
     let places: Vec<&str> =
         definitions.iter().flat_map(|text| text.lines()).filter_map(|line| line.split(' ').nth(1)).collect();
     let wrong: Vec<_> = places.iter().filter(|&place| counts.get(place) != Some(&1)).collect();
-    assert!(places.len() > 30_000 && wrong.is_empty(), "of {}: {wrong:?}", places.len());
-    V6_12.assert_takes(
+    assert!(places.len() > kernel.fewest_functions() && wrong.is_empty(), "of {}: {wrong:?}", places.len());
+    kernel.assert_takes(
         &definitions.iter().flat_map(|text| sample_lines(text, 10)).collect::<Vec<_>>(),
         &modules,
     );
@@ -89,9 +91,9 @@ fn a_module_static_shows_its_true_value(kernel: &Kernel) {
         (0..3).map(|number| format!(r#"numdummies=3 name="dummy{number}" kind="dummy""#)).collect();
     let tree = ["-k", kernel.index_with_modules(), "-m", "dummy"];
     session.add(&tree, spec, Some(hits.clone()));
-    session.add(&tree, "dummy_get_stats64 pid_max", Some(vec!["pid_max=31234".into(); 3]));
+    session.add(&tree, "dummy_get_stats64 overflowuid", Some(vec!["overflowuid=31234".into(); 3]));
     session.add(&["-k", kernel.index(), "--symfs", &kernel.file("root"), "-m", &module], spec, Some(hits));
-    let setup = "insmod dummy.ko* numdummies=3; echo 31234 > /proc/sys/kernel/pid_max";
+    let setup = "insmod dummy.ko* numdummies=3; echo 31234 > /proc/sys/kernel/overflowuid";
     session.run(kernel, &[module.into()], setup, "cat /proc/net/dev > /dev/null", "cat");
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use probedex_schema::{Address, AddressRange, Feature, Refusal, SymbolKind, Uniqueness};
 
-use crate::corpus::{Kernel, V6_12, column, on_all_kernels, on_x86_kernels};
+use crate::corpus::{Kernel, V6_12, column, on_all_kernels, on_kernels, on_x86_kernels};
 use crate::support::{Run, Scratch, binary};
 
 /// The addresses of the code symbols called `name`, by `nm`.
@@ -26,7 +26,7 @@ fn a_function_is_one_site_at_its_symbol(kernel: &Kernel) {
     let symbols = Scratch::new().shell(&format!("nm '{}'", kernel.file("vmlinux")));
     let starts: HashSet<&str> = symbols.lines().filter_map(|line| line.get(..16)).collect();
     let entries = column::<String>(&kernel.open(), "select address_hex from functions where refusal isnull");
-    assert!(entries.len() > 30_000);
+    assert!(entries.len() > kernel.fewest_functions());
     assert_eq!(entries.iter().find(|entry| !starts.contains(&entry[2..])), None);
 }
 
@@ -58,10 +58,10 @@ fn the_kernel_knows_every_name_that_can_be_an_anchor(kernel: &Kernel) {
         true
     };
     index.symbols_downward(AddressRange { start: object.start, end: object.end }, check).unwrap();
-    assert!(checked > 30_000 && wrong.is_empty(), "of {checked}: {wrong:?}");
+    assert!(checked > kernel.fewest_functions() && wrong.is_empty(), "of {checked}: {wrong:?}");
 }
 
-on_x86_kernels!(a_clone_is_found_by_its_source_name);
+on_kernels!(a_clone_is_found_by_its_source_name: v6_1 V6_1, v6_12 V6_12, newest NEWEST);
 fn a_clone_is_found_by_its_source_name(kernel: &Kernel) {
     assert_eq!(places(kernel.probe(&["-D", "finish_task_switch"])), ["finish_task_switch.isra.0+0"]);
 }

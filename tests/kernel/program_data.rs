@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::corpus::{Kernel, on_kernels};
+use crate::corpus::{Kernel, on_all_kernels};
 use crate::expectations::{Session, fixture};
 use crate::support::Scratch;
 
-on_kernels!(globals_have_their_true_values: v5_10 V5_10, v6_1 V6_1, v6_12 V6_12, newest NEWEST, arm64 ARM64);
+on_all_kernels!(globals_have_their_true_values);
 fn globals_have_their_true_values(kernel: &Kernel) {
     let scratch = Scratch::new();
     let (compiler, loader) = if kernel.is_arm64() {

@@ -200,7 +200,7 @@ fn run_unharmed(kernels: &[&Kernel]) {
 
 #[test]
 fn programs_that_unwind_and_switch_stacks_run_unharmed() {
-    if std::env::var_os("PROBEDEX_FULL_SWEEP").is_some() {
+    if crate::sample::is_full_sweep() {
         run_unharmed(&[&V5_10, &V6_1, &V6_12, &NEWEST]);
         run_unharmed(&[&ARM64]);
     } else {

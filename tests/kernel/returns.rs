@@ -1,6 +1,6 @@
 //! A kernel return probe records every return on a busy machine.
 
-use crate::corpus::{Kernel, NO_LIMIT, on_all_kernels};
+use crate::corpus::{Kernel, NO_LIMIT, on_all_kernels, on_debian_x86_kernels};
 use crate::support::{Run, Scratch};
 
 const READERS: usize = 400;
@@ -31,7 +31,7 @@ fn hundreds_of_blocked_calls_are_all_seen_to_return(kernel: &Kernel) {
     assert_eq!(count("fprobe__return"), if has_fprobes { READERS } else { 0 });
 }
 
-on_all_kernels!(a_function_that_does_not_come_back_takes_no_return_probe);
+on_debian_x86_kernels!(a_function_that_does_not_come_back_takes_no_return_probe, arm64 ARM64);
 fn a_function_that_does_not_come_back_takes_no_return_probe(kernel: &Kernel) {
     let powers_down = if kernel.is_arm64() { "psci_system_suspend" } else { "acpi_hw_legacy_sleep" };
     kernel.probe(&["-D", &format!("{powers_down}%return")]).fails(1, &["[no-return-probe]"]);

@@ -7,6 +7,16 @@ fn seed() -> String {
     std::env::var("PROBEDEX_TEST_SEED").unwrap_or_default()
 }
 
+/// Whether to take larger samples, and try every variant, than a quick run can afford.
+pub fn is_full_sweep() -> bool {
+    std::env::var_os("PROBEDEX_FULL_SWEEP").is_some()
+}
+
+/// The size of a sample that has `usual` items in a quick run.
+pub fn sample_size(usual: usize) -> usize {
+    if is_full_sweep() { usual * 5 } else { usual }
+}
+
 /// Up to `count` of `items`, drawn evenly and in no order.
 pub fn sample<T>(items: impl IntoIterator<Item = T>, count: usize) -> Vec<T> {
     let seed = seed();

@@ -28,7 +28,7 @@ fn every_kind_of_expression_records_the_true_value(kernel: &Kernel) {
         // A static whose name two other files use too. Reading /proc/cpuinfo gets there.
         expect("--no-inlines cpufreq_quick_get off", "off=1");
     }
-    let setup = "hostname known-host; echo 31234 > /proc/sys/kernel/pid_max; echo 131072 > /proc/sys/fs/pipe-max-size";
+    let setup = "hostname known-host; echo 31234 > /proc/sys/kernel/overflowuid; echo 131072 > /proc/sys/fs/pipe-max-size";
     session.run(kernel, &[build(kernel, &scratch, "calls")], setup, "./calls", "calls");
 }
 

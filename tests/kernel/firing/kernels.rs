@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use super::plan::{self, Origin, Probe};
 use super::{build, fixture, parts};
-use crate::corpus::{Kernel, on_kernels};
+use crate::corpus::{Kernel, on_all_kernels};
+use crate::sample::is_full_sweep;
 use crate::support::{Run, Scratch, repository};
 
 /// A way to boot, each of which patches the kernel's code differently.
@@ -74,12 +75,7 @@ const ARM64_FAMILIES: &[&str] = &[
 /// A probe on a function that is called more often makes the run too long.
 const MOST_CALLS: u32 = 300;
 
-/// Whether to take a larger sample, and boot in every way.
-fn is_full_sweep() -> bool {
-    std::env::var_os("PROBEDEX_FULL_SWEEP").is_some()
-}
-
-on_kernels!(no_probe_harms_the_kernel: v5_10 V5_10, v6_1 V6_1, v6_12 V6_12, newest NEWEST, arm64 ARM64);
+on_all_kernels!(no_probe_harms_the_kernel);
 fn no_probe_harms_the_kernel(kernel: &Kernel) {
     let scratch = Scratch::new();
     let module = kernel.module("veth");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::forms::{disassemble, sizes};
 use super::{build, fixture, parts, plan};
-use crate::corpus::{Kernel, on_kernels};
+use crate::corpus::{Kernel, on_all_kernels};
 use crate::support::{Run, Scratch, repository};
 
 /// Every other probe is set in each of two rounds as well, since a probe on the next instruction can hide
@@ -21,7 +21,7 @@ const SCRIPT: &str = "set -e
     echo '== hits'
     cat $tracing/uprobe_profile";
 
-on_kernels!(no_probe_harms_the_program: v5_10 V5_10, v6_1 V6_1, v6_12 V6_12, newest NEWEST, arm64 ARM64);
+on_all_kernels!(no_probe_harms_the_program);
 fn no_probe_harms_the_program(kernel: &Kernel) {
     let scratch = Scratch::new();
     let program = build(kernel, &scratch, &fixture("forms.c")).display().to_string();
