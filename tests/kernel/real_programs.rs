@@ -19,7 +19,7 @@ def squares():
 try:
     {}[sum(squares())]
 except KeyError as error:
-    print(repr(error), ord('\\u20ac'))
+    print(repr(error), int('8364'))
 raise SystemExit(6)
 ";
 
@@ -31,6 +31,8 @@ struct Program {
     source: Option<&'static str>,
     arguments: &'static str,
     exit_status: u8,
+    /// The specs that its line probes are drawn from.
+    lines: &'static [&'static str],
     /// How many of its return probes it gets, at most.
     returns: usize,
     runs_on_arm64: bool,
@@ -45,6 +47,7 @@ const PROGRAMS: &[Program] = &[
         source: Some("database.c"),
         arguments: "",
         exit_status: 2,
+        lines: &["*:2 $vars", "*:7 $vars"],
         returns: usize::MAX,
         runs_on_arm64: true,
     },
@@ -54,6 +57,7 @@ const PROGRAMS: &[Program] = &[
         source: None,
         arguments: "-S script.py",
         exit_status: 6,
+        lines: &["*:2 $vars"],
         returns: 1500,
         runs_on_arm64: false,
     },
@@ -63,6 +67,7 @@ const PROGRAMS: &[Program] = &[
         source: Some("unwinds.cpp"),
         arguments: "",
         exit_status: 3,
+        lines: &["*:2 $vars", "*:7 $vars"],
         returns: usize::MAX,
         runs_on_arm64: false,
     },
@@ -72,6 +77,7 @@ const PROGRAMS: &[Program] = &[
         source: Some("unwinds.rs"),
         arguments: "",
         exit_status: 101,
+        lines: &["*:2 $vars", "*:7 $vars"],
         returns: usize::MAX,
         runs_on_arm64: false,
     },
@@ -81,6 +87,7 @@ const PROGRAMS: &[Program] = &[
         source: Some("collects.go"),
         arguments: "",
         exit_status: 4,
+        lines: &["*:2 $vars", "*:7 $vars"],
         returns: 1500,
         runs_on_arm64: true,
     },
@@ -123,7 +130,7 @@ impl Program {
         };
         let kinds = [
             ("entry", define(&["* $params"], ENTRIES)),
-            ("line", define(&["*:2 $vars", "*:7 $vars"], LINES)),
+            ("line", define(self.lines, LINES)),
             ("return", define(&["*%return $retval:x64"], self.returns)),
         ];
         let mut definitions = String::new();
@@ -176,10 +183,12 @@ fn run_unharmed(kernels: &[&Kernel]) {
             let target = ["-k", kernel.index(), "-x", &file, "--installed-as", &installed];
             match program.source {
                 Some(source) => session.add_fixture(source, &target),
-                // The first digit of the int that ord() returns.
-                None => {
-                    session.add(&target, "builtin_ord%return n=+24($retval):u32", Some(vec!["n=8364".into()]))
-                }
+                // The first digit of the int that int() returns.
+                None => session.add(
+                    &target,
+                    "PyLong_FromString%return n=+24($retval):u32",
+                    Some(vec!["n=8364".into()]),
+                ),
             }
             many += &program.many_probes(&scratch, &target);
             setup += &program.command("plain");

@@ -22,6 +22,7 @@ fn hundreds_of_blocked_calls_are_all_seen_to_return(kernel: &Kernel) {
          while read -r line; do echo \"$line\" >> $tracing/dynamic_events; done < definitions
          echo 1 > $tracing/events/busy/enable
          ./readers {READERS}
+         echo 0 > $tracing/tracing_on
          grep '^ *readers-' $tracing/trace"
     );
     let files = [scratch.write("definitions", definitions), scratch.path("readers")];
