@@ -5,8 +5,8 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use probedex_query::{Error, Probe, Request, Target};
 
-use super::omissions;
 use super::orders::Order;
+use super::{omissions, shared_code};
 use crate::inputs::{Choice, Inputs};
 use crate::{failure, overwrite, rebuilt};
 
@@ -69,8 +69,12 @@ pub fn resolve<'a>(
             "to spare the kernel's memory, so many return probes keep its default number of calls to follow at once, and a busy machine can lose returns",
         );
     }
-    if omissions::report(&answers)? && strict {
+    let (has_omissions, shares_code) = (omissions::report(&answers)?, shared_code::report(&answers)?);
+    if strict && has_omissions {
         bail!("something is left out, and --strict allows nothing to be");
+    }
+    if strict && shares_code {
+        bail!("a probe would count the calls of another function, and --strict allows none to");
     }
     Ok(answers)
 }

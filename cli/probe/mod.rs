@@ -7,6 +7,7 @@ mod explore;
 pub mod json;
 mod omissions;
 pub mod orders;
+mod shared_code;
 
 use anyhow::{Result, bail};
 use clap::ArgMatches;

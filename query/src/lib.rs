@@ -33,6 +33,7 @@ mod names;
 mod origin;
 mod probe;
 mod reason;
+mod shared_code;
 mod sites;
 mod source;
 mod spec;

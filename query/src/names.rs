@@ -43,7 +43,44 @@ pub(crate) fn event_stem(function: &str) -> CompactString {
     if is_identifier(function) {
         return function.into();
     }
-    identifier(function.split(['.', '@']).find(|part| !part.is_empty()).unwrap_or(function))
+    identifier(&spelled_out(function.split(['.', '@']).find(|part| !part.is_empty()).unwrap_or(function)))
+}
+
+/// A C++ name with words for the signs that tell it from another. `Item::~Item` would otherwise get the
+/// event of `Item::Item`, and all of a class's operators would get one event.
+fn spelled_out(function: &str) -> String {
+    let start = function.rfind("::operator").map_or(0, |at| at + 2);
+    let is_operator = |rest: &&str| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    let Some(signs) = function[start..].strip_prefix("operator").filter(is_operator) else {
+        let name = function.replace("::~", "::dtor_");
+        return name.strip_prefix('~').map_or(name.clone(), |class| format!("dtor_{class}"));
+    };
+    let words = signs.chars().map_while(word_for_sign);
+    // What follows the signs is a template's arguments, or the word of `operator new[]`.
+    let rest = signs[words.clone().count()..].replace("[]", " array");
+    format!("{}operator {} {rest}", &function[..start], words.collect::<Vec<_>>().join(" "))
+}
+
+fn word_for_sign(sign: char) -> Option<&'static str> {
+    Some(match sign {
+        '+' => "plus",
+        '-' => "minus",
+        '*' => "star",
+        '/' => "slash",
+        '%' => "mod",
+        '^' => "xor",
+        '&' => "and",
+        '|' => "or",
+        '~' => "compl",
+        '!' => "not",
+        '=' => "eq",
+        '<' => "lt",
+        '>' => "gt",
+        ',' => "comma",
+        '(' => "call",
+        '[' => "index",
+        _ => return None,
+    })
 }
 
 /// `probe_` and a program's file name, up to its first character that a group cannot have.
@@ -51,4 +88,26 @@ pub(crate) fn program_group(path: &Path) -> CompactString {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let start = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
     fitted(&format!("probe_{start}"), "", limits::EVENT_NAME)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::event_stem;
+
+    #[test]
+    fn destructors_and_operators_have_events_of_their_own() {
+        for (function, event) in [
+            ("Item::Item", "Item_Item"),
+            ("Item::~Item", "Item_dtor_Item"),
+            ("~Item", "dtor_Item"),
+            ("Item::operator~", "Item_operator_compl"),
+            ("Item::operator+=", "Item_operator_plus_eq"),
+            ("Item::operator()", "Item_operator_call"),
+            ("operator new", "operator_new"),
+            ("operator new[]", "operator_new_array"),
+            ("Item::operators<int>", "Item_operators_int"),
+        ] {
+            assert_eq!(event_stem(function), event);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 mod arrays;
 mod casts;
 mod check;
+mod folded;
 mod globals;
 mod members;
 mod misplaced;
@@ -24,6 +25,7 @@ use self::room::Room;
 use crate::definition::{Argument, ProbeKind};
 use crate::error::{Error, Result};
 use crate::fetch::{Element, Fetch, FetchType, Format, Source};
+use crate::shared_code::Description;
 use crate::sites::Candidate;
 use crate::spec::{ArgumentSpec, Cast, Expression, Path, Root, Span, Step};
 use crate::{Target, Unavailable, names};
@@ -91,6 +93,7 @@ pub(crate) struct Here<'a> {
     pub(crate) target: &'a Target<'a>,
     pub(crate) site: &'a Candidate,
     mode: Mode,
+    description: Description,
     /// Where the probe goes.
     address: Address,
     variables: std::sync::Arc<[Variable]>,
@@ -131,11 +134,16 @@ impl<'a> Here<'a> {
         mode: Mode,
         wants_variables: bool,
     ) -> Result<Self> {
-        let scope = site.scope.as_ref().filter(|_| wants_variables);
+        let description = target.description(site)?;
+        let scope = site.scope.as_ref().filter(|_| wants_variables && description != Description::Doubtful);
         let variables =
             scope.map(|scope| target.variables(&scope.declaration)).transpose()?.unwrap_or_default();
         let locations = scope.map(|scope| scope.instance.locations().collect()).unwrap_or_default();
-        Ok(Self { target, site, mode, address, variables, locations })
+        let mut here = Self { target, site, mode, description, address, variables, locations };
+        if let Some(scope) = scope.filter(|_| description == Description::Folded) {
+            here.locations = here.locations_from_twin(scope)?;
+        }
+        Ok(here)
     }
 
     /// Whether this is an `r:` probe or an fprobe's `%return`, which fires with the instruction pointer in
@@ -298,7 +306,7 @@ impl<'a> Here<'a> {
             Err(Stop::Unavailable(reason, span)) => {
                 arguments.omitted.push(Omission {
                     expression: wanted.expression.into(),
-                    reason,
+                    reason: self.reason_at_shared_code(reason),
                     position: wanted.position,
                     span,
                 });
@@ -329,7 +337,8 @@ impl<'a> Here<'a> {
     }
 
     fn has_dwarf(&self) -> bool {
-        self.site.scope.as_ref().is_some_and(|scope| scope.instance.body.is_some())
+        self.description != Description::Doubtful
+            && self.site.scope.as_ref().is_some_and(|scope| scope.instance.body.is_some())
     }
 
     /// The default format of an integer that is not signed.

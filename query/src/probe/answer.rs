@@ -70,6 +70,12 @@ impl Spot {
         self.candidate.function_name()
     }
 
+    /// The other functions that run the same code, because a compiler or a linker folded them into one.
+    /// Their calls are hits too.
+    pub fn shared_with(&self, target: &Target<'_>) -> Result<Vec<String>> {
+        target.sharers_of(&self.candidate)
+    }
+
     /// Its function and line, then each function that it is inlined in, with the line of the call.
     pub fn frames(&self, target: &Target<'_>) -> Result<Vec<Frame>> {
         let Some(scope) = &self.candidate.scope else { return Ok(Vec::new()) };

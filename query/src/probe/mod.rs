@@ -45,7 +45,8 @@ impl Request {
     pub fn resolve(&mut self, target: &Target<'_>, spec: &Spec) -> Result<Probe> {
         let resolver = Resolver::new(target, spec, &self.options)?;
         let (mut probe, mut seen) = (Probe::default(), HashSet::default());
-        let candidates = resolver.candidates()?;
+        let mut candidates = resolver.candidates()?;
+        target.keep_one_of_folded(&mut candidates)?;
         probe.sites.reserve(candidates.len());
         for candidate in candidates {
             let spot = resolver.spot(candidate)?;

@@ -72,6 +72,8 @@ pub enum Unavailable {
     InFprobe,
     /// The function's result is absent, or not in the register that `$retval` reads.
     NoReturnValue(&'static str),
+    /// Its function shares its code with another, and only that one's variables are described.
+    Folded,
     /// The site has no DWARF.
     NoDebugInfo,
     /// No variable of this name is in scope.
@@ -137,6 +139,7 @@ impl Unavailable {
             Self::AtReturn => "at-return",
             Self::InFprobe => "in-fprobe",
             Self::NoReturnValue(_) => "no-return-value",
+            Self::Folded => "folded",
             Self::NoDebugInfo => "no-debuginfo",
             Self::NoSuchVariable { .. } => "no-such-variable",
             Self::Mismatch(_) | Self::NoSuchMember { .. } => "type-mismatch",
@@ -179,6 +182,7 @@ impl Display for Unavailable {
             Self::SignedBitfield => "it is a signed bitfield or an upper part of a register, and the kernel's fetch of some bits has no sign; :u or :x gives its raw bits",
             Self::AtReturn => "it is gone when the function returns",
             Self::InFprobe => "an fprobe can read only arguments that are in registers",
+            Self::Folded => "its function was folded into another that has the same code, and the DWARF describes only that one",
             Self::NoDebugInfo => "there is no DWARF for this place; build with -g or install the debug package",
             Self::OldIndex => OLD_INDEX,
             Self::NoReturnValue(text) | Self::NoLoadAddress(text) => text,

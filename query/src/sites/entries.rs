@@ -5,6 +5,7 @@ use probedex_schema::{Address, FileOffset, ImageKind, Point, Refusal, Role, Symb
 
 use super::{Candidate, Scope};
 use crate::error::{Error, Result};
+use crate::functions::is_mangled;
 use crate::spec::FunctionSpec;
 use crate::{SiteReason, Target};
 
@@ -12,7 +13,7 @@ fn entry_of(scope: Scope) -> Candidate {
     let (instance, declaration) = (scope.instance.clone(), scope.declaration.clone());
     let mut candidate = Candidate::at(instance.entry(), Some(scope), instance.refusal);
     (candidate.is_entry, candidate.line) = (true, declaration.file.map(|file| (file, declaration.line)));
-    if instance.role == Role::Continuation {
+    if matches!(instance.role, Role::Continuation | Role::Wrapper) {
         candidate.obstacle = Some(SiteReason::Continuation);
     }
     candidate
@@ -51,6 +52,16 @@ impl Target<'_> {
                 candidates.push(self.at_symbol(symbol, address, is_named)?);
             }
         }
+        // Whoever names `_ZN4ItemD0Ev` itself wants that variant of the destructor.
+        let names_one_variant = spec.name.as_literal().is_some_and(is_mangled);
+        for candidate in &mut candidates {
+            let Some(scope) = &candidate.scope else { continue };
+            if names_one_variant && scope.instance.role == Role::Wrapper {
+                candidate.obstacle = scope.instance.refusal.map(SiteReason::Refused);
+            } else if !names_one_variant && self.may_be_wrapper_in_old_index(scope)? {
+                candidate.obstacle = Some(SiteReason::OldIndex);
+            }
+        }
         let why = "--no-inlines leaves those out";
         if candidates.is_empty() {
             Err(Error::OnlyInlined { name: spec.text.clone(), why })
@@ -59,8 +70,26 @@ impl Target<'_> {
         }
     }
 
+    /// Format 1 does not mark a deleting destructor, which mostly goes on to the plain one. Its symbol shows
+    /// which body that is. An inlined copy can be either.
+    fn may_be_wrapper_in_old_index(&self, scope: &Scope) -> Result<bool> {
+        if self.index.format_version() >= 2 || !scope.declaration.name.starts_with('~') {
+            return Ok(false);
+        }
+        let is_deleting = |symbol: &Symbol| symbol.name.ends_with("D0Ev");
+        if !scope.instance.is_inlined() {
+            return Ok(self.holders(scope.instance.address)?.iter().any(is_deleting));
+        }
+        for body in self.index.instances_of(&scope.declaration, false)? {
+            if self.holders(body.address)?.iter().any(is_deleting) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn at_symbol(&self, symbol: &Symbol, address: Address, is_named: bool) -> Result<Candidate> {
-        let mut candidate = match self.function_entered_at(address)? {
+        let mut candidate = match self.function_of_symbol(&symbol.name, address)? {
             Some(instance) => entry_of(self.scope_of(instance)?),
             None => self.at_address(address)?,
         };
@@ -136,7 +165,7 @@ impl Target<'_> {
     }
 
     pub(super) fn at_address(&self, address: Address) -> Result<Candidate> {
-        if let Some(function) = self.function_entered_at(address)? {
+        if let Some(function) = self.functions_entered_at(address)?.into_iter().next() {
             let obstacle = function.refusal.map(SiteReason::Refused);
             return Ok(Candidate { obstacle, ..entry_of(self.scope_of(function)?) });
         }

@@ -1,0 +1,40 @@
+//! Telling the user which other functions a probe also fires for.
+
+use anyhow::Result;
+
+use super::answers::Answer;
+use crate::terminal;
+
+/// Up to this many sites are each given in full without `-v`, and this many functions for each.
+const FEW: usize = 5;
+
+/// Names the functions that share the code of a site, and returns whether there are any.
+pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
+    let mut shared = Vec::new();
+    for Answer { target, probe, .. } in answers {
+        for site in &probe.sites {
+            let others = site.spot.shared_with(target)?;
+            if !others.is_empty() {
+                shared.push((target, &site.spot, others));
+            }
+        }
+    }
+    if shared.len() > FEW && !terminal::is_verbose() {
+        let count = shared.len();
+        terminal::say(format_args!(
+            "{count} sites are in code that other functions share, whose calls are hits too; -v or --json names them"
+        ));
+        return Ok(true);
+    }
+    for (target, spot, others) in &shared {
+        let (named, rest) = others.split_at(others.len().min(FEW));
+        let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let (own, place) =
+            (spot.function().unwrap_or_else(|| "the site".into()), target.label(spot.address())?);
+        terminal::say(format_args!(
+            "{own} shares its code at {place} with {}{rest}, whose calls are hits too",
+            named.join(", ")
+        ));
+    }
+    Ok(!shared.is_empty())
+}
