@@ -1,9 +1,11 @@
 //! Which instructions move the stack pointer or the frame pointer.
 
+mod hooks;
 mod stores;
 
 use probedex_schema::{Address, AddressRange, Arch, FlowKind};
 
+pub(crate) use self::hooks::hooks_length;
 pub(crate) use self::stores::arm64_store;
 use super::{arm64, x86};
 

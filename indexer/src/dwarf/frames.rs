@@ -120,6 +120,11 @@ impl<'a> Frames<'a> {
         Followed { unwound, overwritten }
     }
 
+    /// Where the function in `range` has its own first instruction.
+    pub(super) fn after_hooks(&self, range: AddressRange, space: &Space) -> Address {
+        range.start.plus(stack::hooks_length(space.arch, self.code.bytes(range).unwrap_or_default()) as u64)
+    }
+
     /// The frames of the function `body`, in address order and without gaps in its `ranges`.
     pub(super) fn of_body(
         &self,

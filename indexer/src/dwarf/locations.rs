@@ -96,15 +96,45 @@ impl<'u> Walk<'u> {
                 }
                 Ok(())
             }
-            Some(list) => lists::locations(variable, list, self.object.space, |start, end, expression| {
-                match body.holds(AddressRange { start: start.address, end: end.address }) {
-                    true => self.add_expression(position, start, end, expression, body),
-                    false => Ok(()),
-                }
-            }),
+            Some(list) => {
+                let mut is_first = true;
+                lists::locations(variable, list, self.object.space, |mut start, end, expression| {
+                    if !body.holds(AddressRange { start: start.address, end: end.address }) {
+                        return Ok(());
+                    }
+                    if std::mem::take(&mut is_first)
+                        && self.starts_after_hooks(variable, start, expression, body)
+                    {
+                        start = Point::first(body.ranges[0].start);
+                    }
+                    self.add_expression(position, start, end, expression, body)
+                })
+            }
             None if variable.has(At::ConstValue) => self.locate_by_origin(variable, position, ranges, entry),
             None => self.locate_by_origin(variable.origin(self.units)?, position, ranges, entry),
         }
+    }
+
+    /// LLVM gives a parameter its argument register only after `endbr64` and `call __fentry__`, or `bti c`
+    /// and ftrace's no-ops. It is there from the entry on, which is where a probe goes.
+    fn starts_after_hooks(
+        &self,
+        variable: Entry<'u>,
+        start: Point,
+        expression: Expression<Slice<'u>>,
+        body: &BodyState<'u>,
+    ) -> bool {
+        let (code, space) = (body.ranges[0], self.object.space);
+        let is_argument_register = || {
+            matches!(gimli::Operation::parse(&mut { expression.0 }, self.unit.raw.encoding()),
+                Ok(gimli::Operation::Register { register }) if space.arch.facts().argument_registers.contains(&register.0))
+        };
+        self.draft.codegen == Some(probedex_schema::Codegen::Optimized)
+            && variable.tag() == gimli::DW_TAG_formal_parameter
+            && variable.parent().is_some_and(|parent| parent.id() == body.entry.id())
+            && code.start < start.address
+            && start.address <= self.object.frames.after_hooks(code, space)
+            && is_argument_register()
     }
 
     /// Records the location of a static or a constant, which holds in every copy of its function.

@@ -8,7 +8,7 @@ from pathlib import Path
 from . import census, members, verdict
 from .elf import Elf
 from .frames import Frames
-from .instances import backdate, sample_instances
+from .instances import backdate, sample_instances, skip_hooks
 from .sites import read_sites
 
 
@@ -17,6 +17,8 @@ def judge_fetches(args: argparse.Namespace) -> bool:
     instances = sample_instances(elf, args.units, args.seed)
     for instance in instances:
         backdate(instance)
+        if not instance.key.inlined:
+            skip_hooks(instance, elf)
     sites = read_sites(args.probes, {instance.key.entry for instance in instances})
     report = verdict.judge(elf, Frames(elf), instances, sites)
     print(report.render(args.examples))

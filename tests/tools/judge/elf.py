@@ -1,6 +1,7 @@
 """The little ELF that the judge needs: sections, symbols, and a copy with fewer units."""
 
 import mmap
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,6 +15,9 @@ SYMBOL = struct.Struct("<IBBHQQ")
 JUMP_ENTRY = struct.Struct("<iiq")
 # The first bytes of x86's two-byte no-op and jump.
 SHORT_LABELS = b"\x66", b"\xeb"
+# What may come before a function's own code: endbr64 and a call, or bti c and no-ops.
+X86_HOOKS = re.compile(rb"(\xf3\x0f\x1e\xfa)?(\xe8....)?", re.DOTALL)
+ARM64_HOOKS = re.compile(rb"(\x5f\x24\x03\xd5)?(\x1f\x20\x03\xd5)*")
 EM_X86_64, EM_AARCH64 = 62, 183
 SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x2, 0x4, 0x800
 SHT_PROGBITS, SHT_STRTAB = 1, 3
@@ -91,6 +95,12 @@ class Elf:
         section = next(section for section in loaded if section.holds(address))
         start = section.offset + address - section.address
         return self.data[start : start + size]
+
+    def after_hooks(self, function: int) -> int:
+        """The address after a function's landing pad and ftrace site."""
+        hooks = X86_HOOKS if self.header[2] == EM_X86_64 else ARM64_HOOKS
+        found = hooks.match(self._read(function, 32))
+        return function + (found.end() if found else 0)
 
     @cached_property
     def jump_labels(self) -> dict[int, tuple[int, int]]:

@@ -71,6 +71,16 @@ def backdate(instance: Instance) -> None:
             parameter.locations.extend(each._replace(start=entry) for each in bound)
 
 
+def skip_hooks(instance: Instance, elf: Elf) -> None:
+    """clang starts a parameter's list after the ftrace site, which changes no register."""
+    entry = Point(instance.key.entry, 0)
+    own_code = Point(elf.after_hooks(entry.address), 0)
+    for parameter in instance.parameters:
+        if not expressions_at(parameter.locations, entry):
+            first = [each for each in parameter.locations if entry < each.start <= own_code]
+            parameter.locations.extend(each._replace(start=entry) for each in first[:1])
+
+
 def sample_instances(elf: Elf, count: int, seed: int) -> list[Instance]:
     units = elf.units()
     chosen = random.Random(seed).sample(units, min(count, len(units)))
