@@ -8,7 +8,7 @@ fn is_optimised(command: &str) -> bool {
     !command.contains("-O0") && !command.contains("opt-level=0")
 }
 
-fn native(command: &str, sources: &[&str]) {
+pub fn native(command: &str, sources: &[&str]) {
     let scratch = built(&format!("{command} {} -o app", sources.join(" ")));
     Build::native(&scratch, is_optimised(command)).check(sources);
 }
@@ -39,7 +39,7 @@ fn cross(command: &str) {
 }
 
 /// `command` starts with the emulator.
-fn emulated(command: &str, sources: &[&str]) {
+pub fn emulated(command: &str, sources: &[&str]) {
     let (emulator, command) = command.split_once(' ').unwrap();
     let linker = if command.starts_with("clang") { "-fuse-ld=lld-19" } else { "" };
     let scratch = built(&format!(

@@ -5,7 +5,8 @@
 //! or miss a hit, and `??` lets any build. `!EXPRESSION` has to be refused.
 //! `<=2` says that the line runs twice, and that a probe on it, if there is one, fires no more often.
 //! The place `@` is the line that the comment is on.
-//! `FUNCTION+*` is each instruction of the function: any value that `$params` gives there is true.
+//! `FUNCTION+*` is each instruction of the function: any value that `$params` gives there is true,
+//! and so is any that a `?EXPRESSION` gives.
 
 use std::process::{Child, Stdio};
 
@@ -38,6 +39,8 @@ enum Hits {
     },
     /// The `NAME=VALUE` words that any hit may have.
     Among(Vec<String>),
+    /// The word that each hit has, if there is any.
+    Each(String),
     AtMost(usize),
 }
 
@@ -66,7 +69,7 @@ impl<'a> Build<'a> {
                 let (place, words) = line.split_once(' ').unwrap();
                 let place = if place == "@" { format!("{source}:{number}") } else { place.into() };
                 match place.strip_suffix("+*") {
-                    Some(function) => expectations.push(self.everywhere_in(function, words)),
+                    Some(function) => expectations.extend(self.everywhere_in(function, words)),
                     None => self.at(&place, words, &mut expectations, &mut faults),
                 }
             }
@@ -141,7 +144,7 @@ impl<'a> Build<'a> {
         }
     }
 
-    fn everywhere_in(&self, function: &str, words: &str) -> Expectation {
+    fn everywhere_in(&self, function: &str, words: &str) -> Vec<Expectation> {
         let listing = self.scratch.shell(&format!(
             "set -- $(llvm-nm-19 -S {0} | grep ' {function}$')
              llvm-objdump-19 -d --no-show-raw-insn --start-address=0x$1 --stop-address=$((0x$1 + 0x$2)) {0}",
@@ -152,10 +155,32 @@ impl<'a> Build<'a> {
         let addresses: Vec<u64> = instructions
             .filter_map(|line| u64::from_str_radix(line.split_once(':')?.0.trim(), 16).ok())
             .collect();
-        let specs = addresses.iter().map(|address| format!("{function}+{} $params", address - addresses[0]));
-        let definitions = self.define(specs).ok().lines().map(Into::into).collect();
-        let hits = Hits::Among(words.split(' ').map(Into::into).collect());
-        Expectation { label: format!("{function}+*"), definitions, hits }
+        let places = || addresses.iter().map(|address| format!("{function}+{}", address - addresses[0]));
+        let (named, parameters): (Vec<_>, Vec<_>) = words.split(' ').partition(|word| word.starts_with('?'));
+        let mut expectations = Vec::new();
+        if !parameters.is_empty() {
+            let run = self.define(places().map(|place| place + " $params"));
+            expectations.push(Expectation {
+                label: format!("{function}+*"),
+                definitions: run.ok().lines().map(Into::into).collect(),
+                hits: Hits::Among(parameters.into_iter().map(Into::into).collect()),
+            });
+        }
+        for word in named {
+            let (expression, value) = word[1..].split_once('=').unwrap();
+            let mut definitions = Vec::new();
+            // A request fails as a whole, so each place is asked for by itself.
+            for run in places().map(|place| self.define([format!("{place} v={expression}")])) {
+                if !run.stderr.contains(&format!("Failed to find '{expression}' at this address")) {
+                    definitions.extend(run.ok().lines().map(Into::into));
+                }
+            }
+            if !definitions.is_empty() {
+                let hits = Hits::Each(format!("v={value}"));
+                expectations.push(Expectation { label: format!("{function}+* {word}"), definitions, hits });
+            }
+        }
+        expectations
     }
 
     /// Each hit, as the number of its definition and the words that it recorded.
@@ -174,6 +199,8 @@ impl<'a> Build<'a> {
             "-readnever",
             "-ex",
             "set startup-with-shell off",
+            "-ex",
+            "set language c",
             "-ex",
             start,
             "-x",
@@ -211,6 +238,12 @@ impl Expectation {
                 }
                 hits.iter().map(|hit| format!("{} from {}", hit.1, hit.0)).collect()
             }
+            Hits::Each(word) if hits.iter().all(|hit| hit.1 == word) => return None,
+            Hits::Each(word) => hits
+                .iter()
+                .filter(|hit| hit.1 != word)
+                .map(|hit| format!("{} from {}", hit.1, hit.0))
+                .collect(),
             Hits::AtMost(count) if hits.len() <= *count => return None,
             Hits::AtMost(_) => hits.iter().map(|hit| hit.0.to_owned()).collect(),
             Hits::Among(words) => {

@@ -22,3 +22,4 @@ mod libraries;
 mod returns;
 #[path = "../support/mod.rs"]
 mod support;
+mod values;

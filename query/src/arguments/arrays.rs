@@ -1,7 +1,5 @@
 //! Elements of arrays, and strings and arrays as a whole.
 
-use std::path::Path;
-
 use probedex_schema::{Location, Type, TypeKind};
 
 use super::value::{Value, is_record, mismatch, part_of};
@@ -31,12 +29,8 @@ impl Here<'_> {
         if found.kind != TypeKind::Array || self.target.index.format_version() >= 2 {
             return Ok(false);
         }
-        let file = self.site.scope.as_ref().and_then(|scope| scope.declaration.file);
-        let file = file.map(|id| self.target.file(id)).transpose()?;
-        let extension = file.as_ref().and_then(|file| Path::new(&file.name).extension());
         // gfortran's types, such as `integer(kind=4)`, also show where the site is in C.
-        Ok(found.spelling.contains("(kind=")
-            || extension.is_some_and(|own| OTHER_LAYOUTS.iter().any(|other| own.eq_ignore_ascii_case(other))))
+        Ok(found.spelling.contains("(kind=") || self.is_written_in(OTHER_LAYOUTS)?)
     }
 
     /// `container` is an array or a pointer.

@@ -1,8 +1,10 @@
 //! Which variables a site can see, and where each is at that point.
 
+use std::path::Path;
+
 use probedex_schema::{
-    Address, AddressRange, Arch, Base, Chain, Codegen, FlowKind, Location, LocationRange, Register, TypeKind,
-    Variable,
+    Address, AddressRange, Arch, Base, Chain, Codegen, FlowKind, Location, LocationRange, Register, TypeId,
+    TypeKind, Variable,
 };
 use smallvec::SmallVec;
 
@@ -29,12 +31,17 @@ fn is_static(location: &Location) -> bool {
     )
 }
 
+/// Whether `range` is all of a function body, or all of its hot or its cold part.
+pub(super) fn covers_body(scope: &Scope, range: &LocationRange) -> bool {
+    let whole = AddressRange { start: range.start.address, end: range.end.address };
+    !scope.instance.is_inlined() && scope.instance.ranges().any(|code| code == whole)
+}
+
 /// The register that a slot is given from for a whole body, though only the prologue sets it. A
 /// function that realigns its stack uses one in place of its frame base.
 fn fixed_base(scope: &Scope, range: &LocationRange, location: &Location) -> Option<Register> {
     let Location::Memory(Chain { base: Base::Register(base), .. }) = location else { return None };
-    let whole = AddressRange { start: range.start.address, end: range.end.address };
-    (!scope.instance.is_inlined() && scope.instance.ranges().any(|code| code == whole)).then_some(*base)
+    covers_body(scope, range).then_some(*base)
 }
 
 impl Here<'_> {
@@ -243,26 +250,45 @@ impl Here<'_> {
     fn register_by_convention(&self, scope: &Scope, variable: &Variable) -> Outcome<Option<Location>> {
         let is_plain_c = scope.declaration.linkage_name.is_none()
             && self.target.codegen(&scope.instance)? == Codegen::Unoptimized;
-        let is_known = matches!(self.target.index.image().arch, Arch::X86_64 | Arch::Arm64);
-        if !(is_plain_c && is_known && self.site.is_function_start()) {
+        let is_integer = self.is_integer_within(variable.type_id, 8, scope)?;
+        if !(is_plain_c && is_integer && self.site.is_function_start()) {
             return Ok(None);
         }
-        let parameters =
-            self.variables.iter().take(variable.position as usize + 1).filter(|other| other.parameter);
-        for type_id in
-            parameters.clone().map(|parameter| parameter.type_id).chain([scope.declaration.returns])
+        let register = self.argument_register(scope, variable)?;
+        Ok(register.map(|register| Location::Value(Chain::new(Base::Register(register), 0))))
+    }
+
+    /// Whether the type is `void`, or an integer or a pointer of at most `size` bytes.
+    fn is_integer_within(&self, type_id: Option<TypeId>, size: u64, scope: &Scope) -> Outcome<bool> {
+        Ok(self.bare_type(type_id, scope.instance.unit())?.is_none_or(|found| {
+            matches!(found.kind, TypeKind::Integer | TypeKind::Pointer | TypeKind::Enum)
+                && found.size <= Some(size)
+        }))
+    }
+
+    /// The next free argument register at `parameter`, if those before it are plain integers and pointers.
+    pub(super) fn argument_register(&self, scope: &Scope, parameter: &Variable) -> Outcome<Option<Register>> {
+        // A struct that is returned can take a register for its address.
+        if !matches!(self.target.index.image().arch, Arch::X86_64 | Arch::Arm64)
+            || !self.is_integer_within(scope.declaration.returns, 16, scope)?
         {
-            let found = self.bare_type(type_id, scope.instance.unit())?;
-            let is_word = |found: &probedex_schema::Type| {
-                matches!(found.kind, TypeKind::Integer | TypeKind::Pointer | TypeKind::Enum)
-                    && found.size <= Some(8)
-            };
-            if !found.as_deref().is_none_or(is_word) {
+            return Ok(None);
+        }
+        let earlier = self.variables.iter().take(parameter.position as usize).filter(|other| other.parameter);
+        for other in earlier.clone() {
+            if !self.is_integer_within(other.type_id, 8, scope)? {
                 return Ok(None);
             }
         }
-        let register = self.target.arch().argument_registers.get(parameters.count().saturating_sub(1));
-        Ok(register.map(|&register| Location::Value(Chain::new(Base::Register(Register(register)), 0))))
+        Ok(self.target.arch().argument_registers.get(earlier.count()).copied().map(Register))
+    }
+
+    /// Whether the file of the site's function has one of these `extensions`.
+    pub(super) fn is_written_in(&self, extensions: &[&str]) -> Result<bool> {
+        let file = self.site.scope.as_ref().and_then(|scope| scope.declaration.file);
+        let file = file.map(|id| self.target.file(id)).transpose()?;
+        let own = file.as_ref().and_then(|file| Path::new(&file.name).extension());
+        Ok(own.is_some_and(|own| extensions.iter().any(|other| own.eq_ignore_ascii_case(other))))
     }
 
     /// The nearest address at which a probe could read the variable at `position`.
