@@ -19,6 +19,7 @@ mod expectations;
 mod inputs;
 mod kernels;
 mod libraries;
+mod lifetimes;
 mod returns;
 #[path = "../support/mod.rs"]
 mod support;

@@ -11,7 +11,6 @@ use crate::mangling;
 
 /// GCC names every inlined copy like this variant, whichever it really is.
 const UNIFIED: u8 = 4;
-const DELETING: u8 = 0;
 
 impl<'u> Walk<'u> {
     /// Gives the instance at `caller` its role, if `copy`, which starts at `start`, shows it to be a wrapper.
@@ -37,7 +36,7 @@ impl<'u> Walk<'u> {
             self.inherited_string(inner, At::Name)?.is_some_and(|name| name.starts_with(b"~"));
         Ok(match (symbol(outer)?, symbol(inner)?) {
             (Some(outer), Some(inner)) if outer != inner => match mangling::variants(&outer, &inner) {
-                Some((outer, UNIFIED)) => outer == DELETING || start_together,
+                Some((_, UNIFIED)) => start_together,
                 Some((outer, inner)) => outer < inner,
                 None => false,
             },

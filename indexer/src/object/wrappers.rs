@@ -1,7 +1,7 @@
 //! The C++ entry points that only lead to another entry point of the same function.
 //!
 //! `delete item` calls the deleting destructor, which calls the plain one, and both are `Item::~Item`. Only
-//! the one that has the function's statements counts as the call. The walk has already found the wrappers
+//! the one that has the function's statements counts as the call. The walk finds most wrappers
 //! that have it inlined; those that call it are found here, from their instructions.
 
 use foldhash::{HashMap, HashSet};
@@ -54,8 +54,9 @@ fn later_variants(symbols: &Symbols) -> HashMap<Address, Later> {
     later
 }
 
-/// Gives [`Role::Wrapper`] to each body and inlined copy of a variant that calls a later one.
+/// Gives [`Role::Wrapper`] to each body and inlined copy of a variant that leads to a later one.
 pub(super) fn mark(units: &mut [DraftUnit], code: &Destinations<'_>) {
+    units.par_iter_mut().for_each(mark_deleting_bodies);
     let later = later_variants(code.symbols);
     if later.is_empty() {
         return;
@@ -90,6 +91,25 @@ pub(super) fn mark(units: &mut [DraftUnit], code: &Destinations<'_>) {
             }
         }
     });
+}
+
+/// GCC's DWARF does not always say which variant a body is, but its symbol does. A copy of the destructor
+/// that is inlined straight into the deleting one is the plain one.
+fn mark_deleting_bodies(unit: &mut DraftUnit) {
+    for body in &unit.bodies {
+        if body.symbol.as_ref().is_some_and(|symbol| stem(symbol).ends_with("D0Ev"))
+            && let [own, copies @ ..] =
+                &mut unit.instances[body.instances.start as usize..body.instances.end as usize]
+            && own.role != Role::Continuation
+            && copies.iter().any(|copy| {
+                copy.parent.is_none()
+                    && copy.declaration == own.declaration
+                    && copy.role != Role::Continuation
+            })
+        {
+            own.role = Role::Wrapper;
+        }
+    }
 }
 
 /// Whether the instance at `place`, and not a copy that is inlined in it, leads to an entry that `is_wanted`.
