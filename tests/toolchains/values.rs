@@ -174,7 +174,15 @@ fn kernel_with_dwarf_by_hand() -> Scratch {
 
 #[test]
 fn the_tags_of_gcc_16_are_read() {
-    let cases = [("counters[1]", "!__percpu"), ("buffer[1]", "+u8(%di):s64"), ("looped[1]", "+8(%di):s64")];
+    let cases = [
+        ("counters[1]", "!__percpu"),
+        ("buffer[1]", "+u8(%di):s64"),
+        ("buffers[1][2]", "+u16(+8(%di)):s64"),
+        ("own_pointers[1]", "!__percpu"),
+        ("table[1]", "+8(%di):x64"),
+        ("table[1][0]", "!__percpu"),
+        ("looped[1]", "+8(%di):s64"),
+    ];
     check(&kernel_with_dwarf_by_hand(), ["-k", "vmlinux"], "by_hand", &cases);
 }
 

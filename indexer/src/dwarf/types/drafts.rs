@@ -57,12 +57,25 @@ impl<'u> Types<'u> {
             }
             TypeKind::Pointer if leads_to_function => {}
             TypeKind::Pointer | TypeKind::Reference | TypeKind::Typedef | TypeKind::Qualified => {
-                draft.head.type_key = self.draft_for(entry)?;
+                draft.head.type_key = self.draft_target(entry)?;
             }
             _ => {}
         }
         self.pool.drafts.insert(key, draft.into());
         Ok(())
+    }
+
+    /// Makes sure that the pool has the type of [`Self::target_summary`].
+    fn draft_target(&mut self, outer: Entry<'u>) -> Result<Option<Key>> {
+        let Some((pointer, space)) = tags::handed_down(outer, self.units)? else {
+            return self.draft_for(outer);
+        };
+        let key = self.target_summary(outer)?.key;
+        if !self.pool.drafts.contains_key(&key) {
+            self.draft(pointer, key, false, None)?;
+            self.pool.drafts.entry(key).and_modify(|draft| draft.head.record.address_space = Some(space));
+        }
+        Ok(Some(key))
     }
 
     fn draft_member(&mut self, member: Entry<'u>, position: u32) -> Result<Typed<Member>> {
@@ -83,7 +96,7 @@ impl<'u> Types<'u> {
 
     /// Each dimension becomes a type of its own, so that a row has its own size.
     fn draft_array(&mut self, array: Entry<'u>) -> Result<()> {
-        let (element, mut target) = (self.summary_for(array)?, self.draft_for(array)?);
+        let (element, mut target) = (self.target_summary(array)?, self.draft_target(array)?);
         let language = self.unit.language;
         let dimensions = dimensions(array, known(element.size), language);
         for (skipped, dimension) in dimensions.iter().enumerate().rev() {

@@ -62,6 +62,16 @@ impl<'u> Types<'u> {
         Ok(summary)
     }
 
+    /// That of the type that `outer` points to, holds, names or qualifies.
+    #[inline(always)]
+    pub(super) fn target_summary(&mut self, outer: Entry<'u>) -> Result<Summary> {
+        let Some((pointer, space)) = tags::handed_down(outer, self.units)? else {
+            return self.summary_for(outer);
+        };
+        let untagged = self.summary(pointer)?;
+        Ok(Summary { key: untagged.key.and(Key::NONE, space as u64), ..untagged })
+    }
+
     fn compute_summary(&mut self, entry: Entry<'u>) -> Result<Summary> {
         let (kind, stated_size) = (kind_of(entry), entry.number(At::ByteSize));
         if is_tagged(kind) {
@@ -76,7 +86,7 @@ impl<'u> Types<'u> {
             };
             return Ok(Summary { key, size: stated_size.unwrap_or(UNKNOWN) });
         }
-        let target = self.summary_for(entry)?;
+        let target = self.target_summary(entry)?;
         if kind == TypeKind::Array {
             return Ok(array_summary(&dimensions(entry, known(target.size), self.unit.language), target));
         }

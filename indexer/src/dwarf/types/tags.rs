@@ -1,7 +1,17 @@
-//! The kernel's `__percpu` and `__user`, which reach the DWARF as `btf_type_tag` attributes of a pointer.
+//! The kernel's `__percpu` and `__user`, which reach the DWARF as `btf_type_tag` attributes.
+//!
+//! clang makes each tag a child of the pointer that it is about. GCC, from version 16, refers to a list of
+//! tags, and places them as it does other attributes, which for two levels is not what the kernel means:
+//!
+//! | Declaration | Points to per-CPU memory | GCC tags |
+//! |---|---|---|
+//! | `T __percpu *a[2]` | Each element | The array |
+//! | `T __percpu **a` | The inner pointer | The outer one |
+//! | `T *__percpu *a` | The outer pointer | The inner one |
 
-use probedex_schema::AddressSpace;
+use probedex_schema::{AddressSpace, TypeKind};
 
+use super::entries::kind_of_tag;
 use crate::dwarf::Result;
 use crate::dwarf::attribute::At;
 use crate::dwarf::catalog::Units;
@@ -22,16 +32,9 @@ fn named_by(annotation: Entry<'_>) -> Result<Option<AddressSpace>> {
     })
 }
 
-/// Where `pointer` points, if that is not ordinary memory. clang makes each tag a child of the pointer.
-/// GCC, from version 16, refers to the first tag, which refers to the next.
 #[inline]
-pub(super) fn address_space<'u>(pointer: Entry<'u>, units: &'u dyn Units) -> Result<Option<AddressSpace>> {
-    for child in pointer.children().filter(|child| child.tag() == DW_TAG_LLVM_ANNOTATION) {
-        if let Some(space) = named_by(child)? {
-            return Ok(Some(space));
-        }
-    }
-    let mut last = pointer;
+fn tagged_by_gcc<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<AddressSpace>> {
+    let mut last = entry;
     for _ in 0..limits::REFERENCE_CHAIN {
         let Some(next) = last.reference(At::Annotation, units)? else { break };
         if let Some(space) = named_by(next)? {
@@ -40,4 +43,43 @@ pub(super) fn address_space<'u>(pointer: Entry<'u>, units: &'u dyn Units) -> Res
         last = next;
     }
     Ok(None)
+}
+
+/// The target of a pointer or an array, under any qualifiers, if it is a pointer.
+#[inline]
+fn inner_pointer<'u>(outer: Entry<'u>, units: &'u dyn Units) -> Result<Option<Entry<'u>>> {
+    let mut last = outer;
+    for _ in 0..limits::REFERENCE_CHAIN {
+        let Some(next) = last.reference(At::Type, units)? else { break };
+        match kind_of_tag(next.tag()) {
+            TypeKind::Pointer => return Ok(Some(next)),
+            TypeKind::Qualified => last = next,
+            _ => break,
+        }
+    }
+    Ok(None)
+}
+
+/// Where `pointer` points, if that is not ordinary memory.
+#[inline]
+pub(super) fn address_space<'u>(pointer: Entry<'u>, units: &'u dyn Units) -> Result<Option<AddressSpace>> {
+    for child in pointer.children().filter(|child| child.tag() == DW_TAG_LLVM_ANNOTATION) {
+        if let Some(space) = named_by(child)? {
+            return Ok(Some(space));
+        }
+    }
+    tagged_by_gcc(inner_pointer(pointer, units)?.unwrap_or(pointer), units)
+}
+
+/// The pointer that `outer` holds or points to, and where it points, if GCC has put its tag on `outer`.
+#[inline]
+pub(super) fn handed_down<'u>(
+    outer: Entry<'u>,
+    units: &'u dyn Units,
+) -> Result<Option<(Entry<'u>, AddressSpace)>> {
+    if !outer.has(At::Annotation) || !matches!(kind_of_tag(outer.tag()), TypeKind::Pointer | TypeKind::Array)
+    {
+        return Ok(None);
+    }
+    Ok(inner_pointer(outer, units)?.zip(tagged_by_gcc(outer, units)?))
 }
