@@ -133,7 +133,8 @@ impl<'a> Folding<'a> {
         (has_one_meaning || found.all(|other| other.declaration == first.declaration)).then_some(first)
     }
 
-    /// Gives the function of `symbol` an instance at the entry of `kept`.
+    /// Gives the function of `symbol` an instance at the entry of `kept`. It adds no code, so the views,
+    /// which list the bodies that the DWARF describes, do not show it.
     fn add(
         &self,
         units: &mut [DraftUnit],
@@ -156,12 +157,6 @@ impl<'a> Folding<'a> {
         if let Some(codeless) = codeless.filter(|_| has_body) {
             let place = unit.instances.len() as u32;
             (folded.body, folded.ranges, folded.home) = (Some(place), ranges, codeless.home);
-            unit.bodies.push(DraftBody {
-                instances: place..place + 1,
-                linked_as: stem(&symbol.name).into(),
-                symbol: Some(symbol.name.clone()),
-                is_mangled: mangling::is_mangled(&symbol.name),
-            });
         }
         unit.instances.push(folded);
     }
