@@ -4,7 +4,7 @@ use anyhow::Result;
 use probedex_query::{Origin, ProbeKind};
 use serde::Serialize;
 
-use super::event::{any_of, report_line};
+use super::event::{Listed, any_of, report_line};
 use super::places::{self, Home, Located};
 use super::tracefs::Tracefs;
 use crate::args::ProbeArgs;
@@ -50,6 +50,11 @@ pub fn run(args: &ProbeArgs) -> Result<()> {
     })
 }
 
+/// The kernel lists a probe on a return instruction like any other, so only the index can tell.
+fn is_return(probe: &Listed, origin: &Option<Origin>) -> bool {
+    probe.is_return || origin.as_ref().is_some_and(|origin| origin.is_return)
+}
+
 fn line(Located { probe, home, label, origin }: &Located<'_>) -> String {
     let mut place = match origin {
         Some(Origin { function, relative_line: Some(line), .. }) => format!("{function}:{line}"),
@@ -57,7 +62,7 @@ fn line(Located { probe, home, label, origin }: &Located<'_>) -> String {
         Some(Origin { function, offset, .. }) => format!("{function}{offset:+}"),
         None => label.clone(),
     };
-    place += if probe.is_return { "%return" } else { "" };
+    place += if is_return(probe, origin) { "%return" } else { "" };
     if let Some(file) = origin.as_ref().and_then(|origin| origin.file.as_deref()) {
         place += &format!("@{}", path_end(file));
     }
@@ -83,7 +88,7 @@ fn entry<'a>(Located { probe, home, origin, .. }: &'a Located<'_>) -> Entry<'a> 
             ProbeKind::Uprobe => "uprobe",
             ProbeKind::Fprobe => "fprobe",
         },
-        r#return: probe.is_return,
+        r#return: is_return(probe, origin),
         place: &probe.place,
         module: if let Home::Module(name) = home { Some(name) } else { None },
         path: if let Home::Program(path) = home { Some(path) } else { None },

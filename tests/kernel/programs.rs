@@ -54,3 +54,13 @@ fn an_entry_that_would_fire_on_every_round_of_a_loop_is_left_out() {
     define("spin n").fails(1, &["starts-with-loop"]);
     assert!(define("spin+0 n").ok().ends_with(" n=%di:x64\n"));
 }
+
+#[test]
+fn a_probe_on_a_return_instruction_has_the_format_of_any_other_uprobe() {
+    let scratch = Scratch::new();
+    scratch.write("lib.c", "int twice(int n) { return 2 * n; }");
+    scratch.shell("gcc -g -shared -fPIC lib.c -o lib.so");
+    let target = ["probe", "-k", crate::corpus::V6_12.index(), "-x", "./lib.so", "--format=tracefs", "-D"];
+    let format = |spec| scratch.probedex(&[&target[..], &[spec]].concat()).ok();
+    assert_eq!(format("twice%return n=$retval"), format("twice__return=twice n"));
+}

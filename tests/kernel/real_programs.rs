@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::corpus::{ARM64, Kernel, NEWEST, NO_LIMIT, V5_10, V6_1, V6_12};
 use crate::expectations::{Session, fixture};
-use crate::sample::sample;
+use crate::sample::{is_full_sweep, sample};
 use crate::support::{Run, Scratch, repository};
 
 /// How many probes of each kind a program gets, at most.
@@ -61,9 +61,10 @@ const PROGRAMS: &[Program] = &[
         returns: 1500,
         runs_on_arm64: false,
     },
+    // That folder has the build of libstdc++ that has DWARF.
     Program {
         name: "cxx",
-        build: "g++ -g -O2 -static $source -o $out",
+        build: "g++ -g -O2 -static -L/usr/lib/x86_64-linux-gnu/debug $source -o $out",
         source: Some("unwinds.cpp"),
         arguments: "",
         exit_status: 3,
@@ -209,7 +210,7 @@ fn run_unharmed(kernels: &[&Kernel]) {
 
 #[test]
 fn programs_that_unwind_and_switch_stacks_run_unharmed() {
-    if crate::sample::is_full_sweep() {
+    if is_full_sweep() {
         run_unharmed(&[&V5_10, &V6_1, &V6_12, &NEWEST]);
         run_unharmed(&[&ARM64]);
     } else {

@@ -293,3 +293,20 @@ fn data_stays_data_in_an_executable_section() {
     assert_eq!(define(&scratch, "work kept").ok(), "p:probe/work work+0 kept=@kept+0:s64\n");
     define(&scratch, "kept").fails(1, &["no function"]);
 }
+
+/// The toy takes kprobes in notrace code, so nothing else keeps return probes off its assembly.
+#[test]
+fn a_return_probe_needs_a_function_that_is_called_in_the_usual_way() {
+    let source = with_readme(" $arg<N>,")
+        + r#"__attribute__((no_instrument_function)) void __fentry__(void) {}
+             asm(".text\n"
+                 ".type thunk, @function; thunk: jmp *%rax; .size thunk, . - thunk\n"
+                 ".type gone.cold, @function; gone.cold: pop %rbx; ret; .size gone.cold, . - gone.cold\n"
+                 "label: ret");"#;
+    let scratch = kernel("gcc -pg -mfentry -mrecord-mcount", &source);
+    assert_eq!(define(&scratch, "work%return").ok(), "r4096:probe/work__return work+0\n");
+    define(&scratch, "thunk%return").fails(1, &["[no-return-probe]"]);
+    define(&scratch, "label%return").fails(1, &["[not-an-entry]"]);
+    let cold = scratch.shell("nm vmlinux | grep gone.cold | cut -d' ' -f1");
+    define(&scratch, &format!("0x{}%return", cold.trim())).fails(1, &["[not-an-entry]"]);
+}

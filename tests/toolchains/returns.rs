@@ -225,3 +225,43 @@ fn the_functions_of_one_event_take_one_form() {
     // Only the program counter leads to a global.
     assert_eq!(heads("plain%return count"), ["p:probe_app/plain__return"]);
 }
+
+#[test]
+fn a_return_that_another_function_shares_is_left_out() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "lib.s",
+        ".text
+         .type first, @function; first: mov %rdi, %rax; .Lrest: inc %rax; ret; .size first, . - first
+         .type second, @function; second: xor %eax, %eax; jmp .Lrest; .size second, . - second
+         .type checks, @function; checks: test %rdi, %rdi; .size checks, . - checks
+         .type last, @function; last: ret; .size last, . - last
+         .type garbled, @function; garbled: ret; .byte 6; ret; .size garbled, . - garbled\n",
+    );
+    scratch.shell("gcc -shared -nostdlib lib.s -o lib.so");
+    let define = |spec| scratch.probedex(&["probe", "-x", "./lib.so", "-D", spec]);
+    define("first%return").fails(1, &["[unknown-returns]"]);
+    define("second%return").fails(1, &["[tail-call]"]);
+    define("checks%return").fails(1, &["[tail-call]"]);
+    define("garbled%return").fails(1, &["[unknown-returns]"]);
+    assert!(define("last%return").ok().starts_with("p:probe_lib/last__return "));
+}
+
+#[test]
+fn list_and_del_know_every_form_of_a_return_probe() {
+    let scratch = Scratch::new();
+    scratch.write("lib.c", "int sign(int n) {\n if (n < 0) return -1;\n return n > 0;\n}");
+    scratch.shell("gcc -g -shared -fPIC lib.c -o lib.so");
+    let in_library = scratch.probedex(&["probe", "-x", "./lib.so", "-D", "sign%return"]).ok();
+    let in_kernel = "r4096:probe/one__return toy_one\nf256:probe/two__return toy_two%return\n";
+    scratch.write("copy/dynamic_events", in_library + in_kernel);
+    let run = |args: &[&str]| scratch.probedex(&[&["probe", "--tracefs", "copy"], args].concat());
+    let list = run(&["-x", "./lib.so", "--list"]).ok();
+    for place in ["(on sign%return@lib.c in ", "(on toy_one%return)", "(on toy_two%return)"] {
+        assert!(list.contains(place), "{list}");
+    }
+    let listed = run(&["-x", "./lib.so", "--json", "--list"]).json();
+    assert!(listed["probes"].as_array().unwrap().iter().all(|probe| probe["return"] == true), "{listed}");
+    let removed = run(&["-n", "--json", "--del", "*__return"]).json();
+    assert_eq!(texts(&removed["removed"], "event").len(), 3, "{removed}");
+}

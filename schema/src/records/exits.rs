@@ -50,6 +50,8 @@ coded_enum! {
         ConditionalReturn = 1 => "conditional-return",
         /// It jumps to another function, which returns in this one's place.
         TailCall = 2 => "tail-call",
+        /// It returns, but also for another function, which jumps into the middle of this one.
+        SharedReturn = 3 => "shared-return",
     }
 }
 

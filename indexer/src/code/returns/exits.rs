@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use probedex_schema::{Address, AddressRange, Arch, Code, Exit, ExitKind, Flow, FlowKind};
 
 use super::call_frames::row_at;
-use super::{Program, arm64, extent, other, x86};
+use super::{Program, arm64, extent, is_empty_cold_part, other, x86};
 use crate::code::instruction::{self, Instruction, ProbeKind};
 
 /// How many instructions before a jump are searched for the ones that prepare it.
@@ -105,6 +105,9 @@ impl Program<'_> {
             FlowKind::Branch(target) | FlowKind::Jump(target) if is_inside(target) => Outcome::Stays,
             // LLVM sends the cases of a `switch` that cannot happen to the end of the function.
             FlowKind::Branch(target) if target == range.end && self.symbols.at(target).is_empty() => {
+                Outcome::Stays
+            }
+            FlowKind::Branch(target) if self.symbols.at(target).iter().any(is_empty_cold_part) => {
                 Outcome::Stays
             }
             // With `-mfunction-return=thunk`, every `ret` becomes this jump.

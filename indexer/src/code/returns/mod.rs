@@ -13,7 +13,7 @@ mod stack_uses;
 mod verdicts;
 mod x86;
 
-use probedex_schema::{Address, AddressRange, Code, Exit, ReturnAddress};
+use probedex_schema::{Address, AddressRange, Code, Exit, ExitKind, ReturnAddress};
 use rayon::prelude::*;
 
 use self::call_frames::CallFrames;
@@ -24,7 +24,7 @@ use super::stretch::BodyRange;
 use crate::error::Result;
 use crate::input::elf::Elf;
 use crate::input::space::Space;
-use crate::input::symbols::Symbols;
+use crate::input::symbols::{RawSymbol, Symbols};
 
 /// What can be known of a program without its DWARF.
 pub(crate) struct Program<'a> {
@@ -46,15 +46,26 @@ struct Function<'a> {
     exits: Option<Exits>,
 }
 
+impl Function<'_> {
+    fn first_part(&self) -> Option<&Code> {
+        self.parts.iter().find(|part| part.address == self.entry).copied()
+    }
+}
+
 /// The addresses of a stretch, without the padding after it.
 fn extent(code: &Code) -> AddressRange {
     AddressRange::sized(code.address, code.size.saturating_sub(code.padding))
 }
 
 /// GCC and LLVM call the rarely run part of `f` `f.cold`, or `f.cold.1`. Returns the `f`.
-fn owner_of_cold_part(symbol: &str) -> Option<&str> {
-    let (owner, rest) = symbol.split_once(".cold")?;
-    (rest.is_empty() || rest.starts_with('.')).then_some(owner)
+fn owner_of_cold_part(symbol: &RawSymbol) -> Option<&str> {
+    let (owner, rest) = symbol.name.split_once(".cold")?;
+    (!is_empty_cold_part(symbol) && (rest.is_empty() || rest.starts_with('.'))).then_some(owner)
+}
+
+/// GCC makes one for a case that cannot happen. Its address is that of whatever comes next.
+fn is_empty_cold_part(symbol: &RawSymbol) -> bool {
+    symbol.size == 0 && symbol.name.ends_with(".cold")
 }
 
 impl<'a> Program<'a> {
@@ -91,7 +102,8 @@ impl<'a> Program<'a> {
             };
             Some(Function { position, entry: code.address, exits: self.exits_of(&parts), parts })
         };
-        let functions: Vec<Function<'_>> = all.par_iter().enumerate().filter_map(function_at).collect();
+        let mut functions: Vec<Function<'_>> = all.par_iter().enumerate().filter_map(function_at).collect();
+        mark_shared_returns(&mut functions);
         let verdicts = self.verdicts(&functions, &all);
         let described: Vec<(usize, Option<Vec<Exit>>, ReturnAddress)> = std::iter::zip(functions, verdicts)
             .map(|(function, verdict)| (function.position, function.exits.map(|exits| exits.list), verdict))
@@ -110,7 +122,7 @@ impl<'a> Program<'a> {
         let (first, aliases) = (all[position], self.symbols.at(all[position].address));
         // In a stripped file, a symbol with no size runs on over functions that have lost their names.
         let has_known_end = self.linkage.has_all_symbols || aliases.iter().any(|symbol| symbol.size > 0);
-        if !has_known_end || aliases.iter().any(|symbol| owner_of_cold_part(&symbol.name).is_some()) {
+        if !has_known_end || aliases.iter().any(|symbol| owner_of_cold_part(symbol).is_some()) {
             return None;
         }
         // Static functions can share a name, so their cold parts are found by the jumps to them. Only
@@ -121,7 +133,7 @@ impl<'a> Program<'a> {
             let Some(&part) = all[..all.partition_point(|code| code.address <= address)].last() else {
                 continue;
             };
-            let mut owners = self.symbols.at(part.address).iter().map(|cold| owner_of_cold_part(&cold.name));
+            let mut owners = self.symbols.at(part.address).iter().map(owner_of_cold_part);
             if owners.any(|owner| aliases.iter().any(|alias| Some(alias.name.as_str()) == owner))
                 && parts.iter().all(|known| known.address != part.address)
             {
@@ -130,6 +142,32 @@ impl<'a> Program<'a> {
         }
         Some(parts)
     }
+}
+
+/// Hand-written assembly can jump into the middle of another function, as glibc's `mempcpy` does into
+/// `memmove`. A probe on a return instruction there would record the calls of both.
+fn mark_shared_returns(functions: &mut [Function<'_>]) {
+    let all_exits = functions.iter().filter_map(|function| function.exits.as_ref());
+    let entered_midway = |&target: &Address| {
+        let position = function_holding(functions, target)?;
+        let first = functions[position].first_part()?;
+        // A call within a file goes to POWER's local entry.
+        (target > first.address.plus(first.entry_offset.into())).then_some(position)
+    };
+    let shared: Vec<usize> =
+        all_exits.flat_map(|exits| exits.tail_callees.iter().flatten()).filter_map(entered_midway).collect();
+    for position in shared {
+        let exits = functions[position].exits.iter_mut().flat_map(|exits| &mut exits.list);
+        exits
+            .filter(|exit| exit.kind == ExitKind::Return)
+            .for_each(|exit| exit.kind = ExitKind::SharedReturn);
+    }
+}
+
+/// The place in `functions` of the one whose first part holds `address`.
+fn function_holding(functions: &[Function<'_>], address: Address) -> Option<usize> {
+    let position = functions.partition_point(|function| function.entry <= address).checked_sub(1)?;
+    functions[position].first_part().filter(|part| extent(part).contains(address)).map(|_| position)
 }
 
 /// The stretches that start in one of `ranges`.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::linkage::{is_reader, is_runtime_plumbing};
 use super::stack_uses::StackUses;
-use super::{Function, Program, extent};
+use super::{Function, Program, extent, function_holding};
 
 impl Program<'_> {
     /// One verdict for each of `functions`, which are in address order. `stretches` is all the code.
@@ -123,10 +123,4 @@ impl Program<'_> {
         let is_reserved = |name: &str| name.starts_with('_') || name.starts_with("uw_") || is_reader(name);
         self.symbols.at(function.entry).iter().any(|symbol| is_reserved(&symbol.name))
     }
-}
-
-/// The place in `functions` of the one whose first part holds `address`.
-fn function_holding(functions: &[Function<'_>], address: Address) -> Option<usize> {
-    let position = functions.partition_point(|function| function.entry <= address).checked_sub(1)?;
-    functions[position].parts.iter().any(|part| extent(part).contains(address)).then_some(position)
 }
