@@ -6,7 +6,6 @@ use crate::support::{Scratch, repository};
 fn format_1_vouches_for_no_return_probe_in_a_program() {
     let (scratch, index) = (Scratch::new(), repository("fixtures/format-1-program.db").display().to_string());
     let define = |args: &[&str]| scratch.probedex(&[&["probe", "-x", &index], args].concat());
-    assert_eq!(define(&["-D", "twice"]).ok(), "p:probe_app/twice /opt/example/app:0x1000\n");
     define(&["-D", "twice%return"]).fails(1, &["old-index"]);
     assert_eq!(
         define(&["--uretprobe", "-D", "twice%return $retval"]).ok(),

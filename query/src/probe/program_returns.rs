@@ -23,6 +23,14 @@ pub(crate) fn needs_return_instruction(reason: &Unavailable) -> bool {
     matches!(reason, Unavailable::NoLoadAddress(_))
 }
 
+/// Whoever asks for `r:` probes regardless has taken on more risk than an old index adds.
+fn waive_old_index(entry: &mut Candidate) {
+    if entry.obstacle == Some(SiteReason::OldIndex) && entry.is_function_start() {
+        entry.obstacle =
+            entry.scope.as_ref().and_then(|scope| scope.instance.refusal).map(SiteReason::Refused);
+    }
+}
+
 impl Resolver<'_> {
     /// The candidates of the spec, for the arguments that it names.
     pub(super) fn candidates(&self) -> Result<Vec<Candidate>> {
@@ -38,8 +46,12 @@ impl Resolver<'_> {
         &self,
         lacks_globals: impl Fn(&Here<'_>) -> Result<bool>,
     ) -> Result<Vec<Candidate>> {
-        let entries = self.target.candidates(self.spec, self.options)?;
-        if !self.mode.is_return || self.mode.kind != ProbeKind::Uprobe || self.options.uretprobes {
+        let mut entries = self.target.candidates(self.spec, self.options)?;
+        if !self.mode.is_return || self.mode.kind != ProbeKind::Uprobe {
+            return Ok(entries);
+        }
+        if self.options.uretprobes {
+            entries.iter_mut().for_each(waive_old_index);
             return Ok(entries);
         }
         // The kernel does not let `r:` and `p:` share an event, so one function can decide for several.
