@@ -88,7 +88,7 @@ const PROGRAMS: &[Program] = &[
         source: Some("collects.go"),
         arguments: "",
         exit_status: 4,
-        lines: &["*:2 $vars", "*:7 $vars"],
+        lines: &["runtime/stack.go;* $vars", "runtime/panic.go;* $vars"],
         returns: 1500,
         runs_on_arm64: true,
     },
