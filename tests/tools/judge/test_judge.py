@@ -10,6 +10,7 @@ from typing import Any
 from .elf import Elf
 from .expression import Scope
 from .instances import Location, Parameter, Point, expressions_at
+from .moves import MEMORY, changed_by, survives
 from .sites import Argument
 from .verdict import Truth, fault
 
@@ -84,6 +85,14 @@ class JudgeTest(unittest.TestCase):
         locations = [Location(Point(8, 1), Point(8, 3), "DW_OP_reg5")]
         live = [view for view in range(5) if expressions_at(locations, Point(8, view))]
         self.assertEqual(live, [1, 2])
+
+    def test_a_moved_probe_loses_what_is_written_on_the_way(self) -> None:
+        code = ["10: mov %r13,%rdi", "13: xor %r8d,%r8d", "16: sete %al", "19: cmp %rsi,%rdx"]
+        self.assertEqual(changed_by(code), {"di", "r8", "ax"})
+        self.assertEqual(changed_by(["10: movl $0x1,0x8(%rsp,%rbx,4)"]), {MEMORY})
+        self.assertIsNone(changed_by(["10: call 20 <f>"]))
+        kept = [f for f in ("%di", "%si", "+8(%si)", "\\4") if survives(f, {"di", MEMORY})]
+        self.assertEqual(kept, ["%si", "\\4"])
 
     def site(self, fetches: dict[str, str]) -> dict[str, Any]:
         address = hex(min(self.elf.symbols["_stext"]))

@@ -10,6 +10,7 @@ from .fetch import BadFetch, record, resolve
 from .frames import Frames
 from .instances import Instance, Key, Parameter, Point, expressions_at
 from .machine import MACHINES
+from .moves import changed_between, survives
 from .report import LEFT_OUT, MISSING, WRONG, Finding, Report
 from .sites import Argument, Site
 from .witness import is_constant, witness
@@ -114,6 +115,12 @@ def judge_site(elf: Elf, frames: Frames, instance: Instance, site: Site, state_a
     return report
 
 
+def is_true_from_afar(elf: Elf, site: Site, entry: int) -> bool:
+    """Whether a probe that had to move off the entry records what it would have there."""
+    changed = changed_between(elf, site.address, entry)
+    return changed is not None and all(survives(each.fetch, changed) for each in site.arguments)
+
+
 def judge(
     elf: Elf, frames: Frames, instances: list[Instance], sites: dict[Key, list[Site]]
 ) -> Report:
@@ -139,6 +146,9 @@ def judge(
             candidates = [twin for twin in twins if twin.call_lines == site.call_lines] or twins
             state_at = key.entry if is_split else site.address
             reports = [judge_site(elf, frames, twin, site, state_at) for twin in candidates]
+            is_in_doubt = state_at != key.entry and all(each.count(WRONG) for each in reports)
+            if is_in_doubt and is_true_from_afar(elf, site, key.entry):
+                reports = [judge_site(elf, frames, twin, site, key.entry) for twin in candidates]
             best = min(reports, key=lambda report: (report.count(WRONG), len(report.findings)))
             total.seen.update(best.seen)
             total.findings += best.findings
