@@ -53,6 +53,8 @@ coded_enum! {
         RestartableSequence = 23 => "restartable-sequence",
         /// An index of format 1 cannot rule out one of the three above. This is never stored.
         OldIndex = 24 => "old-index",
+        /// In the last function of an x86 module, past whose end the kernel would read.
+        EndOfModule = 25 => "end-of-module",
     }
 }
 
@@ -86,6 +88,9 @@ impl Refusal {
             Self::NoCode => "the indexed file holds debuginfo only; index the binary, which has the code",
             Self::OutsideFunction => "the compiler left no code for this copy",
             Self::Overridden => "it is in a weak function that another definition replaces",
+            Self::EndOfModule => {
+                "it is in the last function of its module, where the kernel would read past the end and crash"
+            }
             Self::Misrun => "some kernels take a probe on the instruction there, and then run it wrongly",
             Self::BeforeJumpTarget => {
                 "the kernel would optimize a probe there into a jump that overwrites another jump's target"

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use probedex_schema::{Address, AddressRange, Feature, Refusal, SymbolKind, Uniqueness};
 
-use crate::corpus::{Kernel, V6_12, column, on_all_kernels, on_kernels, on_x86_kernels};
+use crate::corpus::{
+    Kernel, V6_12, column, on_all_kernels, on_debian_x86_kernels, on_kernels, on_x86_kernels,
+};
 use crate::support::{Run, Scratch, binary};
 
 /// The addresses of the code symbols called `name`, by `nm`.
@@ -66,7 +68,7 @@ fn a_clone_is_found_by_its_source_name(kernel: &Kernel) {
     assert_eq!(places(kernel.probe(&["-D", "finish_task_switch"])), ["finish_task_switch.isra.0+0"]);
 }
 
-on_x86_kernels!(a_repeated_name_is_spelled_from_the_start_of_text);
+on_debian_x86_kernels!(a_repeated_name_is_spelled_from_the_start_of_text);
 fn a_repeated_name_is_spelled_from_the_start_of_text(kernel: &Kernel) {
     let symbols = Scratch::new().shell(&format!("nm -n '{}'", kernel.file("vmlinux")));
     let text = addresses(&symbols, "_stext")[0];
@@ -88,7 +90,7 @@ fn a_per_cpu_variable_is_not_taken_for_a_global(kernel: &Kernel) {
     kernel.probe(&["-D", "vfs_read process_counts"]).fails(1, &["per-CPU"]);
 }
 
-on_x86_kernels!(a_pointer_that_is_a_sum_is_not_read_as_memory);
+on_debian_x86_kernels!(a_pointer_that_is_a_sum_is_not_read_as_memory);
 fn a_pointer_that_is_a_sum_is_not_read_as_memory(kernel: &Kernel) {
     kernel
         .probe(&["--in", "release_sock", "-D", "spin_lock_bh lock"])

@@ -23,6 +23,8 @@ fn hundreds_of_blocked_calls_are_all_seen_to_return(kernel: &Kernel) {
          echo 1 > $tracing/events/busy/enable
          ./readers {READERS}
          echo 0 > $tracing/tracing_on
+         # Otherwise grep's own reads would keep the trace growing.
+         echo 0 > $tracing/tracing_on
          grep '^ *readers-' $tracing/trace"
     );
     let files = [scratch.write("definitions", definitions), scratch.path("readers")];

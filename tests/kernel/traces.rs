@@ -21,6 +21,10 @@ fn every_kind_of_expression_records_the_true_value(kernel: &Kernel) {
     session.add_fixture("calls.c", &["-k", kernel.index()]);
     let mut expect =
         |request, hit: &str| session.add(&["-k", kernel.index()], request, Some(vec![hit.into()]));
+    // Clang keeps no parameter of this inlined copy.
+    if !kernel.is_extra() {
+        expect("new_sync_write filp->f_inode->i_size len:u", "i_size=4242 len_u=13");
+    }
     if kernel.is_arm64() {
         expect("vfs_write raw=%x2:u32", "raw=13");
     } else {
@@ -41,7 +45,9 @@ fn no_line_fires_twice_in_one_execution(kernel: &Kernel) {
     let mut session = Session::new(&scratch);
     for function in RUN_ONCE {
         let listing = kernel.probe(&["--json", "-L", function]).json();
-        for line in listing["listings"][0]["lines"].as_array().expect("a listing has lines") {
+        // Where the source is at hand, the other lines are listed too.
+        let lines = listing["listings"][0]["lines"].as_array().expect("a listing has lines");
+        for line in lines.iter().filter(|line| line["probeable"] == true) {
             session.add(&["-k", kernel.index()], &format!("{function}:{}", line["number"]), None);
         }
     }

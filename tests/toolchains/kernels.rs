@@ -30,7 +30,7 @@ const LINKER_SCRIPT: &str = "
     }";
 
 const MODULE_INFO: &str =
-    r#"char info[] __attribute__((section(".modinfo"))) = "name=toy\0vermagic=6.12.0 SMP";"#;
+    r#"char info[] __attribute__((section(".modinfo"))) = "name=toy\0vermagic=6.12.0-toy SMP mod_unload";"#;
 
 /// A folder with a `vmlinux` that is built from the C in `source`.
 fn kernel(compiler: &str, source: &str) -> Scratch {
@@ -130,7 +130,7 @@ fn a_paravirt_table_may_end_early() {
         r#"asm(".text; .globl save; .type save, @function; save:\n"
                ".rept 2; 1: call *0x100; .pushsection .parainstructions, \"a\"\n"
                ".balign 8; .quad 1b; .byte 31, 7; .short 1; .popsection; .endr\n"
-               "call *0x100; ret; .size save, . - save");"#,
+               "call *0x100; ret; .balign 2; .size save, . - save");"#,
     );
     // The kernel replaces the first two. It takes no probe on a call through memory that stays.
     assert_eq!(define_in_module(&scratch, "save+7").ok(), "p:probe/save toy:save+7\n");
@@ -179,8 +179,10 @@ cases! {
 
 #[test]
 fn a_kcfi_check_in_a_module_takes_no_probe() {
-    let scratch =
-        module("clang-19 -fsanitize=kcfi", "int relay(int (*callback)(void)) { return callback() + 1; }");
+    let scratch = module(
+        "clang-19 -fsanitize=kcfi",
+        "int relay(int (*callback)(void)) { return callback() + 1; } void last(void) {}",
+    );
     // The kernel's linker script for modules does this.
     scratch.shell("objcopy --rename-section .kcfi_traps=__kcfi_traps toy.ko");
     let code = scratch.shell(r"objdump -d --no-show-raw-insn --disassemble=relay toy.ko | grep -P '^ +\w+:'");
@@ -309,4 +311,76 @@ fn a_return_probe_needs_a_function_that_is_called_in_the_usual_way() {
     define(&scratch, "label%return").fails(1, &["[not-an-entry]"]);
     let cold = scratch.shell("nm vmlinux | grep gone.cold | cut -d' ' -f1");
     define(&scratch, &format!("0x{}%return", cold.trim())).fails(1, &["[not-an-entry]"]);
+}
+
+/// A module whose last function has an ftrace site, a `nop` and a `ret`. `rest` comes after it.
+fn module_ending_with(rest: &str) -> Scratch {
+    module(
+        "gcc",
+        &format!(
+            r#"asm(".text; .type last, @function; last: call __fentry__; nop; ret; .size last, . - last\n"
+                   ".pushsection __mcount_loc, \"a\"; .quad last; .popsection; {rest}");"#
+        ),
+    )
+}
+
+#[test]
+fn no_probe_makes_the_kernel_decode_past_the_end_of_a_module() {
+    // The function has seven bytes. The kernel decodes the zeros after the module's code in pairs.
+    let other_section = r#".section .altinstr_replacement, \"ax\""#;
+    for (rest, is_safe) in [
+        (String::new(), false),
+        ("nop".into(), true),
+        (format!("{other_section}; nop"), true),
+        (format!("{other_section}; nop; nop"), false),
+        (r#".section .exit.text, \"ax\"; leave: ret; ret"#.into(), true),
+        (r#".section .init.text, \"ax\"; start: ret"#.into(), false),
+    ] {
+        let scratch = module_ending_with(&rest);
+        assert_eq!(define_in_module(&scratch, "last").ok(), "p:probe/last toy:last+0\n");
+        let inside = define_in_module(&scratch, "last+5");
+        if is_safe {
+            assert_eq!(inside.ok(), "p:probe/last toy:last+5\n");
+        } else {
+            inside.fails(1, &["end-of-module"]);
+        }
+    }
+}
+
+#[test]
+fn a_kernel_that_cannot_unload_modules_keeps_no_exit_sections() {
+    let scratch = module(
+        "gcc -pg -mfentry -mrecord-mcount",
+        r#"long late __attribute__((section(".exit.data"))) = 1; void work(void) {}"#,
+    );
+    let scratch_without_unloading = Scratch::new();
+    scratch_without_unloading
+        .shell(&format!("sed 's/mod_unload/preempt   /' '{}' > toy.ko", scratch.path("toy.ko").display()));
+    let kernel = crate::support::toy_kernel();
+    let define =
+        |scratch: &Scratch| scratch.probedex(&["probe", "-k", &kernel, "-m", "./toy.ko", "-D", "work @late"]);
+    assert!(define(&scratch).ok().ends_with(" @late\n"));
+    define(&scratch_without_unloading).fails(1, &["init data"]);
+}
+
+const TWO_PARAMETERS: &str =
+    "void step(long); long work(long count, long other) { step(other); step(count); return other; }";
+
+/// The calling convention gives `register`.
+fn parameter_after_hooks(flags: &str, register: &str) {
+    let scratch = Scratch::new();
+    scratch.write("a.c", TWO_PARAMETERS);
+    scratch.shell(&format!("clang-19 {flags} -g -O2 -fuse-ld=lld-19 -nostdlib -shared -fPIC a.c -o a.so"));
+    let definition = scratch.probedex(&["probe", "-x", "./a.so", "-D", "work count"]).ok();
+    assert!(definition.ends_with(&format!(" count={register}:s64\n")), "{definition}");
+}
+
+cases! {
+    clang_parameters_before_an_ftrace_call: parameter_after_hooks("-fcf-protection -pg -mfentry", "%di");
+    clang_parameters_before_an_ftrace_call_on_s390x: parameter_after_hooks("--target=s390x-linux-gnu -pg -mfentry", "%r2");
+    clang_parameters_before_a_landing_pad: parameter_after_hooks("-fcf-protection", "%di");
+    clang_parameters_before_no_ops_on_arm64:
+        parameter_after_hooks("--target=aarch64-linux-gnu -mbranch-protection=standard -fpatchable-function-entry=2", "%x0");
+    clang_parameters_before_no_ops_on_riscv64:
+        parameter_after_hooks("--target=riscv64-linux-gnu -fpatchable-function-entry=4", "%a0");
 }

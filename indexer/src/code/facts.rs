@@ -7,7 +7,7 @@ use probedex_schema::{Arch, Feature, Features};
 use super::layouts::FTRACE_SITES;
 use super::memory::Memory;
 use crate::error::Result;
-use crate::input::elf::Elf;
+use crate::input::elf::{Elf, Section};
 use crate::input::space::Space;
 use crate::input::symbols::Symbols;
 use crate::input::text;
@@ -82,4 +82,14 @@ pub(crate) fn module_info(elf: &Elf, key: &str) -> Result<Option<String>> {
 /// The release of the kernel that a module was built for.
 pub(crate) fn module_release(elf: &Elf) -> Result<Option<String>> {
     Ok(module_info(elf, "vermagic")?.and_then(|magic| magic.split(' ').next().map(Into::into)))
+}
+
+/// Whether the kernel keeps no copy of a section of a module once the module has started.
+pub(crate) fn is_freed_after_loading(elf: &Elf, section: &Section) -> Result<bool> {
+    if section.name.starts_with(".exit") {
+        // A kernel without `CONFIG_MODULE_UNLOAD` has no use for it.
+        return Ok(module_info(elf, "vermagic")?.is_some_and(|magic| !magic.contains("mod_unload")));
+    }
+    // The kernel reads the last two only while it loads the module.
+    Ok([".init", ".modinfo", "__version"].iter().any(|start| section.name.starts_with(start)))
 }

@@ -60,9 +60,11 @@ pub(super) fn addresses_used(arch: Arch, bytes: &[u8], address: Address) -> Vec<
     }
 }
 
-/// Whether `bytes` are only no-ops and landing pads.
-pub(crate) fn is_patch_area(arch: Arch, mut bytes: &[u8]) -> bool {
+/// `bytes` without the no-ops and landing pads that they start with.
+pub(super) fn without_patch_area(arch: Arch, mut bytes: &[u8]) -> &[u8] {
     let fillers: &[&[u8]] = match arch {
+        // The no-ops are those of GCC's and clang's `-fpatchable-function-entry`, and of objtool.
+        Arch::X86_64 => &[x86::ENDBR64, &[0x90], &[0x0f, 0x1f, 0x44, 0, 8], &[0x0f, 0x1f, 0x44, 0, 0]],
         Arch::Arm64 => &[arm64::NOP, arm64::BTI_C],
         // `c.nop` and `nop`.
         Arch::Riscv64 => &[&[0x01, 0], &[0x13, 0, 0, 0]],
@@ -71,5 +73,10 @@ pub(crate) fn is_patch_area(arch: Arch, mut bytes: &[u8]) -> bool {
     while let Some(rest) = fillers.iter().find_map(|filler| bytes.strip_prefix(*filler)) {
         bytes = rest;
     }
-    bytes.is_empty()
+    bytes
+}
+
+/// Whether `bytes` are only no-ops and landing pads.
+pub(crate) fn is_patch_area(arch: Arch, bytes: &[u8]) -> bool {
+    without_patch_area(arch, bytes).is_empty()
 }

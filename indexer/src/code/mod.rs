@@ -9,6 +9,7 @@ pub(crate) mod instruction;
 mod labels;
 mod layouts;
 pub(crate) mod memory;
+mod module_tail;
 mod other;
 mod patches;
 pub(crate) mod returns;

@@ -4,13 +4,17 @@ use object::ObjectKind;
 use probedex_schema::{Address, AddressRange, Arch, Ban, Refusal, SymbolKind};
 
 use super::arm64;
-use super::facts::KernelFacts;
+use super::facts::{self, KernelFacts};
 use super::layouts::{BLACKLIST, FTRACE_SITES};
 use super::memory::Memory;
+use super::module_tail;
 use super::patches::Patches;
 use super::tables::Tables;
 use crate::error::Result;
 use crate::input::symbols::{RawSymbol, Symbols};
+
+/// `call __fentry__`, or the no-op in its place.
+const X86_FTRACE_SITE_SIZE: u64 = 5;
 
 /// The regions of a vmlinux that take no kprobe, each with the symbols at its ends. They come from each
 /// architecture's `arch_populate_kprobe_blacklist` or `arch_within_kprobe_blacklist`.
@@ -62,7 +66,11 @@ impl<'a> Rules<'a> {
                     ".noinstr.text" => regions.push(Ban { range, refusal: Refusal::Noinstr }),
                     _ => {}
                 }
-                if section.name.starts_with(".init") { init_text.push(range) } else { text.push(range) }
+                if facts::is_freed_after_loading(elf, section)? {
+                    init_text.push(range)
+                } else {
+                    text.push(range)
+                }
             }
         } else {
             let whole_text = || space.code_around(symbols.named("_stext")?.address);
@@ -79,8 +87,18 @@ impl<'a> Rules<'a> {
         if !facts.kprobes_use_ftrace {
             let ban = |&site| Ban { range: AddressRange::sized(site, 1), refusal: Refusal::FtraceSite };
             patches.bans.extend(sites.iter().map(ban));
-            patches.bans.sort_by_key(|ban| ban.range.start);
         }
+        if elf.kind == ObjectKind::Relocatable
+            && matches!(elf.arch, Arch::X86_64 | Arch::I386)
+            && let Some(mut range) = module_tail::overrunning_code(tables, &text, memory)?
+        {
+            // A probe on the function's entry goes through ftrace, and so never becomes a jump.
+            if let Some(site) = sites.iter().find(|&&site| range.contains(site)) {
+                range.start = site.plus(X86_FTRACE_SITE_SIZE);
+            }
+            patches.bans.push(Ban { range, refusal: Refusal::EndOfModule });
+        }
+        patches.bans.sort_by_key(|ban| ban.range.start);
         let refuses_notrace = facts.refuses_notrace;
         Ok(Self {
             symbols,

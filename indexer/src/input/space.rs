@@ -1,6 +1,6 @@
 //! The addresses of one object, and what lies where.
 
-use probedex_schema::{Address, AddressRange, Arch, FileOffset, Opaque, Segment};
+use probedex_schema::{Address, AddressRange, Arch, Opaque};
 
 use super::elf::{Elf, Section};
 
@@ -70,18 +70,6 @@ impl Space {
     pub(crate) fn extent(&self) -> AddressRange {
         let start = self.loaded.first().map_or(Address(self.bias), |range| range.start);
         AddressRange { start, end: self.loaded.iter().map(|range| range.end).max().unwrap_or(start) }
-    }
-
-    /// A module's sections. The kernel places each on its own.
-    pub(crate) fn module_segments(&self, elf: &Elf) -> Vec<Segment> {
-        let segment = |section: &Section| Segment {
-            range: self.range_of(section),
-            offset: FileOffset(0),
-            file_size: 0,
-            // The kernel reads the last two while it loads the module, and keeps no copy.
-            init: [".init", ".modinfo", "__version"].iter().any(|start| section.name.starts_with(start)),
-        };
-        elf.sections.iter().filter(|section| section.allocated && section.size > 0).map(segment).collect()
     }
 }
 

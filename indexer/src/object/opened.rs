@@ -113,6 +113,20 @@ impl Opened {
         })
     }
 
+    /// A module's sections. The kernel places each on its own.
+    fn module_segments(&self) -> Result<Vec<Segment>> {
+        let segment = |section| {
+            let init = facts::is_freed_after_loading(&self.binary, section)?;
+            Ok(Segment { range: self.space.range_of(section), offset: FileOffset(0), file_size: 0, init })
+        };
+        self.binary
+            .sections
+            .iter()
+            .filter(|section| section.allocated && section.size > 0)
+            .map(segment)
+            .collect()
+    }
+
     pub(super) fn record(&self, symbols: &Symbols) -> Result<Object> {
         let (elf, extent) = (&self.binary, self.space.extent());
         let init_memory = |range| Segment { range, offset: FileOffset(0), file_size: 0, init: true };
@@ -123,7 +137,7 @@ impl Opened {
             ),
             ImageKind::Module => {
                 let name = facts::module_info(elf, "name")?.unwrap_or_else(|| module_name_of_path(&elf.path));
-                (name, self.space.module_segments(elf))
+                (name, self.module_segments()?)
             }
             ImageKind::Program => {
                 (elf.path.file_name().unwrap_or_default().to_string_lossy().into(), elf.segments()?)

@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use probedex_schema::{
-    Address, AddressRange, Arch, Ban, Code, FlowKind, ImageKind, Refusal, optimized_probe_bans,
+    Address, AddressRange, Arch, Ban, Code, FlowKind, ImageKind, Refusal, SymbolKind, optimized_probe_bans,
 };
 
 use super::Candidate;
+use crate::anchor::is_init_memory;
 use crate::error::Result;
 use crate::{SiteReason, Target};
 
@@ -22,7 +23,7 @@ pub(crate) struct Doubts {
     /// The end of each jump and return, in order, and whether it depends on a condition.
     flows: Vec<(Address, bool)>,
     bans: Vec<Ban>,
-    /// Whether a kernel's function may wait for an interrupt or use AVX.
+    /// Whether a kernel's function may wait for an interrupt, use AVX or end its module.
     is_special: bool,
 }
 
@@ -110,10 +111,25 @@ impl Target<'_> {
                 // like, say so in their names.
                 let has_avx = self.holders(code.address)?.iter().any(|symbol| symbol.name.contains("avx"));
                 let idles = self.kernel_doubts()?.idle_text.is_some_and(|text| text.contains(code.address));
-                doubts.is_special = has_avx || idles;
+                doubts.is_special = has_avx || idles || self.ends_module(code)?;
             }
             Result::Ok(Arc::new(doubts))
         })
+    }
+
+    /// Whether `code` is the last that stays loaded, and so may be [`Refusal::EndOfModule`].
+    fn ends_module(&self, code: &Code) -> Result<bool> {
+        let end = code.range().end;
+        if self.kind() != ImageKind::Module || self.code_at(end)?.is_some() {
+            return Ok(false);
+        }
+        let mut is_last = true;
+        self.index.symbols_downward(AddressRange { start: end, end: self.object.end }, |symbol| {
+            let stays = symbol.address.is_some_and(|address| !is_init_memory(&self.object, address));
+            is_last = !(stays && matches!(symbol.kind, SymbolKind::Function | SymbolKind::Label));
+            is_last
+        })?;
+        Ok(is_last)
     }
 
     /// Where the other parts of its function, such as `f.cold`, jump to.

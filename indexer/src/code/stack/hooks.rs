@@ -2,29 +2,16 @@
 
 use probedex_schema::Arch;
 
-use crate::code::{arm64, x86};
-
-/// `call __fentry__`, and the no-op that `-fpatchable-function-entry=5` writes in its place.
-const X86_CALL: u8 = 0xe8;
-const X86_NOP5: &[u8] = &[0x0f, 0x1f, 0x44, 0x00, 0x08];
+use crate::code::instruction::without_patch_area;
 
 /// How many of the first `bytes` of a function are its landing pad and the room for a tracer's hook.
 pub(crate) fn hooks_length(arch: Arch, bytes: &[u8]) -> usize {
-    let mut rest = bytes;
-    match arch {
-        Arch::X86_64 => {
-            rest = rest.strip_prefix(x86::ENDBR64).unwrap_or(rest);
-            if rest.first() == Some(&X86_CALL) || rest.starts_with(X86_NOP5) {
-                rest = rest.get(X86_NOP5.len()..).unwrap_or(rest);
-            }
-        }
-        Arch::Arm64 => {
-            rest = rest.strip_prefix(arm64::BTI_C).unwrap_or(rest);
-            while let Some(after) = rest.strip_prefix(arm64::NOP) {
-                rest = after;
-            }
-        }
-        _ => {}
-    }
+    let rest = match (arch, without_patch_area(arch, bytes)) {
+        // `call __fentry__`.
+        (Arch::X86_64, [0xe8, _, _, _, _, rest @ ..]) => rest,
+        // `brasl %r0, __fentry__`, or the branch that is never taken which stands in its place.
+        (Arch::S390x, [0xc0, 0x04 | 0x05, _, _, _, _, rest @ ..]) => rest,
+        (_, rest) => rest,
+    };
     bytes.len() - rest.len()
 }
