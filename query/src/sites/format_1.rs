@@ -93,6 +93,8 @@ impl Target<'_> {
         Ok(match (is_conditional, length) {
             // `cs call`.
             (None, 6) => true,
+            // Too long for the kernel's copy.
+            (None, 14..) => true,
             // `call *%rax`, `call *%r8`.
             (None, 2 | 3) => kernel.misruns_register_calls,
             // `jle`, `jg`.

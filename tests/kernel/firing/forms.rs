@@ -78,12 +78,13 @@ fn x86_form(bytes: &str, text: &str) -> String {
         ("(", " memory"),
     ];
     let kind = kinds.iter().find(|(sign, _)| operands.contains(sign)).map_or("", |(_, kind)| kind);
-    let is_short_jump = mnemonic.starts_with('j') && bytes.split_whitespace().count() == 2;
-    format!(
-        "{prefix}{}{kind}{}",
-        mnemonic.replace('\t', " ").trim(),
-        if is_short_jump { " short" } else { "" }
-    )
+    let size = match bytes.split_whitespace().count() {
+        2 if mnemonic.starts_with('j') => " short".into(),
+        // These leave the kernel no room for a jump after its copy.
+        long @ 11.. => format!(" of {long} bytes"),
+        _ => String::new(),
+    };
+    format!("{prefix}{}{kind}{size}", mnemonic.replace('\t', " ").trim())
 }
 
 fn arm64_form(text: &str) -> String {

@@ -115,8 +115,9 @@ fn fire(kernel: &Kernel, boot: &Boot, files: &[PathBuf]) -> Vec<u64> {
     guest.env("VM_CPU", boot.cpu).env("VM_APPEND", format!("oops=panic {}", boot.parameters));
     let output = Run::of(&mut guest).ok();
     let parts = parts(&output);
-    assert!(parts["mitigations"].contains(boot.sign), "{}", parts["mitigations"]);
-    assert!(parts["untraced"].ends_with("1 packets received\nthe peer answers\n"), "{}", parts["untraced"]);
+    // The extra kernel has whatever defaults it was built with.
+    assert!(kernel.is_extra() || parts["mitigations"].contains(boot.sign), "{}", parts["mitigations"]);
+    assert!(parts["untraced"].ends_with("1 packets received\nthe peer has heard\n"), "{}", parts["untraced"]);
     for run in ["trapped", "optimized", "afterwards"] {
         assert_eq!(parts[run], parts["untraced"], "{run}");
     }
@@ -156,6 +157,11 @@ fn assert_enough_fired(kernel: &Kernel, probes: &[Probe], hits: &[u64]) {
     // The rest are rare, and only on paths that the workload does not take.
     assert!(silent.len() * 4 <= forms.len(), "{summary}");
     for family in if kernel.is_arm64() { ARM64_FAMILIES } else { X86_FAMILIES } {
-        assert!(count(&|probe| probe.form.starts_with(family)) >= 2, "too few on {family}: {summary}");
+        // With kCFI, no call through a pointer takes a probe. With LTO, ftrace sites are no-ops in the file.
+        let is_absent = kernel.is_extra() && ["callq thunk", "callq fentry"].contains(family);
+        assert!(
+            is_absent || count(&|probe| probe.form.starts_with(family)) >= 2,
+            "too few on {family}: {summary}"
+        );
     }
 }

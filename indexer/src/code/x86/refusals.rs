@@ -155,6 +155,9 @@ impl Subject<'_> {
     #[inline]
     fn kprobes_misrun(&self) -> bool {
         match self.decoded.mnemonic() {
+            // The copy and the trap after it share 15 bytes, and a trap in the last of them is not
+            // recognised as the kernel's own. LLVM aligns loops with no-ops that long.
+            _ if self.decoded.len() >= 14 => true,
             // An emulated `call` returns to its own address plus 5, which is inside a `cs call`. In
             // kernels before 6.7, so does a call through a register, which is shorter.
             Mnemonic::Call => self.bytes()[0] != 0xe8,
@@ -310,6 +313,8 @@ mod tests {
             ("movsb", "a4", TAKEN, TAKEN),
             ("rep movsb", "f3 a4", MISRUN, MISRUN),
             ("repne scasb", "f2 ae", MISRUN, MISRUN),
+            ("movq $0,%gs:0", "65 48 c7 04 25 00000000 00000000", TAKEN, TAKEN),
+            ("a 14-byte nop", "6666666666 2e 0f1f8400 00000000", MISRUN, REFUSED),
             ("pause", "f3 90", TAKEN, TAKEN),
             ("xchg %rax,%r8", "49 90", TAKEN, MISRUN),
             ("xchg %rax,%r9", "49 91", TAKEN, TAKEN),
