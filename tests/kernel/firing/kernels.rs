@@ -21,7 +21,7 @@ const X86_BOOTS: [Boot; 3] = [
     Boot { cpu: "qemu64", parameters: "", sign: "Mitigation: Retpolines" },
     // Thunks become plain calls and returns.
     Boot { cpu: "max", parameters: "mitigations=off", sign: "Vulnerable" },
-    // Kernels from 6.2 on count the depth of calls. Earlier ones use IBRS, with no retpolines.
+    // Kernels from 6.2 on count the depth of calls. Page tables are switched on every entry.
     Boot {
         cpu: "Skylake-Client",
         parameters: "retbleed=stuff spectre_v2=retpoline",
@@ -93,19 +93,24 @@ fn no_probe_harms_the_kernel(kernel: &Kernel) {
         .map(|(name, _)| name)
         .collect();
 
+    let boots = if kernel.is_arm64() { &ARM64_BOOTS[..] } else { &X86_BOOTS[..] };
+    let boots = if is_full_sweep() { boots } else { &boots[..1] };
     // arm64 has fewer forms.
-    let count = if kernel.is_arm64() { 15 } else { 10 } * if is_full_sweep() { 4 } else { 1 };
+    let count = if kernel.is_arm64() { 15 } else { 10 } * boots.len();
     let mut probes = plan::choose(&kernel.file("vmlinux"), &["-k", kernel.index()], &functions, count);
     let in_module = ["-k", kernel.index(), "-m", &module, "--symfs", &kernel.file("root")];
-    probes.extend(plan::choose(&files[0].display().to_string(), &in_module, &functions, 1));
-    let definition = |(number, probe): (usize, &Probe)| format!("p:fire/e{} {}\n", number / 100, probe.place);
-    files.push(scratch.write("definitions", probes.iter().enumerate().map(definition).collect::<String>()));
+    probes.extend(plan::choose(&files[0].display().to_string(), &in_module, &functions, boots.len()));
 
-    let boots = if kernel.is_arm64() { &ARM64_BOOTS[..] } else { &X86_BOOTS[..] };
-    for boot in if is_full_sweep() { boots } else { &boots[..1] } {
+    // Each boot has its share, since every further probe makes all of them slower.
+    files.push(scratch.path("definitions"));
+    for (number, boot) in boots.iter().enumerate() {
+        let share: Vec<&Probe> = probes.iter().skip(number).step_by(boots.len()).collect();
+        let definitions =
+            (0..).zip(&share).map(|(n, probe)| format!("p:fire/e{} {}\n", n / 100, probe.place));
+        scratch.write("definitions", definitions.collect::<String>());
         let hits = fire(kernel, boot, &files);
-        assert_eq!(hits.len(), probes.len());
-        assert_enough_fired(kernel, &probes, &hits);
+        assert_eq!(hits.len(), share.len());
+        assert_enough_fired(kernel, &share, &hits);
     }
 }
 
@@ -129,9 +134,9 @@ fn fire(kernel: &Kernel, boot: &Boot, files: &[PathBuf]) -> Vec<u64> {
     parts["hits"].lines().map(hits).collect()
 }
 
-fn assert_enough_fired(kernel: &Kernel, probes: &[Probe], hits: &[u64]) {
+fn assert_enough_fired(kernel: &Kernel, probes: &[&Probe], hits: &[u64]) {
     let fired: Vec<&Probe> =
-        probes.iter().zip(hits).filter(|(_, hits)| **hits > 0).map(|(probe, _)| probe).collect();
+        probes.iter().zip(hits).filter(|(_, hits)| **hits > 0).map(|(probe, _)| *probe).collect();
     let count = |wanted: &dyn Fn(&Probe) -> bool| fired.iter().filter(|probe| wanted(probe)).count();
     let mut forms = BTreeMap::<&str, bool>::new();
     for (probe, &hits) in probes.iter().zip(hits) {
