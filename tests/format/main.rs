@@ -4,6 +4,7 @@
 //! It is never made again.
 
 mod harm;
+mod library;
 mod programs;
 #[path = "../support/mod.rs"]
 mod support;

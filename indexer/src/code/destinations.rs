@@ -72,11 +72,11 @@ impl Destinations<'_> {
             Arch::Arm64 => {
                 let mut targets = instruction::addresses_used(self.arch, bytes, range.start);
                 targets.retain(|address| self.slots.contains_key(address));
-                for (at, word) in (range.start.0..).step_by(4).zip(bytes.as_chunks().0) {
+                for (offset, word) in (0..).step_by(4).zip(bytes.as_chunks().0) {
                     let word = u32::from_le_bytes(*word);
                     // `b` and `bl`.
                     if word & 0x7c00_0000 == 0x1400_0000 {
-                        targets.push(Address(at).plus((signed_field(word, 0, 26) * 4) as u64));
+                        targets.push(range.start.plus((offset + signed_field(word, 0, 26) * 4) as u64));
                     }
                 }
                 targets

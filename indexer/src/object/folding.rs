@@ -20,7 +20,7 @@ use super::bodies::{declare_symbol, role_of};
 use super::entries::{Entries, Entry};
 use super::wrappers::symbol_range;
 use crate::code::destinations::Destinations;
-use crate::dwarf::draft::{Aliases, CodelessFunction, DraftBody, DraftInstance, DraftUnit, Key, Pool};
+use crate::dwarf::draft::{Aliases, CodelessFunction, DraftInstance, DraftUnit, Key, Pool};
 use crate::dwarf::names;
 use crate::input::symbols::RawSymbol;
 use crate::mangling::{self, stem};
@@ -38,6 +38,11 @@ pub(super) struct Folding<'a> {
 /// GCC gives a C++ function that is local to its unit no linkage name, so the DWARF has only this.
 fn plain_name(symbol: &RawSymbol) -> Option<String> {
     names::demangle(stem(&symbol.name)).map(|(_, name)| name)
+}
+
+/// The same for all the variants and clones of one function, and seldom for two functions.
+fn identity(symbol: &str) -> Vec<u8> {
+    mangling::without_variant(stem(symbol)).unwrap_or_else(|| stem(symbol).into())
 }
 
 /// The source cannot name an alias as a compiler names a clone or a part of a function.
@@ -64,7 +69,7 @@ impl<'a> Folding<'a> {
             if units[kept.unit as usize].aliases == Aliases::Described {
                 continue;
             }
-            let mut functions = group.len();
+            let mut is_shared = holds_several_functions(units, group);
             for symbol in self.other_functions(units, group) {
                 let codeless = self.codeless_for(symbol, group).filter(|function| {
                     group.iter().all(|entry| entry.instance(units).declaration != function.declaration)
@@ -74,10 +79,10 @@ impl<'a> Folding<'a> {
                     || units[kept.unit as usize].aliases == Aliases::Impossible;
                 if codeless.is_some() || cannot_be_alias {
                     self.add(units, kept, symbol, codeless, pool);
-                    functions += 1;
+                    is_shared = true;
                 }
             }
-            if functions > 1 {
+            if is_shared {
                 group.iter().for_each(|&entry| mark_shared(units, entry));
             }
         }
@@ -93,8 +98,7 @@ impl<'a> Folding<'a> {
         let (mut others, mut seen) = (Vec::<&RawSymbol>::new(), HashMap::<_, Vec<&str>>::default());
         for symbol in aliases.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
             let name = stem(&symbol.name);
-            let alike =
-                seen.entry(mangling::without_variant(name).unwrap_or_else(|| name.into())).or_default();
+            let alike = seen.entry(identity(name)).or_default();
             if !alike.iter().any(|other| mangling::is_same_function(name, other)) {
                 alike.push(name);
                 others.push(symbol);
@@ -103,18 +107,20 @@ impl<'a> Folding<'a> {
         if others.len() < 2 {
             return Vec::new();
         }
-        for entry in group {
-            let own = entry.body(units).map_or(Some(0), |DraftBody { linked_as, .. }| {
-                let linked =
-                    others.iter().position(|symbol| mangling::is_same_function(&symbol.name, linked_as));
-                linked.or_else(|| {
-                    others.iter().position(|symbol| plain_name(symbol).as_ref() == Some(linked_as))
-                })
-            });
-            if let Some(own) = own {
-                others.remove(own);
-            }
+        if group[0].body(units).is_none() {
+            // A function without DWARF is named after its first symbol.
+            return others.split_off(1);
         }
+        // Each body accounts for one symbol: the one that it is linked as, or else one of its name.
+        let mut unmatched = HashMap::<Vec<u8>, usize>::default();
+        for body in group.iter().filter_map(|entry| entry.body(units)) {
+            *unmatched.entry(identity(&body.linked_as)).or_default() += 1;
+        }
+        let mut take = |name: &str| {
+            unmatched.get_mut(&identity(name)).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+        };
+        others.retain(|symbol| !take(&symbol.name));
+        others.retain(|symbol| !plain_name(symbol).is_some_and(|name| take(&name)));
         others
     }
 
@@ -194,6 +200,12 @@ impl<'a> Folding<'a> {
             }
         }
     }
+}
+
+/// gold can also fold the variants of one constructor or destructor, which are one function anyway.
+fn holds_several_functions(units: &[DraftUnit], group: &[Entry]) -> bool {
+    let mut names = group.iter().filter_map(|entry| entry.body(units)).map(|body| &body.linked_as);
+    names.next().is_some_and(|first| names.any(|other| !mangling::is_same_function(first, other)))
 }
 
 fn mark_shared(units: &mut [DraftUnit], entry: Entry) {
