@@ -136,8 +136,6 @@ impl Subject<'_> {
     fn kprobes_refuse(&self) -> bool {
         let decoded = self.decoded;
         match self.control {
-            // Its copy would leave no room for the trap after it. Clang aligns loops with such no-ops.
-            _ if decoded.len() == super::LONGEST_INSTRUCTION => true,
             FlowControl::Exception | FlowControl::Interrupt => true,
             FlowControl::IndirectBranch | FlowControl::IndirectCall => {
                 decoded.op0_kind() != OpKind::Register || self.prefixes().contains(&0x67)
@@ -319,8 +317,6 @@ mod tests {
             ("xchg %rax,%r8", "49 90", TAKEN, MISRUN),
             ("xchg %rax,%r9", "49 91", TAKEN, TAKEN),
             ("lock incl (%rdi)", "f0 ff 07", TAKEN, REFUSED),
-            ("a 14-byte nop", "6666666666 2e 0f1f8400 00000000", TAKEN, REFUSED),
-            ("a 15-byte nop", "666666666666 2e 0f1f8400 00000000", REFUSED, REFUSED),
             ("ud2", "0f 0b", REFUSED, TAKEN),
             ("mov %eax,%ss", "8e d0", REFUSED, REFUSED),
             ("por", "66 0f eb c1", TAKEN, TAKEN),
