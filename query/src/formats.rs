@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use foldhash::HashSet;
-use probedex_schema::{Arch, Index, Member};
+use probedex_schema::{Arch, Feature, Index, Member};
 
 use crate::error::{Error, Result};
 use crate::{Definition, Element, FetchType, Format, ProbeKind};
@@ -181,7 +181,11 @@ impl<'a> RecordLayout<'a> {
         let fields = [
             Field { declaration: " u64 timestamp", offset: 0, size: 8, signed: false },
             Field { declaration: " local_t commit", offset: 8, size: word, signed: true },
-            Field { declaration: " int overwrite", offset: 8, size: 1, signed: true },
+            if self.kernel.image().features.has(Feature::CharOverwriteField) {
+                Field { declaration: " char overwrite", offset: 8, size: 1, signed: signed_char }
+            } else {
+                Field { declaration: " int overwrite", offset: 8, size: 1, signed: true }
+            },
             Field {
                 declaration: " char data",
                 offset: 8 + word,

@@ -44,6 +44,8 @@ coded_enum! {
         DataSymbols = 17 => "@SYMBOL",
         /// The kernel looks a probed function up in its BTF.
         BtfArguments = 18 => "BTF arguments",
+        /// No form, but a fact for predicted formats: `events/header_page` calls its field `overwrite` a `char`.
+        CharOverwriteField = 19 => "char overwrite",
     }
 }
 
@@ -70,7 +72,7 @@ impl Feature {
             Self::Semaphores => ("ref_ctr_offset", (4, 20)),
             Self::Fprobes => return (Some("f[:[<group>/]"), None),
             Self::BtfArguments => return (Some("<argname>"), None),
-            Self::DataSymbols => return (None, None),
+            Self::DataSymbols | Self::CharOverwriteField => return (None, None),
         };
         (Some(marker), Some(since))
     }

@@ -39,7 +39,12 @@ pub fn parameters(kernel: &Kernel) -> String {
     let configured = read_bootconfig(&convert(kernel, "bootconfig", &BOOTCONFIG).ok());
     let generated = convert(kernel, "cmdline", &COMMAND_LINE).ok();
     // Until a tracer is named, the buffer has its smallest size and loses the first records.
-    format!("ftrace=nop {};{}", generated.trim_end(), configured.join(";").replace(' ', ","))
+    // Unless a clock is named, a kernel that doubts its own, as on a busy host, changes it and drops them all.
+    format!(
+        "ftrace=nop trace_clock=local {};{}",
+        generated.trim_end(),
+        configured.join(";").replace(' ', ",")
+    )
 }
 
 #[test]

@@ -13,7 +13,7 @@ const FPROBES: usize = 20;
 
 const TYPES: &str = "u8 u16 u32 u64 s8 s16 s32 s64 x8 x16 x32 x64 b3@2/8 b9@1/16 b5@20/32 b40@3/64 \
                      string ustring u8[3] s16[2] x32[64] u64[1] s64[2] x64[4] b2@1/8[2] string[2] ustring[3]";
-const KERNEL_TYPES: &str = "symbol symbol[2] symstr";
+const KERNEL_TYPES: &str = "symbol symbol[2]";
 const RECENT_TYPES: &str = "char char[4] %pd %pD";
 /// The kernel names and types these itself.
 const BARE_FETCHES: &str = "$comm $stack1 \\5 $arg1 $arg1:u16";
@@ -28,7 +28,8 @@ pub fn sample(kernel: &Kernel, flags: &[&str]) -> String {
     let mut functions: Vec<&str> = listing.lines().collect();
     functions.sort_by_key(|name| xxh3_64_with_seed(name.as_bytes(), SEED));
     let recent = if kernel.is_recent() { RECENT_TYPES } else { "" };
-    let types = typed_arguments(&[TYPES, KERNEL_TYPES, recent].join(" "));
+    let symstr = if kernel.version == "5.10" { "" } else { "symstr" };
+    let types = typed_arguments(&[TYPES, KERNEL_TYPES, symstr, recent].join(" "));
     let mut turns = types.iter().map(String::as_str).cycle();
     let mut specs = functions.iter().enumerate().map(|(number, function)| {
         let start = if number % 4 == 3 { "%return" } else { " $params" };

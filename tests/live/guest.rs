@@ -16,35 +16,15 @@ pub struct Kernel {
     folder: PathBuf,
 }
 
-/// Both kernels, indexed.
-pub static KERNELS: LazyLock<[Kernel; 2]> = LazyLock::new(|| ["6.1", "6.12"].map(Kernel::prepare));
+/// The kernels, indexed.
+pub static KERNELS: LazyLock<[Kernel; 4]> =
+    LazyLock::new(|| ["5.10", "6.1", "6.12", "newest"].map(Kernel::prepare));
 
 /// The steps of each kernel's session, by version and name.
 static SESSIONS: LazyLock<HashMap<&str, HashMap<String, Run>>> = LazyLock::new(|| {
     let guests = KERNELS.each_ref().map(|kernel| std::thread::spawn(|| (kernel.version, kernel.boot())));
     guests.map(JoinHandle::join).into_iter().map(|session| session.expect("the guest finishes")).collect()
 });
-
-/// The steps on busy events, on 5.10. Unlike the other two kernels, it drops all but one of a busy event's
-/// probes when it is asked to remove the event.
-static BUSY_ON_OLD_KERNEL: LazyLock<HashMap<String, Run>> = LazyLock::new(|| {
-    let mut guest = KERNELS[0].command(repository("tests/tools/vm-run"));
-    guest.arg(corpus("5.10").join("vmlinuz")).arg(repository("tests/live/session.sh"));
-    guest
-        .args(["root", "hold", "traced", "traced.db"])
-        .env("VM_APPEND", "only=busy")
-        .env("VM_TIMEOUT", "900");
-    steps(&Run::of(&mut guest).ok(), "5.10")
-});
-
-/// What a step of `busy_events` in `session.sh` did on 5.10, 6.1 and 6.12.
-pub fn busy_step(name: &str) -> [Run; 3] {
-    [BUSY_ON_OLD_KERNEL[name].clone(), KERNELS[0].step(name), KERNELS[1].step(name)]
-}
-
-fn corpus(version: &str) -> PathBuf {
-    Run::of(Command::new(repository("tests/tools/corpus")).arg(version)).ok().trim().into()
-}
 
 fn binary() -> PathBuf {
     let named = std::env::var_os("PROBEDEX_BINARY").map(|path| Path::new(&path).canonicalize());
@@ -76,10 +56,11 @@ strip -o root/bin/probedex "$PROBEDEX"
 
 impl Kernel {
     fn prepare(version: &'static str) -> Self {
+        let corpus = Run::of(Command::new(repository("tests/tools/corpus")).arg(version)).ok().trim().into();
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("live-{version}"));
         let _ = std::fs::remove_dir_all(&folder);
         std::fs::create_dir_all(&folder).expect("the target folder is writable");
-        let kernel = Self { version, corpus: corpus(version), folder };
+        let kernel = Self { version, corpus, folder };
         let mut shell = kernel.command("sh");
         shell.args(["-ec", PREPARE]).env("CORPUS", &kernel.corpus).env("PROBEDEX", binary());
         Run::of(shell.env("SOURCE", repository("tests/live/traced.c"))).ok();
@@ -88,11 +69,16 @@ impl Kernel {
 
     /// Whether it has what came after 6.1: fprobes, `char`, `%pd`.
     pub fn is_recent(&self) -> bool {
-        self.version != "6.1"
+        !matches!(self.version, "5.10" | "6.1")
+    }
+
+    /// Whether it has histograms and synthetic events, which Debian's 5.10 is built without.
+    pub fn has_histograms(&self) -> bool {
+        self.version != "5.10"
     }
 
     pub fn other(&self) -> &'static Self {
-        KERNELS.iter().find(|other| other.version != self.version).expect("there are two")
+        KERNELS.iter().find(|other| other.version != self.version).expect("there are several")
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -134,7 +134,8 @@ fn a_delete_leaves_the_events_of_others() {
         let removed: String = names.split(' ').map(|name| format!("Removed event: {name}\n")).collect();
         assert_eq!(report(kernel.step("delete")), removed);
         let before = kernel.step("before").ok();
-        assert!(before.contains("other/theirs") && before.contains("their_synthetic"), "{before}");
+        assert!(before.contains("other/theirs"), "{before}");
+        assert_eq!(before.contains("their_synthetic"), kernel.has_histograms(), "{before}");
         assert_eq!(kernel.step("after-delete").ok(), before);
         kernel.step("delete-nothing").fails(1, &["no event matches nothing*"]);
     }

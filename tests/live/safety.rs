@@ -1,6 +1,7 @@
 //! What is refused, with what advice, and that it leaves the kernel as it was.
 
-use crate::guest::{KERNELS, Kernel, busy_step};
+use crate::guest::{KERNELS, Kernel};
+use crate::support::Run;
 
 /// The session runs these steps between the two listings that this compares.
 #[track_caller]
@@ -85,9 +86,15 @@ fn each_obstacle_gets_its_advice() {
     }
 }
 
+/// What a step did on each kernel. Unlike the others, 5.10 drops all but one of a busy event's probes when
+/// it is asked to remove the event.
+fn busy_step(name: &str) -> [Run; 4] {
+    KERNELS.each_ref().map(|kernel| kernel.step(name))
+}
+
 #[track_caller]
 fn check_busy_output(step: &str, expected: &str) {
-    assert_eq!(busy_step(step).map(|run| run.ok()), [expected; 3], "{step}");
+    assert_eq!(busy_step(step).map(|run| run.ok()), [expected; 4], "{step}");
 }
 
 #[test]
@@ -102,8 +109,7 @@ fn a_busy_event_keeps_all_its_probes_and_the_advice_frees_it() {
         check_busy_output(&format!("{case}-advice"), "");
         check_busy_output(&format!("{case}-freed"), "");
     }
-    // Debian's 5.10 has no histograms.
-    for kernel in &*KERNELS {
+    for kernel in KERNELS.iter().filter(|kernel| kernel.has_histograms()) {
         kernel.step("with-triggers").fails(1, &["!hist:keys=n"]);
     }
 }

@@ -84,20 +84,12 @@ busy_events() {
   step perf-gone probedex probe -d busy:several
 }
 
-# The kernel passes its parameter `only=` on as a variable.
-if [ "${only:-}" = busy ]; then
-  busy_events
-  exit 0
-fi
-
 step boot-trace grep -v '^#' $tracing/trace
 switch 0 'boot kprobes'
 step boot-delete probedex probe --del '*'
 
-append <<'OTHERS'
-p:other/theirs do_sys_openat2
-s:their_synthetic u64 value
-OTHERS
+echo 'p:other/theirs do_sys_openat2' | append
+[ ! -e $tracing/synthetic_events ] || echo 's:their_synthetic u64 value' | append
 step before events
 
 step dry-add probe -n -a 'vfs_write count'

@@ -50,6 +50,9 @@ impl KernelFacts {
         if count.is_some_and(|count| elf.endian().read_u32(count) as usize > code + data / 2) {
             features = features.with(Feature::DataSymbols);
         }
+        if memmem::find(&strings, b"field: char overwrite;").is_some() {
+            features = features.with(Feature::CharOverwriteField);
+        }
         Ok(Self {
             release,
             features,
