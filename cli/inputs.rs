@@ -55,9 +55,12 @@ impl<'a> Inputs<'a> {
 
     pub fn target(&self, choice: &Choice) -> Result<Target<'_>> {
         let target = match choice {
-            Choice::Kernel => Target::new(self.kernel()?)?,
+            Choice::Kernel => match self.args.vmlinux.last() {
+                Some(path) => Target::new(self.kernel()?)?.with_binary(path.clone()),
+                None => Target::new(self.kernel()?)?,
+            },
             Choice::Module(path) if names_file(path) => {
-                self.lone_module(choice, path, self.named_kernel()?)?
+                self.lone_module(choice, path, self.named_kernel()?)?.with_binary(path.clone())
             }
             Choice::Module(name) => {
                 let (kernel, name) = (self.kernel()?, name.to_string_lossy());
@@ -160,6 +163,9 @@ impl<'a> Inputs<'a> {
             None => path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?,
         };
         let mut target = Target::new(self.other(choice, &path, ImageKind::Program)?)?;
+        if target.index().path() != path {
+            target = target.with_binary(path.clone());
+        }
         if let Some(installed) = &self.args.installed_as {
             target = target.with_path(std::path::absolute(installed)?);
         } else if target.index().path() != path {

@@ -68,6 +68,8 @@ pub struct LeftOut<'a> {
     whereabouts: Whereabouts<'a>,
     reason: &'a str,
     detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nearest_line: Option<u32>,
 }
 
 pub fn whereabouts<'a>(target: &'a Target<'_>, spot: &Spot) -> Result<Whereabouts<'a>> {
@@ -130,7 +132,13 @@ fn probed<'a>(target: &'a Target<'_>, site: &'a Site) -> Result<Probed<'a>> {
 
 pub fn left_out<'a>(target: &'a Target<'_>, site: &Skipped) -> Result<LeftOut<'a>> {
     let (place, whereabouts) = (target.label(site.spot.address())?, whereabouts(target, &site.spot)?);
-    Ok(LeftOut { place, whereabouts, reason: site.reason.label(), detail: site.reason.to_string() })
+    Ok(LeftOut {
+        place,
+        whereabouts,
+        reason: site.reason.label(),
+        detail: site.reason.to_string(),
+        nearest_line: site.spot.nearest_exact_line(),
+    })
 }
 
 /// `{"probes": [{"spec", "sites", "skipped"}…]}`, written as it is made.

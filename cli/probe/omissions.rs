@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::Result;
-use probedex_query::{Skipped, Spot, Target};
+use probedex_query::{SiteReason, Skipped, Spot, Target};
 
 use super::answers::Answer;
 use crate::terminal::{self, counted, printable};
@@ -19,6 +19,20 @@ fn describe(target: &Target<'_>, spot: &Spot) -> Result<String> {
         .function()
         .filter(|_| spot.is_inlined())
         .map_or(place.clone(), |function| format!("{function} inlined at {place}")))
+}
+
+/// The same for a site that is left out, with its line if the reason is about that.
+fn describe_skipped(target: &Target<'_>, site: &Skipped) -> Result<String> {
+    use SiteReason::{NoInstruction, SharedAddress, UnseenExecutions};
+    let place = describe(target, &site.spot)?;
+    if !matches!(site.reason, NoInstruction | SharedAddress | UnseenExecutions) {
+        return Ok(place);
+    }
+    Ok(match site.spot.frames(target)?.into_iter().next().and_then(|own| own.file.zip(own.line)) {
+        Some((file, line)) if site.reason == NoInstruction => format!("{file}:{line}"),
+        Some((file, line)) => format!("{file}:{line} at {place}"),
+        None => place,
+    })
 }
 
 fn tally<'l>(labels: impl Iterator<Item = &'l str>, noun: &str) -> Option<String> {
@@ -55,7 +69,7 @@ pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
             {
                 let line = format!(
                     "left out {}: {} [{}]",
-                    describe(target, &site.spot)?,
+                    describe_skipped(target, site)?,
                     site.reason,
                     site.reason.label()
                 );

@@ -1,10 +1,11 @@
 //! Why a request cannot be met.
 
+use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use crate::Unavailable;
 use crate::reason::Suggestions;
 use crate::spec::Span;
+use crate::{SiteReason, Unavailable};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -45,10 +46,26 @@ pub enum Error {
     NoProbeableLine(String),
     #[error("cannot find the source file {}; name its tree with -s DIR", .0.display())]
     NoSource(PathBuf),
-    #[error(
-        "no line with code in {0} matches the pattern, which has to match a whole line: try * at its ends"
-    )]
+    #[error("no line in {0} matches the pattern, which has to match a whole line: try * at its ends")]
     NoPatternMatch(String),
+    #[error(
+        "the pattern matches {} in {place}, but the compiler left no instruction that runs just when {}; -L shows the lines that take a probe",
+        Lines(lines),
+        if lines.len() == 1 { "that does" } else { "one of those does" }
+    )]
+    MatchesHaveNoCode { place: String, lines: Vec<u32> },
+    #[error("no line of {place} takes a probe: {reason} [{}]", reason.label())]
+    EveryLineRefused { place: String, reason: SiteReason },
+    #[error(
+        "{} is not the text that was compiled, as its checksum shows; build again, or name the right tree with -s DIR",
+        .0.display()
+    )]
+    SourceChanged(PathBuf),
+    #[error(
+        "{} was modified after the binary was built, so its lines may have moved; build again, or vouch for its tree with -s DIR",
+        .0.display()
+    )]
+    SourceIsNewer(PathBuf),
     #[error("{place} is inside an instruction; the boundaries on either side are {before} and {after}")]
     InsideInstruction { place: String, before: String, after: String },
     #[error("{place} is past the end of the function, which has {size} bytes")]
@@ -75,5 +92,17 @@ impl Error {
     /// The part of the spec that the error is about, if that is not the place.
     pub fn span(&self) -> Option<Span> {
         if let Self::Argument { span, .. } = self { Some(span.clone()) } else { None }
+    }
+}
+
+/// Displays as `line 7`, or as `lines 7, 9, 12`, with a count in place of all but the first few.
+struct Lines<'a>(&'a [u32]);
+
+impl Display for Lines<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (shown, rest) = self.0.split_at(self.0.len().min(8));
+        let numbers: Vec<String> = shown.iter().map(u32::to_string).collect();
+        write!(f, "{} {}", if self.0.len() == 1 { "line" } else { "lines" }, numbers.join(", "))?;
+        if rest.is_empty() { Ok(()) } else { write!(f, " and {} more", rest.len()) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{Address, AddressRange, FileId, Instance, LineBlock, LineRow};
+use probedex_schema::{Address, AddressRange, Effect, FileId, Instance, LineBlock, LineRow};
 
 use crate::Target;
 use crate::error::Result;
@@ -114,6 +114,24 @@ impl Target<'_> {
             rows.sort_by_key(|(_, row)| row.point);
             Result::Ok(rows.into())
         })
+    }
+
+    /// The calls and stores in `instance`, in order, if the index has them.
+    pub(crate) fn effects_in(&self, instance: &Instance) -> Result<Vec<Effect>> {
+        let mut effects = Vec::new();
+        for range in instance.ranges() {
+            for page in
+                (LineBlock::page_of(range.start).0..range.end.0).step_by(LineBlock::PAGE_SIZE as usize)
+            {
+                let in_page = self.caches.effects.get(Address(page), || {
+                    let blocks = self.index.line_blocks_at(AddressRange::sized(Address(page), 1))?;
+                    Result::Ok(blocks.iter().flat_map(LineBlock::effects).collect())
+                })?;
+                effects.extend(in_page.iter().filter(|effect| range.contains(effect.address)));
+            }
+        }
+        effects.sort_unstable();
+        Ok(effects)
     }
 
     /// The line that the instruction at `address` belongs to.

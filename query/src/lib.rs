@@ -52,6 +52,6 @@ pub use glob::Glob;
 pub use origin::Origin;
 pub use probe::{Options, Probe, Request, Site, Skipped, Spot, share_max_active};
 pub use probedex_schema::{Address, AddressRange, ImageKind, Index, Refusal, ReturnAddress};
-pub use reason::{SiteReason, Unavailable};
+pub use reason::{SiteReason, Unavailable, UnknownMember};
 pub use spec::{LineRange, Span, Spec, SyntaxError};
 pub use target::Target;

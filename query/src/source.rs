@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use md5::{Digest, Md5};
 use probedex_schema::File;
 
 use crate::Target;
@@ -60,9 +61,29 @@ impl Target<'_> {
             .find(|path| path.is_file())
     }
 
-    /// The lines of `file`, if it can be read.
-    pub(crate) fn source_lines(&self, file: &File) -> Option<Vec<String>> {
-        let bytes = std::fs::read(self.source_path(file)?).ok()?;
-        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(Into::into).collect())
+    /// The lines of `file`, if it can be read. Text that has changed since it was compiled is an error.
+    pub(crate) fn source_lines(&self, file: &File) -> Result<Option<Vec<String>>> {
+        let Some(path) = self.source_path(file) else { return Ok(None) };
+        let Ok(bytes) = std::fs::read(&path) else { return Ok(None) };
+        match &file.md5 {
+            Some(md5) if Md5::digest(&bytes)[..] != md5[..] => return Err(Error::SourceChanged(path)),
+            // A tree that the user names is often a copy, whose files all have the time of copying.
+            None if self.source_root.is_none() && self.is_newer_than_build(&path) => {
+                return Err(Error::SourceIsNewer(path));
+            }
+            _ => {}
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(Some(text.trim_start_matches('\u{feff}').lines().map(Into::into).collect()))
+    }
+
+    /// An index holds no times, so that the same input gives the same bytes. But the binary and its index
+    /// were both written after the compiler had read the source.
+    fn is_newer_than_build(&self, source: &Path) -> bool {
+        let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
+        let program = self.index.image().path.as_deref().map(Path::new);
+        let products = [self.binary.as_deref().or(program), Some(self.index.path())];
+        let built = products.into_iter().flatten().filter_map(modified).min();
+        modified(source).zip(built).is_some_and(|(edited, built)| edited > built)
     }
 }

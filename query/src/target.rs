@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use probedex_schema::{
-    Address, AddressRange, ArchFacts, Code, Declaration, DeclarationId, Feature, File, FileId, ImageKind,
-    Index, Instance, InstanceId, Location, LocationId, Member, Object, ObjectId, Type, TypeId, Unit, UnitId,
-    Variable,
+    Address, AddressRange, ArchFacts, Code, Codegen, Declaration, DeclarationId, Feature, File, FileId,
+    ImageKind, Index, Instance, InstanceId, Location, LocationId, Member, Object, ObjectId, Type, TypeId,
+    Unit, UnitId, Variable,
 };
 
 use crate::error::{Error, Result};
@@ -86,6 +86,7 @@ pub(crate) struct Caches {
     pub(crate) graphs: Cache<InstanceId, Arc<Graph>>,
     pub(crate) doubts: Cache<Address, Arc<Doubts>>,
     pub(crate) kernel_doubts: Cache<(), KernelDoubts>,
+    pub(crate) effects: Cache<Address, Arc<[probedex_schema::Effect]>>,
     pub(crate) line_pages: Cache<Address, Arc<[(FileId, probedex_schema::LineRow)]>>,
     pub(crate) globals: Cache<String, Arc<[probedex_schema::Global]>>,
 }
@@ -98,6 +99,8 @@ pub struct Target<'a> {
     pub(crate) kernel: Option<&'a Index>,
     pub(crate) path: Option<PathBuf>,
     pub(crate) source_root: Option<PathBuf>,
+    /// The file that was indexed, if it is at hand.
+    pub(crate) binary: Option<PathBuf>,
     pub(crate) caches: Caches,
 }
 
@@ -129,6 +132,7 @@ impl<'a> Target<'a> {
             kernel: None,
             path,
             source_root: None,
+            binary: None,
             caches: Caches::default(),
         }
     }
@@ -147,6 +151,11 @@ impl<'a> Target<'a> {
     /// Looks for source files under `root`.
     pub fn with_sources(self, root: PathBuf) -> Self {
         Self { source_root: Some(root), ..self }
+    }
+
+    /// Names the file that was indexed. A source file that is newer than that has been edited since.
+    pub fn with_binary(self, binary: PathBuf) -> Self {
+        Self { binary: Some(binary), ..self }
     }
 
     /// The index.
@@ -212,6 +221,11 @@ impl<'a> Target<'a> {
 
     pub(crate) fn unit(&self, id: UnitId) -> Result<Arc<Unit>> {
         self.caches.units.get(id, || self.index.unit(id).map(Arc::new))
+    }
+
+    /// How the code of `instance` was compiled.
+    pub(crate) fn codegen(&self, instance: &Instance) -> Result<Codegen> {
+        if instance.body.is_some() { Ok(self.unit(instance.unit())?.codegen) } else { Ok(Codegen::Optimized) }
     }
 
     pub(crate) fn file(&self, id: FileId) -> Result<Arc<File>> {

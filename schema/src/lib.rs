@@ -32,7 +32,7 @@ pub use records::function::{Body, BodyPart, Declaration, NameHash};
 pub use records::global::Global;
 pub use records::image::{Codegen, File, Image, ImageKind, Object, Segment, Unit};
 pub use records::instance::{Instance, Role};
-pub use records::lines::{LineBlock, LinePage, LineRow};
+pub use records::lines::{Effect, LineBlock, LinePage, LineRow};
 pub use records::location::StoredLocation;
 pub use records::marker::{Marker, MarkerArgument};
 pub use records::names::{FunctionNames, NameClues, NameUses};

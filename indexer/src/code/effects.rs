@@ -4,43 +4,52 @@
 //! only when the source does. So these show best how often a line runs.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
-use probedex_schema::{Address, Arch};
+use probedex_schema::{Address, Arch, Effect};
 
-/// Appends the address of each such instruction in `bytes`, which lie at `address`. Nothing is known of
-/// architectures other than x86 and arm64.
-pub(crate) fn find(arch: Arch, bytes: &[u8], address: Address, found: &mut Vec<Address>) {
+/// Appends the effects in `bytes`, which lie at `address`. Nothing is known of architectures other than x86
+/// and arm64.
+pub(crate) fn find(arch: Arch, bytes: &[u8], address: Address, found: &mut Vec<Effect>) {
+    let mut add = |offset: u64, is_call: bool, is_store: bool| {
+        if is_call || is_store {
+            found.push(Effect { address: address.plus(offset), is_call });
+        }
+    };
     match arch {
         Arch::X86_64 | Arch::I386 => {
             let bitness = u32::from(arch.facts().word_size) * 8;
-            let instructions = Decoder::new(bitness, bytes, DecoderOptions::NO_INVALID_CHECK).into_iter();
-            found.extend(instructions.filter(has_x86_effect).map(|effect| address.plus(effect.ip())));
+            for instruction in Decoder::new(bitness, bytes, DecoderOptions::NO_INVALID_CHECK) {
+                let is_call =
+                    matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
+                add(instruction.ip(), is_call, is_x86_store(&instruction));
+            }
         }
         Arch::Arm64 => {
-            let words = (0..).step_by(4).zip(bytes.as_chunks().0);
-            let effects = words.filter(|&(_, &word)| has_arm64_effect(u32::from_le_bytes(word)));
-            found.extend(effects.map(|(offset, _)| address.plus(offset)));
+            for (offset, &word) in (0..).step_by(4).zip(bytes.as_chunks().0) {
+                let word = u32::from_le_bytes(word);
+                let is_call = word & 0xfc00_0000 == 0x9400_0000 || word & 0xfeff_0000 == 0xd63f_0000;
+                add(offset, is_call, is_arm64_store(word));
+            }
         }
         _ => {}
     }
 }
 
-fn has_x86_effect(instruction: &iced_x86::Instruction) -> bool {
-    use Mnemonic::{Bt, Cmp, Div, Idiv, Imul, Mul, Nop, Push, Test};
-    let only_reads = matches!(instruction.mnemonic(), Cmp | Test | Bt | Push | Nop | Mul | Imul | Div | Idiv);
+fn is_x86_store(instruction: &iced_x86::Instruction) -> bool {
+    use Mnemonic::{Bt, Cmp, Div, Idiv, Imul, Jmp, Mul, Nop, Push, Test};
+    let only_reads =
+        matches!(instruction.mnemonic(), Cmp | Test | Bt | Push | Nop | Mul | Imul | Div | Idiv | Jmp);
     let is_spill = matches!(instruction.memory_base(), Register::RSP | Register::ESP)
         && instruction.memory_index() == Register::None;
-    matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall)
-        || instruction.op0_kind() == OpKind::Memory && !only_reads && !is_spill
+    instruction.op0_kind() == OpKind::Memory && !only_reads && !is_spill
 }
 
-fn has_arm64_effect(word: u32) -> bool {
+fn is_arm64_store(word: u32) -> bool {
     const STACK_POINTER: u32 = 31;
     let is = |mask: u32, value: u32| word & mask == value;
-    let is_call = is(0xfc00_0000, 0x9400_0000) || is(0xfeff_0000, 0xd63f_0000);
     let stores_pair = is(0x3a40_0000, 0x2800_0000);
     // One general register, or one vector register of any size.
     let stores_one = is(0x3ec0_0000, 0x3800_0000) || is(0x3e40_0000, 0x3c00_0000);
-    is_call || (stores_pair || stores_one) && word >> 5 & 31 != STACK_POINTER
+    (stores_pair || stores_one) && word >> 5 & 31 != STACK_POINTER
 }
 
 #[cfg(test)]
@@ -50,7 +59,7 @@ mod tests {
     fn has_effect(arch: Arch, bytes: &[u8]) -> bool {
         let mut found = Vec::new();
         find(arch, bytes, Address(0x1000), &mut found);
-        found == [Address(0x1000)]
+        found.len() == 1
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! A unit's line program, turned into blocks.
 
 use gimli::LineInstruction;
-use probedex_schema::{Address, AddressRange, Arch, Codegen, LineBlock, LineRow, Packer, Point};
+use probedex_schema::{Address, AddressRange, Arch, Codegen, Effect, LineBlock, LineRow, Packer, Point};
 
 use super::draft::{Key, Pool};
 use super::files::Files;
@@ -39,8 +39,8 @@ struct Builder<'b> {
     /// The code, if the unit's lines are told apart by their effects.
     code: Option<(Arch, &'b Memory<'b>)>,
     /// The effects in the current page, each with its file's number, and room for those of one row or file.
-    effects: Vec<(u32, Address)>,
-    some_effects: Vec<Address>,
+    effects: Vec<(u32, Effect)>,
+    some_effects: Vec<Effect>,
 }
 
 /// Lets gimli run a program without a copy of its header. No compiler defines a file midway.
@@ -178,7 +178,7 @@ impl Builder<'_> {
             self.rows[owner].1.size += size as u32;
             (self.owner, row.point.address) = (Some(owner), start.plus(size));
             while let Some((&effect, rest)) = later_effects.split_first()
-                && effect < row.point.address
+                && effect.address < row.point.address
             {
                 self.effects.push((file, effect));
                 later_effects = rest;

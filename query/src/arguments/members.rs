@@ -4,16 +4,15 @@ use probedex_schema::{Member, Type};
 
 use super::value::{Value, part_of};
 use super::{Here, Outcome};
-use crate::Unavailable;
+use crate::{Unavailable, UnknownMember};
 
 impl Here<'_> {
     pub(super) fn member(&self, value: Value, record: &Type, name: &str) -> Outcome<Value> {
         let members = self.all_members(record, value.unit)?;
         let Some(member) = members.iter().find(|member| member.name.as_deref() == Some(name)) else {
             let (spelling, name) = (record.spelling.as_str().into(), name.into());
-            return Err(
-                Unavailable::NoSuchMember { record: record.id, unit: value.unit, spelling, name }.into()
-            );
+            let unknown = UnknownMember { record: record.id, unit: value.unit, spelling, name };
+            return Err(Unavailable::NoSuchMember(Box::new(unknown)).into());
         };
         let Member { type_id, bit_size, bit_offset, .. } = *member;
         let place = value

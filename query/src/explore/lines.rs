@@ -1,13 +1,14 @@
 //! `-L`: source lines, with those that take a probe marked.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use foldhash::HashSet;
 
 use crate::error::{Error, Result};
-use crate::sites::statements::{Outline, Statement};
-use crate::spec::RangeSubject;
-use crate::{LineRange, Options, Target};
+use crate::sites::lines::{Outline, Passage, SourceFunction};
+use crate::spec::{FunctionSpec, RangeSubject};
+use crate::{LineRange, Options, SiteReason, Target};
 
 /// The lines shown after the last that takes a probe, in a range that names no end.
 const TRAILING_LINES: u32 = 3;
@@ -42,54 +43,78 @@ pub struct ListingLine {
     pub text: Option<String>,
 }
 
+/// The lines of a range that take a probe.
+#[derive(Default)]
+struct Probeable {
+    lines: HashSet<u32>,
+    /// Why the first site that takes none does not.
+    obstacle: Option<SiteReason>,
+}
+
+impl Probeable {
+    fn add(&mut self, passage: &Passage<'_>, wanted: &RangeInclusive<u32>, options: &Options) -> Result<()> {
+        for line in passage.lines()?.into_iter().filter(|line| wanted.contains(line)) {
+            match passage.takes_probe(line, options)? {
+                Ok(()) => drop(self.lines.insert(line)),
+                Err(reason) => self.obstacle = self.obstacle.or(reason),
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Target<'_> {
     /// The lines of `range`.
     pub fn lines(&self, range: &LineRange, options: &Options) -> Result<Listing> {
-        let (file, function, origin, probeable) = match &range.subject {
+        let from = |origin: u32| {
+            origin.saturating_add(range.first)
+                ..=range.last.map_or(u32::MAX, |last| origin.saturating_add(last))
+        };
+        let mut probeable = Probeable::default();
+        let (file, function, origin) = match &range.subject {
             RangeSubject::File(name) => {
-                let file = self.source_file(name)?.id;
-                let (mut outline, mut probeable) = (Outline::new(self, file)?, HashSet::default());
-                let (first, last) = (
-                    *outline.function_around(range.first).start(),
-                    range.last.map_or(u32::MAX, |last| *outline.function_around(last).end()),
-                );
-                let statements = outline.statements(first..=last)?;
-                self.add_probeable(&outline, &statements, options, &mut probeable)?;
-                (file, None, 0, probeable)
+                let (outline, wanted) = (Outline::new(self, self.source_file(name)?.id)?, from(0));
+                let mut next = Some(range.first);
+                while let Some(line) = next.filter(|line| wanted.contains(line)) {
+                    let function = outline.function_around(line);
+                    next = function.end().checked_add(1);
+                    probeable.add(&Passage::of_lines(&outline, function)?, &wanted, options)?;
+                }
+                (outline.file, None, 0)
             }
             RangeSubject::Function(spec) => {
-                let functions = self.source_functions(spec)?;
-                let [function] = &functions[..] else {
-                    let choice = |function: &crate::sites::lines::SourceFunction| {
-                        Ok(format!(
-                            "{}@{} (line {})",
-                            function.declarations[0].qualified_name(),
-                            self.file(function.file)?.path,
-                            function.line
-                        ))
-                    };
-                    let choices = functions.iter().take(12).map(choice).collect::<Result<_>>()?;
-                    return Err(Error::AmbiguousFunction { name: spec.text.clone(), choices });
-                };
-                let (mut outline, mut probeable) = (Outline::new(self, function.file)?, HashSet::default());
-                let statements = function.statements(&mut outline)?;
-                self.add_probeable(&outline, &statements, options, &mut probeable)?;
+                let function = self.only_source_function(spec)?;
+                let outline = Outline::new(self, function.file)?;
+                probeable.add(
+                    &Passage::of_function(&outline, &function.declarations)?,
+                    &from(function.line),
+                    options,
+                )?;
                 // Line 0 is the entry, whichever line has the first statement.
-                probeable.remove(&function.line);
-                probeable.extend(self.has_probeable_entry(spec, options)?.then_some(function.line));
-                (
-                    function.file,
-                    Some(function.declarations[0].qualified_name().into()),
-                    function.line,
-                    probeable,
-                )
+                probeable.lines.remove(&function.line);
+                let entries = self.clear_obstacles(self.entries(spec, true)?, options)?;
+                if entries.iter().any(|entry| entry.obstacle.is_none()) {
+                    probeable.lines.insert(function.line);
+                } else {
+                    probeable.obstacle =
+                        entries.iter().find_map(|entry| entry.obstacle).or(probeable.obstacle);
+                }
+                (function.file, Some(function.declarations[0].qualified_name().into_owned()), function.line)
             }
         };
+        // A listing in which the kernel refuses every line would not show why.
+        if let Some(reason @ (SiteReason::Refused(_) | SiteReason::OldIndex)) = probeable.obstacle
+            && probeable.lines.is_empty()
+        {
+            let place = function.map_or_else(|| self.file(file).map(|file| file.path.clone()), Ok)?;
+            return Err(Error::EveryLineRefused { place, reason });
+        }
+        let probeable = probeable.lines;
         let file = self.file(file)?;
         let first = origin.saturating_add(range.first).max(1);
         let open_end = probeable.iter().max().map_or(first, |&last| last.saturating_add(TRAILING_LINES));
         let wanted = first..=range.last.map_or(open_end, |last| origin.saturating_add(last));
-        let mut lines: Vec<ListingLine> = match self.source_lines(&file) {
+        let mut lines: Vec<ListingLine> = match self.source_lines(&file)? {
             Some(text) => {
                 let line = |(line, text)| ListingLine {
                     line,
@@ -119,36 +144,16 @@ impl Target<'_> {
         })
     }
 
-    fn has_probeable_entry(&self, spec: &crate::spec::FunctionSpec, options: &Options) -> Result<bool> {
-        self.any_probeable(self.entries(spec, true)?, options)
-    }
-
-    fn any_probeable(&self, candidates: Vec<crate::sites::Candidate>, options: &Options) -> Result<bool> {
-        let is_clear = |candidate: &crate::sites::Candidate| candidate.obstacle.is_none();
-        Ok(candidates.iter().any(is_clear) || self.clear_obstacles(candidates, options)?.iter().any(is_clear))
-    }
-
-    /// `statements` are those of whole functions, in the order of lines.
-    fn add_probeable(
-        &self,
-        outline: &Outline<'_>,
-        statements: &[Statement],
-        options: &Options,
-        probeable: &mut HashSet<u32>,
-    ) -> Result<()> {
-        for on_line in statements.chunk_by(|a, b| a.line == b.line) {
-            let (line, function) = (on_line[0].line, outline.function_around(on_line[0].line));
-            let around = &statements[statements.partition_point(|other| other.line < *function.start())..];
-            let around = &around[..around.partition_point(|other| other.line <= *function.end())];
-            // One copy of the function is nearly always enough to show it.
-            let first_copy: Vec<Statement> =
-                around.iter().filter(|other| other.owner() == on_line[0].owner()).cloned().collect();
-            if self.any_probeable(outline.candidates(&first_copy, line)?, options)?
-                || self.any_probeable(outline.candidates(around, line)?, options)?
-            {
-                probeable.insert(line);
-            }
-        }
-        Ok(())
+    fn only_source_function(&self, spec: &FunctionSpec) -> Result<SourceFunction> {
+        <[SourceFunction; 1]>::try_from(self.source_functions(spec)?).map(|[only]| only).or_else(
+            |functions| {
+                let choice = |function: &SourceFunction| {
+                    let (name, file) = (function.declarations[0].qualified_name(), self.file(function.file)?);
+                    Ok(format!("{name}@{} (line {})", file.path, function.line))
+                };
+                let choices = functions.iter().take(12).map(choice).collect::<Result<_>>()?;
+                Err(Error::AmbiguousFunction { name: spec.text.clone(), choices })
+            },
+        )
     }
 }

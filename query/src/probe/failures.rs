@@ -6,7 +6,7 @@ use super::{Probe, Site, Skipped, Spot};
 use crate::arguments::{Here, Omission};
 use crate::error::{Error, Result};
 use crate::reason::Suggestions;
-use crate::spec::Expression;
+use crate::spec::{Expression, PlaceSpec, Position};
 use crate::{Spec, Target, Unavailable};
 
 pub(crate) fn no_site_left(spec: &Spec, skipped: Vec<Skipped>) -> Error {
@@ -20,9 +20,33 @@ pub(crate) fn no_site_left(spec: &Spec, skipped: Vec<Skipped>) -> Error {
     let reasons = counts
         .into_iter()
         .map(|(reason, count)| if is_single { reason } else { format!("{reason} ({count} of its sites)") });
-    let (reasons, probe) =
-        (reasons.collect::<Vec<_>>().join("; "), Probe { sites: Vec::new(), skipped }.into());
+    let mut reasons: Vec<String> = reasons.collect();
+    if let Some(site) = skipped.iter().find(|site| site.spot.nearest_exact_line().is_some()) {
+        reasons.extend(
+            site.spot.in_place_of(spec).map(|other| format!("the nearest line that counts right is {other}")),
+        );
+    }
+    let (reasons, probe) = (reasons.join("; "), Probe { sites: Vec::new(), skipped }.into());
     Error::NoSiteLeft { place: spec.place_text().into(), reasons, probe }
+}
+
+impl Spot {
+    /// For a line that no probe can count right, the nearest line of its file that one can.
+    pub fn nearest_exact_line(&self) -> Option<u32> {
+        self.candidate.nearest_exact_line
+    }
+
+    /// That line, written as `spec` writes its own.
+    fn in_place_of(&self, spec: &Spec) -> Option<String> {
+        let (nearest, (_, own)) = self.nearest_exact_line().zip(self.candidate.line)?;
+        Some(match &spec.place {
+            PlaceSpec::Function(function, Position::Line(relative)) => {
+                format!("{}:{}", function.text, (relative + nearest).checked_sub(own)?)
+            }
+            PlaceSpec::File(file, _) => format!("{file}:{nearest}"),
+            _ => nearest.to_string(),
+        })
+    }
 }
 
 impl Target<'_> {
@@ -58,9 +82,11 @@ impl Target<'_> {
     /// For a variable that is not live at `spot`, `; it is available at …`. For an unknown member,
     /// `; did you mean …?`. These take a search, so they are made only for a message that is shown.
     pub fn availability_hint(&self, spot: &Spot, reason: &Unavailable) -> Result<String> {
-        if let Unavailable::NoSuchMember { record, unit, name, .. } = reason {
+        if let Unavailable::NoSuchMember(unknown) = reason {
             let here = Here::for_types(self, &spot.candidate)?;
-            return Ok(Suggestions(&here.members_near(*record, *unit, name)?).to_string());
+            return Ok(
+                Suggestions(&here.members_near(unknown.record, unknown.unit, &unknown.name)?).to_string()
+            );
         }
         let (Unavailable::NotLiveHere { nearest: Some(nearest) }, Some(scope)) =
             (reason, &spot.candidate.scope)

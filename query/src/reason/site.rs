@@ -39,6 +39,10 @@ pub enum SiteReason {
     StartsWithLoop,
     /// Paths on which its line has run already, or does not run, come to its instruction too.
     SharedAddress,
+    /// Its line may also run on a path where nothing marks it. The probes elsewhere miss those executions.
+    UnseenExecutions,
+    /// Its line matches a pattern, and left no instruction that runs just when the line does.
+    NoInstruction,
     /// The kernel lacks a form that the probe needs.
     Lacks(Feature),
     /// The index has an earlier format, which lacks a fact that would show the probe to be safe and right.
@@ -63,6 +67,8 @@ impl SiteReason {
             Self::Resolver => "ifunc",
             Self::StartsWithLoop => "starts-with-loop",
             Self::SharedAddress => "shared-address",
+            Self::UnseenExecutions => "unseen-executions",
+            Self::NoInstruction => "no-instruction",
             Self::Lacks(_) => "kernel-lacks",
             Self::OldIndex => "old-index",
         }
@@ -104,8 +110,12 @@ impl Display for SiteReason {
                 "its first instruction is the head of a loop, so a probe would fire on every round; FUNC+0 probes it all the same"
             }
             Self::SharedAddress => {
-                "paths on which the line has run already, or does not run, come to its instruction too; FUNC+OFFSET probes it all the same"
+                "a probe there could fire when the line does not run, since the optimiser has given it code that other paths share; FUNC+OFFSET probes the instruction all the same"
             }
+            Self::UnseenExecutions => {
+                "the optimiser may have left the line no instruction on a path through there, so its probes can miss executions"
+            }
+            Self::NoInstruction => "the compiler left no instruction that runs just when the line does",
             Self::OldIndex => OLD_INDEX,
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
         })

@@ -7,6 +7,18 @@ use probedex_schema::{Address, Feature, TypeId, UnitId};
 
 use super::{OLD_INDEX, Suggestions};
 
+/// A name that a struct or a union does not have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownMember {
+    pub(crate) record: TypeId,
+    /// The unit whose definitions of types hold.
+    pub(crate) unit: UnitId,
+    /// The type as the source writes it.
+    pub spelling: CompactString,
+    /// The name that was asked for.
+    pub name: CompactString,
+}
+
 /// Why an argument cannot be fetched at a site.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -82,16 +94,7 @@ pub enum Unavailable {
         similar: Vec<String>,
     },
     /// A struct or a union has no member of this name. [`Target::availability_hint`](crate::Target::availability_hint) gives close ones.
-    NoSuchMember {
-        /// The struct or union.
-        record: TypeId,
-        /// The unit whose definitions of types hold.
-        unit: UnitId,
-        /// The type as the source writes it.
-        spelling: CompactString,
-        /// The name that was asked for.
-        name: CompactString,
-    },
+    NoSuchMember(Box<UnknownMember>),
     /// The expression does not fit the types; the text says how.
     Mismatch(String),
     /// The name or the type has several definitions, and nothing picks one.
@@ -142,7 +145,7 @@ impl Unavailable {
             Self::Folded => "folded",
             Self::NoDebugInfo => "no-debuginfo",
             Self::NoSuchVariable { .. } => "no-such-variable",
-            Self::Mismatch(_) | Self::NoSuchMember { .. } => "type-mismatch",
+            Self::Mismatch(_) | Self::NoSuchMember(_) => "type-mismatch",
             Self::Ambiguous(_) => "ambiguous",
             Self::Incomplete(_) => "incomplete-type",
             Self::Lacks(_) => "kernel-lacks",
@@ -188,7 +191,7 @@ impl Display for Unavailable {
             Self::NoReturnValue(text) | Self::NoLoadAddress(text) => text,
             Self::Mismatch(text) | Self::Ambiguous(text) | Self::Refused(text) => text,
             Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
-            Self::NoSuchMember { spelling, name, .. } => return write!(f, "{spelling} has no member {name}"),
+            Self::NoSuchMember(unknown) => return write!(f, "{} has no member {}", unknown.spelling, unknown.name),
             Self::Incomplete(name) => return write!(f, "{name} is declared but never defined"),
             Self::Lacks(Feature::DataSymbols) => "this kernel lacks CONFIG_KALLSYMS_ALL, and so cannot look up a module's data",
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashSet;
 use probedex_schema::{Address, AddressRange, Flow, FlowKind, InstanceId, Point};
 
+use super::blocks::Blocks;
 use crate::Target;
 use crate::error::Result;
 
@@ -17,6 +18,7 @@ pub(crate) struct Graph {
     orphans: Vec<Address>,
     /// For each flow, its place in an order in which only the jumps that close a loop go back.
     ranks: OnceLock<Vec<usize>>,
+    blocks: OnceLock<Arc<Blocks>>,
 }
 
 /// What following every path found.
@@ -29,6 +31,10 @@ pub(crate) struct Reach {
 }
 
 impl Graph {
+    pub(super) fn blocks(&self) -> Arc<Blocks> {
+        self.blocks.get_or_init(|| Blocks::new(self.entry, &self.ranges, &self.flows).into()).clone()
+    }
+
     /// Follows every path from `starts` up to the first of `stops`, which are sorted.
     pub(crate) fn reach(&self, starts: impl IntoIterator<Item = Point>, stops: &[Point]) -> Reach {
         self.follow(starts, stops, |_, _| true)
@@ -201,6 +207,7 @@ impl Target<'_> {
                 flows,
                 orphans,
                 ranks: OnceLock::new(),
+                blocks: OnceLock::new(),
             }))
         })
     }

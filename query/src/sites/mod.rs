@@ -1,7 +1,7 @@
 //! From the place in a spec to the points in the code that it means.
 
+mod blocks;
 mod entries;
-mod executions;
 pub(crate) mod flow;
 pub(crate) mod format_1;
 mod ftrace;
@@ -9,7 +9,6 @@ mod labels;
 pub(crate) mod lines;
 mod markers;
 mod stand_ins;
-pub(crate) mod statements;
 
 use std::sync::Arc;
 
@@ -46,6 +45,8 @@ pub(crate) struct Candidate {
     pub(crate) alias: Option<CompactString>,
     pub(crate) marker: Option<Arc<Marker>>,
     pub(crate) obstacle: Option<SiteReason>,
+    /// For a line that has no exact site, the nearest that has.
+    pub(crate) nearest_exact_line: Option<u32>,
 }
 
 impl Candidate {
@@ -61,6 +62,7 @@ impl Candidate {
             alias: None,
             marker: None,
             obstacle,
+            nearest_exact_line: None,
         }
     }
 
@@ -100,8 +102,10 @@ impl Target<'_> {
                 self.entries(function, options.inlines)?
             }
             PlaceSpec::Function(function, Position::Offset(offset)) => self.offsets(function, *offset)?,
-            PlaceSpec::Function(function, position) => self.lines_of_function(function, position)?,
-            PlaceSpec::File(file, position) => self.lines_of_file(file, position)?,
+            PlaceSpec::Function(function, position) => self.lines_of_function(function, position, options)?,
+            PlaceSpec::File(file, Position::Pattern(pattern)) => self.pattern_in_file(file, pattern)?,
+            PlaceSpec::File(file, Position::Line(line)) => self.line_of_file(file, *line, options)?,
+            PlaceSpec::File(..) => return Err(Error::Unsupported("a file needs a line or a pattern")),
             PlaceSpec::Address { value, .. } => vec![self.at_number(*value)?],
             PlaceSpec::Marker { provider, name, .. } => self.markers(provider.as_ref(), name)?,
         };

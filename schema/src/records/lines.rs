@@ -21,6 +21,15 @@ pub struct LineRow {
     pub prologue_end: bool,
 }
 
+/// An instruction that calls, or that stores to anything but the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Effect {
+    /// Where it is.
+    pub address: Address,
+    /// Whether it is a call.
+    pub is_call: bool,
+}
+
 record! {
     /// The rows of one source file in one page of code.
     pub struct LineBlock in "_line_blocks", key 1, indexed [file] {
@@ -39,7 +48,7 @@ record! {
         rows: Packed,
         // One byte for each row that begins a statement, if any has a column. Since format 2.
         columns: Option<Vec<u8>>,
-        // The gaps between the calls and stores in its rows, if the unit has no statement markers. Since format 2.
+        // For each effect, twice its distance from the one before, plus 1 for a call. Since format 2.
         effects: Option<Packed>,
     }
 }
@@ -67,8 +76,8 @@ impl LineBlock {
 
     /// Packs `rows`, which lie in one page, each as one number with the fields
     /// (view, line, size, flags, offset in the page). The id and the file are left for later.
-    /// `effects` are the instructions in the rows that call or store, in order.
-    pub fn new(rows: &[LineRow], effects: &[Address], packer: &mut Packer) -> Result<Self, TooWide> {
+    /// `effects` are those in the rows, in order.
+    pub fn new(rows: &[LineRow], effects: &[Effect], packer: &mut Packer) -> Result<Self, TooWide> {
         let flags_of = |row: &LineRow| u64::from(row.statement) | u64::from(row.prologue_end) << 1;
         let page = Self::page_of(rows.first().map(|row| row.point.address).unwrap_or_default());
         let (mut first_line, mut last_line, mut sizes, mut flags) = (u32::MAX, 0, 1, 1);
@@ -85,18 +94,22 @@ impl LineBlock {
         }
         let columns = rows.iter().filter(|row| row.statement).map(|row| row.column);
         let columns = columns.clone().any(|column| column > 0).then(|| columns.collect());
-        let gap = |last: &mut Address, &effect: &Address| Some(effect.0 - std::mem::replace(last, effect).0);
+        let gap = |last: &mut Address, effect: &Effect| {
+            Some(
+                (effect.address.0 - std::mem::replace(last, effect.address).0) << 1
+                    | u64::from(effect.is_call),
+            )
+        };
         let effects = (!effects.is_empty()).then(|| Packed::from_numbers(effects.iter().scan(page, gap)));
         let rows = packer.take().into();
         Ok(Self { id: 0, page, file: FileId(0), first_line, lines, sizes, flags, rows, columns, effects })
     }
 
-    /// The instructions in its rows that call, or store to anything but the stack, in order. They are kept
-    /// only for optimised code without GCC's statement markers.
-    pub fn effects(&self) -> impl Iterator<Item = Address> {
-        self.effects.iter().flat_map(Packed::numbers).scan(self.page, |last, gap| {
-            *last = last.plus(gap);
-            Some(*last)
+    /// The effects in its rows, in order. They are kept only for optimised code without GCC's statement markers.
+    pub fn effects(&self) -> impl Iterator<Item = Effect> {
+        self.effects.iter().flat_map(Packed::numbers).scan(self.page, |last, number| {
+            *last = last.plus(number >> 1);
+            Some(Effect { address: *last, is_call: number & 1 != 0 })
         })
     }
 

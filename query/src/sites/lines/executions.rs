@@ -1,14 +1,13 @@
 //! Choosing among the rows of a line, so that one execution of it is one hit.
 //!
 //! A line can have many rows in one copy of its function: one for each of its statements, and one
-//! for each copy that the optimiser made. A statement that left no instruction has the address of
-//! the next, so a jump that is meant for the next lands on it too.
+//! for each copy that the optimiser made.
 
 use probedex_schema::{Codegen, FileId, InstanceId, Point};
 
-use super::flow::{Graph, after};
-use super::statements::Statement;
+use super::part::Statement;
 use crate::error::Result;
+use crate::sites::flow::{Graph, after};
 use crate::{SiteReason, Target};
 
 /// One line in one copy of its function.
@@ -30,16 +29,6 @@ fn sorted(points: impl IntoIterator<Item = Point>) -> Vec<Point> {
     let mut points: Vec<Point> = points.into_iter().collect();
     points.sort_unstable();
     points
-}
-
-/// The statements elsewhere that are written between `row` and a later statement at its address.
-/// Control that comes to the address from one of them is past the line of `row`.
-fn overtakers(row: &Statement, others: &[&Statement]) -> Vec<Point> {
-    let is_here = |other: &&&Statement| other.point.address == row.point.address;
-    let followers = others.iter().filter(is_here).filter(|other| other.point > row.point);
-    let between = row.line.saturating_add(1)..followers.map(|other| other.line).max().unwrap_or(0);
-    let found = others.iter().filter(|other| between.contains(&other.line) && !is_here(other));
-    found.map(|other| other.point).collect()
 }
 
 impl Line<'_> {
@@ -75,14 +64,6 @@ impl Line<'_> {
     /// Whether another line's statement comes after `row` at its address.
     fn is_empty(&self, row: Point) -> bool {
         self.others.iter().any(|other| other.address == row.address && *other > row)
-    }
-
-    /// Whether control comes to the address of `row` both from `overtakers` and by a way of its own.
-    /// If there is no such way, they are merely out of order.
-    fn is_overtaken(&self, row: Point, overtakers: &[Point]) -> bool {
-        !overtakers.is_empty()
-            && self.directly_follows(row, overtakers)
-            && self.reaches(Point::first(self.graph.entry), row, overtakers)
     }
 
     /// The rows that begin an execution on some path.
@@ -152,15 +133,13 @@ impl Target<'_> {
         &self,
         (file, body): (FileId, InstanceId),
         rows: &[&'s Statement],
-        others: &[&Statement],
+        others: impl Iterator<Item = &'s Statement>,
     ) -> Result<Vec<(&'s Statement, Option<SiteReason>)>> {
-        if let [only] = *rows
-            && overtakers(only, others).is_empty()
-        {
+        if let [only] = *rows {
             return Ok(vec![(only, None)]);
         }
         let (graph, codegen) = (self.graph(body)?, self.codegen(&*self.instance(body)?)?);
-        let others = if codegen == Codegen::StatementMarkers { others } else { &[] };
+        let others: Vec<&Statement> = others.filter(|_| codegen == Codegen::StatementMarkers).collect();
         let earlier = others.iter().filter(|other| other.line < rows[0].line);
         let line = Line {
             target: self,
@@ -172,14 +151,8 @@ impl Target<'_> {
             others: sorted(others.iter().map(|other| other.point)),
             earlier: sorted(earlier.map(|other| other.point)),
         };
-        let is_overtaken = |point: &Point| {
-            rows.iter().any(|row| row.point == *point && line.is_overtaken(*point, &overtakers(row, others)))
-        };
-        let (mut lost, mut chosen): (Vec<Point>, Vec<Point>) =
-            line.beginnings().into_iter().partition(is_overtaken);
-        if chosen.len() > 1 {
-            lost.extend(line.thin(&mut chosen)?);
-        }
+        let mut chosen = line.beginnings();
+        let lost = if chosen.len() > 1 { line.thin(&mut chosen)? } else { Vec::new() };
         let verdict = |&row: &&'s Statement| {
             let reason = lost.contains(&row.point).then_some(SiteReason::SharedAddress);
             (reason.is_some() || chosen.contains(&row.point)).then_some((row, reason))

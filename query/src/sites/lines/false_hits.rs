@@ -1,0 +1,195 @@
+//! The markers of GCC at which a probe can fire although the line does not run.
+
+use super::marked::{Arrival, Marked, Marker, MarkerId, Way};
+use super::nesting::{ENTRY, Step};
+
+/// Why a marker cannot be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Doubt {
+    /// A jump to its address may be meant for what comes after it.
+    JumpPastIt,
+    /// The compiler has merged its code with equal code from elsewhere.
+    MergedCode,
+    /// It has been moved above the test that guards it.
+    Hoisted,
+    /// There are no columns to tell where a jump to its address lands.
+    NoColumns,
+}
+
+/// What the line table says of the instructions around a marker.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Surroundings {
+    /// Whether the instruction at the marker's address belongs to its line.
+    pub(super) has_own_instruction: bool,
+    /// The line of that instruction, if it is one of the function.
+    pub(super) instruction_line: Option<u32>,
+    /// Whether the marker's block ends in a branch that may be the test of the statement around it.
+    pub(super) precedes_parents_test: bool,
+}
+
+impl Marked {
+    pub(super) fn doubt(&self, marker: Marker, code: Surroundings) -> Option<Doubt> {
+        let (id, address) = (self.markers.binary_search(&marker).ok()?, marker.point.address);
+        let here = self.between(address, address.plus(1));
+        let lines: Vec<u32> = self.markers[here.clone()].iter().map(|marker| marker.line).collect();
+        let place = id - here.start;
+        let arrivals = self.arrivals(address);
+        let starts_block =
+            self.blocks.at(address).is_some_and(|id| self.blocks.list[id].range.start == address);
+        let has = |ways: &[Way]| arrivals.iter().any(|arrival| ways.contains(&arrival.way));
+        // Where nothing falls into the address, all of its markers come after the jump's target.
+        let is_join = starts_block && has(&[Way::Jump]) && has(&[Way::NotTaken, Way::RunsOn]);
+
+        // A jump table or a computed `goto` may lead to a label that no other jump does.
+        if self.blocks.has_indirect_jump
+            && lines[place + 1..]
+                .iter()
+                .any(|&later| later != ENTRY && self.nesting.position(later).is_labelled)
+        {
+            return Some(Doubt::JumpPastIt);
+        }
+        if is_join && !self.nesting.has_columns {
+            let is_last = place + 1 == lines.len();
+            let runs_on = lines[place..].windows(2).all(|pair| pair[1] == pair[0] + 1);
+            let is_plain = code.has_own_instruction && is_last || !is_last && runs_on;
+            return (!is_plain).then_some(Doubt::NoColumns);
+        }
+        let jumps_past =
+            |jump: &Arrival| jump.way == Way::Jump && self.may_land_later(jump, &arrivals, &lines, place);
+        if is_join && (arrivals.iter().any(jumps_past) || self.ends_block_emptily(&lines[place..], code)) {
+            Some(Doubt::JumpPastIt)
+        } else if self.has_stray_arrival(&arrivals, &lines[..=place]) {
+            Some(Doubt::MergedCode)
+        } else if !is_join && self.follows_parent_unconditionally(id, &arrivals) && code.precedes_parents_test
+        {
+            Some(Doubt::Hoisted)
+        } else {
+            None
+        }
+    }
+
+    /// Whether `jump` may skip the marker at `place` among the `lines` of its target. In this example, the
+    /// markers of `b = 1` and `c()` have one address, and the `if` jumps to it when `x` is false:
+    ///
+    /// ```text
+    /// if (x) {
+    ///     a();
+    ///     b = 1;      // kept in no register, so it left no instruction
+    /// }
+    /// c();
+    /// ```
+    fn may_land_later(&self, jump: &Arrival, arrivals: &[Arrival], lines: &[u32], place: usize) -> bool {
+        let Some(from) = self.source(jump) else { return !lines[..=place].contains(&ENTRY) };
+        let falls_from =
+            |line| arrivals.iter().any(|other| other.way != Way::Jump && self.source(other) == Some(line));
+        let can_land = |&other: &usize| match self.step(from, lines[other]) {
+            Step::Possible => true,
+            // No statement runs on into an `else`.
+            Step::IntoBranch => other == 0 && !falls_from(self.nesting.position(lines[0]).previous),
+            Step::Impossible => false,
+        };
+        if !(0..=place).any(|other| can_land(&other)) {
+            return true;
+        }
+        let (line, later) = (lines[place], &lines[place + 1..]);
+        let parent = self.nesting.position(line).parent;
+        let is_beyond_block = |&other: &u32| other <= line || !self.nesting.holds(parent, other);
+        let is_loop_or_label = |&other: &u32| from >= other || self.nesting.position(other).is_labelled;
+        (place + 1..lines.len()).any(|other| can_land(&other))
+            && later.iter().any(|other| is_beyond_block(other) || is_loop_or_label(other))
+    }
+
+    /// Whether `lines` end their block, and left no instruction. The one at their address then belongs to
+    /// what follows the block, such as the function's epilogue.
+    fn ends_block_emptily(&self, lines: &[u32], code: Surroundings) -> bool {
+        let line = lines[lines.len() - 1];
+        self.nesting.position(line).last == line
+            && self.nesting.next_sibling(line).is_none()
+            && !code.has_own_instruction
+            && code.instruction_line.is_none_or(|own| !lines.contains(&own))
+    }
+
+    /// Whether control also comes from a statement that cannot lead to any of `lines`. GCC keeps one of two
+    /// equal runs of instructions, with its markers, and has the other statement jump to it.
+    fn has_stray_arrival(&self, arrivals: &[Arrival], lines: &[u32]) -> bool {
+        let (line, position) = (lines[lines.len() - 1], self.nesting.position(lines[lines.len() - 1]));
+        let is_stray = |arrival: &Arrival| match self.source(arrival) {
+            _ if arrival.way == Way::RunsOn => false,
+            None => !lines.contains(&ENTRY),
+            Some(from) => {
+                // A jump back within the block, or from its parent, only shows that other markers are lost.
+                let is_near =
+                    from == position.parent || from > line && self.nesting.holds(position.parent, from);
+                !is_near && lines.iter().all(|&line| self.step(from, line) == Step::Impossible)
+            }
+        };
+        let has_several_sources =
+            arrivals.iter().any(|other| self.source(other) != self.source(&arrivals[0]));
+        has_several_sources && arrivals.iter().any(is_stray)
+    }
+
+    /// Whether the marker is the first inside a statement, and no branch lies between the two.
+    fn follows_parent_unconditionally(&self, id: MarkerId, arrivals: &[Arrival]) -> bool {
+        let marker = self.markers[id];
+        let position = self.nesting.position(marker.line);
+        let before = id.checked_sub(1).map(|before| self.markers[before]);
+        let follows = match before.filter(|before| before.point.address == marker.point.address) {
+            Some(before) => before.line == position.parent,
+            None => {
+                matches!(arrivals, [only] if only.branches == 0 && self.source(only) == Some(position.parent))
+            }
+        };
+        follows && position.sibling.is_none() && position.parent != ENTRY
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use probedex_schema::FlowKind::Leave;
+
+    use super::super::marked::tests::marked;
+    use super::*;
+    use crate::sites::blocks::tests::{branch, function, jump};
+
+    /// The lines whose markers are in doubt. The last marker at each address has the instruction there.
+    fn doubts(marked: &Marked) -> Vec<(u32, Doubt)> {
+        let doubt = |marker: &Marker| {
+            let last = marked.markers.iter().rfind(|other| other.point.address == marker.point.address)?;
+            let code = Surroundings {
+                has_own_instruction: last == marker,
+                instruction_line: Some(last.line),
+                precedes_parents_test: false,
+            };
+            Some((marker.line, marked.doubt(*marker, code)?))
+        };
+        marked.markers.iter().filter_map(doubt).collect()
+    }
+
+    #[test]
+    fn an_empty_statement_is_in_doubt_only_before_the_place_where_a_jump_lands() {
+        let code = || function(30, &[(10, branch(20)), (30, Leave)]);
+        let markers = [(0, 1), (10, 2), (20, 3), (20, 4)];
+        let inside = marked("if (x)\n    a(),\n    b = 1;\nc();", code(), &markers);
+        assert_eq!(doubts(&inside), [(3, Doubt::JumpPastIt)]);
+        assert_eq!(doubts(&marked("if (x)\n    a();\nb = 1;\nc();", code(), &markers)), []);
+    }
+
+    #[test]
+    fn an_empty_statement_before_a_loop_would_fire_on_every_round() {
+        let code = function(30, &[(20, branch(10)), (30, Leave)]);
+        let source = "a();\ni = 0;\ndo\n    b();\nc();";
+        let marked = marked(source, code, &[(0, 1), (10, 2), (10, 3), (10, 4), (20, 5)]);
+        assert_eq!(doubts(&marked), [(2, Doubt::JumpPastIt), (3, Doubt::JumpPastIt)]);
+    }
+
+    #[test]
+    fn code_that_two_statements_share_is_in_doubt() {
+        // Both calls of `fail` have become one, which lies after the return.
+        let code = function(50, &[(10, branch(40)), (20, branch(40)), (40, Leave), (50, jump(30))]);
+        let source = "if (a)\n    fail();\nif (b)\n    fail();\nend();";
+        assert_eq!(
+            doubts(&marked(source, code, &[(0, 1), (10, 3), (20, 5), (40, 2)])),
+            [(2, Doubt::MergedCode)]
+        );
+    }
+}
