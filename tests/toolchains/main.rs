@@ -20,6 +20,7 @@ mod inputs;
 mod kernels;
 mod libraries;
 mod lifetimes;
+mod line_counts;
 mod returns;
 #[path = "../support/mod.rs"]
 mod support;
