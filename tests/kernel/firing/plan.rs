@@ -85,7 +85,6 @@ pub fn places(target: &[&str], specs: &[String]) -> Vec<String> {
     let scratch = Scratch::new();
     // A dot would make a file of the name.
     scratch.write("specs", specs.join("\n").replace('.', "\\."));
-    let definitions =
-        scratch.probedex(&[&["probe", "-q", NO_LIMIT], target, &["--specs", "specs"]].concat()).ok();
+    let definitions = scratch.probedex(&[&["probe", NO_LIMIT], target, &["--specs", "specs"]].concat()).ok();
     definitions.lines().map(|line| line.split(' ').nth(1).expect(line).into()).collect()
 }
