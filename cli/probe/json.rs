@@ -28,6 +28,7 @@ pub struct Whereabouts<'a> {
     file: Option<String>,
     line: Option<u32>,
     callers: Vec<Caller>,
+    shared_with: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -89,6 +90,7 @@ pub fn whereabouts<'a>(target: &'a Target<'_>, spot: &Spot) -> Result<Whereabout
         callers: frames
             .map(|frame| Caller { function: frame.function, file: frame.file, line: frame.line })
             .collect(),
+        shared_with: spot.shared_with(target)?,
     })
 }
 

@@ -109,7 +109,7 @@ pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
         answers.iter().flat_map(|answer| &answer.probe.sites).flat_map(|site| &site.definition.arguments);
     if let fillers @ 1.. = all_arguments.filter(|argument| argument.is_filler).count() {
         terminal::say(format_args!(
-            "filled {} with a placeholder: 0xdeadbeef… or \"(missing)\"",
+            "filled {} with a placeholder: 0xdeadbeef… for a number, and \"(missing)\" or in a program (fault) for a string",
             counted(fillers, "field")
         ));
     }

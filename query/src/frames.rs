@@ -74,8 +74,7 @@ impl Target<'_> {
 
     /// The body or the bare function symbol whose entry is `address`.
     pub(crate) fn function_entered_at(&self, address: Address) -> Result<Option<Arc<Instance>>> {
-        let instances = self.index.instances_entered_in(AddressRange::sized(address, 1))?;
-        Ok(instances.into_iter().find(|instance| !instance.is_inlined()).map(Arc::new))
+        Ok(self.functions_entered_at(address)?.into_iter().next())
     }
 
     /// The copies inlined in `body`, at any depth.

@@ -63,8 +63,18 @@ impl Target<'_> {
         if self.declaration(function.declaration)?.shares_code != Some(true) {
             return Ok(None);
         }
-        let sharers = Sharers::from(self.functions_entered_at(function.address)?);
+        let entry = function.address;
+        let sharers = self.caches.sharers.get(entry, || self.functions_entered_at(entry).map(Arc::from))?;
         Ok((sharers.len() > 1).then_some((function, sharers)))
+    }
+
+    /// The body that the code of `instance` is recorded under, which for shared code can be another function's.
+    pub(crate) fn code_owner(&self, declaration: &Declaration, instance: &Instance) -> Result<InstanceId> {
+        let own = instance.body.unwrap_or(instance.id);
+        if declaration.shares_code != Some(true) {
+            return Ok(own);
+        }
+        Ok(self.code_at(self.instance(own)?.address)?.and_then(|code| code.body).unwrap_or(own))
     }
 
     /// How far the DWARF at `site` is that of the function that was asked for.
@@ -118,7 +128,7 @@ impl Target<'_> {
         let mut probed = HashMap::<Address, InstanceId>::default();
         for (_, place, function) in shared {
             if *probed.entry(candidates[place].point.address).or_insert(function) != function {
-                candidates[place].obstacle = Some(SiteReason::Duplicate);
+                candidates[place].obstacle = Some(SiteReason::Folded);
             }
         }
         Ok(())

@@ -88,6 +88,7 @@ pub(crate) struct Caches {
     pub(crate) kernel_doubts: Cache<(), KernelDoubts>,
     pub(crate) effects: Cache<Address, Arc<[probedex_schema::Effect]>>,
     pub(crate) line_pages: Cache<Address, Arc<[(FileId, probedex_schema::LineRow)]>>,
+    pub(crate) sharers: Cache<Address, crate::shared_code::Sharers>,
     pub(crate) globals: Cache<String, Arc<[probedex_schema::Global]>>,
 }
 

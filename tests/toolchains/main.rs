@@ -16,6 +16,7 @@ mod copies;
 mod debuginfo;
 mod debuginfod;
 mod expectations;
+mod folding;
 mod inputs;
 mod kernels;
 mod libraries;

@@ -14,6 +14,10 @@ pub enum SiteReason {
     Refused(Refusal),
     /// It continues a call whose start is another site, so nothing is lost.
     Continuation,
+    /// It only leads to another site of the function, so nothing is lost.
+    Wrapper,
+    /// Its function shares its code with that of another site, whose probe counts the calls of both.
+    Folded,
     /// An inlined copy has no return of its own, and no ftrace site.
     Inlined,
     /// A return probe or an fprobe needs a function's entry.
@@ -55,6 +59,8 @@ impl SiteReason {
         match self {
             Self::Refused(refusal) => refusal.label(),
             Self::Continuation => "continuation",
+            Self::Wrapper => "wrapper",
+            Self::Folded => "folded",
             Self::Inlined => "inlined",
             Self::NotAnEntry => "not-an-entry",
             Self::NoReturnProbe => "no-return-probe",
@@ -76,7 +82,7 @@ impl SiteReason {
 
     /// Whether leaving the site out loses calls.
     pub fn loses_calls(self) -> bool {
-        !matches!(self, Self::Continuation | Self::NeverReturns)
+        !matches!(self, Self::Continuation | Self::Wrapper | Self::Folded | Self::NeverReturns)
     }
 }
 
@@ -85,6 +91,8 @@ impl Display for SiteReason {
         f.write_str(match self {
             Self::Refused(refusal) => refusal.explanation(),
             Self::Continuation => "it continues a call that is counted where it starts",
+            Self::Wrapper => "it only leads to other code of the function, where the call is counted",
+            Self::Folded => "it is the same code as another site, which counts its calls too",
             Self::Inlined => "it is an inlined copy, which has no entry or return of its own",
             Self::NotAnEntry => "it is not the entry of a function",
             Self::NoReturnProbe => {

@@ -13,8 +13,10 @@ fn entry_of(scope: Scope) -> Candidate {
     let (instance, declaration) = (scope.instance.clone(), scope.declaration.clone());
     let mut candidate = Candidate::at(instance.entry(), Some(scope), instance.refusal);
     (candidate.is_entry, candidate.line) = (true, declaration.file.map(|file| (file, declaration.line)));
-    if matches!(instance.role, Role::Continuation | Role::Wrapper) {
-        candidate.obstacle = Some(SiteReason::Continuation);
+    match instance.role {
+        Role::Continuation => candidate.obstacle = Some(SiteReason::Continuation),
+        Role::Wrapper => candidate.obstacle = Some(SiteReason::Wrapper),
+        Role::Call | Role::CallWithoutResult => {}
     }
     candidate
 }
@@ -114,7 +116,10 @@ impl Target<'_> {
         for entry in entries {
             let (start, is_skipped) = (
                 entry.point.address,
-                matches!(entry.obstacle, Some(SiteReason::Continuation | SiteReason::Resolver)),
+                matches!(
+                    entry.obstacle,
+                    Some(SiteReason::Continuation | SiteReason::Wrapper | SiteReason::Resolver)
+                ),
             );
             let (address, place) = (start.plus(offset), format!("{}+{offset}", spec.text));
             let size = self.code_at(start)?.map_or(0, |code| code.size.saturating_sub(code.padding));
@@ -165,7 +170,7 @@ impl Target<'_> {
     }
 
     pub(super) fn at_address(&self, address: Address) -> Result<Candidate> {
-        if let Some(function) = self.functions_entered_at(address)?.into_iter().next() {
+        if let Some(function) = self.function_entered_at(address)? {
             let obstacle = function.refusal.map(SiteReason::Refused);
             return Ok(Candidate { obstacle, ..entry_of(self.scope_of(function)?) });
         }

@@ -92,7 +92,10 @@ impl<'t> Outline<'t> {
         self.copies.get(declaration.id, || {
             let mut by_body = Copies::default();
             for instance in self.target.index.instances_of(declaration, true)? {
-                by_body.entry(instance.body.unwrap_or(instance.id)).or_default().push(Arc::new(instance));
+                by_body
+                    .entry(self.target.code_owner(declaration, &instance)?)
+                    .or_default()
+                    .push(Arc::new(instance));
             }
             Result::Ok(Rc::new(by_body))
         })
