@@ -30,7 +30,7 @@ macro_rules! coded_enum {
             }
         }
 
-        impl $crate::store::table::Column for $name {
+        impl $crate::format::table::Column for $name {
             const SQL_TYPE: &str = "INT";
 
             fn store(&self, rows: &mut $crate::Rows) {
@@ -51,7 +51,7 @@ macro_rules! row_ids {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u32);
 
-        impl $crate::store::table::Column for $name {
+        impl $crate::format::table::Column for $name {
             const SQL_TYPE: &str = "INT";
 
             fn store(&self, rows: &mut $crate::Rows) {
@@ -64,12 +64,12 @@ macro_rules! row_ids {
         }
 
         /// An ascending list, stored as its gaps.
-        impl $crate::store::table::Column for Vec<$name> {
+        impl $crate::format::table::Column for Vec<$name> {
             const SQL_TYPE: &str = "BLOB";
 
             fn store(&self, rows: &mut $crate::Rows) {
                 let gap = |last: &mut u32, id: &$name| Some(u64::from(id.0 - std::mem::replace(last, id.0)));
-                $crate::packed::Packed::from_numbers(self.iter().scan(0, gap)).store(rows);
+                $crate::format::packed::Packed::from_numbers(self.iter().scan(0, gap)).store(rows);
             }
 
             fn get(value: rusqlite::types::ValueRef<'_>) -> Option<Self> {
@@ -77,7 +77,7 @@ macro_rules! row_ids {
                     *last = last.wrapping_add(gap as u32);
                     Some($name(*last))
                 };
-                Some($crate::packed::Packed::get(value)?.numbers().scan(0, id).collect())
+                Some($crate::format::packed::Packed::get(value)?.numbers().scan(0, id).collect())
             }
         }
     )+};
@@ -98,22 +98,22 @@ macro_rules! record {
             $($(#[$field_meta])* $vis $field: $type,)+
         }
 
-        impl $crate::store::table::Record for $name {
-            const TABLE: &$crate::store::table::Table = &$crate::store::table::Table {
+        impl $crate::format::table::Record for $name {
+            const TABLE: &$crate::format::table::Table = &$crate::format::table::Table {
                 name: $table,
-                columns: &[$((stringify!($field), <$type as $crate::store::table::Column>::SQL_TYPE)),+],
+                columns: &[$((stringify!($field), <$type as $crate::format::table::Column>::SQL_TYPE)),+],
                 key_columns: $key,
                 indexed: &[$($(stringify!($indexed)),+)?],
             };
 
-            fn encode(&self, rows: &mut $crate::store::rows::Rows) {
-                $($crate::store::table::Column::store(&self.$field, rows);)+
+            fn encode(&self, rows: &mut $crate::format::rows::Rows) {
+                $($crate::format::table::Column::store(&self.$field, rows);)+
             }
 
             fn decode(row: &rusqlite::Row<'_>) -> Option<Self> {
                 let mut columns = 0..;
                 Some(Self {
-                    $($field: $crate::store::table::Column::get($crate::store::table::cell(row, columns.next()?))?,)+
+                    $($field: $crate::format::table::Column::get($crate::format::table::cell(row, columns.next()?))?,)+
                 })
             }
         }

@@ -1,7 +1,7 @@
 //! The probe syntax that a kernel takes.
 
 use crate::Arch;
-use crate::store::table::Column;
+use crate::format::table::Column;
 
 coded_enum! {
     /// A form that only some kernels have. The label is the form as a user writes it.

@@ -8,12 +8,13 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, ffi};
 
 use super::header::{APPLICATION_ID, FORMAT_VERSION};
-use super::keys::{Keys, SortedKeys};
 use super::manifest::{self, ManifestEntry, RowsDigest};
-use super::rows::{KeyedRows, Rows};
-use super::{vfs, views};
+use super::vfs;
 use crate::Result;
-use crate::records::TABLES;
+use crate::format::TABLES;
+use crate::format::keys::{Keys, SortedKeys};
+use crate::format::rows::{KeyedRows, Rows};
+use crate::views;
 
 /// Rows in one `INSERT`, largest first. Running a statement costs more than storing a row.
 const ROWS_PER_STATEMENT: [usize; 3] = [64, 8, 1];

@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 use compact_str::CompactString;
 use foldhash::HashMap;
 
-use crate::packed::{Packed, combine, split};
+use crate::format::packed::{Packed, combine, split};
 use crate::{Declaration, DeclarationId, Rows, TooWide, TypeId};
 
 /// How many instances of other functions may lie between two functions that share a row. A lookup
@@ -161,7 +161,7 @@ mod tests {
 
     use super::*;
     use crate::ObjectId;
-    use crate::store::table::Column;
+    use crate::format::table::Column;
 
     fn field() -> impl Strategy<Value = u32> {
         (any::<u32>(), 6..32u32).prop_map(|(bits, shift)| bits >> shift)

@@ -9,11 +9,11 @@ use rusqlite::Connection;
 
 use super::select;
 use crate::FORMAT_VERSION;
-use crate::records::TABLES;
-use crate::store::header::Header;
-use crate::store::manifest::{self, ManifestEntry, RowsDigest};
-use crate::store::survey::{Fingerprint, Survey};
-use crate::store::table::Direction;
+use crate::format::TABLES;
+use crate::format::table::Direction;
+use crate::sqlite::header::Header;
+use crate::sqlite::manifest::{self, ManifestEntry, RowsDigest};
+use crate::sqlite::survey::{Fingerprint, Survey};
 
 /// Remembers the files that have passed the check, which can take a second on a kernel's index.
 /// `()` remembers none.

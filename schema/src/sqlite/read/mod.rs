@@ -15,9 +15,9 @@ use rusqlite::{Connection, Params};
 use self::touched::{CheckedFiles, Failure, Passed};
 use super::header::Header;
 use super::survey::Survey;
-use super::table::{Direction, Record};
 use super::vfs;
-use crate::records::variable::VariableTraits;
+use crate::format::table::{Direction, Record};
+use crate::model::variable::VariableTraits;
 use crate::{Error, Image, Result};
 
 /// An open index. Every page is checked as it is read. If another SQLite client has written to the

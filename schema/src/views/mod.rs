@@ -1,8 +1,8 @@
 //! The public SQL views.
 
-use crate::packed::Packed;
-use crate::records::contents::{DETAILS_END, RANGES_END};
-use crate::records::instance::{ROLE_SHIFT, VIEW_SHIFT};
+use crate::format::contents::{DETAILS_END, RANGES_END};
+use crate::format::packed::Packed;
+use crate::model::instance::{ROLE_SHIFT, VIEW_SHIFT};
 use crate::{Refusal, Role, SymbolKind, TypeKind};
 
 const PART_OF_INSTANCE: &str = "p.body = i.body \

@@ -198,7 +198,7 @@ impl<T: Column> Column for Option<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::records::TABLES;
+    use crate::format::TABLES;
 
     /// For each key and indexed column, the planner is offered a better-looking index in another order.
     #[test]

@@ -1,7 +1,7 @@
 //! What was indexed: the image, its objects, their units and source files.
 
-use crate::packed::Packed;
-use crate::store::table::Column;
+use crate::format::packed::Packed;
+use crate::format::table::Column;
 use crate::{Address, AddressRange, Arch, Features, FileId, FileOffset, GlobalId, ObjectId, UnitId};
 
 coded_enum! {

@@ -1,6 +1,6 @@
 //! What is known of the instructions: where they start, where they jump, and which are refused.
 
-use crate::packed::{Packed, Packer, split};
+use crate::format::packed::{Packed, Packer, split};
 use crate::{Address, AddressRange, Arch, InstanceId, Refusal, ReturnAddress, StandIn};
 
 record! {
@@ -29,7 +29,7 @@ record! {
         /// Whether a return probe is safe on the program's function that starts here. Since format 2.
         pub return_address: Option<ReturnAddress>,
         // That function's exits, each as its distance from `address` and its kind. Since format 2.
-        pub(super) exits: Option<Packed>,
+        pub(crate) exits: Option<Packed>,
     }
 }
 

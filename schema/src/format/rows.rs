@@ -3,9 +3,9 @@
 use rusqlite::types::ValueRef;
 
 use super::keys::KeyBatch;
-use super::manifest::RowsDigest;
 use super::strings::Strings;
 use super::table::{Record, Table};
+use crate::sqlite::manifest::RowsDigest;
 
 /// A value in four bytes, since a kernel has millions and each travels from one core to another. The
 /// lowest bits give its kind, and the others a small number, or a place in another list of its rows.

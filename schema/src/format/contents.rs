@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::packed::{Numbers, Packer, combine};
+use crate::format::packed::{Numbers, Packer, combine};
 use crate::{Address, AddressRange, Instance, LocationId, Point, TooWide, UnitId};
 
 /// Where one variable is during a stretch of the program.
@@ -54,10 +54,10 @@ pub(crate) const RANGES_END: u8 = 0xCC;
 pub(crate) const DETAILS_END: u8 = 0xDD;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct PackedContents {
+pub(crate) struct PackedContents {
     /// A [`Shape`].
-    pub(super) shape: u64,
-    pub(super) lists: SmallVec<[u8; 48]>,
+    pub(crate) shape: u64,
+    pub(crate) lists: SmallVec<[u8; 48]>,
 }
 
 /// How an instance's lists are packed. `views.sql` reads the same bits.

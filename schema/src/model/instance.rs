@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::contents::PackedContents;
-use crate::store::table::{Column, Record, Table};
+use crate::format::contents::PackedContents;
+use crate::format::table::{Column, Record, Table};
 use crate::{Address, DeclarationId, FileId, InstanceId, Point, Refusal, Rows};
 
 coded_enum! {
@@ -44,7 +44,7 @@ pub struct Instance {
     pub role: Role,
     /// Why its entry cannot be probed.
     pub refusal: Option<Refusal>,
-    pub(super) contents: PackedContents,
+    pub(crate) contents: PackedContents,
 }
 
 impl Instance {

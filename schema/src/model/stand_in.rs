@@ -1,6 +1,6 @@
 //! An instruction that can take the probe for a neighbour on which it would do harm.
 
-use crate::packed::{Packed, Packer};
+use crate::format::packed::{Packed, Packer};
 use crate::{Address, Register};
 
 /// Two instructions of one straight run of code, so that neither runs without the other.
@@ -45,7 +45,7 @@ impl Changes {
 
 impl StandIn {
     /// Each is three numbers: its offset from `start`, the signed distance of the move, and the changes.
-    pub(super) fn pack(list: &[Self], start: Address) -> Packed {
+    pub(crate) fn pack(list: &[Self], start: Address) -> Packed {
         let mut packer = Packer::default();
         for stand_in in list {
             packer.push(stand_in.refused.offset_from(start) as u64);
@@ -55,7 +55,7 @@ impl StandIn {
         packer.finish()
     }
 
-    pub(super) fn unpack(packed: &Packed, start: Address) -> impl Iterator<Item = Self> {
+    pub(crate) fn unpack(packed: &Packed, start: Address) -> impl Iterator<Item = Self> {
         let mut numbers = packed.numbers();
         std::iter::from_fn(move || {
             let refused = start.plus(numbers.next()?);

@@ -1,6 +1,6 @@
 //! The stored form of a [`Location`].
 
-use crate::packed::{Numbers, Packed, Packer};
+use crate::format::packed::{Numbers, Packed, Packer};
 use crate::{Arch, Base, Chain, Load, Location, LocationId, Opaque, Piece, Register};
 
 record! {

@@ -1,6 +1,6 @@
 //! Functions as the source declares them.
 
-use crate::packed::Packed;
+use crate::format::packed::Packed;
 use crate::{Address, DeclarationId, FileId, InstanceId, ObjectId, Refusal, Role, TypeId};
 
 record! {
@@ -31,11 +31,11 @@ record! {
         /// The number of inlined copies.
         pub inlines: u32,
         // Its variables, which `Traits::add` packs.
-        pub(super) first_traits: u32,
-        pub(super) traits: u64,
-        pub(super) line_base: i64,
-        pub(super) width: u32,
-        pub(super) variables: Packed,
+        pub(crate) first_traits: u32,
+        pub(crate) traits: u64,
+        pub(crate) line_base: i64,
+        pub(crate) width: u32,
+        pub(crate) variables: Packed,
         /// Set if one of its instances is in a body that several functions share. Since format 2.
         pub shares_code: Option<bool>,
         // The lines of its labels, if it has any. Since format 2.

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::table::Record;
+use crate::format::table::Record;
 
 record! {
     /// A table, SQLite index or view, as it was written.

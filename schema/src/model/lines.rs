@@ -1,6 +1,6 @@
 //! The line table.
 
-use crate::packed::{Packed, Packer, combine, split};
+use crate::format::packed::{Packed, Packer, combine, split};
 use crate::{Address, FileId, Point, TooWide};
 
 /// One row of the line table.

@@ -1,6 +1,6 @@
 //! The symbol table.
 
-use crate::store::table::Column;
+use crate::format::table::Column;
 use crate::{Address, ObjectId};
 
 coded_enum! {

@@ -3,8 +3,8 @@
 use std::collections::hash_map::Entry;
 
 use super::Index;
-use crate::store::table::Direction::{Down, Up};
-use crate::store::table::Record;
+use crate::format::table::Direction::{Down, Up};
+use crate::format::table::Record;
 use crate::{
     Address, AddressRange, Code, Declaration, DeclarationId, File, FileId, FunctionNames, Global, GlobalId,
     Instance, InstanceId, LineBlock, LinePage, Location, LocationId, Marker, Member, NameClues, NameUses,

@@ -1,6 +1,6 @@
 //! How a program's function hands control back to its caller.
 
-use crate::packed::Packer;
+use crate::format::packed::Packer;
 use crate::{Address, Code};
 
 coded_enum! {

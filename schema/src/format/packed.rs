@@ -6,7 +6,7 @@
 use rusqlite::types::ValueRef;
 
 use crate::TooWide;
-use crate::store::table::Column;
+use crate::format::table::Column;
 
 /// Ends a number. `hex()` shows it as `A`.
 const END: u8 = 0xA;

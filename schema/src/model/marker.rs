@@ -1,8 +1,8 @@
 //! Statically defined tracing (SDT) markers.
 
-use super::location::{pack, unpack};
-use crate::packed::{Packed, Packer};
-use crate::store::table::Column;
+use crate::format::location::{pack, unpack};
+use crate::format::packed::{Packed, Packer};
+use crate::format::table::Column;
 use crate::{Address, Location, Rows};
 
 record! {
