@@ -14,68 +14,30 @@
 //! probe questions from the result.
 
 mod code;
-mod dwarf;
+mod draft;
 mod error;
 mod input;
-mod layout;
 pub mod limits;
-mod mangling;
 mod merge;
-mod object;
+mod options;
 mod output;
-mod progress;
 mod read;
+mod sources;
+mod timing;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use error::{Error, Fault, Problem};
+pub use input::layout::{code_hash, segments};
 pub use input::watch::InputWatch;
-pub use layout::{code_hash, segments};
+pub use options::{Observer, Options};
 pub use output::file::{Replacement, link_chain};
 pub use output::temporary::{Leftover, Temporary};
 
 /// Room for the deepest nesting that [`limits`] allows. Only the pages that are used cost memory.
 const STACK_SIZE: usize = 64 << 20;
-
-/// What to index, beyond the input itself.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// A folder of modules to put in the kernel's index.
-    pub modules: Option<PathBuf>,
-    /// The input's separate debug file, in place of a search for it.
-    pub debug_file: Option<PathBuf>,
-    /// The root under which debug files are searched, in place of `/`.
-    pub symfs: Option<PathBuf>,
-    /// The path that a program will have where it is traced, in place of the input's.
-    pub installed_as: Option<PathBuf>,
-    /// How many threads to use, in place of one for each core.
-    pub threads: Option<NonZeroUsize>,
-    /// Whether a module that cannot be read fails the run, and is not just marked in the index.
-    pub require_all_modules: bool,
-}
-
-/// Hears from a run, on any of its threads. `()` ignores everything.
-#[allow(unused_variables)]
-pub trait Observer: Sync {
-    /// `done` of `total` bytes of input have been read.
-    fn progress(&self, done: u64, total: u64) {}
-
-    /// The run is about to read `path`, or to find that it is missing. The index depends on no other files.
-    fn consulting(&self, path: &Path) {}
-
-    /// A module could not be read. The index records it with this reason, and the run goes on.
-    fn unreadable_module(&self, path: &Path, reason: &str) {}
-
-    /// The last resort for a debug file that is in none of the usual places.
-    fn fetch_debuginfo(&self, build_id: &str) -> Option<PathBuf> {
-        None
-    }
-}
-
-impl Observer for () {}
 
 /// What a run did.
 #[derive(Clone, Debug)]
@@ -109,7 +71,10 @@ pub fn build_id(path: &Path) -> Result<Option<String>, Error> {
 /// The file of the module `name` under `folder`. `-` and `_` are alike.
 pub fn find_module(folder: &Path, name: &str) -> Option<PathBuf> {
     let name = name.replace('-', "_");
-    input::locate::modules_in(folder).ok()?.into_iter().find(|path| object::module_name_of_path(path) == name)
+    input::locate::modules_in(folder)
+        .ok()?
+        .into_iter()
+        .find(|path| input::locate::module_name_of_path(path) == name)
 }
 
 /// Indexes the ELF file `input` into `output`, which appears whole or not at all. Only an index or
@@ -127,22 +92,17 @@ pub fn index(
     let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, NonZeroUsize::get));
     let observer = &input::watch::Watching { observer, watch: InputWatch::default() };
     let result = threads.stack_size(STACK_SIZE).build()?.install(|| {
-        let clock = progress::Clock::default();
-        let (mut phases, mut start) = (Vec::new(), Instant::now());
-        let mut end_phase =
-            |name| phases.push((name, std::mem::replace(&mut start, Instant::now()).elapsed()));
-
+        let mut phases = timing::Phases::start();
         let read::Drafts { image, mut objects, pools } =
-            read::read(input, input::locate::Locator { options, observer }, &clock)?;
-        end_phase("read");
-        let merged =
-            merge::merge(&mut objects, pools, &clock).map_err(|cause| Problem::from(cause).at(input))?;
-        end_phase("merge");
-        output::write(&file, input, &image, &objects, &merged, &clock)?;
-        end_phase("write");
+            read::read(input, input::locate::Locator { options, observer })?;
+        phases.end("read");
+        let merged = merge::merge(&mut objects, pools).map_err(|cause| Problem::from(cause).at(input))?;
+        phases.end("merge");
+        output::write(&file, input, &image, &objects, &merged)?;
+        phases.end("write");
         observer.watch.check()?;
         let bytes = file.publish()?;
-        end_phase("sync");
+        phases.end("sync");
 
         let declarations = merged.declarations.iter().map(|draft| &draft.head.record);
         let summary = Summary {
@@ -153,8 +113,8 @@ pub fn index(
             types: merged.types.list.len(),
             symbols: objects.iter().map(|object| object.symbols.len()).sum(),
             bytes,
-            phases,
-            parallel_time: clock.parallel_time(),
+            phases: phases.ended,
+            parallel_time: timing::parallel_time(),
         };
         // Freeing millions of small things takes a while, and the caller need not wait for it.
         rayon::spawn(move || drop((objects, merged)));

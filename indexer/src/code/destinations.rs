@@ -4,8 +4,9 @@ use foldhash::HashMap;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, OpKind};
 use probedex_schema::{Address, AddressRange, Arch, FlowKind};
 
-use super::instruction::{self, ProbeKind, signed_field};
-use super::memory::Memory;
+use super::arch;
+use super::arch::instruction::{ProbeKind, signed_field};
+use crate::input::memory::Memory;
 use crate::input::symbols::Symbols;
 
 /// The bytes of an entry of the procedure linkage table that hold its jump.
@@ -42,7 +43,7 @@ impl Destinations<'_> {
     pub(crate) fn sole_jump(&self, range: AddressRange) -> Option<Address> {
         let bytes = self.memory.bytes(range)?;
         let mut first = None;
-        instruction::decode(self.arch, ProbeKind::Uprobe, bytes, range.start, |instruction| {
+        arch::decode(self.arch, ProbeKind::Uprobe, bytes, range.start, |instruction| {
             first = first.or(instruction.flow.map(|flow| (instruction.offset, flow)));
         });
         match first? {
@@ -54,10 +55,10 @@ impl Destinations<'_> {
     fn is_preamble(&self, bytes: &[u8]) -> bool {
         match self.arch {
             Arch::X86_64 => {
-                let rest = bytes.strip_prefix(super::x86::ENDBR64).unwrap_or(bytes);
+                let rest = bytes.strip_prefix(arch::x86::ENDBR64).unwrap_or(bytes);
                 matches!(rest, [] | [0xe8, _, _, _, _])
             }
-            _ => instruction::is_patch_area(self.arch, bytes),
+            _ => arch::is_patch_area(self.arch, bytes),
         }
     }
 
@@ -70,7 +71,7 @@ impl Destinations<'_> {
                 decoder.into_iter().filter_map(|decoded| x86_target(&decoded)).collect()
             }
             Arch::Arm64 => {
-                let mut targets = instruction::addresses_used(self.arch, bytes, range.start);
+                let mut targets = arch::addresses_used(self.arch, bytes, range.start);
                 targets.retain(|address| self.slots.contains_key(address));
                 for (offset, word) in (0..).step_by(4).zip(bytes.as_chunks().0) {
                     let word = u32::from_le_bytes(*word);

@@ -1,23 +1,21 @@
 //! The machine code of an object: where its instructions are, and which of them can be probed.
+//!
+//! Nothing here reads debuginfo. It is told only where the bodies of functions lie.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `arch` | Decodes instructions, and judges each by itself |
+//! | `kernel` | Reads the tables in which a kernel or a module rules places out |
+//! | `program` | What only programs need: returns, IFUNCs, restartable sequences |
+//! | `stretch` | Cuts the code into *stretches*, from one function or part of one to the next, and decodes them |
+//! | `review`, `stand_ins` | Add what depends on the jumps of other stretches |
+//! | `destinations` | Says which functions a piece of code calls |
 
-mod arm64;
+pub(crate) mod arch;
+pub(crate) mod body_range;
 pub(crate) mod destinations;
-pub(crate) mod effects;
-pub(crate) mod facts;
-pub(crate) mod ifunc;
-pub(crate) mod instruction;
-mod labels;
-mod layouts;
-pub(crate) mod memory;
-mod module_tail;
-mod other;
-mod patches;
-pub(crate) mod returns;
+pub(crate) mod kernel;
+pub(crate) mod program;
 pub(crate) mod review;
-pub(crate) mod rseq;
-pub(crate) mod rules;
-pub(crate) mod stack;
 mod stand_ins;
 pub(crate) mod stretch;
-pub(crate) mod tables;
-mod x86;

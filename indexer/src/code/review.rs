@@ -6,9 +6,9 @@ use foldhash::HashSet;
 use probedex_schema::{Address, Arch, Ban, Code, FlowKind, Refusal, optimized_probe_bans};
 use rayon::prelude::*;
 
-use super::instruction::{self, ProbeKind};
-use super::memory::Memory;
-use super::stand_ins;
+use super::arch::instruction::ProbeKind;
+use super::{arch, stand_ins};
+use crate::input::memory::Memory;
 
 /// How many stretches make one parallel job.
 const BATCH: usize = 256;
@@ -69,7 +69,7 @@ impl Review<'_> {
         // Without DWARF, a jump from `f.cold` back into `f` is stored as if it were a tail call.
         if self.is_kernel && !has_body {
             let bytes = self.memory.bytes(code.range()).unwrap_or_default();
-            instruction::decode(self.arch, ProbeKind::Kprobe, bytes, code.address, |instruction| {
+            arch::decode(self.arch, ProbeKind::Kprobe, bytes, code.address, |instruction| {
                 exits.extend(instruction.flow.and_then(FlowKind::target).filter(is_outside));
             });
         }

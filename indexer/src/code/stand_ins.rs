@@ -2,8 +2,8 @@
 
 use probedex_schema::{Address, Arch, Ban, Changes, Code, StandIn};
 
-use super::memory::Memory;
-use super::x86;
+use super::arch::x86;
+use crate::input::memory::Memory;
 
 /// How many instructions a probe may move, either way.
 const FARTHEST: usize = 3;
@@ -77,6 +77,6 @@ impl Search<'_> {
         if self.run_ends.binary_search(&end).is_ok() || self.bans.iter().any(is_patched) {
             return None;
         }
-        x86::effects::changes(self.arch, self.memory.from(start)?)
+        x86::changes::changes(self.arch, self.memory.from(start)?)
     }
 }

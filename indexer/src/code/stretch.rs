@@ -2,22 +2,14 @@
 
 use probedex_schema::{Address, AddressRange, Arch, Ban, Code, Flow, FlowKind, Refusal, SymbolKind};
 
-use super::instruction::{self, ProbeKind};
-use super::labels;
-use super::memory::Memory;
-use super::rules::Rules;
-use super::x86;
+use super::arch::instruction::ProbeKind;
+use super::arch::{self, x86};
+use super::body_range::BodyRange;
+use super::kernel::rules::Rules;
+use super::program::labels;
+use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
-
-/// One range of a body's code. `B` names the body.
-#[derive(Clone, Copy)]
-pub(crate) struct BodyRange<'a, B> {
-    pub(crate) range: AddressRange,
-    pub(crate) body: B,
-    /// All the ranges of that body.
-    pub(crate) siblings: &'a [AddressRange],
-}
 
 pub(crate) struct Stretches<'a, B> {
     pub(crate) space: &'a Space,
@@ -92,7 +84,7 @@ impl<B: Copy> Stretches<'_, B> {
         match self.memory.bytes(AddressRange { end, ..range }) {
             Some(bytes) if is_bare_label && is_table(bytes) => code.padding = code.size,
             Some(bytes) => {
-                let bytes = instruction::without_alignment(self.space.arch, bytes);
+                let bytes = arch::without_alignment(self.space.arch, bytes);
                 self.scan(&mut code, bytes, body.map_or(&[range], |body| body.siblings));
             }
             None => code.refusal = Some(Refusal::NoCode),
@@ -108,7 +100,7 @@ impl<B: Copy> Stretches<'_, B> {
             .map_or(Vec::new(), |patches| within(&patches.bans, range, |ban| ban.range.start).to_vec());
         let replaced = patches.map_or(&[][..], |patches| within(&patches.always_replaced, range, |&at| at));
         let mut flows = Vec::with_capacity(bytes.len() / 16);
-        instruction::decode(arch, kind, bytes, start, |instruction| {
+        arch::decode(arch, kind, bytes, start, |instruction| {
             code.mark_instruction(instruction.offset);
             let place = AddressRange::sized(start.plus(instruction.offset as u64), instruction.length as u64);
             if let Some(kind) = instruction.flow {

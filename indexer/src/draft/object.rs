@@ -1,41 +1,8 @@
-//! Reading one object (a vmlinux, a module or a program) from its files into a draft.
-
-mod assembly;
-mod bodies;
-mod entries;
-mod folding;
-pub(crate) mod globals;
-mod opened;
-pub(crate) mod symbols;
-mod units;
-mod wrappers;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+//! Objects: a vmlinux, a module or a program.
 
 use probedex_schema::{Address, Code, Marker, Object, ObjectId, Symbol, UnitId};
 
-pub(crate) use self::opened::{Opened, module_name_of_path};
-use crate::dwarf::catalog::UnitNumber;
-use crate::dwarf::draft::{DraftUnit, Pool};
-use crate::input::locate::Locator;
-use crate::progress::{Clock, Progress};
-
-/// What the readers of all objects share.
-pub(crate) struct Context<'a> {
-    pub(crate) locator: Locator<'a>,
-    pub(crate) progress: Progress<'a>,
-    pub(crate) clock: &'a Clock,
-    /// One for each thread, so no lock is ever contended.
-    pub(crate) pools: Vec<Mutex<Pool>>,
-}
-
-impl Context<'_> {
-    /// This thread's pool and its number. No parallel work may start while it is held.
-    fn pool(&self) -> (usize, MutexGuard<'_, Pool>) {
-        let number = rayon::current_thread_index().unwrap_or(0);
-        (number, self.pools[number].lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
+use super::{DraftUnit, Globals, UnitNumber};
 
 /// An instance of a draft object: its unit's place, and its own place in that unit.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,8 +16,9 @@ pub(crate) struct DraftObject {
     /// The last holds the function symbols that have no DWARF.
     pub(crate) units: Vec<DraftUnit>,
     pub(crate) symbols: Vec<Symbol>,
+    /// Its stretches of code in address order, each with the body that it belongs to.
     pub(crate) code: Vec<(Code, Option<InstancePlace>)>,
-    pub(crate) globals: globals::Globals,
+    pub(crate) globals: Globals,
     pub(crate) markers: Vec<Marker>,
 }
 
@@ -64,13 +32,14 @@ impl DraftObject {
         Self::empty(Object { error: Some(error), ..empty_record(id, name, start) })
     }
 
-    fn empty(record: Object) -> Self {
+    pub(crate) fn empty(record: Object) -> Self {
         let (units, symbols, code, globals, markers) = Default::default();
         Self { record, units, symbols, code, globals, markers }
     }
 }
 
-fn empty_record(id: ObjectId, name: String, start: Address) -> Object {
+/// The record of an object that has a name and a place, and nothing in it.
+pub(crate) fn empty_record(id: ObjectId, name: String, start: Address) -> Object {
     let (build_id, error, segments) = Default::default();
     Object {
         id,

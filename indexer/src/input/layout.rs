@@ -4,8 +4,8 @@ use std::path::Path;
 
 use probedex_schema::Segment;
 
-use crate::Error;
-use crate::input::elf::Elf;
+use super::elf::Elf;
+use crate::error::Error;
 
 /// The loaded segments of the ELF file at `path`, as an index of it would record them.
 pub fn segments(path: &Path) -> Result<Vec<Segment>, Error> {

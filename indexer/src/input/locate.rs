@@ -8,7 +8,7 @@ use object::Object;
 
 use super::elf::Elf;
 use crate::error::{InFile, Problem, Result};
-use crate::{Observer, Options};
+use crate::options::{Observer, Options};
 
 const DEBUG_FOLDER: &str = "usr/lib/debug";
 
@@ -192,4 +192,10 @@ pub(crate) fn modules_in(folder: &Path) -> Result<Vec<PathBuf>> {
         1..=crate::limits::MODULES => Ok(paths),
         count => Err(Problem::ModuleCount(count).at(folder)),
     }
+}
+
+/// A module's name as its file gives it.
+pub(crate) fn module_name_of_path(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.split(".ko").next().unwrap_or_default().replace('-', "_")
 }

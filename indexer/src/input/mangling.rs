@@ -66,6 +66,20 @@ pub(crate) fn thunk_target(symbol: &str) -> Option<String> {
     Some(format!("_Z{}", symbol[4..].splitn(numbers + 1, '_').nth(numbers)?))
 }
 
+/// The scope and the name in a mangled Rust or C++ function name.
+pub(crate) fn demangle(symbol: &str) -> Option<(Option<String>, String)> {
+    let path = match rustc_demangle::try_demangle(symbol) {
+        Ok(rust) => format!("{rust:#}"),
+        Err(_) if symbol.starts_with("_Z") => {
+            let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+            cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok()?
+        }
+        Err(_) => return None,
+    };
+    let (scope, name) = probedex_schema::split_scope(&path);
+    Some((scope.map(Into::into), name.into()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

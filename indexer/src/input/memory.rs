@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use object::{Object as _, ObjectSection as _};
 use probedex_schema::{Address, AddressRange};
 
+use super::elf::{Elf, Section};
+use super::space::Space;
 use crate::error::Result;
-use crate::input::elf::{Elf, Section};
-use crate::input::space::Space;
 
 pub(crate) struct Memory<'a> {
     sections: Vec<(AddressRange, Cow<'a, [u8]>)>,
@@ -46,7 +46,7 @@ impl<'a> Memory<'a> {
     }
 
     /// The bytes from `address` to the end of its section.
-    pub(super) fn from(&self, address: Address) -> Option<&[u8]> {
+    pub(crate) fn from(&self, address: Address) -> Option<&[u8]> {
         let (range, bytes) =
             self.sections[..self.sections.partition_point(|s| s.0.start <= address)].last()?;
         bytes.get((address.0 - range.start.0) as usize..)

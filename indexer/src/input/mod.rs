@@ -3,8 +3,11 @@
 pub(crate) mod bytes;
 pub(crate) mod dynamic;
 pub(crate) mod elf;
+pub(crate) mod layout;
 pub(crate) mod locate;
+pub(crate) mod mangling;
 pub(crate) mod markers;
+pub(crate) mod memory;
 mod relocate;
 pub(crate) mod space;
 pub(crate) mod symbols;

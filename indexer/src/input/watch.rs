@@ -7,8 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::Observer;
 use crate::error::{Problem, Result};
+use crate::options::Observer;
 
 /// The files that a run has opened, each as it was then.
 #[derive(Default)]

@@ -5,9 +5,8 @@ use foldhash::HashMap;
 use probedex_schema::{Address, DeclarationId, InstanceId, text_order};
 use rayon::prelude::*;
 
-use crate::dwarf::draft::{DraftDeclaration, DraftUnit, Key};
-use crate::object::{DraftObject, InstancePlace};
-use crate::progress::Clock;
+use crate::draft::{DraftDeclaration, DraftObject, DraftUnit, InstancePlace, Key};
+use crate::timing;
 
 /// An instance, in the order of ids.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,13 +28,9 @@ pub(super) struct Functions {
     pub(super) ids: Vec<Vec<(InstanceId, DeclarationId)>>,
 }
 
-pub(super) fn number(
-    mut drafts: HashMap<Key, Box<DraftDeclaration>>,
-    objects: &[DraftObject],
-    clock: &Clock,
-) -> Functions {
+pub(super) fn number(mut drafts: HashMap<Key, Box<DraftDeclaration>>, objects: &[DraftObject]) -> Functions {
     let units: Vec<&DraftUnit> = objects.iter().flat_map(|object| &object.units).collect();
-    let (keys, instances) = clock.in_parallel(|| {
+    let (keys, instances) = timing::parallel(|| {
         let keys = in_name_order(&drafts);
         let instances = in_id_order(&units, &keys.iter().copied().zip(0..).collect());
         (keys, instances)

@@ -4,9 +4,8 @@ use probedex_schema::{Body, BodyPart, Contents, DeclarationId, Instance, Instanc
 use rayon::prelude::*;
 
 use super::{Files, Locations, Overflow};
-use crate::dwarf::draft::{DraftBody, DraftLocation, DraftUnit, part};
-use crate::object::{DraftObject, InstancePlace};
-use crate::progress::Clock;
+use crate::draft::{DraftBody, DraftLocation, DraftObject, DraftUnit, InstancePlace, part};
+use crate::timing;
 
 pub(crate) struct Instances {
     /// The place of each instance, by id.
@@ -40,7 +39,6 @@ impl Numbering<'_> {
         objects: &mut [DraftObject],
         mut ids: &[Vec<(InstanceId, DeclarationId)>],
         order: Vec<InstancePlace>,
-        clock: &Clock,
     ) -> Result<Instances, Overflow> {
         let mut units = Vec::new();
         for DraftObject { record, units: drafts, code, .. } in objects {
@@ -51,7 +49,7 @@ impl Numbering<'_> {
             units.extend(drafts.iter_mut().zip(own).map(|(draft, ids)| (draft, ids, record.first_unit)));
         }
         let pack = |(draft, ids, first_unit): (&mut DraftUnit, &Vec<_>, _)| {
-            clock.in_parallel(|| {
+            timing::parallel(|| {
                 let rest = DraftUnit { number: draft.number, codegen: draft.codegen, ..DraftUnit::default() };
                 let unit = std::mem::replace(draft, rest);
                 let instances = self.unit(&unit, ids, first_unit)?;
@@ -64,7 +62,7 @@ impl Numbering<'_> {
             packed.into_iter().collect::<Result<_, _>>()?;
         let mut bodies: Vec<Body> = bodies.into_iter().flatten().collect();
         let mut parts = parts.concat();
-        clock.in_parallel(|| {
+        timing::parallel(|| {
             bodies.par_sort_unstable_by_key(|body| body.id);
             parts.par_sort_unstable_by_key(|part| (part.body, part.first_entry));
         });

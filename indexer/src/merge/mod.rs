@@ -11,10 +11,9 @@ use foldhash::HashMap;
 use probedex_schema::{Address, File, FileId, LineBlock, Location, LocationId, TooWide};
 use rayon::prelude::*;
 
-use crate::dwarf::draft::{DraftDeclaration, Key, LocationPool, Pool};
+use crate::draft::{DraftDeclaration, DraftObject, Key, LocationPool, Pool};
 use crate::error::Problem;
-use crate::object::DraftObject;
-use crate::progress::Clock;
+use crate::timing;
 
 /// The function whose contents the format cannot hold.
 pub(crate) type Overflow = (Address, TooWide);
@@ -56,25 +55,21 @@ pub(crate) struct Merged {
 }
 
 /// Takes the instances and the lines out of the objects' units, and gives their code its bodies.
-pub(crate) fn merge(
-    objects: &mut [DraftObject],
-    pools: Vec<Pool>,
-    clock: &Clock,
-) -> Result<Merged, Overflow> {
+pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>) -> Result<Merged, Overflow> {
     let (mut types, mut declarations, mut files, mut locations) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for pool in pools {
-        types.extend(pool.types.map(|types| types.drafts));
+        types.push(pool.types);
         declarations.push(pool.declarations);
         files.extend(pool.files.into_values());
         locations.push(pool.locations);
     }
     let (functions, (types, (files, locations))) = rayon::join(
-        || functions::number(union(declarations), objects, clock),
+        || functions::number(union(declarations), objects),
         || {
             rayon::join(
-                || clock.in_parallel(|| types::number(union(types), objects)),
-                || clock.in_parallel(|| (number_files(files), number_locations(locations, objects))),
+                || timing::parallel(|| types::number(union(types), objects)),
+                || timing::parallel(|| (number_files(files), number_locations(locations, objects))),
             )
         },
     );
@@ -85,8 +80,8 @@ pub(crate) fn merge(
         .collect();
     let numbering = instances::Numbering { files: &files, locations: &locations };
     let (lines, instances) = rayon::join(
-        || clock.in_parallel(|| number_lines(lines, &files)),
-        || numbering.pack(objects, &functions.ids, functions.order, clock),
+        || timing::parallel(|| number_lines(lines, &files)),
+        || numbering.pack(objects, &functions.ids, functions.order),
     );
     Ok(Merged { files, locations, types, declarations: functions.declarations, instances: instances?, lines })
 }

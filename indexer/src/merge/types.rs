@@ -3,9 +3,8 @@
 use foldhash::HashMap;
 use probedex_schema::{TypeId, TypeKind};
 
-use crate::dwarf::draft::{DraftType, Key};
+use crate::draft::{DraftObject, DraftType, Key};
 use crate::limits;
-use crate::object::DraftObject;
 
 pub(crate) struct Types {
     /// By id, each with its head complete.

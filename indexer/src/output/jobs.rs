@@ -9,10 +9,10 @@ use probedex_schema::{
 };
 
 use super::{Batch, Job};
-use crate::dwarf::catalog::UnitNumber;
-use crate::dwarf::draft::{DraftDeclaration, DraftGlobal, DraftType, DraftVariable, Key};
+use crate::draft::{
+    DraftDeclaration, DraftGlobal, DraftObject, DraftType, DraftVariable, InstancePlace, Key, UnitNumber,
+};
 use crate::merge::{Merged, Overflow};
-use crate::object::{DraftObject, InstancePlace};
 
 /// Records in one batch: few enough that its cells stay in a core's cache.
 const BATCH: usize = 1024;

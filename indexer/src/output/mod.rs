@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use probedex_schema::{Image, KeyedRows, Keys, Rows, SortedKeys, Writer};
 
+use crate::draft::DraftObject;
 use crate::error::{Error, Problem, Result};
 use crate::merge::{Merged, Overflow};
-use crate::object::DraftObject;
-use crate::progress::Clock;
+use crate::timing;
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(60);
 
@@ -38,14 +38,13 @@ pub(crate) fn write(
     image: &Image,
     objects: &[DraftObject],
     merged: &Merged,
-    clock: &Clock,
 ) -> Result<()> {
     let failure =
         |error: probedex_schema::Error| Error::Output { path: file.target().into(), cause: error.into() };
     let run = |jobs: Vec<Job<'_>>, writer: &mut Writer| {
         pipeline::in_order(
             jobs,
-            |job| clock.in_parallel(job),
+            |job| timing::parallel(job),
             |batch| match batch {
                 Ok(Batch::Rows(tables)) => {
                     tables.into_iter().try_for_each(|rows| writer.write(rows)).map_err(failure)

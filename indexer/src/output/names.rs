@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use probedex_schema::{FunctionNames, Instance, InstanceId, NameUses, Refusal, Role, SymbolKind};
 
+use crate::draft::DraftObject;
 use crate::merge::Merged;
-use crate::object::DraftObject;
 
 fn with_entry(uses: NameUses, entry: &Instance) -> NameUses {
     let is_call = entry.role != Role::Continuation;

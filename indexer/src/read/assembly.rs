@@ -4,28 +4,32 @@ use foldhash::HashMap;
 use probedex_schema::{Address, Ban, Code, ImageKind, Object, Symbol, SymbolKind, Uniqueness};
 use rayon::prelude::*;
 
+use super::context::Context;
 use super::entries::Entries;
 use super::folding::Folding;
-use super::units::Walked;
-use super::{Context, DraftObject, InstancePlace, Opened, bodies, globals, symbols, wrappers};
+use super::opened::Opened;
+use super::{bodies, globals, wrappers};
 use crate::code::destinations::Destinations;
-use crate::code::facts::KernelFacts;
-use crate::code::memory::Memory;
-use crate::code::returns::Program;
+use crate::code::kernel::facts::KernelFacts;
+use crate::code::kernel::rules::Rules;
+use crate::code::kernel::tables::Tables;
+use crate::code::program::returns::Program;
+use crate::code::program::{ifunc, rseq};
 use crate::code::review::Review;
-use crate::code::rules::Rules;
 use crate::code::stretch::Stretches;
-use crate::code::tables::Tables;
-use crate::code::{ifunc, rseq};
-use crate::dwarf::draft::DraftUnit;
-use crate::dwarf::struct_size::struct_size;
+use crate::draft::{DraftObject, DraftUnit, DraftUnits, InstancePlace};
 use crate::error::Result;
 use crate::input::dynamic::{self, SharedVariables};
 use crate::input::markers;
+use crate::input::memory::Memory;
 use crate::input::symbols::Symbols;
+use crate::sources::dwarf;
+use crate::sources::dwarf::struct_size::struct_size;
+use crate::sources::symbols::{functions, records};
+use crate::timing;
 
 /// The parts of an object that need no DWARF, and so can be read beside the walk.
-pub(crate) struct Prepared<'a> {
+pub(super) struct Prepared<'a> {
     /// It has no units, code or globals yet.
     draft: DraftObject,
     symbols: &'a Symbols,
@@ -39,7 +43,7 @@ pub(crate) struct Prepared<'a> {
 }
 
 impl Opened {
-    pub(crate) fn prepare<'a>(
+    pub(super) fn prepare<'a>(
         &'a self,
         symbols: &'a Symbols,
         facts: Option<&KernelFacts>,
@@ -49,7 +53,7 @@ impl Opened {
         let tables = Tables { elf: &self.binary, space: &self.space, symbols, debug, struct_size };
         let rules = facts.map(|facts| Rules::read(tables, &memory, facts)).transpose()?;
         let mut draft = DraftObject::empty(self.record(symbols)?);
-        draft.symbols = symbols::records(self.id, symbols);
+        draft.symbols = records::records(self.id, symbols);
         let slots = if self.kind == ImageKind::Program {
             dynamic::slots(&self.binary, &self.space)?
         } else {
@@ -57,7 +61,7 @@ impl Opened {
         };
         let slot_targets = dynamic::definitions(&slots);
         for (resolver, address) in ifunc::implementations(&slot_targets, &self.space, symbols, &memory) {
-            let named = symbols::record(self.id, resolver, Uniqueness::Ambiguous);
+            let named = records::record(self.id, resolver, Uniqueness::Ambiguous);
             draft.symbols.push(Symbol {
                 address: Some(address),
                 size: 0,
@@ -89,18 +93,37 @@ impl Opened {
         })
     }
 
-    pub(crate) fn finish(
+    /// Turns the object's debuginfo into drafts. `weight` is its share of the whole run's progress.
+    pub(super) fn read_source(&self, weight: u64, context: &Context<'_>) -> Result<DraftUnits> {
+        let debug = self.debug.as_ref().unwrap_or(&self.binary);
+        if !debug.has_dwarf() {
+            context.progress.advance(weight);
+            return Ok(DraftUnits::default());
+        }
+        let source = dwarf::Source {
+            id: self.id,
+            binary: &self.binary,
+            debug,
+            space: &self.space,
+            locator: context.locator,
+        };
+        source.read(&context.pools, &context.dwarf_scratch, |part, whole| {
+            context.progress.advance((u128::from(weight) * part as u128 / whole.max(1) as u128) as u64);
+        })
+    }
+
+    pub(super) fn finish(
         &self,
-        walked: Walked,
+        walked: DraftUnits,
         prepared: Prepared<'_>,
         context: &Context<'_>,
     ) -> DraftObject {
-        let Walked { mut units, unit_numbers } = walked;
+        let DraftUnits { mut units, unit_numbers } = walked;
         let globals = units.iter_mut().map(|unit| std::mem::take(&mut unit.globals)).collect();
         let (code, globals) = rayon::join(
             || self.describe_code(&mut units, &prepared, context),
             || {
-                context.clock.in_parallel(|| {
+                timing::parallel(|| {
                     globals::resolve(globals, prepared.symbols, &prepared.shared_variables, self.space.arch)
                 })
             },
@@ -117,9 +140,8 @@ impl Opened {
         context: &Context<'_>,
     ) -> Vec<(Code, Option<InstancePlace>)> {
         let Prepared { symbols, memory, rules, program, restartable_sequences, slot_targets, .. } = prepared;
-        let clock = context.clock;
         units.par_iter_mut().for_each(|unit| {
-            clock.in_parallel(|| {
+            timing::parallel(|| {
                 bodies::cover_patch_areas(unit, symbols, memory, self.space.arch);
                 bodies::name(unit, symbols);
             })
@@ -129,7 +151,7 @@ impl Opened {
         let stretches =
             Stretches { space: &self.space, symbols, memory, rules: rules.as_ref(), bodies: &ranges };
         let decode = |batch: &[_]| {
-            clock.in_parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
+            timing::parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
         };
         let mut code: Vec<_> = stretches.ranges().par_chunks(256).flat_map_iter(decode).collect();
         if let Some(program) = program {
@@ -140,17 +162,22 @@ impl Opened {
         }
         Review { arch: self.space.arch, is_kernel: rules.is_some(), memory, restartable_sequences }
             .apply(&mut code);
-        let bare = bodies::bare_symbols(self.id, symbols, &ranges, &mut context.pool().1);
+        let bare = functions::without_debuginfo(
+            self.id,
+            symbols,
+            ranges.iter().map(|body| body.range.start),
+            &mut context.pools.get(),
+        );
         units.push(bare);
         let destinations = Destinations { arch: self.space.arch, memory, symbols, slots: slot_targets };
         let entries = Entries::of(units);
         wrappers::adopt_thunks(units, &entries, &destinations);
-        Folding::new(self.id, units, &destinations).apply(units, &entries, &mut context.pool().1);
+        Folding::new(self.id, units, &destinations).apply(units, &entries, &mut context.pools.get());
         wrappers::mark(units, &destinations);
         units
             .par_iter_mut()
             .enumerate()
-            .for_each(|(place, unit)| clock.in_parallel(|| bodies::judge(unit, place as u32, &code)));
+            .for_each(|(place, unit)| timing::parallel(|| bodies::judge(unit, place as u32, &code)));
         code
     }
 }

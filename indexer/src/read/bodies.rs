@@ -1,27 +1,14 @@
 //! Matching the bodies that the DWARF describes with symbols and code.
 
 use foldhash::HashSet;
-use probedex_schema::{AddressRange, Arch, Code, ObjectId, Refusal, Role, SymbolKind};
+use probedex_schema::{AddressRange, Arch, Code, Refusal, Role, SymbolKind};
 
-use super::InstancePlace;
-use crate::code::instruction::is_patch_area;
-use crate::code::memory::Memory;
-use crate::code::stretch::BodyRange;
-use crate::dwarf::draft::{DraftInstance, DraftUnit, Key, Pool, part};
-use crate::dwarf::names;
-use crate::dwarf::signature::bare_declaration;
-use crate::input::symbols::{RawSymbol, Symbols};
-
-/// What the suffixes that the compiler gave a symbol say of its code.
-pub(super) fn role_of(symbol: &str) -> Role {
-    let has = |wanted: &str| symbol.split('.').skip(1).any(|suffix| suffix == wanted);
-    match () {
-        () if has("part") || has("cold") => Role::Continuation,
-        // GCC's scalar replacement also removes a result that no caller uses.
-        () if has("isra") => Role::CallWithoutResult,
-        () => Role::Call,
-    }
-}
+use crate::code::arch::is_patch_area;
+use crate::code::body_range::BodyRange;
+use crate::draft::{DraftUnit, InstancePlace, Key, part};
+use crate::input::memory::Memory;
+use crate::input::symbols::Symbols;
+use crate::sources::symbols::functions::role_of;
 
 /// On arm64 and RISC-V, GCC starts a body after the no-ops that ftrace patches. This moves its entry
 /// back to its symbol, where the registers and the stack are the same.
@@ -103,38 +90,6 @@ pub(super) fn ranges(units: &[DraftUnit]) -> Vec<BodyRange<'_, InstancePlace>> {
     }
     ranges.sort_by_key(|body| body.range.start);
     ranges
-}
-
-/// Makes sure that the pool has a function that is known from `symbol` alone.
-pub(super) fn declare_symbol(object: ObjectId, symbol: &RawSymbol, pool: &mut Pool) -> Key {
-    let stem = symbol.name.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or(&symbol.name);
-    let demangled = names::demangle(&symbol.name).or_else(|| names::demangle(stem));
-    let (scope, name) = demangled.unwrap_or((None, stem.into()));
-    let key = Key::of((object, &scope, &name));
-    pool.declarations.entry(key).or_insert_with(|| bare_declaration(object, scope, name).into());
-    key
-}
-
-/// A unit of the function symbols that no DWARF describes.
-pub(super) fn bare_symbols(
-    object: ObjectId,
-    symbols: &Symbols,
-    bodies: &[BodyRange<'_, InstancePlace>],
-    pool: &mut Pool,
-) -> DraftUnit {
-    let (mut unit, mut described) =
-        (DraftUnit::default(), bodies.iter().map(|body| body.range.start).peekable());
-    for symbol in symbols.list.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
-        while described.next_if(|&start| start < symbol.address).is_some() {}
-        let is_alias = unit.instances.last().is_some_and(|last| last.entry.address == symbol.address);
-        if is_alias || described.peek() == Some(&symbol.address) {
-            continue;
-        }
-        let key = declare_symbol(object, symbol, pool);
-        unit.instances
-            .push(DraftInstance { role: role_of(&symbol.name), ..DraftInstance::new(key, symbol.address) });
-    }
-    unit
 }
 
 /// Decides whether the entry of each instance of a unit can be probed.

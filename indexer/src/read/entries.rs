@@ -3,7 +3,7 @@
 use probedex_schema::Address;
 use rayon::prelude::*;
 
-use crate::dwarf::draft::{DraftBody, DraftInstance, DraftUnit};
+use crate::draft::{DraftBody, DraftInstance, DraftUnit};
 
 /// A body or a bare function symbol, as places in the lists of an object's units.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

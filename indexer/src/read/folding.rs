@@ -16,14 +16,13 @@
 use foldhash::{HashMap, HashSet};
 use probedex_schema::{Address, ObjectId, Role, SymbolKind};
 
-use super::bodies::{declare_symbol, role_of};
 use super::entries::{Entries, Entry};
 use super::wrappers::symbol_range;
 use crate::code::destinations::Destinations;
-use crate::dwarf::draft::{Aliases, CodelessFunction, DraftInstance, DraftUnit, Key, Pool};
-use crate::dwarf::names;
+use crate::draft::{Aliases, CodelessFunction, DraftInstance, DraftUnit, Key, Pool};
+use crate::input::mangling::{self, stem};
 use crate::input::symbols::RawSymbol;
-use crate::mangling::{self, stem};
+use crate::sources::symbols::functions::{declare_symbol, role_of};
 
 /// A jump, after a landing pad and the instructions that ftrace patches.
 const STUB_SIZE: u64 = 24;
@@ -37,7 +36,7 @@ pub(super) struct Folding<'a> {
 
 /// GCC gives a C++ function that is local to its unit no linkage name, so the DWARF has only this.
 fn plain_name(symbol: &RawSymbol) -> Option<String> {
-    names::demangle(stem(&symbol.name)).map(|(_, name)| name)
+    mangling::demangle(stem(&symbol.name)).map(|(_, name)| name)
 }
 
 /// The same for all the variants and clones of one function, and seldom for two functions.

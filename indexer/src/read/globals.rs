@@ -5,18 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use probedex_schema::{Arch, Chain, Location, Opaque, SymbolKind};
 
-use crate::dwarf::catalog::UnitNumber;
-use crate::dwarf::draft::{DraftGlobal, Key};
+use crate::draft::{DraftGlobal, Globals, Key, UnitNumber};
 use crate::input::dynamic::SharedVariables;
 use crate::input::symbols::Symbols;
-
-#[derive(Default)]
-pub(crate) struct Globals {
-    /// Each with the unit that defines it, or the first that declares it.
-    pub(crate) list: Vec<(UnitNumber, Arc<DraftGlobal>)>,
-    /// Each unit with the place in `list` of a global that it mentions, sorted.
-    pub(crate) mentions: Vec<(UnitNumber, u32)>,
-}
 
 pub(super) fn resolve(
     units: Vec<Vec<(UnitNumber, Arc<DraftGlobal>)>>,

@@ -1,17 +1,37 @@
 //! The first phase: reading the input and its modules, all in parallel.
+//!
+//! An *object* is a vmlinux, a module or a program. Each goes through four steps:
+//!
+//! 1. [`Opened::new`] opens it and its debug file.
+//! 2. [`Opened::read_source`] has a source turn its debuginfo into drafts.
+//! 3. [`Opened::prepare`] reads what needs no debuginfo, such as symbols and the kernel's tables. For the
+//!    first object, this runs beside step 2, and so do the modules.
+//! 4. [`Opened::finish`] joins the two, decodes the code, and decides which entries take a probe.
+
+mod assembly;
+mod bodies;
+mod context;
+mod entries;
+mod folding;
+mod globals;
+mod opened;
+mod progress;
+mod wrappers;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use probedex_schema::{Address, Arch, Image, ImageKind, ObjectId};
 use rayon::prelude::*;
 
-use crate::code::facts::{self, KernelFacts};
-use crate::dwarf::draft::Pool;
+use self::context::Context;
+use self::opened::Opened;
+use self::progress::Progress;
+use crate::code::kernel::facts::{self, KernelFacts};
+use crate::draft::{DraftObject, PerThread, Pool};
 use crate::error::{Error, Problem, Result};
-use crate::input::locate::{self, Locator};
-use crate::object::{Context, DraftObject, Opened, module_name_of_path};
-use crate::progress::{Clock, Progress};
+use crate::input::locate::{self, Locator, module_name_of_path};
+use crate::sources::symbols::records;
+use crate::timing;
 
 /// The addresses that each module is given.
 const MODULE_STRIDE: u64 = 1 << 30;
@@ -26,7 +46,7 @@ fn weight(path: &Path) -> u64 {
     path.metadata().map_or(0, |metadata| metadata.len())
 }
 
-pub(crate) fn read(input: &Path, locator: Locator<'_>, clock: &Clock) -> Result<Drafts> {
+pub(crate) fn read(input: &Path, locator: Locator<'_>) -> Result<Drafts> {
     let options = locator.options;
     let main = Opened::new(ObjectId(0), input, options.debug_file.as_deref(), 0, locator)?;
     if options.modules.is_some() && main.kind != ImageKind::Kernel {
@@ -34,12 +54,13 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>, clock: &Clock) -> Result<
     }
     let modules = options.modules.as_deref().map_or(Ok(Vec::new()), locate::modules_in)?;
     let total = weight(input) + modules.iter().map(|path| weight(path)).sum::<u64>();
-    let pools = (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
-    let context = Context { locator, progress: Progress::new(locator.observer, total), clock, pools };
+    let progress = Progress::new(locator.observer, total);
+    let context =
+        Context { locator, progress, pools: PerThread::default(), dwarf_scratch: PerThread::default() };
 
     let symbols = std::sync::OnceLock::new();
     let beside_the_walk = || {
-        let (image, facts, prepared) = clock.in_parallel(|| {
+        let (image, facts, prepared) = timing::parallel(|| {
             let read = main.symbols()?;
             let symbols = symbols.get_or_init(|| read);
             let facts = main.kernel_facts(symbols)?;
@@ -50,15 +71,14 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>, clock: &Clock) -> Result<
             facts.map_or(Ok(Vec::new()), |facts| read_modules(&modules, &image, &facts, &context))?;
         Ok::<_, Error>((image, prepared, modules))
     };
-    let (rest, walked) = rayon::join(beside_the_walk, || main.walk(weight(input), &context));
+    let (rest, walked) = rayon::join(beside_the_walk, || main.read_source(weight(input), &context));
     let (image, prepared, modules) = rest?;
     let mut objects: Vec<_> = [main.finish(walked?, prepared, &context)].into_iter().chain(modules).collect();
     for position in 1..objects.len() {
         objects[position].record.first_unit = objects[position - 1].record.units().end;
     }
-    crate::object::symbols::settle_uniqueness(&mut objects);
-    let pools = context.pools.into_iter().map(|pool| pool.into_inner().unwrap_or_default()).collect();
-    Ok(Drafts { image, objects, pools })
+    records::settle_uniqueness(&mut objects);
+    Ok(Drafts { image, objects, pools: context.pools.into_vec() })
 }
 
 fn read_modules(
@@ -72,7 +92,7 @@ fn read_modules(
     let region = if is_upper_half { 0xffff_f000_0000_0000 } else { 0x7000_0000_0000 };
     let read = |(position, path): (usize, &PathBuf)| {
         let (id, bias) = (ObjectId(position as u32 + 1), region + position as u64 * MODULE_STRIDE);
-        let draft = context.clock.in_parallel(|| read_module(id, path, bias, kernel.arch, facts, context));
+        let draft = timing::parallel(|| read_module(id, path, bias, kernel.arch, facts, context));
         draft.or_else(|error| {
             if context.locator.options.require_all_modules {
                 return Err(error);
@@ -111,5 +131,5 @@ fn read_module(
     }
     let symbols = module.symbols()?;
     let prepared = module.prepare(&symbols, Some(facts))?;
-    Ok(module.finish(module.walk(weight(path), context)?, prepared, context))
+    Ok(module.finish(module.read_source(weight(path), context)?, prepared, context))
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 use object::{Object as _, ObjectKind, ObjectSymbol};
 use probedex_schema::{Features, FileOffset, Image, ImageKind, Object, ObjectId, Segment, SymbolKind};
 
-use super::empty_record;
-use crate::code::facts::{self, KernelFacts};
+use crate::code::kernel::facts::{self, KernelFacts};
+use crate::draft::empty_record;
 use crate::error::{InFile, Problem, Result};
 use crate::input::elf::Elf;
-use crate::input::locate::Locator;
+use crate::input::layout;
+use crate::input::locate::{Locator, module_name_of_path};
 use crate::input::space::Space;
 use crate::input::symbols::Symbols;
 
@@ -20,12 +21,6 @@ pub(crate) struct Opened {
     pub(crate) binary: Elf,
     pub(super) debug: Option<Elf>,
     pub(super) space: Space,
-}
-
-/// A module's name as its file gives it.
-pub(crate) fn module_name_of_path(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.split(".ko").next().unwrap_or_default().replace('-', "_")
 }
 
 fn kind_of(elf: &Elf) -> Result<ImageKind> {
@@ -109,7 +104,7 @@ impl Opened {
                 .filter(|_| self.kind == ImageKind::Kernel),
             path: path.to_str().filter(|_| is_program).map(Into::into),
             fixed_addresses: is_program && self.binary.kind == ObjectKind::Executable,
-            code_hash: needs_hash.then(|| crate::layout::hash_code(&self.binary)).transpose()?,
+            code_hash: needs_hash.then(|| layout::hash_code(&self.binary)).transpose()?,
         })
     }
 

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 use super::entries::Entries;
 use crate::code::destinations::Destinations;
-use crate::dwarf::draft::{DraftInstance, DraftUnit, Key, part};
+use crate::draft::{DraftInstance, DraftUnit, Key, part};
+use crate::input::mangling::{self, stem};
 use crate::input::symbols::{RawSymbol, Symbols};
-use crate::mangling::{self, stem};
 
 /// The variants that a variant may leave its work to.
 #[derive(Clone, Default)]

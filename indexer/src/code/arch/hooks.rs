@@ -2,10 +2,10 @@
 
 use probedex_schema::Arch;
 
-use crate::code::instruction::without_patch_area;
+use super::without_patch_area;
 
 /// How many of the first `bytes` of a function are its landing pad and the room for a tracer's hook.
-pub(crate) fn hooks_length(arch: Arch, bytes: &[u8]) -> usize {
+pub(crate) fn length(arch: Arch, bytes: &[u8]) -> usize {
     let rest = match (arch, without_patch_area(arch, bytes)) {
         // `call __fentry__`.
         (Arch::X86_64, [0xe8, _, _, _, _, rest @ ..]) => rest,

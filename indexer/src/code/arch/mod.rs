@@ -1,33 +1,20 @@
-//! What the architectures' decoders have in common.
+//! Decoding instructions. The functions here and in `effects`, `hooks` and `stack` choose an architecture's decoder.
 
-use probedex_schema::{Address, Arch, FlowKind, Refusal};
+pub(crate) mod arm64;
+pub(crate) mod effects;
+pub(crate) mod hooks;
+pub(crate) mod instruction;
+pub(crate) mod other;
+pub(crate) mod stack;
+pub(crate) mod x86;
 
-use super::{arm64, other, x86};
+use probedex_schema::{Address, Arch};
 
-/// The kernel steps or emulates different instructions for the two kinds of probe.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ProbeKind {
-    Kprobe,
-    Uprobe,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Instruction {
-    /// From the start of the bytes that are decoded.
-    pub(super) offset: usize,
-    pub(super) length: usize,
-    pub(super) flow: Option<FlowKind>,
-    pub(super) refusal: Option<Refusal>,
-}
-
-/// The signed field of `width` bits from bit `low` on.
-pub(super) fn signed_field(word: u32, low: u32, width: u32) -> i64 {
-    ((word << (32 - low - width)) as i32 >> (32 - width)).into()
-}
+use self::instruction::{Instruction, ProbeKind};
 
 /// Decodes `bytes`, which lie at `address`, up to their end or to the first invalid instruction.
 #[inline]
-pub(super) fn decode(
+pub(crate) fn decode(
     arch: Arch,
     kind: ProbeKind,
     bytes: &[u8],
@@ -42,7 +29,7 @@ pub(super) fn decode(
 }
 
 /// `bytes` without the traps that align the next function, of which an x86 kernel has megabytes.
-pub(super) fn without_alignment(arch: Arch, bytes: &[u8]) -> &[u8] {
+pub(crate) fn without_alignment(arch: Arch, bytes: &[u8]) -> &[u8] {
     if !matches!(arch, Arch::X86_64 | Arch::I386) {
         return bytes;
     }
@@ -52,7 +39,7 @@ pub(super) fn without_alignment(arch: Arch, bytes: &[u8]) -> &[u8] {
 }
 
 /// The addresses that the code computes, and those that it loads a pointer from.
-pub(super) fn addresses_used(arch: Arch, bytes: &[u8], address: Address) -> Vec<Address> {
+pub(crate) fn addresses_used(arch: Arch, bytes: &[u8], address: Address) -> Vec<Address> {
     match arch {
         Arch::X86_64 => x86::addresses_used(bytes, address),
         Arch::Arm64 => arm64::addresses_used(bytes, address),
@@ -61,7 +48,7 @@ pub(super) fn addresses_used(arch: Arch, bytes: &[u8], address: Address) -> Vec<
 }
 
 /// `bytes` without the no-ops and landing pads that they start with.
-pub(super) fn without_patch_area(arch: Arch, mut bytes: &[u8]) -> &[u8] {
+pub(crate) fn without_patch_area(arch: Arch, mut bytes: &[u8]) -> &[u8] {
     let fillers: &[&[u8]] = match arch {
         // The no-ops are those of GCC's and clang's `-fpatchable-function-entry`, and of objtool.
         Arch::X86_64 => &[x86::ENDBR64, &[0x90], &[0x0f, 0x1f, 0x44, 0, 8], &[0x0f, 0x1f, 0x44, 0, 0]],

@@ -4,7 +4,7 @@ use probedex_schema::{Address, Arch, FlowKind};
 
 use super::instruction::{Instruction, signed_field};
 
-pub(super) fn decode(arch: Arch, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
+pub(crate) fn decode(arch: Arch, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
     let mut offset = 0;
     while let Some(rest) = bytes.get(offset..).filter(|rest| !rest.is_empty()) {
         let length = match (arch, rest) {
@@ -43,7 +43,7 @@ fn leave(at: Address, always: bool) -> FlowKind {
 }
 
 /// A return that depends on a condition is a branch to this place, far outside the function.
-pub(super) fn conditional_return(at: Address) -> Address {
+pub(crate) fn conditional_return(at: Address) -> Address {
     at.plus(1 << 31)
 }
 

@@ -5,9 +5,9 @@ use memchr::memmem;
 use probedex_schema::{Arch, Feature, Features};
 
 use super::layouts::FTRACE_SITES;
-use super::memory::Memory;
 use crate::error::Result;
 use crate::input::elf::{Elf, Section};
+use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::input::symbols::Symbols;
 use crate::input::text;
@@ -18,9 +18,9 @@ pub(crate) struct KernelFacts {
     pub(crate) release: Option<String>,
     pub(crate) features: Features,
     /// Whether it refuses functions that have no ftrace site.
-    pub(super) refuses_notrace: bool,
+    pub(crate) refuses_notrace: bool,
     /// Whether a kprobe may sit on an ftrace site.
-    pub(super) kprobes_use_ftrace: bool,
+    pub(crate) kprobes_use_ftrace: bool,
 }
 
 /// The NUL-terminated string around the first match of `needle` in `data`.

@@ -4,7 +4,7 @@ use probedex_schema::{Address, Arch};
 
 use super::tables::{Row, Source, TableNames};
 
-pub(super) const JUMP_LABELS: Source = Source {
+pub(crate) const JUMP_LABELS: Source = Source {
     names: TableNames {
         sections: &["__jump_table"],
         bounds: ["__start___jump_table", "__stop___jump_table"],
@@ -14,7 +14,7 @@ pub(super) const JUMP_LABELS: Source = Source {
     last_entry_lacks_padding: false,
 };
 
-pub(super) const STATIC_CALLS: Source = Source {
+pub(crate) const STATIC_CALLS: Source = Source {
     names: TableNames {
         sections: &[".static_call_sites"],
         bounds: ["__start_static_call_sites", "__stop_static_call_sites"],
@@ -24,7 +24,7 @@ pub(super) const STATIC_CALLS: Source = Source {
     last_entry_lacks_padding: false,
 };
 
-pub(super) const BUGS: Source = Source {
+pub(crate) const BUGS: Source = Source {
     names: TableNames { sections: &["__bug_table"], bounds: ["__start___bug_table", "__stop___bug_table"] },
     entry_type: Some("bug_entry"),
     entry_sizes: |_| &[6, 8, 10, 12, 16, 20, 24],
@@ -32,7 +32,7 @@ pub(super) const BUGS: Source = Source {
 };
 
 /// The exception table. An entry starts with the instruction that may fault and the place to go on at.
-pub(super) const FIXUPS: Source = Source {
+pub(crate) const FIXUPS: Source = Source {
     names: TableNames { sections: &["__ex_table"], bounds: ["__start___ex_table", "__stop___ex_table"] },
     entry_type: Some("exception_table_entry"),
     entry_sizes: |arch| match arch {
@@ -48,7 +48,7 @@ pub(super) const FIXUPS: Source = Source {
     last_entry_lacks_padding: false,
 };
 
-pub(super) const CFI_TRAPS: Source = Source {
+pub(crate) const CFI_TRAPS: Source = Source {
     names: TableNames {
         // The compiler uses the first name, and the linker script of a module gives it the second.
         sections: &[".kcfi_traps", "__kcfi_traps"],
@@ -59,7 +59,7 @@ pub(super) const CFI_TRAPS: Source = Source {
     last_entry_lacks_padding: false,
 };
 
-pub(super) const ALTERNATIVES: Source = Source {
+pub(crate) const ALTERNATIVES: Source = Source {
     names: TableNames {
         sections: &[".altinstructions"],
         bounds: ["__alt_instructions", "__alt_instructions_end"],
@@ -70,7 +70,7 @@ pub(super) const ALTERNATIVES: Source = Source {
 };
 
 /// x86, until 6.7.
-pub(super) const PARAVIRT_CALLS: Source = Source {
+pub(crate) const PARAVIRT_CALLS: Source = Source {
     names: TableNames {
         sections: &[".parainstructions"],
         bounds: ["__parainstructions", "__parainstructions_end"],
@@ -81,29 +81,29 @@ pub(super) const PARAVIRT_CALLS: Source = Source {
     last_entry_lacks_padding: true,
 };
 
-pub(super) const BLACKLIST: TableNames = TableNames {
+pub(crate) const BLACKLIST: TableNames = TableNames {
     sections: &["_kprobe_blacklist"],
     bounds: ["__start_kprobe_blacklist", "__stop_kprobe_blacklist"],
 };
 
-pub(super) const FTRACE_SITES: TableNames = TableNames {
+pub(crate) const FTRACE_SITES: TableNames = TableNames {
     // x86 uses the second for other ends, and then has the first too.
     sections: &["__mcount_loc", "__patchable_function_entries"],
     bounds: ["__start_mcount_loc", "__stop_mcount_loc"],
 };
 
 /// An entry of [`ALTERNATIVES`]: code that the kernel may overwrite at boot, to suit the processor.
-pub(super) struct Alternative {
-    pub(super) place: Address,
-    pub(super) size: u8,
-    pub(super) replacement: Address,
-    pub(super) replacement_size: u8,
+pub(crate) struct Alternative {
+    pub(crate) place: Address,
+    pub(crate) size: u8,
+    pub(crate) replacement: Address,
+    pub(crate) replacement_size: u8,
     /// The place holds an indirect call, which always becomes a direct one.
-    pub(super) becomes_direct_call: bool,
+    pub(crate) becomes_direct_call: bool,
 }
 
 impl Alternative {
-    pub(super) fn of(row: Row<'_>) -> Option<Self> {
+    pub(crate) fn of(row: Row<'_>) -> Option<Self> {
         /// `ALT_FLAG_DIRECT_CALL`
         const DIRECT_CALL: u8 = 2;
         // After the two distances comes a 16-bit feature number. x86 added 16 bits of flags in 6.3,
@@ -124,13 +124,13 @@ impl Alternative {
 }
 
 /// An entry of [`PARAVIRT_CALLS`]: an indirect call that the kernel overwrites at boot.
-pub(super) struct ParavirtCall {
-    pub(super) place: Address,
-    pub(super) size: u8,
+pub(crate) struct ParavirtCall {
+    pub(crate) place: Address,
+    pub(crate) size: u8,
 }
 
 impl ParavirtCall {
-    pub(super) fn of(row: Row<'_>, arch: Arch) -> Option<Self> {
+    pub(crate) fn of(row: Row<'_>, arch: Arch) -> Option<Self> {
         // The address is followed by the operation's number and then the size, a byte each.
         let size = *row.bytes.get(usize::from(arch.facts().word_size) + 1)?;
         Some(Self { place: row.address(0)?, size })

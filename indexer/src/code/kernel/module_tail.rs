@@ -8,16 +8,17 @@
 use object::{Object as _, ObjectSection as _};
 use probedex_schema::{Address, AddressRange};
 
-use super::instruction::{self, ProbeKind};
-use super::memory::Memory;
 use super::tables::Tables;
+use crate::code::arch;
+use crate::code::arch::instruction::ProbeKind;
 use crate::error::{InFile, Result};
+use crate::input::memory::Memory;
 
 const PAGE_SIZE: u64 = 4096;
 
 /// The code from the module's last symbol on, if decoding it would run past the end of the module.
 /// `text` is the sections of code that stay loaded.
-pub(super) fn overrunning_code(
+pub(crate) fn overrunning_code(
     tables: Tables<'_>,
     text: &[AddressRange],
     memory: &Memory<'_>,
@@ -44,7 +45,7 @@ pub(super) fn overrunning_code(
     tail.resize(tail.len() + (size.next_multiple_of(PAGE_SIZE) - size) as usize, 0);
 
     let mut decoded = 0;
-    instruction::decode(elf.arch, ProbeKind::Kprobe, &tail, Address(0), |instruction| {
+    arch::decode(elf.arch, ProbeKind::Kprobe, &tail, Address(0), |instruction| {
         decoded = instruction.offset + instruction.length;
     });
     let section = space.code_around(last.address).filter(|_| decoded != tail.len());

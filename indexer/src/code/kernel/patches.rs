@@ -2,14 +2,15 @@
 
 use probedex_schema::{Address, AddressRange, Arch, Ban, Flow, FlowKind, Refusal};
 
-use super::instruction::{self, Instruction, ProbeKind};
 use super::layouts::{
     ALTERNATIVES, Alternative, BUGS, CFI_TRAPS, FIXUPS, JUMP_LABELS, PARAVIRT_CALLS, ParavirtCall,
     STATIC_CALLS,
 };
-use super::memory::Memory;
 use super::tables::Tables;
+use crate::code::arch;
+use crate::code::arch::instruction::{Instruction, ProbeKind};
 use crate::error::Result;
+use crate::input::memory::Memory;
 
 /// The longest `mov`, `add` and `je` before the trap of a kCFI check.
 const CFI_CHECK_SIZE: u64 = 13;
@@ -18,18 +19,18 @@ const CFI_CALL_SIZE: u64 = 3;
 
 /// Each list is in address order.
 #[derive(Default)]
-pub(super) struct Patches {
-    pub(super) bans: Vec<Ban>,
+pub(crate) struct Patches {
+    pub(crate) bans: Vec<Ban>,
     /// Instructions that can be probed although the file's version of them cannot.
-    pub(super) always_replaced: Vec<Address>,
+    pub(crate) always_replaced: Vec<Address>,
     /// Each jump label, and each instruction with an exception fixup, with where it can lead.
-    pub(super) hidden_branches: Vec<(Address, Address)>,
+    pub(crate) hidden_branches: Vec<(Address, Address)>,
     /// The jumps that an alternative may bring or take away.
-    pub(super) optional_jumps: Vec<Flow>,
+    pub(crate) optional_jumps: Vec<Flow>,
 }
 
 impl Patches {
-    pub(super) fn read(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Self> {
+    pub(crate) fn read(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Self> {
         let mut patches = Self::default();
         for source in [&JUMP_LABELS, &FIXUPS] {
             let table = tables.table(source)?;
@@ -82,7 +83,7 @@ impl Patches {
         let decode = |start: Address, size: u8| {
             let mut list = Vec::<Instruction>::new();
             let bytes = memory.bytes(AddressRange::sized(start, size.into())).unwrap_or_default();
-            instruction::decode(arch, ProbeKind::Kprobe, bytes, start, |instruction| list.push(instruction));
+            arch::decode(arch, ProbeKind::Kprobe, bytes, start, |instruction| list.push(instruction));
             list
         };
         let (original, variant) = (decode(place, size), decode(replacement, replacement_size));

@@ -3,14 +3,14 @@
 use object::ObjectKind;
 use probedex_schema::{Address, AddressRange, Arch, Ban, Refusal, SymbolKind};
 
-use super::arm64;
 use super::facts::{self, KernelFacts};
 use super::layouts::{BLACKLIST, FTRACE_SITES};
-use super::memory::Memory;
 use super::module_tail;
 use super::patches::Patches;
 use super::tables::Tables;
+use crate::code::arch::arm64;
 use crate::error::Result;
+use crate::input::memory::Memory;
 use crate::input::symbols::{RawSymbol, Symbols};
 
 /// `call __fentry__`, or the no-op in its place.
@@ -51,7 +51,7 @@ pub(crate) struct Rules<'a> {
     blacklist: Vec<Address>,
     ftrace_sites: Vec<Address>,
     refuses_notrace: bool,
-    pub(super) patches: Patches,
+    pub(crate) patches: Patches,
 }
 
 impl<'a> Rules<'a> {
@@ -113,7 +113,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Why nothing in the extent of `symbol` can be probed.
-    pub(super) fn refusal(&self, symbol: &RawSymbol) -> Option<Refusal> {
+    pub(crate) fn refusal(&self, symbol: &RawSymbol) -> Option<Refusal> {
         let is_in = |ranges: &[AddressRange]| ranges.iter().any(|range| range.contains(symbol.address));
         let is_init = is_in(&self.init_text);
         if !is_init && !is_in(&self.text) {
@@ -129,7 +129,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Whether ftrace can hook the function whose own code is `range`.
-    pub(super) fn has_ftrace_site(&self, range: AddressRange) -> bool {
+    pub(crate) fn has_ftrace_site(&self, range: AddressRange) -> bool {
         has_one_in(&self.ftrace_sites, range)
     }
 

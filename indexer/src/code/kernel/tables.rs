@@ -12,15 +12,15 @@ use crate::input::space::Space;
 use crate::input::symbols::Symbols;
 
 /// The names by which a table is found.
-pub(super) struct TableNames {
+pub(crate) struct TableNames {
     /// In a module, it is the first of these that there is.
-    pub(super) sections: &'static [&'static str],
+    pub(crate) sections: &'static [&'static str],
     /// In a vmlinux, it lies between these symbols.
-    pub(super) bounds: [&'static str; 2],
+    pub(crate) bounds: [&'static str; 2],
 }
 
 impl TableNames {
-    pub(super) fn section<'e>(&self, elf: &'e Elf) -> Option<&'e Section> {
+    pub(crate) fn section<'e>(&self, elf: &'e Elf) -> Option<&'e Section> {
         self.sections.iter().find_map(|name| elf.section(name)).filter(|section| section.allocated)
     }
 
@@ -30,13 +30,13 @@ impl TableNames {
 }
 
 /// A table of structs that each start with a place in the code.
-pub(super) struct Source {
-    pub(super) names: TableNames,
+pub(crate) struct Source {
+    pub(crate) names: TableNames,
     /// The name of the struct.
-    pub(super) entry_type: Option<&'static str>,
+    pub(crate) entry_type: Option<&'static str>,
     /// The sizes that an entry has had in various kernels, in the order in which to try them.
-    pub(super) entry_sizes: fn(Arch) -> &'static [usize],
-    pub(super) last_entry_lacks_padding: bool,
+    pub(crate) entry_sizes: fn(Arch) -> &'static [usize],
+    pub(crate) last_entry_lacks_padding: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ enum Pointer {
 }
 
 /// A table whose entries each start with a place in the code.
-pub(super) struct Table<'a> {
+pub(crate) struct Table<'a> {
     tables: Tables<'a>,
     start: Address,
     bytes: Cow<'a, [u8]>,
@@ -67,10 +67,10 @@ pub(super) struct Table<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Row<'t> {
+pub(crate) struct Row<'t> {
     table: &'t Table<'t>,
     start: Address,
-    pub(super) bytes: &'t [u8],
+    pub(crate) bytes: &'t [u8],
 }
 
 impl<'a> Tables<'a> {
@@ -99,7 +99,7 @@ impl<'a> Tables<'a> {
 
     /// A table of structs. A size for its entries fits if they then point into code. Where just one of
     /// the known sizes does, that is it. Where several do, or none, the DWARF decides if it can.
-    pub(super) fn table(self, source: &Source) -> Result<Table<'a>> {
+    pub(crate) fn table(self, source: &Source) -> Result<Table<'a>> {
         let (start, mut bytes) = self.find(&source.names)?;
         let padded_size = bytes.len().next_multiple_of(self.elf.arch.facts().word_size.into());
         if source.last_entry_lacks_padding && padded_size > bytes.len() {
@@ -122,7 +122,7 @@ impl<'a> Tables<'a> {
     }
 
     /// A table of pointers, without the blanked ones.
-    pub(super) fn words(self, names: &TableNames) -> Result<Vec<Address>> {
+    pub(crate) fn words(self, names: &TableNames) -> Result<Vec<Address>> {
         let (start, bytes) = self.find(names)?;
         let size = usize::from(self.elf.arch.facts().word_size);
         let mut words: Vec<u64> =
@@ -157,7 +157,7 @@ impl Table<'_> {
         })
     }
 
-    pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         let starts = (0..).step_by(self.stride).map(|offset| self.start.plus(offset));
         starts.zip(self.bytes.chunks_exact(self.stride)).map(|(start, bytes)| Row {
             table: self,
@@ -169,7 +169,7 @@ impl Table<'_> {
 
 impl Row<'_> {
     /// The address in the entry's pointer number `field`.
-    pub(super) fn address(self, field: usize) -> Option<Address> {
+    pub(crate) fn address(self, field: usize) -> Option<Address> {
         let Tables { elf, space, .. } = self.table.tables;
         let bytes = |size: usize| self.bytes.get(field * size..(field + 1) * size);
         Some(match self.table.pointer {

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use probedex_schema::{Address, AddressRange, SymbolKind};
 
-use super::instruction;
-use super::memory::Memory;
+use crate::code::arch;
+use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
 
@@ -19,7 +19,7 @@ pub(crate) fn implementations<'s>(
     let mut found = Vec::new();
     for resolver in resolvers {
         let bytes = memory.bytes(AddressRange::sized(resolver.address, resolver.size)).unwrap_or_default();
-        let used = instruction::addresses_used(space.arch, bytes, resolver.address).into_iter();
+        let used = arch::addresses_used(space.arch, bytes, resolver.address).into_iter();
         let mut targets: Vec<Address> = used.map(|used| slots.get(&used).copied().unwrap_or(used)).collect();
         targets.retain(|&target| symbols.at(target).iter().any(|symbol| symbol.kind == SymbolKind::Function));
         targets.sort_unstable();

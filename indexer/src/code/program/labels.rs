@@ -5,12 +5,13 @@
 
 use probedex_schema::{Address, Arch, FlowKind, SymbolKind};
 
-use super::instruction::{self, ProbeKind};
+use crate::code::arch;
+use crate::code::arch::instruction::ProbeKind;
 use crate::input::symbols::{RawSymbol, Symbols};
 
 /// The addresses of the labels that lie in no function, in order. `is_described` tells whether the
 /// DWARF gives an address to a function.
-pub(super) fn outside_functions(symbols: &Symbols, is_described: impl Fn(Address) -> bool) -> Vec<Address> {
+pub(crate) fn outside_functions(symbols: &Symbols, is_described: impl Fn(Address) -> bool) -> Vec<Address> {
     let mut labels = Vec::new();
     let mut previous: Option<&RawSymbol> = None;
     for symbol in symbols.list.iter().filter(|symbol| symbol.is_code()) {
@@ -31,9 +32,9 @@ pub(super) fn outside_functions(symbols: &Symbols, is_described: impl Fn(Address
 
 /// Whether `bytes` read as a function does: valid instructions, none of them all zeros, up to a return
 /// or a jump. Nothing else tells code from a table, and a table rarely passes.
-pub(super) fn looks_like_code(arch: Arch, bytes: &[u8], address: Address) -> bool {
+pub(crate) fn looks_like_code(arch: Arch, bytes: &[u8], address: Address) -> bool {
     let mut verdict = None;
-    instruction::decode(arch, ProbeKind::Uprobe, bytes, address, |instruction| {
+    arch::decode(arch, ProbeKind::Uprobe, bytes, address, |instruction| {
         let is_zeros = bytes[instruction.offset..].iter().take(instruction.length).all(|&byte| byte == 0);
         let is_last = instruction.flow.is_some_and(|flow| !matches!(flow, FlowKind::Branch(_)));
         if verdict.is_none() && (is_zeros || is_last) {

@@ -5,8 +5,8 @@ use gimli::{Expression, Operation, Reader};
 use probedex_schema::{Base, Chain, Location, Opaque, Piece, Register};
 use smallvec::SmallVec;
 
-use super::attribute::At;
-use super::unit::Unit;
+use super::reader::attribute::At;
+use super::reader::unit::Unit;
 use super::{Result, Slice};
 use crate::input::space::Space;
 

@@ -6,12 +6,8 @@ use foldhash::{HashMap, HashMapExt};
 use probedex_schema::{File, FileId};
 
 use super::Result;
-use super::attribute::At;
-use super::catalog::UnitNumber;
-use super::draft::Key;
-use super::entry::Entry;
-use super::unit::Unit;
-use super::walk::Walk;
+use super::reader::unit::Unit;
+use crate::draft::{Key, UnitNumber};
 use crate::input::text;
 
 /// The files that one walk has looked up.
@@ -58,18 +54,6 @@ fn look_up(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -
     // An assembler writes zeros for a file whose checksum it was not told.
     let md5 = Some(*entry.md5()).filter(|md5| *md5 != [0; 16]);
     Ok(Some(pool.entry(Key::of((parts, md5))).or_insert_with(|| describe(parts.map(text), md5)).0))
-}
-
-impl<'u> Walk<'u> {
-    /// The file in which `entry` is declared.
-    pub(super) fn declaring_file(&mut self, entry: Entry<'u>) -> Result<Option<Key>> {
-        self.file(entry.holder(At::DeclFile, self.units)?, At::DeclFile)
-    }
-
-    /// The file that an attribute of `entry` names.
-    pub(super) fn file(&mut self, entry: Entry<'u>, at: At) -> Result<Option<Key>> {
-        entry.number(at).map_or(Ok(None), |number| self.files.key(entry.unit, number, &mut self.pool.files))
-    }
 }
 
 fn describe([base, folder, name]: [String; 3], md5: Option<[u8; 16]>) -> (Key, File) {

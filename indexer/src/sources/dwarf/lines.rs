@@ -3,13 +3,13 @@
 use gimli::LineInstruction;
 use probedex_schema::{Address, AddressRange, Arch, Codegen, Effect, LineBlock, LineRow, Packer, Point};
 
-use super::draft::{Key, Pool};
 use super::files::Files;
-use super::unit::Unit;
-use super::walk::ObjectContext;
+use super::reader::unit::Unit;
 use super::{Result, Slice};
-use crate::code::effects;
-use crate::code::memory::Memory;
+use crate::code::arch::effects;
+use crate::draft::{Key, Pool};
+use crate::input::memory::Memory;
+use crate::input::space::Space;
 
 /// How far back a statement is looked for among the others at its address.
 const REPEAT_WINDOW: usize = 16;
@@ -57,7 +57,8 @@ impl<'a> gimli::LineProgram<Slice<'a>, usize> for Borrowed<'_, 'a> {
 pub(super) fn read(
     unit: &Unit<'_>,
     codegen: Codegen,
-    ObjectContext { space, code, .. }: ObjectContext<'_>,
+    space: &Space,
+    code: &Memory<'_>,
     pool: &mut Pool,
     files: &mut Files,
 ) -> Result<Lines> {

@@ -1,31 +1,30 @@
-//! Reading DWARF: each unit is walked once, by one thread, into drafts that name things by hash.
+//! Drafts from DWARF. Each unit is walked once, by one thread.
+//!
+//! Each module imports only from those above it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `reader` | Finds units, entries, attributes and lists in the bytes |
+//! | `expression` | Turns a DWARF expression into a location |
+//! | `frames` | Says where a function's stack frame is at each address |
+//! | `files`, `lines` | Read a unit's file table and line program |
+//! | `names`, `types` | Spell names, and give equal types one key |
+//! | `walk` | Visits a unit's functions and variables |
+//! | `object` | Walks all the units of an object, in parallel |
 
-mod attribute;
-pub(crate) mod catalog;
-mod codeless;
-pub(crate) mod draft;
-mod entry;
 mod expression;
 mod files;
-pub(crate) mod frames;
-mod globals;
-mod instances;
+mod frames;
 mod lines;
-mod lists;
-mod locations;
-pub(crate) mod names;
-pub(crate) mod sections;
-pub(crate) mod signature;
-mod spelling;
-pub(crate) mod split;
+mod names;
+mod object;
+mod reader;
 pub(crate) mod struct_size;
-mod tail_calls;
-mod templates;
 mod types;
-mod unit;
-mod unwinding;
-mod variants;
-pub(crate) mod walk;
+mod walk;
+
+pub(crate) use self::object::Source;
+pub(crate) use self::walk::Scratch;
 
 type Slice<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 type Result<T> = std::result::Result<T, crate::error::Fault>;

@@ -3,7 +3,7 @@
 use gimli::{DW_AT_byte_size, DW_AT_name, DW_TAG_structure_type};
 
 use super::Slice;
-use super::sections::Sections;
+use super::reader::sections::Sections;
 use crate::input::elf::Elf;
 
 /// The size of the first struct called `name` that the DWARF of `elf` defines. This reads the units

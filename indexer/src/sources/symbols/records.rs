@@ -4,10 +4,10 @@ use foldhash::HashMap;
 use probedex_schema::{ObjectId, Symbol, Uniqueness};
 use rayon::prelude::*;
 
-use super::DraftObject;
+use crate::draft::DraftObject;
 use crate::input::symbols::{RawSymbol, Symbols, name_hash};
 
-pub(super) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
+pub(crate) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
     let judged = |symbol: &RawSymbol| {
         let mut record = record(object, symbol, Uniqueness::Ambiguous);
         // A definition has no quoting.
@@ -22,7 +22,7 @@ pub(super) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
     symbols.list.iter().map(judged).collect()
 }
 
-pub(super) fn record(object: ObjectId, symbol: &RawSymbol, uniqueness: Uniqueness) -> Symbol {
+pub(crate) fn record(object: ObjectId, symbol: &RawSymbol, uniqueness: Uniqueness) -> Symbol {
     Symbol {
         id: 0,
         object,

@@ -1,23 +1,23 @@
 //! arm64: where instructions lead.
 
 mod refusals;
+pub(crate) mod stores;
 
 use probedex_schema::{Address, AddressRange, FlowKind};
 
 use self::refusals::Refusals;
-use super::instruction::{Instruction, ProbeKind, signed_field};
-use super::stack::Step;
+use super::instruction::{Instruction, ProbeKind, Step, signed_field};
 
 /// `bti c`, which may come before a function's ftrace site.
-pub(super) const BTI_C: &[u8] = &0xd503_245f_u32.to_le_bytes();
-pub(super) const NOP: &[u8] = &0xd503_201f_u32.to_le_bytes();
+pub(crate) const BTI_C: &[u8] = &0xd503_245f_u32.to_le_bytes();
+pub(crate) const NOP: &[u8] = &0xd503_201f_u32.to_le_bytes();
 
 /// Each instruction with its offset.
-pub(super) fn words(bytes: &[u8]) -> impl Iterator<Item = (usize, u32)> {
+pub(crate) fn words(bytes: &[u8]) -> impl Iterator<Item = (usize, u32)> {
     (0..).step_by(4).zip(bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)))
 }
 
-pub(super) fn flow(word: u32, address: Address) -> Option<FlowKind> {
+pub(crate) fn flow(word: u32, address: Address) -> Option<FlowKind> {
     let is = |mask: u32, value: u32| word & mask == value;
     let target = |low, width| address.plus((signed_field(word, low, width) * 4) as u64);
     match () {
@@ -33,7 +33,7 @@ pub(super) fn flow(word: u32, address: Address) -> Option<FlowKind> {
     }
 }
 
-pub(super) fn decode(kind: ProbeKind, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
+pub(crate) fn decode(kind: ProbeKind, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
     let mut refusals = Refusals::new(kind, bytes);
     for (offset, word) in words(bytes) {
         let flow = flow(word, address.plus(offset as u64));
@@ -42,7 +42,7 @@ pub(super) fn decode(kind: ProbeKind, bytes: &[u8], address: Address, mut visit:
 }
 
 /// Follows each `adrp` to the `add` or the `ldr` that completes it.
-pub(super) fn addresses_used(bytes: &[u8], address: Address) -> Vec<Address> {
+pub(crate) fn addresses_used(bytes: &[u8], address: Address) -> Vec<Address> {
     let (mut pages, mut taken) = ([None::<Address>; 32], Vec::new());
     for (offset, word) in words(bytes) {
         if word & 0x9f00_0000 == 0x9000_0000 {
@@ -57,7 +57,7 @@ pub(super) fn addresses_used(bytes: &[u8], address: Address) -> Vec<Address> {
     taken
 }
 
-pub(super) fn steps(bytes: &[u8], address: Address) -> Vec<Step> {
+pub(crate) fn steps(bytes: &[u8], address: Address) -> Vec<Step> {
     const FRAME_POINTER: u32 = 29;
     const STACK_POINTER: u32 = 31;
     let step = |(offset, word): (usize, u32)| {

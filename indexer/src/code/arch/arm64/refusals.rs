@@ -3,14 +3,14 @@
 use probedex_schema::{Address, FlowKind, Refusal};
 
 use super::{flow, words};
-use crate::code::instruction::ProbeKind;
+use crate::code::arch::instruction::ProbeKind;
 
 /// How many instructions the kernel looks back for a load-exclusive. The architecture promises progress
 /// only to sequences that are no longer than this.
 const EXCLUSIVE_WINDOW: usize = 32;
 
 /// Judges the instructions of a stretch, in order.
-pub(super) struct Refusals {
+pub(crate) struct Refusals {
     kind: ProbeKind,
     /// The offsets of the instructions that run between a load-exclusive and its store, sorted.
     in_sequences: Vec<usize>,
@@ -19,7 +19,7 @@ pub(super) struct Refusals {
 }
 
 impl Refusals {
-    pub(super) fn new(kind: ProbeKind, code: &[u8]) -> Self {
+    pub(crate) fn new(kind: ProbeKind, code: &[u8]) -> Self {
         let loads = words(code).filter(|&(_, word)| is_exclusive(word) && is_load(word));
         let mut in_sequences: Vec<usize> = loads.flat_map(|(load, _)| sequence_after(code, load)).collect();
         in_sequences.sort_unstable();
@@ -27,7 +27,7 @@ impl Refusals {
     }
 
     /// Why the instruction `word`, at `offset`, takes no probe.
-    pub(super) fn next(&mut self, offset: usize, word: u32) -> Option<Refusal> {
+    pub(crate) fn next(&mut self, offset: usize, word: u32) -> Option<Refusal> {
         let kernel_sees_sequence = self.kind == ProbeKind::Kprobe
             && self.open_loads.iter().flatten().any(|load| offset - load <= EXCLUSIVE_WINDOW * 4);
         // The older test also takes the acquiring loads and releasing stores of this class.

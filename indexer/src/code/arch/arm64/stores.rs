@@ -2,11 +2,11 @@
 
 use probedex_schema::Register;
 
-use crate::code::instruction::signed_field;
+use crate::code::arch::instruction::signed_field;
 
 /// The register and the offset that `word` stores to, if it is a `str`, `stur` or `stp` that leaves the
 /// register as it is.
-pub(crate) fn arm64_store(word: u32) -> Option<(Register, i64)> {
+pub(crate) fn store_place(word: u32) -> Option<(Register, i64)> {
     let is = |mask: u32, value: u32| word & mask == value;
     let (size, is_vector) = (word >> 30, is(1 << 26, 1 << 26));
     // Bit 23 makes a vector 128 bits wide, and otherwise makes the instruction a load.
@@ -46,7 +46,7 @@ mod tests {
             ("ldrsw x8, [sp, #24]", 0xb980_1be8, None),
         ];
         for (text, word, expected) in cases {
-            assert_eq!(arm64_store(word).map(|(base, offset)| (base.0, offset)), expected, "{text}");
+            assert_eq!(store_place(word).map(|(base, offset)| (base.0, offset)), expected, "{text}");
         }
     }
 }

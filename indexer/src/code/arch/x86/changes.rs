@@ -7,7 +7,7 @@ use probedex_schema::{Arch, Changes, Register};
 const DWARF_NUMBERS: [u16; 8] = [0, 2, 1, 3, 7, 6, 4, 5];
 
 /// What the instruction at the start of `bytes` may change. It is `None` unless control simply goes on.
-pub(in crate::code) fn changes(arch: Arch, bytes: &[u8]) -> Option<Changes> {
+pub(crate) fn changes(arch: Arch, bytes: &[u8]) -> Option<Changes> {
     let bitness = u32::from(arch.facts().word_size) * 8;
     let decoded = Decoder::new(bitness, bytes, DecoderOptions::NONE).decode();
     if decoded.flow_control() != FlowControl::Next || decoded.is_privileged() {

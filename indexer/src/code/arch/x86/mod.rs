@@ -1,21 +1,20 @@
 //! x86: where instructions start and where they lead.
 
-pub(super) mod effects;
+pub(crate) mod changes;
 mod refusals;
 
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, Register};
 use probedex_schema::{Address, AddressRange, Arch, FlowKind};
 
-use super::instruction::{Instruction, ProbeKind};
-use super::stack::Step;
+use super::instruction::{Instruction, ProbeKind, Step};
 
 /// With IBT, the kernel moves a probe on a function's `endbr64` to the next instruction.
-pub(super) const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
-pub(super) const INT3: u8 = 0xcc;
-pub(super) const LONGEST_INSTRUCTION: usize = 15;
+pub(crate) const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+pub(crate) const INT3: u8 = 0xcc;
+pub(crate) const LONGEST_INSTRUCTION: usize = 15;
 
 #[inline]
-pub(super) fn decode(
+pub(crate) fn decode(
     arch: Arch,
     kind: ProbeKind,
     bytes: &[u8],
@@ -51,7 +50,7 @@ fn flow(decoded: &iced_x86::Instruction, control: FlowControl, address: Address)
     }
 }
 
-pub(super) fn addresses_used(bytes: &[u8], address: Address) -> Vec<Address> {
+pub(crate) fn addresses_used(bytes: &[u8], address: Address) -> Vec<Address> {
     let taken = |decoded: iced_x86::Instruction| match decoded.code() {
         _ if decoded.is_ip_rel_memory_operand() && decoded.op0_register().is_gpr64() => {
             Some(decoded.ip_rel_memory_address())
@@ -68,11 +67,11 @@ pub(super) fn addresses_used(bytes: &[u8], address: Address) -> Vec<Address> {
 
 /// Whether `bytes` can hold an `and` of the stack pointer. Only after one does a function that has a
 /// frame pointer give slots from the stack pointer.
-pub(super) fn may_realign_stack(bytes: &[u8]) -> bool {
+pub(crate) fn may_realign_stack(bytes: &[u8]) -> bool {
     memchr::memchr_iter(0xe4, bytes).any(|at| matches!(bytes[..at].last(), Some(0x81 | 0x83)))
 }
 
-pub(super) fn steps(arch: Arch, bytes: &[u8], address: Address) -> Vec<Step> {
+pub(crate) fn steps(arch: Arch, bytes: &[u8], address: Address) -> Vec<Step> {
     let step = |decoded: iced_x86::Instruction| {
         let (control, mnemonic) = (decoded.flow_control(), decoded.mnemonic());
         let only_reads = matches!(mnemonic, Mnemonic::Push | Mnemonic::Cmp | Mnemonic::Test);

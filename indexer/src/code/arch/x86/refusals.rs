@@ -8,7 +8,7 @@
 use iced_x86::{Code, CpuidFeature, EncodingKind, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use probedex_schema::{Arch, Refusal};
 
-use crate::code::instruction::ProbeKind;
+use crate::code::arch::instruction::ProbeKind;
 
 const HLT: u8 = 0xf4;
 
@@ -24,7 +24,7 @@ struct Subject<'a> {
 
 /// Why `decoded`, which starts `offset` bytes into a function's `code`, takes no probe.
 #[inline]
-pub(super) fn refusal(
+pub(crate) fn refusal(
     arch: Arch,
     kind: ProbeKind,
     decoded: &Instruction,

@@ -5,8 +5,8 @@ use probedex_schema::{Address, Arch, FlowKind};
 use super::call_frames::{Row, row_at};
 use super::exits::{Encoded, JumpSource};
 use super::stack_uses::StackUses;
-use crate::code::arm64::{flow, steps, words};
-use crate::code::instruction::signed_field;
+use crate::code::arch::arm64::{flow, steps, words};
+use crate::code::arch::instruction::signed_field;
 
 const FRAME_POINTER: u32 = 29;
 const LINK_REGISTER: u32 = 30;

@@ -6,7 +6,8 @@ use probedex_schema::{Address, AddressRange, Arch, Code, Exit, ExitKind, Flow, F
 
 use super::call_frames::row_at;
 use super::{Program, arm64, extent, is_empty_cold_part, other, x86};
-use crate::code::instruction::{self, Instruction, ProbeKind};
+use crate::code::arch;
+use crate::code::arch::instruction::{Instruction, ProbeKind};
 
 /// How many instructions before a jump are searched for the ones that prepare it.
 const LOOK_BACK: usize = 12;
@@ -99,7 +100,7 @@ impl Program<'_> {
         match self.decode_one(jump).and_then(|decoded| decoded.flow).unwrap_or(flow.kind) {
             FlowKind::Leave if other::is_endless_loop(arch, jump.bytes) => Outcome::Stays,
             FlowKind::Leave => self.outcome_of_return(run),
-            FlowKind::Branch(target) if target == crate::code::other::conditional_return(jump.address) => {
+            FlowKind::Branch(target) if target == arch::other::conditional_return(jump.address) => {
                 Outcome::Returns(ExitKind::ConditionalReturn)
             }
             FlowKind::Branch(target) | FlowKind::Jump(target) if is_inside(target) => Outcome::Stays,
@@ -200,7 +201,7 @@ impl Program<'_> {
 
     fn decode_one(&self, encoded: Encoded<'_>) -> Option<Instruction> {
         let mut first = None;
-        instruction::decode(self.space.arch, ProbeKind::Uprobe, encoded.bytes, encoded.address, |decoded| {
+        arch::decode(self.space.arch, ProbeKind::Uprobe, encoded.bytes, encoded.address, |decoded| {
             first.get_or_insert(decoded);
         });
         first

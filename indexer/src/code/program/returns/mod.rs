@@ -19,10 +19,10 @@ use rayon::prelude::*;
 use self::call_frames::CallFrames;
 use self::exits::Exits;
 use self::linkage::Linkage;
-use super::memory::Memory;
-use super::stretch::BodyRange;
+use crate::code::body_range::BodyRange;
 use crate::error::Result;
 use crate::input::elf::Elf;
+use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
 

@@ -1,19 +1,23 @@
 //! The canonical frame address (CFA) and the frame base, through a function.
 
+pub(super) mod tail_calls;
+mod unwinding;
+
 use std::borrow::Cow;
 
 use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, UnwindContext, UnwindSection};
 use probedex_schema::{Address, AddressRange, Arch, Base, Chain, Location, Register};
 
-use super::attribute::At;
-use super::entry::Entry;
+use self::unwinding::Unwinding;
 use super::expression::{self, Frame};
-use super::unwinding::{self, Unwinding};
-use super::{Result, Slice, lists, tail_calls};
-use crate::code::memory::Memory;
-use crate::code::stack;
+use super::reader::attribute::At;
+use super::reader::entry::Entry;
+use super::reader::lists;
+use super::{Result, Slice};
+use crate::code::arch::{hooks, stack};
 use crate::error::{self, InFile, Problem};
 use crate::input::elf::Elf;
+use crate::input::memory::Memory;
 use crate::input::space::Space;
 
 /// `.debug_frame` or `.eh_frame`, with its entries in address order. gimli's own lookup is linear.
@@ -122,7 +126,7 @@ impl<'a> Frames<'a> {
 
     /// Where the function in `range` has its own first instruction.
     pub(super) fn after_hooks(&self, range: AddressRange, space: &Space) -> Address {
-        range.start.plus(stack::hooks_length(space.arch, self.code.bytes(range).unwrap_or_default()) as u64)
+        range.start.plus(hooks::length(space.arch, self.code.bytes(range).unwrap_or_default()) as u64)
     }
 
     /// The frames of the function `body`, in address order and without gaps in its `ranges`.

@@ -11,7 +11,8 @@
 use probedex_schema::{Address, AddressRange, Chain, FlowKind, Location, Opaque};
 
 use super::unwinding::CfaRule;
-use crate::code::stack::{Step, arm64_store};
+use crate::code::arch::arm64::stores::store_place;
+use crate::code::arch::instruction::Step;
 
 /// `b .`, which a module's loader has yet to point to another function.
 const UNLINKED_JUMP: u32 = 0x1400_0000;
@@ -27,7 +28,7 @@ pub(super) fn after_argument_stores(
     let word = |place: usize| words.get(place).map_or(0, |&word| u32::from_le_bytes(word));
     // LLVM reaches these slots through the register that the CFA is given from.
     let stores_argument = |place: &usize| {
-        arm64_store(word(*place)).is_some_and(|(base, offset)| {
+        store_place(word(*place)).is_some_and(|(base, offset)| {
             cfa(steps[*place].range.start)
                 .is_some_and(|(register, start)| base == register && offset >= start)
         })
@@ -63,7 +64,7 @@ pub(super) fn after_argument_stores(
 }
 
 /// `location`, less what it reads from the slots of stack parameters, which start at `cfa`.
-pub(super) fn without_arguments(location: Location, cfa: &Chain) -> Location {
+pub(crate) fn without_arguments(location: Location, cfa: &Chain) -> Location {
     match location {
         Location::Value(chain) | Location::Memory(chain)
             if chain.base == cfa.base && chain.offset >= cfa.offset =>

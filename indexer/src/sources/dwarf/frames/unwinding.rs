@@ -6,7 +6,7 @@
 
 use probedex_schema::{Address, AddressRange, FlowKind, Register};
 
-use crate::code::stack::Step;
+use crate::code::arch::instruction::Step;
 
 /// The canonical frame address, as a register and an offset.
 pub(super) type CfaRule = (Register, i64);

@@ -1,11 +1,14 @@
 //! The names of things in namespaces and classes.
 
+pub(super) mod spelling;
+pub(super) mod templates;
+
 use std::borrow::Cow;
 
+use self::templates::whole_name;
 use super::Result;
-use super::catalog::Units;
-use super::entry::Entry;
-use super::templates::whole_name;
+use super::reader::catalog::Units;
+use super::reader::entry::Entry;
 use crate::error::Fault;
 use crate::input::text;
 use crate::limits;
@@ -44,18 +47,4 @@ pub(super) fn scope<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option
     let mut names = surroundings(entry, units)?.names;
     names.reverse();
     Ok((!names.is_empty()).then(|| text(&names.join(&b"::"[..]))))
-}
-
-/// The scope and the name in a mangled Rust or C++ function name.
-pub(crate) fn demangle(symbol: &str) -> Option<(Option<String>, String)> {
-    let path = match rustc_demangle::try_demangle(symbol) {
-        Ok(rust) => format!("{rust:#}"),
-        Err(_) if symbol.starts_with("_Z") => {
-            let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-            cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok()?
-        }
-        Err(_) => return None,
-    };
-    let (scope, name) = probedex_schema::split_scope(&path);
-    Some((scope.map(Into::into), name.into()))
 }

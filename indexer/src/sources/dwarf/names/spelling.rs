@@ -2,13 +2,13 @@
 
 use gimli::DwLang;
 
-use super::Result;
-use super::attribute::At;
-use super::catalog::Units;
-use super::entry::Entry;
-use super::types::bounds;
-use super::{names, templates};
+use super::{scope, templates};
 use crate::input::text;
+use crate::sources::dwarf::Result;
+use crate::sources::dwarf::reader::arrays::bounds;
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::catalog::Units;
+use crate::sources::dwarf::reader::entry::Entry;
 
 /// The steps that one spelling may take. Types that share their parts can have a spelling of
 /// exponential length.
@@ -31,10 +31,10 @@ struct Speller<'u> {
 }
 
 /// A type's own name, with its namespaces.
-pub(super) fn qualified_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<String>> {
+pub(crate) fn qualified_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<String>> {
     let name = templates::whole_name(entry.declaration(units)?, units)?;
     let Some(name) = name.as_deref().map(text) else { return Ok(None) };
-    let whole = match names::scope(entry, units)? {
+    let whole = match scope(entry, units)? {
         Some(scope) => scope + "::" + &name,
         None => name,
     };
@@ -46,7 +46,7 @@ pub(super) fn qualified_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Resu
 }
 
 /// Spells `entry`, without the first `skipped` dimensions of an array.
-pub(super) fn spell<'u>(
+pub(crate) fn spell<'u>(
     entry: Entry<'u>,
     skipped: usize,
     language: Option<DwLang>,
@@ -60,7 +60,7 @@ pub(super) fn spell<'u>(
 }
 
 /// Spells a type that is a template's argument.
-pub(super) fn spell_argument<'u>(entry: Option<Entry<'u>>, units: &'u dyn Units) -> Result<String> {
+pub(crate) fn spell_argument<'u>(entry: Option<Entry<'u>>, units: &'u dyn Units) -> Result<String> {
     Speller { units, steps_left: ARGUMENT_STEPS, language: None, is_argument: true }.around(
         entry,
         0,

@@ -5,18 +5,18 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::sync::{Mutex, PoisonError};
+use std::sync::PoisonError;
 
-use foldhash::HashMap;
 use gimli::DwLang;
 
-use super::attribute::At;
-use super::catalog::Units;
-use super::entry::Entry;
-use super::types::is_signed;
-use super::{Result, spelling};
+use super::spelling;
 use crate::error::Fault;
 use crate::input::text;
+use crate::sources::dwarf::Result;
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::catalog::Units;
+use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::type_entries::is_signed;
 
 /// How deep the arguments of a template may nest.
 const NESTING: usize = 256;
@@ -25,10 +25,6 @@ thread_local! {
     /// How many names this thread is in the middle of. An argument's name has arguments and scopes in turn.
     static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
-
-/// The names that have been put together in one unit, by entry. Each is part of many others.
-#[derive(Default)]
-pub(super) struct WholeNames(Mutex<HashMap<u32, Vec<u8>>>);
 
 /// rustc lists arguments too, for things such as `Some` whose names are not meant to have them.
 fn may_be_cxx(language: Option<DwLang>) -> bool {
@@ -64,7 +60,7 @@ fn has_arguments(entry: Entry<'_>) -> bool {
 
 /// The entry's own name, with its template arguments.
 #[inline]
-pub(super) fn whole_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<Cow<'u, [u8]>>> {
+pub(crate) fn whole_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<Option<Cow<'u, [u8]>>> {
     Ok(match entry.string(At::Name)? {
         Some(name) if may_be_cxx(entry.unit.language) && !name.contains(&b'<') && has_arguments(entry) => {
             Some(with_arguments(name, entry, units)?.into())
@@ -74,7 +70,7 @@ pub(super) fn whole_name<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<O
 }
 
 fn with_arguments<'u>(name: &[u8], entry: Entry<'u>, units: &'u dyn Units) -> Result<Vec<u8>> {
-    let known = || entry.unit.whole_names.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = || entry.unit.whole_names.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(whole) = known().get(&entry.index) {
         return Ok(whole.clone());
     }

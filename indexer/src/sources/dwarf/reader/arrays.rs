@@ -3,23 +3,23 @@
 use gimli::DwLang;
 use smallvec::SmallVec;
 
-use crate::dwarf::attribute::At;
-use crate::dwarf::entry::Entry;
+use super::attribute::At;
+use super::entry::Entry;
 use crate::limits;
 
 #[derive(Clone, Copy, Default, Hash)]
-pub(in crate::dwarf) struct Dimension {
+pub(crate) struct Dimension {
     /// The length, where it is fixed.
-    pub(in crate::dwarf) count: Option<u64>,
+    pub(crate) count: Option<u64>,
     /// The index of the first element, unless it is 0.
-    pub(super) first_index: Option<i64>,
+    pub(crate) first_index: Option<i64>,
     /// The bytes from one element to the next, unless the array is laid out as in C.
-    pub(super) stride: Option<u64>,
+    pub(crate) stride: Option<u64>,
     /// Whether these fields cannot tell where an element is.
-    pub(super) is_irregular: bool,
+    pub(crate) is_irregular: bool,
 }
 
-pub(super) type Dimensions = SmallVec<[Dimension; 2]>;
+pub(crate) type Dimensions = SmallVec<[Dimension; 2]>;
 
 fn is_fortran(language: DwLang) -> bool {
     matches!(
@@ -60,10 +60,7 @@ fn dimension(subrange: Entry<'_>, language: Option<DwLang>) -> Dimension {
 
 /// The dimensions in the order of the source, each by itself. `language` is that of the unit being walked,
 /// since the units that dwz shares state none.
-pub(in crate::dwarf) fn bounds(
-    array: Entry<'_>,
-    language: Option<DwLang>,
-) -> impl Iterator<Item = Dimension> {
+pub(crate) fn bounds(array: Entry<'_>, language: Option<DwLang>) -> impl Iterator<Item = Dimension> {
     let is_dimension = |child: &Entry<'_>| {
         matches!(
             child.tag(),
@@ -79,7 +76,7 @@ pub(in crate::dwarf) fn bounds(
 }
 
 /// The same, with what follows from the array as a whole. There is at least one.
-pub(super) fn dimensions(
+pub(crate) fn dimensions(
     array: Entry<'_>,
     element_size: Option<u64>,
     language: Option<DwLang>,

@@ -4,20 +4,20 @@ use gimli::{Abbreviation, AttributeSpecification, DwAt, UnitHeader};
 
 use smallvec::SmallVec;
 
-use super::Slice;
+use crate::sources::dwarf::Slice;
 
 /// gimli's codes of attributes, and those that it lacks.
 #[allow(non_upper_case_globals, reason = "they are spelt as gimli's are")]
 mod codes {
-    pub(super) use gimli::constants::*;
+    pub(crate) use gimli::constants::*;
 
-    pub(super) const DW_AT_GNU_annotation: DwAt = DwAt(0x2139);
+    pub(crate) const DW_AT_GNU_annotation: DwAt = DwAt(0x2139);
 }
 
 macro_rules! attributes {
     ($($variant:ident = $($name:ident)|+,)+) => {
         #[derive(Clone, Copy)]
-        pub(super) enum At { $($variant,)+ }
+        pub(crate) enum At { $($variant,)+ }
 
         impl At {
             const COUNT: usize = [$(Self::$variant),+].len();
@@ -86,7 +86,7 @@ attributes! {
 /// How to read an attribute. The forms that make up nearly all of DWARF are read in place, and
 /// gimli reads the rest.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Form {
+pub(crate) enum Form {
     #[default]
     Absent,
     Data1,
@@ -103,17 +103,17 @@ pub(super) enum Form {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Slot {
-    pub(super) form: Form,
+pub(crate) struct Slot {
+    pub(crate) form: Form,
     /// Its place among the abbreviation's attributes.
-    pub(super) number: u8,
+    pub(crate) number: u8,
     /// Bytes from the entry's start or, if negative, from its end. For `Implicit`, the value.
-    pub(super) offset: i16,
+    pub(crate) offset: i16,
 }
 
 impl Slot {
     /// The offset of an attribute that lies between two of variable size.
-    pub(super) const VARIABLE: i16 = i16::MIN;
+    pub(crate) const VARIABLE: i16 = i16::MIN;
 
     fn new(
         spec: AttributeSpecification,
@@ -144,7 +144,7 @@ impl Slot {
 
 /// How to step over the attributes of an entry.
 #[derive(Clone, Copy)]
-pub(super) enum Size {
+pub(crate) enum Size {
     Fixed(u32),
     /// An inline string, with this many bytes before it and after it.
     AroundString(u16, u16),
@@ -154,29 +154,29 @@ pub(super) enum Size {
 /// A member that is no bitfield, at a constant offset, with its type in its own unit. Nearly half of
 /// a kernel's entries are such. The fields count bytes back from the end of the entry.
 #[derive(Clone, Copy)]
-pub(super) struct PlainMember {
-    pub(super) type_from_end: u8,
-    pub(super) location_from_end: u8,
+pub(crate) struct PlainMember {
+    pub(crate) type_from_end: u8,
+    pub(crate) location_from_end: u8,
 }
 
 impl PlainMember {
     /// The bytes at the end of an entry that hold both attributes.
-    pub(super) const TAIL: usize = 8;
+    pub(crate) const TAIL: usize = 8;
 }
 
 /// The layout of the entries of one abbreviation. Most attributes have a fixed size, so most
 /// entries are skipped with one addition, and most attributes are read with no others touched.
-pub(super) struct Shape {
-    pub(super) code: u32,
-    pub(super) tag: gimli::DwTag,
-    pub(super) has_children: bool,
-    pub(super) size: Size,
-    pub(super) plain_member: Option<PlainMember>,
+pub(crate) struct Shape {
+    pub(crate) code: u32,
+    pub(crate) tag: gimli::DwTag,
+    pub(crate) has_children: bool,
+    pub(crate) size: Size,
+    pub(crate) plain_member: Option<PlainMember>,
     slots: [Slot; At::COUNT],
 }
 
 impl Shape {
-    pub(super) fn new(abbreviation: &Abbreviation, header: &UnitHeader<Slice<'_>>) -> Self {
+    pub(crate) fn new(abbreviation: &Abbreviation, header: &UnitHeader<Slice<'_>>) -> Self {
         let specs = abbreviation.attributes();
         let sizes: SmallVec<[Option<usize>; 16]> = specs.iter().map(|spec| spec.size(header)).collect();
         let first_variable = sizes.iter().position(Option::is_none).unwrap_or(sizes.len());
@@ -234,12 +234,12 @@ impl Shape {
     }
 
     #[inline(always)]
-    pub(super) fn has(&self, at: At) -> bool {
+    pub(crate) fn has(&self, at: At) -> bool {
         self.slot(at).form != Form::Absent
     }
 
     #[inline(always)]
-    pub(super) fn slot(&self, at: At) -> Slot {
+    pub(crate) fn slot(&self, at: At) -> Slot {
         self.slots[at as usize]
     }
 }

@@ -6,30 +6,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::HashMap;
 use gimli::{AttributeValue, UnitHeader, UnitType};
-use probedex_schema::UnitId;
 
 use super::entry::Entry;
 use super::sections::DebugFile;
 use super::split::Skeleton;
 use super::unit::{Tables, Unit};
-use super::{Result, Slice};
+use crate::draft::UnitNumber;
 use crate::error::{self, Fault, Problem};
+use crate::sources::dwarf::{Result, Slice};
 
 /// How often a file's pages are let go at most, and after how many bytes of units at least. Each
 /// time, those that all units share have to be mapped again.
 const RELEASES: usize = 32;
 const RELEASE_STRIDE: usize = 8 << 20;
-
-/// A unit's place in its [`Catalog`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct UnitNumber(pub(crate) u32);
-
-impl UnitNumber {
-    /// Its id in the index, where its object's units start at `first`.
-    pub(crate) fn id_from(self, first: UnitId) -> UnitId {
-        UnitId(first.0 + self.0)
-    }
-}
 
 struct Slot<'a> {
     file: usize,
@@ -52,11 +41,11 @@ pub(crate) struct Catalog<'a> {
 }
 
 /// Follows a reference out of a unit.
-pub(super) trait Units {
+pub(crate) trait Units {
     fn resolve<'u>(&'u self, from: &Unit<'_>, reference: AttributeValue<Slice<'_>>) -> Result<Entry<'u>>;
 }
 
-pub(super) fn in_unit<T>(
+pub(crate) fn in_unit<T>(
     file: &DebugFile<'_>,
     offset: usize,
     result: std::result::Result<T, impl Into<Fault>>,
@@ -156,7 +145,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// Runs `work` on a unit. Every so often the pages that the walk has touched are let go.
-    pub(super) fn with_unit<T>(
+    pub(crate) fn with_unit<T>(
         &self,
         number: UnitNumber,
         tables: &mut Tables,

@@ -3,21 +3,21 @@
 use gimli::{Attribute, AttributeValue, Endianity, EntriesRaw, UnitOffset};
 
 use super::attribute::{At, Form, PlainMember, Shape, Slot};
-use super::catalog::{UnitNumber, Units};
-use super::draft::Key;
+use super::catalog::Units;
 use super::unit::{Die, Unit};
-use super::{Result, Slice};
+use crate::draft::{Key, UnitNumber};
 use crate::error::Fault;
 use crate::limits;
+use crate::sources::dwarf::{Result, Slice};
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry<'u> {
-    pub(super) unit: &'u Unit<'u>,
-    pub(super) index: u32,
+pub(crate) struct Entry<'u> {
+    pub(crate) unit: &'u Unit<'u>,
+    pub(crate) index: u32,
 }
 
 /// Tells an entry from every other in its object.
-pub(super) type EntryId = (UnitNumber, u32);
+pub(crate) type EntryId = (UnitNumber, u32);
 
 impl<'u> Entry<'u> {
     #[inline]
@@ -25,24 +25,24 @@ impl<'u> Entry<'u> {
         &self.unit.dies[self.index as usize]
     }
 
-    pub(super) fn id(self) -> EntryId {
+    pub(crate) fn id(self) -> EntryId {
         (self.unit.number, self.index)
     }
 
     #[inline]
-    pub(super) fn tag(self) -> gimli::DwTag {
+    pub(crate) fn tag(self) -> gimli::DwTag {
         self.die().tag
     }
 
     /// The entry around this one, unless that is the unit.
     #[inline]
-    pub(super) fn parent(self) -> Option<Self> {
+    pub(crate) fn parent(self) -> Option<Self> {
         let index = self.die().parent;
         (index != 0).then_some(Self { index, ..self })
     }
 
     #[inline]
-    pub(super) fn children(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn children(self) -> impl Iterator<Item = Self> {
         let (mut index, end) = (self.index + 1, self.die().next);
         std::iter::from_fn(move || {
             let child = (index < end).then_some(Self { index, ..self })?;
@@ -57,7 +57,7 @@ impl<'u> Entry<'u> {
     }
 
     #[inline(always)]
-    pub(super) fn has(self, at: At) -> bool {
+    pub(crate) fn has(self, at: At) -> bool {
         self.shape().has(at)
     }
 
@@ -80,7 +80,7 @@ impl<'u> Entry<'u> {
 
     /// The type and the offset of a [`PlainMember`], read with no branch on their forms.
     #[inline(always)]
-    pub(super) fn as_plain_member(self) -> Option<(Result<Self>, u64)> {
+    pub(crate) fn as_plain_member(self) -> Option<(Result<Self>, u64)> {
         let member = self.shape().plain_member.filter(|_| self.unit.endian.is_little_endian())?;
         let tail = self.unit.bytes[..self.die().end as usize].last_chunk::<{ PlainMember::TAIL }>()?;
         let last = |count: u8| u64::from_le_bytes(*tail) >> (64 - 8 * u32::from(count));
@@ -96,7 +96,7 @@ impl<'u> Entry<'u> {
 
     /// Loading the unit has already stepped over every attribute, so one that is there can be read.
     #[inline]
-    pub(super) fn attribute(self, at: At) -> Option<Attribute<Slice<'u>>> {
+    pub(crate) fn attribute(self, at: At) -> Option<Attribute<Slice<'u>>> {
         self.has(at).then(|| self.read_attribute(at))?
     }
 
@@ -118,7 +118,7 @@ impl<'u> Entry<'u> {
     }
 
     #[inline(always)]
-    pub(super) fn value(self, at: At) -> Option<AttributeValue<Slice<'u>>> {
+    pub(crate) fn value(self, at: At) -> Option<AttributeValue<Slice<'u>>> {
         match (at, self.plain_offset(at)) {
             (At::Location, Some(offset)) => {
                 Some(AttributeValue::LocationListsRef(gimli::LocationListsOffset(offset)))
@@ -132,7 +132,7 @@ impl<'u> Entry<'u> {
 
     /// A constant. A negative one is given in two's complement.
     #[inline(always)]
-    pub(super) fn number(self, at: At) -> Option<u64> {
+    pub(crate) fn number(self, at: At) -> Option<u64> {
         let slot = self.shape().slot(at);
         match slot.form {
             Form::Absent => None,
@@ -155,12 +155,12 @@ impl<'u> Entry<'u> {
     }
 
     #[inline]
-    pub(super) fn flag(self, at: At) -> bool {
+    pub(crate) fn flag(self, at: At) -> bool {
         self.number(at).is_some_and(|flag| flag != 0)
     }
 
     #[inline]
-    pub(super) fn string(self, at: At) -> Result<Option<&'u [u8]>> {
+    pub(crate) fn string(self, at: At) -> Result<Option<&'u [u8]>> {
         let slot = self.shape().slot(at);
         let from = match slot.form {
             Form::Absent => return Ok(None),
@@ -174,13 +174,13 @@ impl<'u> Entry<'u> {
 
     /// The key of the entry's own name, or `Key::NONE`.
     #[inline]
-    pub(super) fn name_key(self) -> Result<Key> {
+    pub(crate) fn name_key(self) -> Result<Key> {
         Ok(self.string(At::Name)?.map_or(Key::NONE, Key::of))
     }
 
     /// Reads the first bytes of a name that is in the string section.
     #[inline(always)]
-    pub(super) fn touch_name(self) -> u8 {
+    pub(crate) fn touch_name(self) -> u8 {
         let start = self.word(self.shape().slot(At::Name)) as usize;
         let byte = |offset| self.unit.strings.get(start + offset).copied().unwrap_or(0);
         byte(0) ^ byte(31)
@@ -189,7 +189,7 @@ impl<'u> Entry<'u> {
     /// A key that is the same only for equal names, and costs no read of the string section. Equal
     /// names can have different ones.
     #[inline(always)]
-    pub(super) fn name_place(self) -> Result<Key> {
+    pub(crate) fn name_place(self) -> Result<Key> {
         let slot = self.shape().slot(At::Name);
         let inline =
             || self.unit.bytes[self.position(slot)..].first_chunk().map(|&bytes| u64::from_le_bytes(bytes));
@@ -219,7 +219,7 @@ impl<'u> Entry<'u> {
     }
 
     #[inline]
-    pub(super) fn address(self, at: At) -> Result<Option<u64>> {
+    pub(crate) fn address(self, at: At) -> Result<Option<u64>> {
         let slot = self.shape().slot(at);
         match slot.form {
             Form::Address8 => Ok(Some(self.double_word(slot))),
@@ -231,7 +231,7 @@ impl<'u> Entry<'u> {
     }
 
     #[inline(always)]
-    pub(super) fn reference(self, at: At, units: &'u dyn Units) -> Result<Option<Self>> {
+    pub(crate) fn reference(self, at: At, units: &'u dyn Units) -> Result<Option<Self>> {
         let slot = self.shape().slot(at);
         match slot.form {
             Form::Absent => Ok(None),
@@ -267,31 +267,31 @@ impl<'u> Entry<'u> {
 
     /// The entry that this one is a copy of, or else this one.
     #[inline]
-    pub(super) fn origin(self, units: &'u dyn Units) -> Result<Self> {
+    pub(crate) fn origin(self, units: &'u dyn Units) -> Result<Self> {
         self.follow(&[At::AbstractOrigin], units, None)
     }
 
     /// The entry that stands where the source first declares this one.
     #[inline]
-    pub(super) fn declaration(self, units: &'u dyn Units) -> Result<Self> {
+    pub(crate) fn declaration(self, units: &'u dyn Units) -> Result<Self> {
         self.follow(&[At::AbstractOrigin, At::Signature, At::Specification], units, None)
     }
 
     /// The entry that gives this one its attribute `at`: itself, its origin or its declaration.
     #[inline]
-    pub(super) fn holder(self, at: At, units: &'u dyn Units) -> Result<Self> {
+    pub(crate) fn holder(self, at: At, units: &'u dyn Units) -> Result<Self> {
         self.follow(&[At::AbstractOrigin, At::Specification], units, Some(at))
     }
 
     /// The entry's type, from a type unit if it lives in one.
     #[inline]
-    pub(super) fn type_(self, units: &'u dyn Units) -> Result<Option<Self>> {
+    pub(crate) fn type_(self, units: &'u dyn Units) -> Result<Option<Self>> {
         self.reference(At::Type, units)?.map(|found| found.unstubbed(units)).transpose()
     }
 
     /// The type in a type unit that this entry stands for, or else this entry.
     #[inline(always)]
-    pub(super) fn unstubbed(self, units: &'u dyn Units) -> Result<Self> {
+    pub(crate) fn unstubbed(self, units: &'u dyn Units) -> Result<Self> {
         Ok(self.reference(At::Signature, units)?.unwrap_or(self))
     }
 }

@@ -9,8 +9,8 @@ use probedex_schema::{AddressRange, Point};
 use super::attribute::At;
 use super::entry::Entry;
 use super::unit::Unit;
-use super::{Result, Slice};
 use crate::input::space::Space;
+use crate::sources::dwarf::{Result, Slice};
 
 /// Turns the entries of one list into ranges.
 struct Cursor<'c> {
@@ -48,7 +48,7 @@ impl Cursor<'_> {
 }
 
 /// Appends the code ranges of `entry` that `keep` accepts.
-pub(super) fn ranges(
+pub(crate) fn ranges(
     entry: Entry<'_>,
     space: &Space,
     keep: impl Fn(AddressRange) -> bool,
@@ -75,7 +75,7 @@ pub(super) fn ranges(
 }
 
 /// Calls `visit` with the start, end and expression of each item of the list that `value` names.
-pub(super) fn locations<'u>(
+pub(crate) fn locations<'u>(
     entry: Entry<'u>,
     value: AttributeValue<Slice<'u>>,
     space: &Space,

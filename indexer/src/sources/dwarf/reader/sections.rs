@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use gimli::SectionId;
 use rayon::prelude::*;
 
-use super::Slice;
 use crate::error::Result;
 use crate::input::elf::Elf;
+use crate::sources::dwarf::Slice;
 
 const WANTED: &[SectionId] = &[
     SectionId::DebugInfo,
@@ -28,25 +28,25 @@ const WANTED: &[SectionId] = &[
 ];
 
 pub(crate) struct Sections<'a> {
-    pub(super) elf: &'a Elf,
-    pub(super) serial: u32,
+    pub(crate) elf: &'a Elf,
+    pub(crate) serial: u32,
     data: Vec<Cow<'a, [u8]>>,
 }
 
 /// DWARF whose offsets all count from the same places.
 pub(crate) struct DebugFile<'a> {
-    pub(super) elf: &'a Elf,
+    pub(crate) elf: &'a Elf,
     /// Tells its strings from those of every other file.
-    pub(super) serial: u32,
-    pub(super) dwarf: gimli::Dwarf<Slice<'a>>,
+    pub(crate) serial: u32,
+    pub(crate) dwarf: gimli::Dwarf<Slice<'a>>,
     /// `.debug_loc` and `.debug_loclists`. GCC keeps location views there, and gimli does not read them.
-    pub(super) view_sections: [Slice<'a>; 2],
+    pub(crate) view_sections: [Slice<'a>; 2],
 }
 
 impl DebugFile<'_> {
     /// Whether a string has one place for all units. Only a final link merges them.
     #[inline]
-    pub(super) fn has_merged_strings(&self) -> bool {
+    pub(crate) fn has_merged_strings(&self) -> bool {
         self.elf.kind != object::ObjectKind::Relocatable
     }
 }
@@ -76,7 +76,7 @@ impl<'a> Sections<'a> {
         })
     }
 
-    pub(super) fn get(&self, id: SectionId) -> Slice<'_> {
+    pub(crate) fn get(&self, id: SectionId) -> Slice<'_> {
         let data =
             WANTED.iter().position(|&wanted| wanted == id).map_or(&[][..], |position| &self.data[position]);
         Slice::new(data, self.elf.endian())

@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 use gimli::{DwoId, IndexSectionId, Reader, Section, SectionId, UnitHeader};
 use rayon::prelude::*;
 
-use super::Slice;
 use super::catalog::in_unit;
 use super::sections::{DebugFile, Sections};
 use crate::error::{Problem, Result};
 use crate::input::elf::Elf;
 use crate::input::locate::{Locator, suffixed};
+use crate::sources::dwarf::Slice;
 
 /// A unit of the main file that stands for one in another file.
 pub(crate) struct Skeleton<'a> {
-    pub(super) header: UnitHeader<Slice<'a>>,
-    pub(super) id: DwoId,
-    pub(super) path: PathBuf,
+    pub(crate) header: UnitHeader<Slice<'a>>,
+    pub(crate) id: DwoId,
+    pub(crate) path: PathBuf,
 }
 
 pub(crate) fn skeletons<'a>(main: &DebugFile<'a>) -> Result<Vec<Skeleton<'a>>> {

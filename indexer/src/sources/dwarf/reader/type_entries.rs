@@ -3,22 +3,22 @@
 use gimli::{AttributeValue, Operation};
 use probedex_schema::TypeKind;
 
-use crate::dwarf::Result;
-use crate::dwarf::attribute::At;
-use crate::dwarf::catalog::Units;
-use crate::dwarf::entry::Entry;
+use super::attribute::At;
+use super::catalog::Units;
+use super::entry::Entry;
 use crate::error::Fault;
 use crate::limits;
+use crate::sources::dwarf::Result;
 
 /// A member's place in its struct.
-pub(super) struct Placement {
-    pub(super) bit_offset: Option<u64>,
-    pub(super) bit_size: Option<u64>,
+pub(crate) struct Placement {
+    pub(crate) bit_offset: Option<u64>,
+    pub(crate) bit_size: Option<u64>,
 }
 
 /// The kind of type that a tag stands for. A base type can still turn out to be a float.
 #[inline]
-pub(super) fn kind_of_tag(tag: gimli::DwTag) -> TypeKind {
+pub(crate) fn kind_of_tag(tag: gimli::DwTag) -> TypeKind {
     match tag {
         gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => TypeKind::Struct,
         gimli::DW_TAG_union_type => TypeKind::Union,
@@ -38,7 +38,7 @@ pub(super) fn kind_of_tag(tag: gimli::DwTag) -> TypeKind {
 }
 
 #[inline]
-pub(super) fn kind_of(entry: Entry<'_>) -> TypeKind {
+pub(crate) fn kind_of(entry: Entry<'_>) -> TypeKind {
     let is_float = || {
         matches!(
             encoding(entry),
@@ -55,14 +55,14 @@ fn encoding(entry: Entry<'_>) -> Option<gimli::DwAte> {
     entry.number(At::Encoding).map(|encoding| gimli::DwAte(encoding as u8))
 }
 
-pub(super) fn is_tagged(kind: TypeKind) -> bool {
+pub(crate) fn is_tagged(kind: TypeKind) -> bool {
     matches!(kind, TypeKind::Struct | TypeKind::Union | TypeKind::Enum)
 }
 
 /// Whether a value of this type, which is no array, is not simply the bytes at its location. Those of a
 /// Fortran string can be a descriptor, GCC's `scalar_storage_order` reverses them, and Ada can add a bias.
 #[inline]
-pub(super) fn is_irregular(entry: Entry<'_>) -> bool {
+pub(crate) fn is_irregular(entry: Entry<'_>) -> bool {
     let other_order = match entry.unit.endian {
         gimli::RunTimeEndian::Little => gimli::DW_END_big,
         gimli::RunTimeEndian::Big => gimli::DW_END_little,
@@ -73,16 +73,16 @@ pub(super) fn is_irregular(entry: Entry<'_>) -> bool {
 }
 
 /// Whether `entry` is a data member or a base class. A static member takes no room in its struct.
-pub(super) fn is_member(entry: &Entry<'_>) -> bool {
+pub(crate) fn is_member(entry: &Entry<'_>) -> bool {
     matches!(entry.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance) && !entry.has(At::Declaration)
 }
 
-pub(super) fn enumerators(owner: Entry<'_>) -> impl Iterator<Item = Entry<'_>> {
+pub(crate) fn enumerators(owner: Entry<'_>) -> impl Iterator<Item = Entry<'_>> {
     owner.children().filter(|child| child.tag() == gimli::DW_TAG_enumerator)
 }
 
 #[inline(always)]
-pub(super) fn placement(member: Entry<'_>, type_size: u64) -> Placement {
+pub(crate) fn placement(member: Entry<'_>, type_size: u64) -> Placement {
     // A union's members have no location.
     let stated = || member.number(At::MemberLocation).or_else(|| offset_from_expression(member));
     let start = if member.has(At::MemberLocation) { stated() } else { Some(0) };
@@ -113,7 +113,7 @@ fn offset_from_expression(member: Entry<'_>) -> Option<u64> {
 }
 
 /// An enum gives its encoding itself, or through the type beneath it, or by a negative constant.
-pub(in crate::dwarf) fn is_signed<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<bool> {
+pub(crate) fn is_signed<'u>(entry: Entry<'u>, units: &'u dyn Units) -> Result<bool> {
     let mut inner = entry;
     for _ in 0..limits::REFERENCE_CHAIN {
         if let Some(encoding) = encoding(inner) {

@@ -1,29 +1,30 @@
 //! One unit, with a table of its entries so that any of them can be reached at once.
 
 use std::hint::select_unpredictable;
+use std::sync::Mutex;
 
+use foldhash::HashMap;
 use gimli::{EntriesRaw, Reader, Section, UnitHeader, UnitOffset};
 
 use super::attribute::{At, Shape, Size};
-use super::catalog::UnitNumber;
 use super::entry::Entry;
 use super::sections::DebugFile;
-use super::templates::WholeNames;
-use super::{Result, Slice};
+use crate::draft::UnitNumber;
 use crate::error::Fault;
 use crate::limits;
+use crate::sources::dwarf::{Result, Slice};
 
 /// Where an entry is, and how it is related.
 #[derive(Clone, Copy)]
-pub(super) struct Die {
+pub(crate) struct Die {
     /// The span of its attributes in [`Unit::bytes`].
-    pub(super) start: u32,
-    pub(super) end: u32,
-    pub(super) parent: u32,
+    pub(crate) start: u32,
+    pub(crate) end: u32,
+    pub(crate) parent: u32,
     /// The first entry that is not inside it.
-    pub(super) next: u32,
-    pub(super) shape: u16,
-    pub(super) tag: gimli::DwTag,
+    pub(crate) next: u32,
+    pub(crate) shape: u16,
+    pub(crate) tag: gimli::DwTag,
 }
 
 /// What an abbreviation code means for the search for the next entry.
@@ -45,7 +46,7 @@ impl Step {
 
 /// The room of a unit's tables. Memory that the last unit used is still in the processor's cache.
 #[derive(Default)]
-pub(super) struct Tables {
+pub(crate) struct Tables {
     dies: Vec<Die>,
     shapes: Vec<Shape>,
     starts: Vec<Starts>,
@@ -58,27 +59,28 @@ struct Starts {
     before: u32,
 }
 
-pub(super) struct Unit<'a> {
-    pub(super) number: UnitNumber,
-    pub(super) file: &'a DebugFile<'a>,
+pub(crate) struct Unit<'a> {
+    pub(crate) number: UnitNumber,
+    pub(crate) file: &'a DebugFile<'a>,
     /// The file that has the line table: for a split unit, the main one.
-    pub(super) line_file: &'a DebugFile<'a>,
-    pub(super) raw: gimli::Unit<Slice<'a>, usize>,
+    pub(crate) line_file: &'a DebugFile<'a>,
+    pub(crate) raw: gimli::Unit<Slice<'a>, usize>,
     /// Everything after the header.
-    pub(super) bytes: &'a [u8],
-    pub(super) endian: gimli::RunTimeEndian,
-    pub(super) dies: Vec<Die>,
-    pub(super) shapes: Vec<Shape>,
+    pub(crate) bytes: &'a [u8],
+    pub(crate) endian: gimli::RunTimeEndian,
+    pub(crate) dies: Vec<Die>,
+    pub(crate) shapes: Vec<Shape>,
     /// `.debug_str`.
-    pub(super) strings: &'a [u8],
-    pub(super) language: Option<gimli::DwLang>,
-    pub(super) whole_names: WholeNames,
+    pub(crate) strings: &'a [u8],
+    pub(crate) language: Option<gimli::DwLang>,
+    /// The names that have been given their template arguments, by entry. Each is part of many others.
+    pub(crate) whole_names: Mutex<HashMap<u32, Vec<u8>>>,
     header_size: usize,
     starts: Vec<Starts>,
 }
 
 impl<'a> Unit<'a> {
-    pub(super) fn load(
+    pub(crate) fn load(
         number: UnitNumber,
         file: &'a DebugFile<'a>,
         header: UnitHeader<Slice<'a>>,
@@ -109,7 +111,7 @@ impl<'a> Unit<'a> {
             shapes,
             strings: file.dwarf.debug_str.reader().slice(),
             language: None,
-            whole_names: WholeNames::default(),
+            whole_names: Mutex::default(),
             header_size: header.root_offset().0,
             starts,
         };
@@ -122,7 +124,7 @@ impl<'a> Unit<'a> {
     }
 
     /// Gives the room of its tables to the next unit.
-    pub(super) fn into_tables(self) -> Tables {
+    pub(crate) fn into_tables(self) -> Tables {
         let Self { mut dies, mut shapes, mut starts, .. } = self;
         dies.clear();
         shapes.clear();
@@ -231,21 +233,21 @@ impl<'a> Unit<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn entry(&self, index: u32) -> Entry<'_> {
+    pub(crate) fn entry(&self, index: u32) -> Entry<'_> {
         Entry { unit: self, index }
     }
 
-    pub(super) fn root(&self) -> Entry<'_> {
+    pub(crate) fn root(&self) -> Entry<'_> {
         self.entry(0)
     }
 
     /// The numbers of all its entries.
-    pub(super) fn all(&self) -> std::ops::Range<u32> {
+    pub(crate) fn all(&self) -> std::ops::Range<u32> {
         0..self.dies.len() as u32
     }
 
     /// Those of the entries `among` whose shape is `wanted`, in order.
-    pub(super) fn select(
+    pub(crate) fn select(
         &self,
         among: impl ExactSizeIterator<Item = u32>,
         wanted: impl Fn(&Shape) -> bool,
@@ -263,7 +265,7 @@ impl<'a> Unit<'a> {
 
     /// The entry that starts `offset` bytes into the unit.
     #[inline]
-    pub(super) fn entry_at(&self, offset: usize) -> Result<Entry<'_>> {
+    pub(crate) fn entry_at(&self, offset: usize) -> Result<Entry<'_>> {
         let offset = offset.wrapping_sub(self.header_size);
         let bit = 1 << (offset % 64);
         let starts =
@@ -271,7 +273,7 @@ impl<'a> Unit<'a> {
         Ok(self.entry(starts.before + (starts.bits & (bit - 1)).count_ones()))
     }
 
-    pub(super) fn is_compile_unit(&self) -> bool {
+    pub(crate) fn is_compile_unit(&self) -> bool {
         self.dies[0].tag == gimli::DW_TAG_compile_unit
     }
 }

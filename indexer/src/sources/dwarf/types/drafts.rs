@@ -2,15 +2,18 @@
 
 use probedex_schema::{Enumerator, Member, Type, TypeId, TypeKind};
 
-use super::arrays::dimensions;
-use super::entries::{Placement, enumerators, is_irregular, is_member, is_signed, kind_of, placement};
 use super::keys::{array_summary, known};
 use super::{Types, tags};
-use crate::dwarf::attribute::At;
-use crate::dwarf::draft::{DraftType, Key, Typed};
-use crate::dwarf::entry::Entry;
-use crate::dwarf::{Result, spelling};
+use crate::draft::{DraftType, Key, WithTypeKey};
 use crate::input::text;
+use crate::sources::dwarf::Result;
+use crate::sources::dwarf::names::spelling;
+use crate::sources::dwarf::reader::arrays::dimensions;
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::type_entries::{
+    Placement, enumerators, is_irregular, is_member, is_signed, kind_of, placement,
+};
 
 impl<'u> Types<'u> {
     pub(super) fn draft(
@@ -61,7 +64,7 @@ impl<'u> Types<'u> {
             }
             _ => {}
         }
-        self.pool.drafts.insert(key, draft.into());
+        self.drafts.insert(key, draft.into());
         Ok(())
     }
 
@@ -71,14 +74,14 @@ impl<'u> Types<'u> {
             return self.draft_for(outer);
         };
         let key = self.target_summary(outer)?.key;
-        if !self.pool.drafts.contains_key(&key) {
+        if !self.drafts.contains_key(&key) {
             self.draft(pointer, key, false, None)?;
-            self.pool.drafts.entry(key).and_modify(|draft| draft.head.record.address_space = Some(space));
+            self.drafts.entry(key).and_modify(|draft| draft.head.record.address_space = Some(space));
         }
         Ok(Some(key))
     }
 
-    fn draft_member(&mut self, member: Entry<'u>, position: u32) -> Result<Typed<Member>> {
+    fn draft_member(&mut self, member: Entry<'u>, position: u32) -> Result<WithTypeKey<Member>> {
         let size = self.summary_for(member)?.size;
         let Placement { bit_offset, bit_size } = placement(member, size);
         let name = member.string(At::Name)?.map(text);
@@ -91,7 +94,7 @@ impl<'u> Types<'u> {
             bit_size,
             size: known(size),
         };
-        Ok(Typed { record, type_key: self.draft_for(member)? })
+        Ok(WithTypeKey { record, type_key: self.draft_for(member)? })
     }
 
     /// Each dimension becomes a type of its own, so that a row has its own size.
@@ -108,7 +111,7 @@ impl<'u> Types<'u> {
             head.irregular = dimension.is_irregular.then_some(true);
             let key = array_summary(&dimensions[skipped..], element).key;
             draft.head.type_key = target.replace(key);
-            self.pool.drafts.insert(key, draft.into());
+            self.drafts.insert(key, draft.into());
         }
         Ok(())
     }
@@ -132,7 +135,7 @@ fn new_draft(kind: TypeKind, spelling: String) -> DraftType {
         address_space: None,
     };
     DraftType {
-        head: Typed { record, type_key: None },
+        head: WithTypeKey { record, type_key: None },
         name_key: None,
         members: Vec::new(),
         enumerators: Vec::new(),

@@ -6,17 +6,18 @@
 
 use probedex_schema::TypeKind;
 
-use super::arrays::{Dimension, dimensions};
-use super::entries::{
-    Placement, enumerators, is_irregular, is_member, is_signed, is_tagged, kind_of, placement,
-};
 use super::{Types, tags};
-use crate::dwarf::attribute::At;
-use crate::dwarf::draft::Key;
-use crate::dwarf::entry::Entry;
-use crate::dwarf::{Result, names, templates};
+use crate::draft::Key;
 use crate::error::Fault;
 use crate::limits;
+use crate::sources::dwarf::Result;
+use crate::sources::dwarf::names::{self, templates};
+use crate::sources::dwarf::reader::arrays::{Dimension, dimensions};
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::type_entries::{
+    Placement, enumerators, is_irregular, is_member, is_signed, is_tagged, kind_of, placement,
+};
 
 /// What a reference to a type needs to know of it.
 #[derive(Clone, Copy)]
@@ -146,7 +147,7 @@ impl<'u> Types<'u> {
 
     /// A key that is the same only for equal layouts, and cheaper where the linker has merged equal
     /// strings. Equal layouts can have different ones.
-    pub(super) fn layout_print(&mut self, entry: Entry<'u>, name: Key) -> Result<Key> {
+    pub(super) fn layout_fingerprint(&mut self, entry: Entry<'u>, name: Key) -> Result<Key> {
         match entry.unit.file.has_merged_strings() {
             true => self.fold_layout(entry, name, Entry::name_place),
             false => self.layout_key(entry, name),
@@ -154,15 +155,15 @@ impl<'u> Types<'u> {
     }
 
     fn anonymous_key(&mut self, entry: Entry<'u>) -> Result<Key> {
-        let print = self.layout_print(entry, Key::NONE)?;
+        let fingerprint = self.layout_fingerprint(entry, Key::NONE)?;
         if !entry.unit.file.has_merged_strings() {
-            return Ok(print);
+            return Ok(fingerprint);
         }
-        if let Some(&known) = self.pool.anonymous.get(&print) {
+        if let Some(&known) = self.cache.anonymous.get(&fingerprint) {
             return Ok(known);
         }
         let key = self.layout_key(entry, Key::NONE)?;
-        self.pool.anonymous.insert(print, key);
+        self.cache.anonymous.insert(fingerprint, key);
         Ok(key)
     }
 

@@ -1,34 +1,30 @@
 //! Merging types by structure. Every unit repeats thousands, so the common case is to find that a
 //! thread has met one before.
 
-mod arrays;
 mod drafts;
-mod entries;
 mod keys;
 mod tags;
 
 use foldhash::{HashMap, HashSet};
 use probedex_schema::TypeKind;
 
-pub(super) use self::arrays::bounds;
-pub(super) use self::entries::is_signed;
-use self::entries::{is_tagged, kind_of, kind_of_tag};
 use self::keys::{Summary, VOID};
 use super::Result;
-use super::attribute::{At, Shape};
-use super::catalog::Units;
-use super::draft::{DraftType, Key};
-use super::entry::{Entry, EntryId};
-use super::unit::Unit;
+use super::reader::attribute::{At, Shape};
+use super::reader::catalog::Units;
+use super::reader::entry::{Entry, EntryId};
+use super::reader::type_entries::{is_tagged, kind_of, kind_of_tag};
+use super::reader::unit::Unit;
+use crate::draft::{DraftType, Key};
 
-/// The types that one thread has met.
+type Drafts = HashMap<Key, Box<DraftType>>;
+
+/// What one thread remembers of types from unit to unit. It holds for that thread's pool alone.
 #[derive(Default)]
-pub(crate) struct TypePool {
-    /// Boxed, since nearly every lookup only asks whether a key is there.
-    pub(crate) drafts: HashMap<Key, Box<DraftType>>,
-    /// The key of each definition that has been drafted, by its print.
+pub(super) struct TypeCache {
+    /// The key of each definition that has been drafted, by its fingerprint.
     defined: HashMap<Key, Key>,
-    /// The key of each anonymous struct, union and enum, by its print.
+    /// The key of each anonymous struct, union and enum, by its fingerprint.
     anonymous: HashMap<Key, Key>,
     /// The room of the last unit's [`Types::own`].
     spare: Vec<Summary>,
@@ -37,7 +33,9 @@ pub(crate) struct TypePool {
 pub(super) struct Types<'u> {
     unit: &'u Unit<'u>,
     units: &'u dyn Units,
-    pool: TypePool,
+    /// The types of the thread's pool, which gets them back at the end.
+    drafts: Drafts,
+    cache: TypeCache,
     /// For each entry of the unit: its summary once that is known, and whether the pool has its type.
     own: Vec<Summary>,
     is_drafted: Vec<bool>,
@@ -52,18 +50,24 @@ pub(super) struct Types<'u> {
 /// A definition that the pool may or may not have.
 struct Candidate<'u> {
     entry: Entry<'u>,
-    print: Key,
+    fingerprint: Key,
     /// The key by which others refer to a named struct, union or enum.
     name: Option<Key>,
 }
 
 impl<'u> Types<'u> {
-    pub(super) fn new(unit: &'u Unit<'u>, units: &'u dyn Units, mut pool: TypePool) -> Self {
-        let mut own = std::mem::take(&mut pool.spare);
+    pub(super) fn new(
+        unit: &'u Unit<'u>,
+        units: &'u dyn Units,
+        drafts: Drafts,
+        mut cache: TypeCache,
+    ) -> Self {
+        let mut own = std::mem::take(&mut cache.spare);
         own.clear();
         own.resize(unit.dies.len(), VOID);
         Self {
-            pool,
+            drafts,
+            cache,
             unit,
             units,
             own,
@@ -76,9 +80,9 @@ impl<'u> Types<'u> {
         }
     }
 
-    /// The pool, and the keys of the named structs, unions and enums that the unit defines.
-    pub(super) fn finish(self) -> (TypePool, Vec<Key>) {
-        (TypePool { spare: self.own, ..self.pool }, self.definitions)
+    /// What `new` was given, and the keys of the named structs, unions and enums that the unit defines.
+    pub(super) fn finish(self) -> (Drafts, TypeCache, Vec<Key>) {
+        (self.drafts, TypeCache { spare: self.own, ..self.cache }, self.definitions)
     }
 
     /// The key of the type that `holder` has, or `Key::NONE`.
@@ -94,7 +98,7 @@ impl<'u> Types<'u> {
         if is_own && self.is_drafted[entry.index as usize] {
             return Ok(Some(key));
         }
-        if !self.pool.drafts.contains_key(&key) {
+        if !self.drafts.contains_key(&key) {
             let name_only = self.name_key(entry)?.is_some();
             self.draft(entry, key, name_only, None)?;
         }
@@ -137,8 +141,10 @@ impl<'u> Types<'u> {
             candidates.extend(self.candidate(entry)?);
         }
         // Each lookup misses the processor's cache. In a loop of their own, many wait at once.
-        let known: Vec<_> =
-            candidates.iter().map(|candidate| self.pool.defined.get(&candidate.print).copied()).collect();
+        let known: Vec<_> = candidates
+            .iter()
+            .map(|candidate| self.cache.defined.get(&candidate.fingerprint).copied())
+            .collect();
         self.definitions
             .reserve_exact(candidates.iter().filter(|candidate| candidate.name.is_some()).count());
         for (candidate, known) in candidates.iter().zip(known) {
@@ -158,17 +164,21 @@ impl<'u> Types<'u> {
         }
         let reference = self.summary(entry)?.key;
         Ok(Some(match is_tagged(kind_of(entry)) && entry.declaration(self.units)?.has(At::Name) {
-            true => Candidate { entry, print: self.layout_print(entry, reference)?, name: Some(reference) },
-            false => Candidate { entry, print: reference, name: None },
+            true => Candidate {
+                entry,
+                fingerprint: self.layout_fingerprint(entry, reference)?,
+                name: Some(reference),
+            },
+            false => Candidate { entry, fingerprint: reference, name: None },
         }))
     }
 
-    fn define_anew(&mut self, &Candidate { entry, print, name }: &Candidate<'u>) -> Result<Key> {
-        let key = name.map_or(Ok(print), |name| self.layout_key(entry, name))?;
-        if !self.pool.drafts.contains_key(&key) {
+    fn define_anew(&mut self, &Candidate { entry, fingerprint, name }: &Candidate<'u>) -> Result<Key> {
+        let key = name.map_or(Ok(fingerprint), |name| self.layout_key(entry, name))?;
+        if !self.drafts.contains_key(&key) {
             self.draft(entry, key, false, name)?;
         }
-        self.pool.defined.insert(print, key);
+        self.cache.defined.insert(fingerprint, key);
         Ok(key)
     }
 }

@@ -3,13 +3,13 @@
 //! When two functions compile to the same instructions, GCC or the linker keeps one body for both. GCC then
 //! gives the other function no address, and lld gives it that of discarded code.
 
-use super::Result;
-use super::attribute::At;
-use super::draft::{Aliases, CodelessFunction, Key};
-use super::entry::Entry;
-use super::unit::Unit;
-use super::walk::Walk;
+use super::Walk;
+use crate::draft::{Aliases, CodelessFunction, Key};
 use crate::input::text;
+use crate::sources::dwarf::Result;
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::unit::Unit;
 
 pub(super) fn aliases_in(unit: &Unit<'_>) -> Aliases {
     match unit.root().number(At::Language).map(|code| gimli::DwLang(code as u16)) {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use probedex_schema::Location;
 
-use super::attribute::At;
-use super::draft::{DraftGlobal, Key};
-use super::entry::Entry;
+use super::Walk;
 use super::locations::static_location;
-use super::walk::Walk;
-use super::{Result, names};
+use crate::draft::{DraftGlobal, Key};
 use crate::input::text;
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::{Result, names};
 
 impl<'u> Walk<'u> {
     pub(super) fn global(&mut self, entry: Entry<'u>) -> Result<()> {
@@ -48,7 +48,7 @@ impl<'u> Walk<'u> {
             })
         };
         let global = if is_constant || !defined {
-            self.pool.globals.entry(key).or_insert_with(draft).clone()
+            self.scratch.globals.entry(key).or_insert_with(draft).clone()
         } else {
             draft()
         };

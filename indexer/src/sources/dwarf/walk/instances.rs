@@ -3,16 +3,16 @@
 use probedex_schema::{Address, AddressRange, Block, Point, Role};
 use smallvec::SmallVec;
 
-use super::attribute::At;
-use super::catalog::UnitNumber;
-use super::draft::{DraftBody, DraftInstance};
-use super::entry::Entry;
-use super::expression::Frame;
+use super::Walk;
 use super::signature::{Declared, Signature, is_own_variable};
-use super::walk::Walk;
-use super::{Result, lists};
+use crate::draft::{DraftBody, DraftInstance, UnitNumber};
 use crate::error::Fault;
 use crate::input::text;
+use crate::sources::dwarf::Result;
+use crate::sources::dwarf::expression::Frame;
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::lists;
 
 pub(super) type Ranges = SmallVec<[AddressRange; 2]>;
 

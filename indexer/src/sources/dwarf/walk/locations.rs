@@ -4,14 +4,16 @@ use foldhash::{HashMap, HashMapExt};
 use gimli::{AttributeValue, Expression};
 use probedex_schema::{AddressRange, Base, Chain, Location, LocationId, LocationRange, Opaque, Point};
 
-use super::attribute::At;
-use super::draft::DraftLocation;
-use super::entry::Entry;
-use super::expression::{self, Frame};
+use super::Walk;
 use super::instances::BodyState;
-use super::walk::Walk;
-use super::{Result, Slice, lists, tail_calls};
+use crate::draft::DraftLocation;
 use crate::error::Fault;
+use crate::sources::dwarf::expression::{self, Frame};
+use crate::sources::dwarf::frames::tail_calls;
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::lists;
+use crate::sources::dwarf::{Result, Slice};
 
 /// An expression that has been decoded before.
 #[derive(Clone, Copy)]

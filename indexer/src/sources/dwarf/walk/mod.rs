@@ -1,24 +1,43 @@
 //! The walk over one unit.
 
+mod codeless;
+mod globals;
+mod instances;
+mod locations;
+mod signature;
+mod variants;
+
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 use probedex_schema::{Address, Codegen, ObjectId};
 
-use super::attribute::{At, Form, Shape};
-use super::catalog::{Catalog, UnitNumber, Units};
-use super::draft::{DraftUnit, Pool};
-use super::entry::{Entry, EntryId};
+use self::locations::Expressions;
+use self::signature::Signature;
 use super::files::Files;
 use super::frames::Frames;
-use super::locations::Expressions;
-use super::signature::Signature;
-use super::types::Types;
-use super::unit::Unit;
+use super::reader::attribute::{At, Form, Shape};
+use super::reader::catalog::{Catalog, Units};
+use super::reader::entry::{Entry, EntryId};
+use super::reader::unit::{Tables, Unit};
+use super::types::{TypeCache, Types};
 use super::{Result, lines};
-use crate::code::memory::Memory;
+use crate::draft::{DraftGlobal, DraftUnit, Key, Pool, UnitNumber};
+use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::{error, limits};
+
+/// What a thread keeps from one unit to the next, only to save time. None of it is a result.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    types: TypeCache,
+    /// The declarations and constants that headers give to many units.
+    globals: HashMap<Key, Arc<DraftGlobal>>,
+    /// The lists of the last unit, emptied. A walk fills these and keeps copies of the exact size.
+    lists: DraftUnit,
+    tables: Tables,
+}
 
 /// What the walks of one object's units share.
 #[derive(Clone, Copy)]
@@ -31,21 +50,23 @@ pub(crate) struct ObjectContext<'a> {
     pub(crate) size: usize,
 }
 
-pub(super) struct Walk<'u> {
-    pub(super) unit: &'u Unit<'u>,
-    pub(super) units: &'u dyn Units,
-    pub(super) object: ObjectContext<'u>,
-    pub(super) pool: &'u mut Pool,
-    pub(super) draft: DraftUnit,
-    pub(super) types: Types<'u>,
-    pub(super) prologue_ends: Vec<Address>,
-    pub(super) ranges_left: usize,
-    pub(super) signatures: HashMap<EntryId, Rc<Signature<'u>>>,
-    pub(super) expressions: Expressions<'u>,
-    pub(super) files: Files,
+/// The state of the walk over one unit. The files beside this one each add the methods for one kind of entry.
+struct Walk<'u> {
+    unit: &'u Unit<'u>,
+    units: &'u dyn Units,
+    object: ObjectContext<'u>,
+    pool: &'u mut Pool,
+    scratch: &'u mut Scratch,
+    draft: DraftUnit,
+    types: Types<'u>,
+    prologue_ends: Vec<Address>,
+    ranges_left: usize,
+    signatures: HashMap<EntryId, Rc<Signature<'u>>>,
+    expressions: Expressions<'u>,
+    files: Files,
     /// The entry of the instance whose variables are being located, and where its locations start.
-    pub(super) entry: Address,
-    pub(super) first_location: usize,
+    entry: Address,
+    first_location: usize,
 }
 
 pub(crate) fn unit(
@@ -53,15 +74,23 @@ pub(crate) fn unit(
     number: UnitNumber,
     object: ObjectContext<'_>,
     pool: &mut Pool,
+    scratch: &mut Scratch,
 ) -> error::Result<DraftUnit> {
-    let mut tables = std::mem::take(&mut pool.tables);
+    let mut tables = std::mem::take(&mut scratch.tables);
     let draft = catalog.with_unit(number, &mut tables, |unit| {
         let (mut lines, mut files, mut kind) = (lines::Lines::default(), Files::default(), None);
         match unit.root().tag() {
             // Its entries belong to the units that import it.
             gimli::DW_TAG_partial_unit => return Ok(DraftUnit { number, ..DraftUnit::default() }),
             gimli::DW_TAG_compile_unit => {
-                lines = lines::read(unit, *kind.insert(codegen(unit)?), object, pool, &mut files)?;
+                lines = lines::read(
+                    unit,
+                    *kind.insert(codegen(unit)?),
+                    object.space,
+                    object.code,
+                    pool,
+                    &mut files,
+                )?;
             }
             _ => {}
         }
@@ -72,12 +101,18 @@ pub(crate) fn unit(
             draft: DraftUnit {
                 number,
                 codegen: kind,
-                aliases: super::codeless::aliases_in(unit),
+                aliases: codeless::aliases_in(unit),
                 lines: lines.blocks,
-                ..std::mem::take(&mut pool.scratch)
+                ..std::mem::take(&mut scratch.lists)
             },
-            types: Types::new(unit, catalog, pool.types.take().unwrap_or_default()),
+            types: Types::new(
+                unit,
+                catalog,
+                std::mem::take(&mut pool.types),
+                std::mem::take(&mut scratch.types),
+            ),
             pool,
+            scratch,
             prologue_ends: lines.prologue_ends,
             ranges_left: object.size.saturating_mul(limits::RANGES_PER_BYTE),
             signatures: HashMap::with_capacity(128),
@@ -90,7 +125,7 @@ pub(crate) fn unit(
         let draft = walk.finish();
         outcome.map(|()| draft)
     });
-    pool.tables = tables;
+    scratch.tables = tables;
     draft
 }
 
@@ -119,20 +154,20 @@ impl<'u> Walk<'u> {
         self.types.define_reached()
     }
 
-    /// Hands the pool's parts back, whether or not the walk succeeded.
+    /// Hands back what the walk took from the pool and the scratch, whether or not the walk succeeded.
     fn finish(self) -> DraftUnit {
         #[allow(clippy::drain_collect, reason = "the list keeps its room for the next unit")]
         fn exact<T>(list: &mut Vec<T>) -> Vec<T> {
             list.drain(..).collect()
         }
-        let Self { mut draft, types, pool, .. } = self;
+        let Self { mut draft, types, pool, scratch, .. } = self;
         let (instances, ranges) = (exact(&mut draft.instances), exact(&mut draft.ranges));
         let (locations, blocks) = (exact(&mut draft.locations), exact(&mut draft.blocks));
-        let spare = &mut pool.scratch;
+        let spare = &mut scratch.lists;
         (spare.instances, spare.ranges, spare.locations, spare.blocks) =
             (draft.instances, draft.ranges, draft.locations, draft.blocks);
-        let (type_pool, definitions) = types.finish();
-        pool.types = Some(type_pool);
+        let definitions;
+        (pool.types, scratch.types, definitions) = types.finish();
         DraftUnit { instances, ranges, locations, blocks, definitions, ..draft }
     }
 }

@@ -3,15 +3,16 @@
 use std::rc::Rc;
 
 use compact_str::{CompactString, format_compact};
-use probedex_schema::{Declaration, NameHash, ObjectId};
+use probedex_schema::NameHash;
 use smallvec::SmallVec;
 
-use super::attribute::At;
-use super::draft::{DraftDeclaration, DraftVariable, Key, Typed};
-use super::entry::Entry;
-use super::walk::Walk;
-use super::{Result, names, templates};
-use crate::input::text;
+use super::Walk;
+use crate::draft::{DraftDeclaration, DraftVariable, Key};
+use crate::input::{mangling, text};
+use crate::sources::dwarf::Result;
+use crate::sources::dwarf::names::{self, templates};
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::entry::Entry;
 
 #[derive(Clone, Copy)]
 pub(super) struct Declared<'u> {
@@ -76,12 +77,6 @@ fn name_in_pack(parameter: Entry<'_>) -> Option<CompactString> {
     Some(format_compact!("pack{}", parameter.index - pack.index))
 }
 
-/// A declaration that has a name and nothing else.
-pub(crate) fn bare_declaration(object: ObjectId, scope: Option<String>, name: String) -> DraftDeclaration {
-    let record = Declaration::new(object, scope, name);
-    DraftDeclaration { head: Typed { record, type_key: None }, file: None, variables: Vec::new() }
-}
-
 impl<'u> Walk<'u> {
     /// The signature of the function that `instance` is code of.
     pub(super) fn signature(&mut self, instance: Entry<'u>) -> Result<Rc<Signature<'u>>> {
@@ -106,6 +101,16 @@ impl<'u> Walk<'u> {
             (0..).zip(&signature.variables).filter(|(_, v)| is_located(v)).map(|(n, _)| n).collect();
         signature.key = self.declare(&signature, &[])?;
         Ok(self.signatures.entry(origin.id()).or_insert(Rc::new(signature)).clone())
+    }
+
+    /// The file in which `entry` is declared.
+    pub(super) fn declaring_file(&mut self, entry: Entry<'u>) -> Result<Option<Key>> {
+        self.file(entry.holder(At::DeclFile, self.units)?, At::DeclFile)
+    }
+
+    /// The file that an attribute of `entry` names.
+    pub(super) fn file(&mut self, entry: Entry<'u>, at: At) -> Result<Option<Key>> {
+        entry.number(at).map_or(Ok(None), |number| self.files.key(entry.unit, number, &mut self.pool.files))
     }
 
     pub(super) fn declared_line(&self, entry: Entry<'u>) -> Result<u32> {
@@ -144,12 +149,12 @@ impl<'u> Walk<'u> {
             return Ok(key);
         }
 
-        let mut draft = bare_declaration(self.object.id, scope, text(name));
+        let mut draft = DraftDeclaration::bare(self.object.id, scope, text(name));
         let head = &mut draft.head.record;
         head.linkage_name = linkage_name.filter(|&linkage| linkage != name).map(NameHash::of);
         // rustc calls an impl block `{impl#3}`, and only the mangled name says whose it is.
         if head.scope.as_ref().is_some_and(|scope| scope.contains("{impl#"))
-            && let Some((scope, _)) = linkage_name.and_then(|mangled| names::demangle(&text(mangled)))
+            && let Some((scope, _)) = linkage_name.and_then(|mangled| mangling::demangle(&text(mangled)))
         {
             head.scope = scope;
         }

@@ -2,12 +2,11 @@
 
 use probedex_schema::{Address, Role};
 
-use super::Result;
-use super::attribute::At;
-use super::entry::Entry;
-use super::walk::Walk;
-use crate::input::text;
-use crate::mangling;
+use super::Walk;
+use crate::input::{mangling, text};
+use crate::sources::dwarf::Result;
+use crate::sources::dwarf::reader::attribute::At;
+use crate::sources::dwarf::reader::entry::Entry;
 
 /// GCC names every inlined copy like this variant, whichever it really is.
 const UNIFIED: u8 = 4;

@@ -1,0 +1,8 @@
+//! Which places in a kernel or a module take no kprobe, from what its own file says.
+
+pub(crate) mod facts;
+mod layouts;
+mod module_tail;
+pub(super) mod patches;
+pub(crate) mod rules;
+pub(crate) mod tables;

@@ -1,0 +1,70 @@
+//! Instances: the out-of-line bodies and the inlined copies of functions.
+
+use std::ops::Range;
+
+use probedex_schema::{Address, LocationId, LocationRange, Point, Refusal, Role};
+
+use super::{Key, UnitNumber};
+
+pub(crate) struct DraftInstance {
+    pub(crate) declaration: Key,
+    pub(crate) entry: Point,
+    /// Places in [`DraftUnit::instances`].
+    pub(crate) body: Option<u32>,
+    pub(crate) parent: Option<u32>,
+    pub(crate) call_file: Option<Key>,
+    pub(crate) call_line: u32,
+    pub(crate) role: Role,
+    pub(crate) refusal: Option<Refusal>,
+    /// Whether an earlier unit describes the same code.
+    pub(crate) duplicate: bool,
+    /// Whether it is in a body that several functions of the source share.
+    pub(crate) shares_code: bool,
+    /// The unit whose statics and types it sees.
+    pub(crate) home: UnitNumber,
+    /// Parts of the unit's lists.
+    pub(crate) ranges: Range<u32>,
+    pub(crate) locations: Range<u32>,
+    pub(crate) in_fixed_slots: Range<u32>,
+    pub(crate) blocks: Range<u32>,
+}
+
+impl DraftInstance {
+    /// A call at `address` that has no contents.
+    pub(crate) fn new(declaration: Key, address: Address) -> Self {
+        Self {
+            declaration,
+            entry: Point::first(address),
+            body: None,
+            parent: None,
+            call_file: None,
+            call_line: 0,
+            role: Role::Call,
+            refusal: None,
+            duplicate: false,
+            shares_code: false,
+            home: UnitNumber(0),
+            ranges: 0..0,
+            locations: 0..0,
+            in_fixed_slots: 0..0,
+            blocks: 0..0,
+        }
+    }
+}
+
+/// A [`LocationRange`] in little room, since a kernel has millions.
+#[derive(Clone, Copy)]
+pub(crate) struct DraftLocation {
+    pub(crate) variable: u32,
+    pub(crate) location: LocationId,
+    /// Bytes from the instance's entry, and a view.
+    pub(crate) start: (i32, u32),
+    pub(crate) end: (i32, u32),
+}
+
+impl DraftLocation {
+    pub(crate) fn expand(self, entry: Address, location: LocationId) -> LocationRange {
+        let point = |(offset, view): (i32, u32)| Point { address: entry.plus(offset as u64), view };
+        LocationRange { variable: self.variable, start: point(self.start), end: point(self.end), location }
+    }
+}

@@ -1,0 +1,65 @@
+//! The drafts that many units share, kept once for each thread.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
+use probedex_schema::{File, Location, LocationId};
+
+use super::{DraftDeclaration, DraftType, Key};
+
+/// What one thread has met, across all the units that it read.
+#[derive(Default)]
+pub(crate) struct Pool {
+    /// Boxed, since nearly every lookup only asks whether a key is there.
+    pub(crate) types: HashMap<Key, Box<DraftType>>,
+    pub(crate) declarations: HashMap<Key, Box<DraftDeclaration>>,
+    /// By the way that a unit spells the path, with the key of the whole path.
+    pub(crate) files: HashMap<Key, (Key, File)>,
+    pub(crate) locations: LocationPool,
+}
+
+/// The locations that one thread has met, by ids that hold in this pool alone.
+#[derive(Default)]
+pub(crate) struct LocationPool {
+    pub(crate) list: Vec<(Key, Location)>,
+    /// How often each is used.
+    pub(crate) uses: Vec<u32>,
+    ids: HashMap<Key, LocationId>,
+}
+
+impl LocationPool {
+    pub(crate) fn id(&mut self, location: Location) -> LocationId {
+        let key = Key::of(&location);
+        *self.ids.entry(key).or_insert_with(|| {
+            self.list.push((key, location));
+            self.uses.push(0);
+            LocationId(self.uses.len() as u32 - 1)
+        })
+    }
+}
+
+/// One value for each of rayon's threads, so that no lock is ever contended.
+pub(crate) struct PerThread<T>(Vec<Mutex<T>>);
+
+impl<T: Default> Default for PerThread<T> {
+    fn default() -> Self {
+        Self((0..rayon::current_num_threads()).map(|_| Mutex::default()).collect())
+    }
+}
+
+impl<T> PerThread<T> {
+    /// The place of this thread's value in [`Self::into_vec`].
+    pub(crate) fn place(&self) -> usize {
+        rayon::current_thread_index().unwrap_or(0)
+    }
+
+    /// This thread's value. Start no parallel work while it is held: a thread that waits for some takes
+    /// on other jobs, and one of those could ask for the value again.
+    pub(crate) fn get(&self) -> MutexGuard<'_, T> {
+        self.0[self.place()].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn into_vec(self) -> Vec<T> {
+        self.0.into_iter().map(|value| value.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
+    }
+}

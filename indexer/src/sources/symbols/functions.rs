@@ -1,0 +1,50 @@
+//! The functions that are known from their symbols alone.
+
+use probedex_schema::{Address, ObjectId, Role, SymbolKind};
+
+use crate::draft::{DraftDeclaration, DraftInstance, DraftUnit, Key, Pool};
+use crate::input::mangling;
+use crate::input::symbols::{RawSymbol, Symbols};
+
+/// What the suffixes that the compiler gave a symbol say of its code.
+pub(crate) fn role_of(symbol: &str) -> Role {
+    let has = |wanted: &str| symbol.split('.').skip(1).any(|suffix| suffix == wanted);
+    match () {
+        () if has("part") || has("cold") => Role::Continuation,
+        // GCC's scalar replacement also removes a result that no caller uses.
+        () if has("isra") => Role::CallWithoutResult,
+        () => Role::Call,
+    }
+}
+
+/// Makes sure that the pool has a function that is known from `symbol` alone.
+pub(crate) fn declare_symbol(object: ObjectId, symbol: &RawSymbol, pool: &mut Pool) -> Key {
+    let stem = symbol.name.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or(&symbol.name);
+    let demangled = mangling::demangle(&symbol.name).or_else(|| mangling::demangle(stem));
+    let (scope, name) = demangled.unwrap_or((None, stem.into()));
+    let key = Key::of((object, &scope, &name));
+    pool.declarations.entry(key).or_insert_with(|| DraftDeclaration::bare(object, scope, name).into());
+    key
+}
+
+/// A unit of the function symbols that no debuginfo describes. `described` is where each range of code
+/// that has debuginfo starts, in order.
+pub(crate) fn without_debuginfo(
+    object: ObjectId,
+    symbols: &Symbols,
+    described: impl Iterator<Item = Address>,
+    pool: &mut Pool,
+) -> DraftUnit {
+    let (mut unit, mut described) = (DraftUnit::default(), described.peekable());
+    for symbol in symbols.list.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
+        while described.next_if(|&start| start < symbol.address).is_some() {}
+        let is_alias = unit.instances.last().is_some_and(|last| last.entry.address == symbol.address);
+        if is_alias || described.peek() == Some(&symbol.address) {
+            continue;
+        }
+        let key = declare_symbol(object, symbol, pool);
+        unit.instances
+            .push(DraftInstance { role: role_of(&symbol.name), ..DraftInstance::new(key, symbol.address) });
+    }
+    unit
+}

@@ -1,0 +1,4 @@
+//! Drafts from a symbol table, which every object has, with or without debuginfo.
+
+pub(crate) mod functions;
+pub(crate) mod records;
