@@ -7,13 +7,14 @@ instruction. Each hit is written to `hits` as the definition's number, then NAME
 import re
 import struct
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import gdb
 
 DEFINITION = re.compile(r"([pr]):\S+ (\S+):(0x[0-9a-f]+)(?:\(\w+\))?(.*)")
 # By ELF machine: gdb's names for the kernel's registers, the return address, the result.
-MACHINES = {
+MACHINES: dict[int, tuple[str, str | Callable[[re.Match[str]], str], str, str]] = {
     3: (r"^(..)$", r"e\1", "*(unsigned *)$sp", "$eax"),
     21: (r"^gpr", "r", "$lr", "$r3"),
     22: (r"^$", "", "$r14", "$r2"),
