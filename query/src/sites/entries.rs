@@ -148,9 +148,14 @@ impl Target<'_> {
             })?);
             candidates.push(candidate);
         }
-        failure
-            .filter(|_| candidates.iter().all(|candidate| candidate.obstacle.is_some()))
-            .map_or(Ok(candidates), Err)
+        // Where the offset is an instruction of one body, that it misses a namesake is not the reason to give.
+        let misses = |candidate: &Candidate| match candidate.obstacle {
+            Some(SiteReason::Refused(refusal)) => {
+                matches!(refusal, Refusal::InsideInstruction | Refusal::Padding)
+            }
+            other => other.is_some(),
+        };
+        failure.filter(|_| candidates.iter().all(misses)).map_or(Ok(candidates), Err)
     }
 
     /// A kernel address, or an offset in a program's file.
