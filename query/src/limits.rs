@@ -14,6 +14,8 @@ pub const ARGUMENTS: usize = 128;
 pub const RECORD_SIZE: usize = 3072;
 /// The steps of a fetch: its source, its reads, and those that store the result and end it.
 pub const FETCH_STEPS: usize = 16;
+/// The dereferences of a fetch, from Linux 7.3 on.
+pub const NESTED_READS: usize = 8;
 /// The elements of an array.
 pub const ARRAY_LENGTH: u64 = 64;
 /// The bytes of a definition.

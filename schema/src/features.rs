@@ -46,6 +46,8 @@ coded_enum! {
         BtfArguments = 18 => "BTF arguments",
         /// No form, but a fact for predicted formats: `events/header_page` calls its field `overwrite` a `char`.
         CharOverwriteField = 19 => "char overwrite",
+        /// A limit of newer kernels: a fetch nests at most eight dereferences.
+        LimitedNesting = 20 => "at most 8 dereferences",
     }
 }
 
@@ -72,6 +74,7 @@ impl Feature {
             Self::Semaphores => ("ref_ctr_offset", (4, 20)),
             Self::Fprobes => return (Some("f[:[<group>/]"), None),
             Self::BtfArguments => return (Some("<argname>"), None),
+            Self::LimitedNesting => return (None, Some((7, 3))),
             Self::DataSymbols | Self::CharOverwriteField => return (None, None),
         };
         (Some(marker), Some(since))

@@ -19,7 +19,7 @@ fn argument(dice: &mut Dice, variables: &[String], symbols: &[String]) -> String
         2 => format!("@{}", dice.pick(symbols)),
         _ => word(dice, SOURCES),
     };
-    for _ in 0..*dice.pick(&[0, 0, 0, 0, 1, 2, 11]) {
+    for _ in 0..*dice.pick(&[0, 0, 0, 0, 1, 2, 6, 8, 9, 11]) {
         fetch = format!("{}({fetch})", word(dice, "+0 -8 +u0 -u4 +0x10"));
     }
     let cast =

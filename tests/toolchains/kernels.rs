@@ -384,3 +384,17 @@ cases! {
     clang_parameters_before_no_ops_on_riscv64:
         parameter_after_hooks("--target=riscv64-linux-gnu -fpatchable-function-entry=4", "%a0");
 }
+
+#[test]
+fn a_fetch_nests_no_deeper_than_the_kernel_allows() {
+    let nested = |depth| format!("work {}%di{}", "+0(".repeat(depth), ")".repeat(depth));
+    let older = kernel("gcc", &with_readme(""));
+    let newer = kernel(
+        "gcc",
+        &(with_readme("") + r#"const char message[] = "Too many nested typecasts/dereferences";"#),
+    );
+    for (scratch, depth) in [(&older, 9), (&newer, 8)] {
+        assert_eq!(define(scratch, &nested(depth)).ok().matches("+0(").count(), depth);
+    }
+    define(&newer, &nested(9)).fails(1, &["8 dereferences"]);
+}

@@ -50,8 +50,13 @@ impl KernelFacts {
         if count.is_some_and(|count| elf.endian().read_u32(count) as usize > code + data / 2) {
             features = features.with(Feature::DataSymbols);
         }
-        if memmem::find(&strings, b"field: char overwrite;").is_some() {
-            features = features.with(Feature::CharOverwriteField);
+        for (message, feature) in [
+            ("field: char overwrite;", Feature::CharOverwriteField),
+            ("Too many nested typecasts/dereferences", Feature::LimitedNesting),
+        ] {
+            if memmem::find(&strings, message.as_bytes()).is_some() {
+                features = features.with(feature);
+            }
         }
         Ok(Self {
             release,

@@ -1,7 +1,7 @@
 //! The kernel's rules for one argument.
 
 use compact_str::ToCompactString;
-use probedex_schema::{Arch, Feature, ImageKind, Refusal, Symbol, SymbolKind, TypeKind};
+use probedex_schema::{Arch, Feature, Features, ImageKind, Refusal, Symbol, SymbolKind, TypeKind};
 
 use super::{Here, Outcome};
 use crate::anchor::is_init_memory;
@@ -18,6 +18,15 @@ fn refuse_if(condition: bool, text: &str) -> Outcome<()> {
 }
 
 impl Target<'_> {
+    /// A program can run on any kernel, unless one is named. An index of format 1 has only the release.
+    fn may_limit_nesting(&self) -> bool {
+        let image = self.kernel.unwrap_or(self.index).image();
+        let by_release = Features::of_release(image.release.as_deref(), image.arch);
+        image.kind == ImageKind::Program
+            || image.features.has(Feature::LimitedNesting)
+            || by_release.has(Feature::LimitedNesting)
+    }
+
     /// A kernel that finds the probed symbol in its BTF refuses `$retval` if the function returns void.
     /// Only the DWARF of a compiled function can rule that out.
     pub(crate) fn may_refuse_return_value(&self, site: &Candidate) -> Result<bool> {
@@ -182,6 +191,16 @@ impl Here<'_> {
         };
         let steps = source_steps + fetch.reads.len() + extra_steps + usize::from(is_array) + 1;
         refuse_if(steps > limits::FETCH_STEPS, "it takes more dereferences than the kernel allows")?;
+        let depth = fetch.reads.len()
+            + match element {
+                Element::DentryName => 2,
+                Element::FileName => 3,
+                _ => 0,
+            };
+        refuse_if(
+            depth > limits::NESTED_READS && self.target.may_limit_nesting(),
+            "it takes more than the 8 dereferences that Linux 7.3 and later allow",
+        )?;
         // The kernel rewrites `%pd` and `%pD` as dereferences before it measures them.
         let rewritten = if matches!(element, Element::DentryName | Element::FileName) {
             "+0x0(+0x28(+0x100()))ing".len()
