@@ -240,7 +240,7 @@ fn a_return_that_another_function_shares_is_left_out() {
     );
     scratch.shell("gcc -shared -nostdlib lib.s -o lib.so");
     let define = |spec| scratch.probedex(&["probe", "-x", "./lib.so", "-D", spec]);
-    define("first%return").fails(1, &["[unknown-returns]"]);
+    define("first%return").fails(1, &["[shared-return]"]);
     define("second%return").fails(1, &["[tail-call]"]);
     define("checks%return").fails(1, &["[tail-call]"]);
     define("garbled%return").fails(1, &["[unknown-returns]"]);

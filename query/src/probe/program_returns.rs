@@ -116,7 +116,7 @@ impl Resolver<'_> {
         let obstacle = match exit.kind {
             ExitKind::Return => self.target.refusal_at(exit.address)?.map(SiteReason::Refused),
             ExitKind::ConditionalReturn => Some(SiteReason::ConditionalReturn),
-            ExitKind::SharedReturn => Some(SiteReason::UnknownReturns),
+            ExitKind::SharedReturn => Some(SiteReason::SharedReturn),
             ExitKind::TailCall => Some(SiteReason::TailCall(return_address)),
         };
         Ok(Candidate { return_instruction: Some(exit.address), obstacle, ..entry.clone() })

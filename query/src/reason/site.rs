@@ -31,6 +31,8 @@ pub enum SiteReason {
     TailCall(ReturnAddress),
     /// The instruction returns only on a condition, and a probe on it would fire either way.
     ConditionalReturn,
+    /// Another function jumps into the middle of this one, and returns by the same instruction.
+    SharedReturn,
     /// Some of the function's code could not be decoded, so its return instructions are not known.
     UnknownReturns,
     /// An earlier site gives the very same line, which the kernel takes only once.
@@ -67,6 +69,7 @@ impl SiteReason {
             Self::NeverReturns => "never-returns",
             Self::TailCall(_) => "tail-call",
             Self::ConditionalReturn => "conditional-return",
+            Self::SharedReturn => "shared-return",
             Self::UnknownReturns => "unknown-returns",
             Self::Duplicate => "duplicate",
             Self::NoAnchor => "no-anchor",
@@ -110,6 +113,9 @@ impl Display for SiteReason {
                 );
             }
             Self::ConditionalReturn => "the instruction returns only on a condition, and a probe on it would fire either way",
+            Self::SharedReturn => {
+                "another function jumps into the middle of this one, so a probe on this return would record its calls too"
+            }
             Self::UnknownReturns => "its return instructions cannot be told, and an r: probe cannot be shown to be safe",
             Self::Duplicate => "another site has the same address and arguments",
             Self::NoAnchor => "no symbol with a unique name leads to it",
