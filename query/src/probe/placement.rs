@@ -64,7 +64,7 @@ impl Resolver<'_> {
         let name = candidate.scope.as_ref().map_or("", |scope| &scope.declaration.name);
         let name = candidate.alias.as_deref().unwrap_or(name);
         let obstacle = match candidate.obstacle {
-            Some(SiteReason::Continuation) => candidate.obstacle,
+            Some(SiteReason::Continuation | SiteReason::Wrapper | SiteReason::Folded) => candidate.obstacle,
             _ if needs_entry && spot.is_inlined() => Some(SiteReason::Inlined),
             None if needs_entry && !candidate.is_function_start() => Some(SiteReason::NotAnEntry),
             None if is_return && kind != ProbeKind::Uprobe => {
