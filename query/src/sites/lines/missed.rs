@@ -20,7 +20,7 @@ impl Marked {
         self.code_apart_from_markers(line, &[code, calls].concat())
             .or_else(|| self.stranded_marker(line, !code.is_empty()))
             .or_else(|| self.early_end_of_block(line, !code.is_empty()))
-            .or_else(|| self.jump_over(line))
+            .or_else(|| self.jump_over(line, !code.is_empty()))
     }
 
     fn address(&self, id: MarkerId) -> Address {
@@ -112,16 +112,19 @@ impl Marked {
 
     /// A path from before the line to a later statement of its block. GCC makes one when it knows how a
     /// test will go on that path, and jumps straight to the outcome.
-    fn jump_over(&self, line: u32) -> Option<Address> {
+    fn jump_over(&self, line: u32, has_code: bool) -> Option<Address> {
         let siblings = std::iter::successors(Some(line), |&last| {
             self.nesting.next_sibling(last).filter(|&next| !self.starts_branch(next))
         });
         let last = siblings.take(SIBLINGS_SEARCHED + 1).last()?;
         let end = self.nesting.position(last).last;
         let later = self.nesting.among(line + 1..=end);
+        // An early `return` is often a jump to the last one, and a line that has code is rightly skipped by it.
+        let is_last_return =
+            |other: u32| has_code && self.nesting.among(other + 1..=u32::MAX).next().is_none();
         let regular = later
             .take_while(|(_, position)| !position.is_labelled)
-            .filter(|(_, position)| !position.is_irregular);
+            .filter(|&(other, position)| !position.is_irregular && !is_last_return(other));
         let is_earlier =
             |path: &Arrival| path.way != Way::RunsOn && self.source(path).is_none_or(|from| from < line);
         // A jump to an address that also has a statement after the block is meant for that one.
@@ -163,6 +166,14 @@ mod tests {
         assert_eq!(marked.unmarked_path(6, &[], &[]), Some(Address(38)));
         assert_eq!(marked.unmarked_path(6, &[Address(38)], &[]), Some(Address(10)));
         assert_eq!(marked.unmarked_path(2, &[Address(10)], &[]), None);
+    }
+
+    #[test]
+    fn an_early_return_that_shares_the_last_one_misses_nothing() {
+        let source = "if (!p)\n    return -12;\n*p = 1;\nreturn n;";
+        let code = function(40, &[(10, branch(30)), (30, Leave), (40, jump(20))]);
+        let marked = marked(source, code, &[(0, 1), (10, 3), (20, 4)]);
+        assert_eq!(marked.unmarked_path(3, &[Address(10)], &[]), None);
     }
 
     #[test]
