@@ -163,6 +163,9 @@ fn assert_enough_fired(kernel: &Kernel, probes: &[&Probe], hits: &[u64]) {
     assert!(silent.len() * 4 <= forms.len(), "{summary}");
     for family in if kernel.is_arm64() { ARM64_FAMILIES } else { X86_FAMILIES } {
         // With kCFI, no call through a pointer takes a probe. With LTO, ftrace sites are no-ops in the file.
+        // Clang gives the jump to the return thunk a prefix.
+        let family =
+            if kernel.is_extra() && *family == "jmp return-thunk" { &"cs jmp return-thunk" } else { family };
         let is_absent = kernel.is_extra() && ["callq thunk", "callq fentry"].contains(family);
         assert!(
             is_absent || count(&|probe| probe.form.starts_with(family)) >= 2,
