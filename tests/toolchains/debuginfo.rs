@@ -199,8 +199,11 @@ fn a_debug_file_that_arrives_later_is_noticed() {
 
 fn has_entries_and_returns_after(change: &str) {
     let scratch = program("gcc -g -O2");
-    let ask =
-        || scratch.probedex(&["probe", "-x", "app", "-D", "mix %di", "-D", "mix%return $retval:s64"]).ok();
+    let ask = || {
+        scratch
+            .probedex(&["probe", "-x", "app", "--uretprobe", "-D", "mix %di", "-D", "mix%return $retval:s64"])
+            .ok()
+    };
     let before = ask();
     scratch.shell(change);
     assert_eq!(ask(), before);

@@ -144,7 +144,9 @@ fn no_line_of_the_small_cases_fires_too_often_or_is_missed_silently() {
             wanted.extend(lines_with("return -22"));
         }
         wanted.retain(|&line| !verdicts.of(&["exact"]).iter().any(|exact| exact["line"] == line));
-        assert_eq!(wanted, [0; 0], "{compiler}: {}", verdicts.0);
+        let mut copied = lines_with("/* copied */");
+        copied.retain(|&line| !verdicts.of(&EXACT).iter().any(|exact| exact["line"] == line));
+        assert_eq!([wanted, copied].concat(), [0; 0], "{compiler}: {}", verdicts.0);
     }
 }
 
