@@ -104,12 +104,11 @@ pub fn index(
         let bytes = file.publish()?;
         phases.end("sync");
 
-        let declarations = merged.declarations.iter().map(|draft| &draft.head.record);
         let summary = Summary {
             has_dwarf: objects[0].record.has_dwarf,
             modules: objects.len() - 1,
             functions: merged.instances.bodies.len() as u64,
-            inline_instances: declarations.map(|record| u64::from(record.inlines)).sum(),
+            inline_instances: merged.functions.iter().map(|function| u64::from(function.inlines)).sum(),
             types: merged.types.list.len(),
             symbols: objects.iter().map(|object| object.symbols.len()).sum(),
             bytes,

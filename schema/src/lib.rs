@@ -1,10 +1,16 @@
-//! The probedex index file: its records, how they are stored, and the SQL views over them.
+//! The probedex index file: what it says, how that is stored, and the SQL views over it.
 //!
 //! This crate is the only place that knows the stored layout. `probedex-indexer` fills a file
 //! through [`Writer`], and `probedex-query` reads one through [`Index`].
-
-#[macro_use]
-mod macros;
+//!
+//! It has four layers, and each uses only those before it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `model` | Plain types for functions, instances, types, lines and values |
+//! | `format` | Turns those into rows and back |
+//! | `views` | The SQL that shows the rows to any SQLite client |
+//! | `sqlite` | Writes, opens and checks the file |
 
 mod error;
 mod format;
@@ -14,35 +20,42 @@ mod sqlite;
 mod views;
 
 pub use error::{Error, Result, TooWide};
-pub use format::contents::{Block, Contents, LocationRange};
-pub use format::keys::{Keys, SortedKeys, text_order};
+pub use format::FORMAT_VERSION;
+pub use format::bodies::{Body, BodyPart};
+pub use format::code::{Code, PackedCodeLists};
+pub use format::contents::PackedContents;
+pub use format::declaration::{Declaration, PackedLocals};
+pub use format::instance::Instance;
+pub use format::lines::{LineBlock, LinePage, PackedLines};
 pub use format::location::StoredLocation;
-pub use format::names::{FunctionNames, NameClues, NameUses};
-pub use format::packed::Packer;
-pub use format::rows::{KeyedRows, Rows};
+pub use format::names::FunctionNames;
+pub use format::rows::Rows;
 pub use format::table::Record;
+pub use format::variables::VariableRows;
 pub use model::address::{Address, AddressRange, FileOffset, Point};
 pub use model::arch::{Arch, ArchFacts, Register};
-pub use model::code::{Ban, Code, Flow, FlowKind};
+pub use model::code::{Ban, CodeWith, Flow, FlowKind};
+pub use model::contents::{Block, Contents, LocationRange};
 pub use model::exits::{Exit, ExitKind, ReturnAddress};
 pub use model::expr::{Expr, Memory};
 pub use model::features::{Feature, Features};
-pub use model::function::{Body, BodyPart, Declaration, NameHash};
+pub use model::function::{DeclarationWith, NameHash, Variable};
 pub use model::global::Global;
+pub use model::ids::{DeclarationId, FileId, GlobalId, InstanceId, LocationId, ObjectId, TypeId, UnitId};
 pub use model::image::{Codegen, File, Image, ImageKind, Object, Segment, Unit};
-pub use model::instance::{Instance, Role};
-pub use model::lines::{Effect, LineBlock, LinePage, LineRow};
+pub use model::instance::{InstanceWith, Role};
+pub use model::lines::{Effect, LineRow};
 pub use model::location::{Base, Chain, Load, Location, Opaque, Piece};
 pub use model::marker::{Marker, MarkerArgument};
+pub use model::names::{NameClues, NameUses};
+pub use model::qualified_name::{join_scope, split_scope};
 pub use model::refusal::Refusal;
-pub use model::scope::split_scope;
 pub use model::stand_in::{Changes, StandIn};
 pub use model::symbol::{Preemption, Symbol, SymbolKind, Uniqueness};
 pub use model::types::{AddressSpace, Enumerator, Member, Type, TypeKind};
-pub use model::variable::{Traits, Variable};
-pub use model::{DeclarationId, FileId, GlobalId, InstanceId, LocationId, ObjectId, TypeId, UnitId};
 pub use optimized_probes::optimized_probe_bans;
-pub use sqlite::header::{FORMAT_VERSION, is_index, is_sqlite, starts_index};
+pub use sqlite::header::{is_index, is_sqlite, starts_index};
+pub use sqlite::keys::{KeyedRows, Keys, SortedKeys, text_order};
 pub use sqlite::read::touched::CheckedFiles;
 pub use sqlite::read::{Counts, Index};
 pub use sqlite::survey::Fingerprint;

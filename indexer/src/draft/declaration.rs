@@ -1,14 +1,25 @@
 //! Functions as the source declares them.
 
 use compact_str::CompactString;
-use probedex_schema::{Declaration, ObjectId};
+use probedex_schema::{NameHash, ObjectId};
 
-use super::{Key, WithTypeKey};
+use super::Key;
 
+/// A [`Declaration`](probedex_schema::Declaration) before its instances are known.
+#[derive(Default)]
 pub(crate) struct DraftDeclaration {
-    /// With the key of its return type.
-    pub(crate) head: WithTypeKey<Declaration>,
+    pub(crate) object: ObjectId,
+    pub(crate) name: String,
+    pub(crate) scope: Option<String>,
+    pub(crate) linkage_name: Option<NameHash>,
     pub(crate) file: Option<Key>,
+    pub(crate) line: u32,
+    /// The key of its return type.
+    pub(crate) returns: Option<Key>,
+    pub(crate) external: bool,
+    /// Whether it is written inside another function.
+    pub(crate) is_local: bool,
+    pub(crate) label_lines: Vec<u32>,
     pub(crate) variables: Vec<DraftVariable>,
 }
 
@@ -24,7 +35,6 @@ pub(crate) struct DraftVariable {
 impl DraftDeclaration {
     /// A declaration that has a name and nothing else.
     pub(crate) fn bare(object: ObjectId, scope: Option<String>, name: String) -> Self {
-        let record = Declaration::new(object, scope, name);
-        Self { head: WithTypeKey { record, type_key: None }, file: None, variables: Vec::new() }
+        Self { object, name, scope, ..Self::default() }
     }
 }

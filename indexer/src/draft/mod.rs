@@ -6,6 +6,7 @@
 //! for each thread, in a [`Pool`]. The rest is in a [`DraftUnit`], and those make up a [`DraftObject`].
 
 mod declaration;
+mod file;
 mod global;
 mod instance;
 mod key;
@@ -15,10 +16,11 @@ mod types;
 mod unit;
 
 pub(crate) use self::declaration::{DraftDeclaration, DraftVariable};
+pub(crate) use self::file::DraftFile;
 pub(crate) use self::global::{DraftGlobal, Globals};
 pub(crate) use self::instance::{DraftInstance, DraftLocation};
 pub(crate) use self::key::Key;
 pub(crate) use self::object::{DraftObject, InstancePlace, empty_record};
 pub(crate) use self::pool::{LocationPool, PerThread, Pool};
-pub(crate) use self::types::{DraftType, WithTypeKey};
+pub(crate) use self::types::{DraftMember, DraftType};
 pub(crate) use self::unit::{Aliases, CodelessFunction, DraftBody, DraftUnit, DraftUnits, UnitNumber, part};

@@ -3,9 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
-use probedex_schema::{File, Location, LocationId};
+use probedex_schema::{Location, LocationId};
 
-use super::{DraftDeclaration, DraftType, Key};
+use super::{DraftDeclaration, DraftFile, DraftType, Key};
 
 /// What one thread has met, across all the units that it read.
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub(crate) struct Pool {
     pub(crate) types: HashMap<Key, Box<DraftType>>,
     pub(crate) declarations: HashMap<Key, Box<DraftDeclaration>>,
     /// By the way that a unit spells the path, with the key of the whole path.
-    pub(crate) files: HashMap<Key, (Key, File)>,
+    pub(crate) files: HashMap<Key, (Key, DraftFile)>,
     pub(crate) locations: LocationPool,
 }
 

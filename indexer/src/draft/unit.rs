@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use probedex_schema::{AddressRange, Block, Codegen, LineBlock, Role, UnitId};
+use probedex_schema::{AddressRange, Block, Codegen, PackedLines, Role, UnitId};
 
 use super::{DraftGlobal, DraftInstance, DraftLocation, Key};
 
@@ -46,7 +46,7 @@ pub(crate) struct DraftUnit {
     /// The named structs, unions and enums that it defines.
     pub(crate) definitions: Vec<Key>,
     /// With the key of each block's file.
-    pub(crate) lines: Vec<(Key, LineBlock)>,
+    pub(crate) lines: Vec<(Key, PackedLines)>,
 }
 
 /// An out-of-line body of a function.

@@ -1,5 +1,7 @@
-//! Numbering functions and their instances. The instances of one function get consecutive ids, so
-//! that a query reads them from a few pages.
+//! Numbering functions and their instances.
+//!
+//! Functions are in the order of their objects and names. The instances of one function get consecutive ids,
+//! the bodies first and each kind by address, so that a query reads them from a few pages.
 
 use foldhash::HashMap;
 use probedex_schema::{Address, DeclarationId, InstanceId, text_order};
@@ -8,27 +10,50 @@ use rayon::prelude::*;
 use crate::draft::{DraftDeclaration, DraftObject, DraftUnit, InstancePlace, Key};
 use crate::timing;
 
-/// An instance, in the order of ids.
+/// A function of the source, with the ids that it and its instances have been given.
+pub(crate) struct Function {
+    pub(crate) id: DeclarationId,
+    pub(crate) first_instance: InstanceId,
+    pub(crate) bodies: u32,
+    pub(crate) inlines: u32,
+    /// Whether one of its instances is in a body that several functions share.
+    pub(crate) shares_code: bool,
+    pub(crate) draft: Box<DraftDeclaration>,
+}
+
+/// The ids of the instances, in both directions. Units are counted across all objects here.
+pub(super) struct InstanceIds {
+    /// Where the draft of each instance is, by id.
+    pub(super) places: Vec<InstancePlace>,
+    /// For each unit, the ids of each of its instances and of that instance's function.
+    pub(super) of_unit: Vec<Vec<(InstanceId, DeclarationId)>>,
+}
+
+/// What puts the instances in the order of their ids.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Ordered {
-    /// Twice the rank of its function, plus 1 if it is inlined.
+struct SortKey {
+    /// Twice the rank of its function, plus 1 if it is inlined. One number keeps the key small.
     group: u32,
     address: Address,
     place: InstancePlace,
     shares_code: bool,
 }
 
-/// Places count units across all objects.
-pub(super) struct Functions {
-    #[allow(clippy::vec_box, reason = "the pools have them boxed, and they are large")]
-    pub(super) declarations: Vec<Box<DraftDeclaration>>,
-    /// The place of each instance, by id.
-    pub(super) order: Vec<InstancePlace>,
-    /// For each unit, the ids of each of its instances and of its function.
-    pub(super) ids: Vec<Vec<(InstanceId, DeclarationId)>>,
+impl SortKey {
+    fn function_rank(&self) -> usize {
+        self.group as usize / 2
+    }
+
+    fn is_inlined(&self) -> bool {
+        self.group % 2 == 1
+    }
 }
 
-pub(super) fn number(mut drafts: HashMap<Key, Box<DraftDeclaration>>, objects: &[DraftObject]) -> Functions {
+/// A draft that no instance uses is dropped, because whether a thread made one can depend on timing.
+pub(super) fn number(
+    mut drafts: HashMap<Key, Box<DraftDeclaration>>,
+    objects: &[DraftObject],
+) -> (Vec<Function>, InstanceIds) {
     let units: Vec<&DraftUnit> = objects.iter().flat_map(|object| &object.units).collect();
     let (keys, instances) = timing::parallel(|| {
         let keys = in_name_order(&drafts);
@@ -36,38 +61,42 @@ pub(super) fn number(mut drafts: HashMap<Key, Box<DraftDeclaration>>, objects: &
         (keys, instances)
     });
 
-    // A draft that no instance uses is dropped: whether a thread made one can depend on timing.
-    let mut ids: Vec<_> = units.iter().map(|unit| vec![Default::default(); unit.instances.len()]).collect();
-    let (mut declarations, mut next) = (Vec::with_capacity(drafts.len()), 0);
-    for copies in instances.chunk_by(|a, b| a.group / 2 == b.group / 2) {
-        let Some(mut draft) = drafts.remove(&keys[copies[0].group as usize / 2]) else { continue };
-        let (id, bodies) = (declarations.len() as u32, copies.partition_point(|copy| copy.group % 2 == 0));
-        let record = &mut draft.head.record;
-        (record.id, record.first_instance) = (DeclarationId(id), InstanceId(next));
-        (record.bodies, record.inlines) = (bodies as u32, (copies.len() - bodies) as u32);
-        record.shares_code = copies.iter().any(|copy| copy.shares_code).then_some(true);
-        for Ordered { place, .. } in copies {
-            ids[place.unit as usize][place.instance as usize] = (InstanceId(next), DeclarationId(id));
-            next += 1;
+    let mut of_unit: Vec<_> =
+        units.iter().map(|unit| vec![Default::default(); unit.instances.len()]).collect();
+    let (mut functions, mut next_instance) = (Vec::with_capacity(drafts.len()), 0);
+    for own in instances.chunk_by(|a, b| a.function_rank() == b.function_rank()) {
+        let Some(draft) = drafts.remove(&keys[own[0].function_rank()]) else { continue };
+        let id = DeclarationId(functions.len() as u32);
+        let bodies = own.partition_point(|instance| !instance.is_inlined());
+        functions.push(Function {
+            id,
+            first_instance: InstanceId(next_instance),
+            bodies: bodies as u32,
+            inlines: (own.len() - bodies) as u32,
+            shares_code: own.iter().any(|instance| instance.shares_code),
+            draft,
+        });
+        for SortKey { place, .. } in own {
+            of_unit[place.unit as usize][place.instance as usize] = (InstanceId(next_instance), id);
+            next_instance += 1;
         }
-        declarations.push(draft);
     }
-    Functions { declarations, order: instances.iter().map(|ordered| ordered.place).collect(), ids }
+    (functions, InstanceIds { places: instances.iter().map(|instance| instance.place).collect(), of_unit })
 }
 
 fn in_name_order(drafts: &HashMap<Key, Box<DraftDeclaration>>) -> Vec<Key> {
-    let records = drafts.iter().map(|(&key, draft)| (key, &draft.head.record));
     let mut named: Vec<_> =
-        records.map(|(key, record)| (record.object, text_order(record.name.as_bytes()), key)).collect();
+        drafts.iter().map(|(&key, draft)| (draft.object, text_order(draft.name.as_bytes()), key)).collect();
     named.par_sort_unstable();
     named.into_iter().map(|(.., key)| key).collect()
 }
 
-fn in_id_order(units: &[&DraftUnit], ranks: &HashMap<Key, u32>) -> Vec<Ordered> {
+/// `ranks` gives each function's position in the order of names.
+fn in_id_order(units: &[&DraftUnit], ranks: &HashMap<Key, u32>) -> Vec<SortKey> {
     let mut instances = Vec::with_capacity(units.iter().map(|unit| unit.instances.len()).sum());
     for (unit, draft) in (0..).zip(units) {
         let distinct = (0..).zip(&draft.instances).filter(|(_, instance)| !instance.duplicate);
-        instances.extend(distinct.map(|(place, instance)| Ordered {
+        instances.extend(distinct.map(|(place, instance)| SortKey {
             group: ranks[&instance.declaration] * 2
                 + u32::from(instance.body.is_some_and(|body| body != place)),
             address: instance.entry.address,

@@ -1,78 +1,178 @@
 //! Numbering types, and tying each name to its definition.
+//!
+//! A draft refers to a named struct, union or enum by the key of its name, since its unit may only declare
+//! it. If the whole index has one definition of that name, such references now lead straight to it. If it
+//! has several, they lead to a declared type, and each definition lists its units for a query to choose by.
 
 use foldhash::HashMap;
-use probedex_schema::{TypeId, TypeKind};
+use probedex_schema::{Type, TypeId, TypeKind, UnitId};
 
-use crate::draft::{DraftObject, DraftType, Key};
+use crate::draft::{DraftMember, DraftObject, DraftType, Key};
 use crate::limits;
 
+type Drafts = HashMap<Key, Box<DraftType>>;
+
 pub(crate) struct Types {
-    /// By id, each with its head complete.
-    pub(crate) list: Vec<DraftType>,
+    /// In the order of their ids.
+    pub(crate) list: Vec<MergedType>,
     ids: HashMap<Key, TypeId>,
+}
+
+/// Members and enumerators are many, so they stay drafts until the threads of the output encode them.
+pub(crate) struct MergedType {
+    pub(crate) record: Type,
+    pub(crate) members: Vec<DraftMember>,
+    pub(crate) enumerators: Vec<(String, i64)>,
 }
 
 impl Types {
     pub(crate) fn id(&self, key: Option<Key>) -> Option<TypeId> {
         self.ids.get(&key?).copied()
     }
-
-    /// An alias has the size of its target, and an array that of its elements.
-    fn size(&self, id: TypeId) -> Option<u64> {
-        let (mut record, mut factor) = (&self.list[id.0 as usize].head.record, 1u64);
-        for _ in 0..limits::REFERENCE_CHAIN {
-            match record.kind {
-                TypeKind::Array => factor = factor.checked_mul(record.count?)?,
-                TypeKind::Typedef | TypeKind::Qualified => {}
-                _ => return record.size?.checked_mul(factor),
-            }
-            record = &self.list[record.target?.0 as usize].head.record;
-        }
-        None
-    }
 }
 
-pub(super) fn number(mut drafts: HashMap<Key, Box<DraftType>>, objects: &[DraftObject]) -> Types {
-    let mut sole_definitions = HashMap::<Key, Option<Key>>::default();
-    let mut namesakes = HashMap::<Key, u32>::default();
-    for (&key, draft) in &drafts {
-        let Some(name) = draft.name_key else { continue };
-        sole_definitions.entry(name).and_modify(|sole| *sole = None).or_insert(Some(key));
-        *namesakes.entry(Key::of(&draft.head.record.name)).or_default() += 1;
-    }
+pub(super) fn number(mut drafts: Drafts, objects: &[DraftObject]) -> Types {
+    let Names { sole_definitions, definition_counts } = Names::of(&drafts);
+    // A declared type is not needed where its name leads to the definition.
     drafts.retain(|key, _| sole_definitions.get(key).is_none_or(Option::is_none));
 
     let mut keys: Vec<Key> = drafts.keys().copied().collect();
     keys.sort_unstable();
     let mut ids: HashMap<Key, TypeId> = keys.iter().copied().zip((0..).map(TypeId)).collect();
     for (name, sole) in sole_definitions {
-        ids.extend(sole.map(|definition| (name, ids[&definition])));
-    }
-    let mut types =
-        Types { list: keys.iter().filter_map(|key| drafts.remove(key)).map(|draft| *draft).collect(), ids };
-
-    let mut shared_names = HashMap::default();
-    for (position, key) in keys.into_iter().enumerate() {
-        let target = types.id(types.list[position].head.type_key);
-        let draft = &mut types.list[position];
-        (draft.head.record.id, draft.head.record.target) = (TypeId(position as u32), target);
-        if draft.name_key.is_some() && namesakes[&Key::of(&draft.head.record.name)] > 1 {
-            shared_names.insert(key, position);
+        if let Some(definition) = sole {
+            ids.insert(name, ids[&definition]);
         }
     }
+    let drafts: Vec<Box<DraftType>> = keys.iter().filter_map(|key| drafts.remove(key)).collect();
+    let targets: Vec<_> = drafts.iter().map(|draft| ids.get(&draft.target?).copied()).collect();
+    let sizes: Vec<_> = (0..drafts.len()).map(|position| size(position, &drafts, &targets)).collect();
+
+    let has_namesakes =
+        |draft: &DraftType| draft.name_key.is_some() && definition_counts[&Key::of(&draft.name)] > 1;
+    let ambiguous = keys.iter().zip(&drafts).enumerate().filter(|(_, (_, draft))| has_namesakes(draft));
+    let ambiguous = ambiguous.map(|(position, (&key, _))| (key, position)).collect();
+    let units = defining_units(&ambiguous, drafts.len(), objects);
+
+    let merged = |(position, (draft, units)): (usize, (Box<DraftType>, _))| {
+        let record = Type {
+            id: TypeId(position as u32),
+            kind: draft.kind,
+            name: draft.name,
+            spelling: draft.spelling,
+            size: sizes[position],
+            target: targets[position],
+            count: draft.count,
+            signed: draft.signed,
+            declared: draft.declared,
+            units,
+            first_index: draft.first_index,
+            stride: draft.stride,
+            irregular: draft.irregular.then_some(true),
+            address_space: draft.address_space,
+        };
+        MergedType { record, members: draft.members, enumerators: draft.enumerators }
+    };
+    Types { list: drafts.into_iter().zip(units).enumerate().map(merged).collect(), ids }
+}
+
+/// What the definitions of named structs, unions and enums say about their names.
+#[derive(Default)]
+struct Names {
+    /// By the key that refers to a name: the key of its definition, or `None` if it has several.
+    sole_definitions: HashMap<Key, Option<Key>>,
+    /// By the key of the bare name, which is the same for `struct a` and `union a`.
+    definition_counts: HashMap<Key, u32>,
+}
+
+impl Names {
+    fn of(drafts: &Drafts) -> Self {
+        let mut names = Self::default();
+        for (&key, draft) in drafts {
+            let Some(name) = draft.name_key else { continue };
+            names.sole_definitions.entry(name).and_modify(|sole| *sole = None).or_insert(Some(key));
+            *names.definition_counts.entry(Key::of(&draft.name)).or_default() += 1;
+        }
+        names
+    }
+}
+
+/// An alias has the size of its target, and an array that of its elements. A cycle has none.
+fn size(mut position: usize, drafts: &[Box<DraftType>], targets: &[Option<TypeId>]) -> Option<u64> {
+    let mut elements = 1u64;
+    for _ in 0..limits::REFERENCE_CHAIN {
+        let draft = &drafts[position];
+        match draft.kind {
+            TypeKind::Array => elements = elements.checked_mul(draft.count?)?,
+            TypeKind::Typedef | TypeKind::Qualified => {}
+            _ => return draft.size?.checked_mul(elements),
+        }
+        position = targets[position]?.0 as usize;
+    }
+    None
+}
+
+/// For each of `count` types, the units that define it, in order. They are listed only for the `wanted` keys,
+/// each of which comes with its type's position.
+fn defining_units(wanted: &HashMap<Key, usize>, count: usize, objects: &[DraftObject]) -> Vec<Vec<UnitId>> {
+    let mut units = vec![Vec::new(); count];
     for object in objects {
         for unit in &object.units {
-            for &position in unit.definitions.iter().filter_map(|key| shared_names.get(key)) {
-                types.list[position].head.record.units.push(object.unit_id(unit.number));
+            for &position in unit.definitions.iter().filter_map(|key| wanted.get(key)) {
+                units[position].push(object.unit_id(unit.number));
             }
         }
     }
-    for position in 0..types.list.len() {
-        let size = types.size(TypeId(position as u32));
-        let record = &mut types.list[position].head.record;
-        record.size = size;
-        record.units.sort_unstable();
-        record.units.dedup();
+    for &position in wanted.values() {
+        units[position].sort_unstable();
+        units[position].dedup();
     }
-    types
+    units
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn leading_to(kind: TypeKind, target: &str) -> DraftType {
+        DraftType { target: Some(Key::of(target)), ..DraftType::new(kind, String::new()) }
+    }
+
+    fn definition_of_s(size: u64) -> DraftType {
+        let draft = DraftType::new(TypeKind::Struct, String::new());
+        DraftType { name: Some("s".into()), name_key: Some(Key::of("struct s")), size: Some(size), ..draft }
+    }
+
+    /// Merges `typedef struct s t; t array[3];` with `others`, and returns the types that have these keys.
+    fn merged<const N: usize>(others: Vec<(&str, DraftType)>, keys: [&str; N]) -> [Type; N] {
+        let common = [
+            ("struct s", DraftType { declared: true, ..DraftType::new(TypeKind::Struct, String::new()) }),
+            ("t", leading_to(TypeKind::Typedef, "struct s")),
+            ("array", DraftType { count: Some(3), ..leading_to(TypeKind::Array, "t") }),
+        ];
+        let drafts = common.into_iter().chain(others).map(|(key, draft)| (Key::of(key), Box::new(draft)));
+        let types = number(drafts.collect(), &[]);
+        keys.map(|key| types.list[types.id(Some(Key::of(key))).unwrap().0 as usize].record.clone())
+    }
+
+    #[test]
+    fn a_name_leads_to_its_only_definition_and_gives_aliases_their_size() {
+        let [definition, alias, array] = merged(vec![("one", definition_of_s(8))], ["one", "t", "array"]);
+        assert_eq!(alias.target, Some(definition.id));
+        assert_eq!([alias.size, array.size], [Some(8), Some(24)]);
+    }
+
+    #[test]
+    fn a_name_with_two_definitions_stays_declared() {
+        let definitions = vec![("one", definition_of_s(8)), ("two", definition_of_s(16))];
+        let [named, alias] = merged(definitions, ["struct s", "t"]);
+        assert!(named.declared);
+        assert_eq!((alias.target, alias.size), (Some(named.id), None));
+    }
+
+    #[test]
+    fn an_alias_of_itself_has_no_size() {
+        let [alias] = merged(vec![("loop", leading_to(TypeKind::Typedef, "loop"))], ["loop"]);
+        assert_eq!(alias.size, None);
+    }
 }

@@ -42,7 +42,7 @@ impl Replacement {
         let target = link_chain(target).last().unwrap_or_else(|| target.into());
         let folder =
             target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        // The file that is replaced may be private, so its successor is until it has that file's mode.
+        // The file that is replaced may be private, so the new one is private until it gets that file's mode.
         let file = Temporary::file(folder, if replaced.is_some() { 0o600 } else { 0o666 })?;
         Ok(Self { file, target, replaced })
     }
@@ -77,10 +77,11 @@ fn check_writable(path: &Path, found: &Metadata) -> io::Result<()> {
     Ok(rustix::fs::access(path, Access::WRITE_OK)?)
 }
 
-/// The index while it is written.
+/// The index file while it is being written.
 pub(crate) struct Pending(Replacement);
 
-/// No input is an index or empty, so this also keeps every input from being replaced.
+/// Only an index or an empty file may be replaced by an index. No input is either, so a mistyped `-o` cannot
+/// destroy one.
 fn check_replaceable(target: &Path) -> Result<()> {
     match target.metadata() {
         Ok(found) if !(found.is_file() && (found.len() == 0 || probedex_schema::is_index(target))) => {

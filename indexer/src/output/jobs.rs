@@ -1,27 +1,38 @@
-//! Turning merged drafts into records, in batches whose bounds do not depend on the threads.
-
-use std::sync::Arc;
+//! The jobs that encode the rows of each table. A job makes one batch, and the bounds of the batches do not
+//! depend on the number of threads, so neither does the file.
 
 use probedex_schema::{
-    Body, BodyPart, Code, Codegen, Declaration, Enumerator, FunctionNames, Global, GlobalId, Image, Instance,
-    LineBlock, LinePage, LocationId, Marker, Member, Object, Record, Rows, StoredLocation, Symbol, Traits,
-    Type, Unit, Variable,
+    Body, BodyPart, Code, Declaration, Enumerator, File, FunctionNames, Global, Image, Instance, KeyedRows,
+    Keys, LineBlock, LinePage, Marker, Member, Object, Record, Rows, SortedKeys, StoredLocation, Symbol,
+    Type, Unit, VariableRows,
 };
 
-use super::{Batch, Job};
-use crate::draft::{
-    DraftDeclaration, DraftGlobal, DraftObject, DraftType, DraftVariable, InstancePlace, Key, UnitNumber,
-};
-use crate::merge::{Merged, Overflow};
+use super::{names, records};
+use crate::draft::{DraftObject, InstancePlace};
+use crate::merge::{Function, Merged, MergedType, Overflow};
 
 /// Records in one batch: few enough that its cells stay in a core's cache.
 const BATCH: usize = 1024;
 
-#[derive(Clone, Copy)]
-pub(super) struct Encoder<'a> {
-    pub(super) image: &'a Image,
-    pub(super) objects: &'a [DraftObject],
-    pub(super) merged: &'a Merged,
+/// What a job hands to the writer.
+pub(super) enum Batch {
+    /// Rows of one or more tables.
+    Rows(Vec<KeyedRows>),
+    /// All the entries of one SQLite index.
+    Keys(SortedKeys),
+}
+
+impl Batch {
+    fn of(tables: Vec<Rows>) -> Self {
+        Self::Rows(tables.into_iter().map(Rows::with_keys).collect())
+    }
+}
+
+pub(super) type Job<'a> = Box<dyn FnOnce() -> Result<Batch, Overflow> + Send + 'a>;
+
+/// The job that sorts the entries of one SQLite index.
+pub(super) fn sorting<'a>(keys: Keys) -> Job<'a> {
+    Box::new(|| Ok(Batch::Keys(keys.sorted())))
 }
 
 fn job<'a>(encode: impl FnOnce() -> Vec<Rows> + Send + 'a) -> Job<'a> {
@@ -34,161 +45,101 @@ fn batches<'a, T>(items: &'a [T], next: &mut u32) -> impl Iterator<Item = (u32, 
     (first..).step_by(BATCH).zip(items.chunks(BATCH))
 }
 
-/// The jobs for records that are complete.
-fn copies<R: Record + Sync>(records: &[R]) -> impl Iterator<Item = Job<'_>> {
+/// The jobs for records that the merge has finished.
+fn as_they_are<R: Record + Sync>(records: &[R]) -> impl Iterator<Item = Job<'_>> {
     records.chunks(BATCH).map(|batch| job(move || vec![Rows::of::<R>(batch)]))
 }
 
-impl<'a> Encoder<'a> {
-    /// Every table that has an index.
-    pub(super) fn indexed_tables(self) -> Vec<Job<'a>> {
-        let Merged { files, locations, types, declarations, instances, lines } = self.merged;
-        let mut jobs = vec![job(move || {
-            let objects = Rows::of::<Object>(self.objects.iter().map(|object| &object.record));
-            let markers = Rows::of::<Marker>(&self.objects[0].markers);
-            vec![
-                Rows::of::<Image>([self.image]),
-                objects,
-                Rows::of::<probedex_schema::File>(&files.list),
-                markers,
-            ]
-        })];
-        let (mut next_symbol, mut next_global, mut next_variable) = (0, 0, 0);
-        for object in self.objects {
-            for (first, symbols) in batches(&object.symbols, &mut next_symbol) {
-                let numbered =
-                    move || (first..).zip(symbols).map(|(id, symbol)| Symbol { id, ..symbol.clone() });
-                jobs.push(job(move || vec![Rows::of::<Symbol>(numbered())]));
-            }
-            let first_global = next_global;
-            for (first, globals) in batches(&object.globals.list, &mut next_global) {
-                jobs.push(job(move || vec![self.globals(object, first, globals)]));
-            }
-            jobs.push(job(move || vec![units(object, first_global)]));
-        }
-        jobs.extend(types.list.chunks(BATCH).map(|types| job(move || self.types(types))));
-        for (first, batch) in batches(&locations.list, &mut 0) {
-            let stored = move |(id, location)| StoredLocation::new(LocationId(id), location, self.image.arch);
-            jobs.push(job(move || vec![Rows::of::<StoredLocation>((first..).zip(batch).map(stored))]));
-        }
-        for batch in declarations.chunks(BATCH) {
-            let (first, count) = (next_variable, batch.iter().map(|draft| draft.variables.len()).sum());
-            next_variable += count as u32;
-            jobs.push(Box::new(move || self.declarations(batch, Traits::new(first, count)).map(Batch::of)));
-        }
-        jobs.extend(instances.order.chunks(BATCH).map(|batch| job(move || vec![self.instances(batch)])));
-        jobs.extend(copies::<Body>(&instances.bodies).chain(copies::<LineBlock>(lines)));
-        jobs
-    }
-
-    /// The tables that have no index.
-    pub(super) fn code(self) -> Vec<Job<'a>> {
-        let mut by_address: Vec<_> = self.objects.iter().collect();
-        by_address.sort_by_key(|object| object.record.start);
-        let code = by_address.into_iter().flat_map(|object| object.code.chunks(BATCH));
-        let mut jobs: Vec<_> =
-            code.map(|batch| job(move || vec![Rows::of::<Code>(batch.iter().map(|code| &code.0))])).collect();
-        jobs.extend(copies::<BodyPart>(&self.merged.instances.parts));
-        let names =
-            |object| job(move || vec![Rows::of::<FunctionNames>(super::names::of(object, self.merged))]);
-        jobs.extend(self.objects.iter().map(names));
-        let page = |blocks: &[LineBlock]| LinePage {
-            page: blocks[0].page,
-            first_block: blocks[0].id,
-            blocks: blocks.len() as u32,
-        };
-        let pages = self.merged.lines.chunk_by(|a, b| a.page == b.page).map(page);
-        jobs.push(job(move || vec![Rows::of::<LinePage>(pages)]));
-        jobs
-    }
-
-    fn globals(self, object: &DraftObject, first: u32, batch: &[(UnitNumber, Arc<DraftGlobal>)]) -> Rows {
-        let globals = (first..).zip(batch).map(|(id, (home, global))| Global {
-            id: GlobalId(id),
-            object: object.record.id,
-            unit: object.unit_id(*home),
-            name: global.name.clone(),
-            scope: global.scope.clone(),
-            file: self.merged.files.id(global.file),
-            line: global.line,
-            type_id: self.merged.types.id(global.type_key),
-            external: global.external,
-            defined: global.defined,
-            address: global.address(),
-            location: global
-                .location
-                .as_ref()
-                .filter(|_| global.address().is_none())
-                .map(|l| self.merged.locations.ids[&Key::of(l)]),
-        });
-        Rows::of::<Global>(globals)
-    }
-
-    fn types(self, batch: &[DraftType]) -> Vec<Rows> {
-        let members = batch.iter().flat_map(|draft| {
-            draft.members.iter().map(|member| Member {
-                owner: draft.head.record.id,
-                type_id: self.merged.types.id(member.type_key),
-                ..member.record.clone()
-            })
-        });
-        let enumerators = batch.iter().flat_map(|draft| {
-            draft
-                .enumerators
-                .iter()
-                .map(|enumerator| Enumerator { owner: draft.head.record.id, ..enumerator.clone() })
-        });
-        let types = Rows::of::<Type>(batch.iter().map(|draft| &draft.head.record));
-        vec![types, Rows::of::<Member>(members), Rows::of::<Enumerator>(enumerators)]
-    }
-
-    fn declarations(
-        self,
-        batch: &[Box<DraftDeclaration>],
-        mut traits: Traits,
-    ) -> Result<Vec<Rows>, Overflow> {
-        let Merged { types, files, instances, .. } = self.merged;
-        let variable = |(position, draft): (u32, &DraftVariable)| {
-            let DraftVariable { ref name, type_key, line, parameter, nested } = *draft;
-            Variable {
-                position,
-                name: name.clone(),
-                type_id: types.id(Some(type_key)),
-                line,
-                parameter,
-                nested,
-            }
-        };
-        let mut rows = Rows::with_capacity::<Declaration>(batch.len());
-        for draft in batch {
-            let mut record = draft.head.record.clone();
-            (record.file, record.returns) = (files.id(draft.file), types.id(draft.head.type_key));
-            let added = traits.add(&mut record, (0..).zip(&draft.variables).map(variable));
-            added.map_err(|cause| (instances.by_id(record.first_instance).address, cause))?;
-            rows.push(&record);
-        }
-        Ok(vec![rows, traits.rows()])
-    }
-
-    fn instances(self, batch: &[InstancePlace]) -> Rows {
-        // The instances of a function lie all over the units. Touching them in one tight loop lets the
-        // processor wait for many cache misses at once.
-        let instances: Vec<&Instance> = batch.iter().map(|&place| self.merged.instances.at(place)).collect();
-        std::hint::black_box(instances.iter().fold(0, |sum, instance| sum ^ instance.touch()));
-        Rows::of::<Instance>(instances)
-    }
+/// The jobs for finished records that have no ids. Their rows are numbered on from `next`.
+fn numbered<'a, R: Record + Sync>(
+    records: &'a [R],
+    next: &mut u32,
+) -> impl Iterator<Item = Job<'a>> + use<'a, R> {
+    batches(records, next).map(|(first, batch)| job(move || vec![Rows::numbered::<R>(first, batch)]))
 }
 
-fn units(object: &DraftObject, first_global: u32) -> Rows {
-    let mut compiled: Vec<(_, Codegen)> =
-        object.units.iter().filter_map(|unit| Some((unit.number, unit.codegen?))).collect();
-    compiled.sort_unstable();
-    compiled.dedup();
-    let mentions = &object.globals.mentions;
-    Rows::of::<Unit>(compiled.into_iter().map(|(number, codegen)| {
-        let rest = &mentions[mentions.partition_point(|mention| mention.0 < number)..];
-        let own = rest.iter().take_while(|mention| mention.0 == number);
-        let globals = own.map(|mention| GlobalId(first_global + mention.1)).collect();
-        Unit { id: object.unit_id(number), object: object.record.id, codegen, globals }
-    }))
+/// The jobs for every table that has a SQLite index, and for the small tables that go with those.
+pub(super) fn indexed_tables<'a>(
+    image: &'a Image,
+    objects: &'a [DraftObject],
+    merged: &'a Merged,
+) -> Vec<Job<'a>> {
+    let Merged { files, locations, types, functions, instances, lines } = merged;
+    let mut jobs = vec![job(move || {
+        vec![
+            Rows::of::<Image>([image]),
+            Rows::of::<Object>(objects.iter().map(|object| &object.record)),
+            Rows::of::<File>(&files.list),
+            Rows::of::<Marker>(&objects[0].markers),
+        ]
+    })];
+    let (mut next_symbol, mut next_global, mut next_variable) = (0, 0, 0);
+    for object in objects {
+        jobs.extend(numbered::<Symbol>(&object.symbols, &mut next_symbol));
+        let first_global = next_global;
+        for (first, batch) in batches(&object.globals.list, &mut next_global) {
+            jobs.push(job(move || vec![Rows::of::<Global>(records::globals(object, first, batch, merged))]));
+        }
+        jobs.push(job(move || vec![Rows::of::<Unit>(records::units(object, first_global))]));
+    }
+    jobs.extend(types.list.chunks(BATCH).map(|batch| job(move || type_rows(batch, merged))));
+    for (first, batch) in batches(&locations.list, &mut 0) {
+        let stored = batch.iter().map(move |location| StoredLocation::new(location, image.arch));
+        jobs.push(job(move || vec![Rows::numbered::<StoredLocation>(first, stored)]));
+    }
+    for batch in functions.chunks(BATCH) {
+        // A batch cannot know how many rows the earlier ones will share, so each variable reserves an id.
+        let (first, count) =
+            (next_variable, batch.iter().map(|function| function.draft.variables.len()).sum());
+        next_variable += count as u32;
+        jobs.push(Box::new(move || {
+            function_rows(batch, VariableRows::new(first, count), merged).map(Batch::of)
+        }));
+    }
+    jobs.extend(instances.places.chunks(BATCH).map(|batch| job(move || vec![instance_rows(batch, merged)])));
+    jobs.extend(as_they_are::<Body>(&instances.bodies));
+    jobs.extend(numbered::<LineBlock>(lines, &mut 0));
+    jobs
+}
+
+/// The jobs for the remaining tables, which have no SQLite index.
+pub(super) fn other_tables<'a>(objects: &'a [DraftObject], merged: &'a Merged) -> Vec<Job<'a>> {
+    let mut by_address: Vec<_> = objects.iter().collect();
+    by_address.sort_by_key(|object| object.record.start);
+    let mut jobs = Vec::new();
+    for batch in by_address.into_iter().flat_map(|object| object.code.chunks(BATCH)) {
+        jobs.push(job(move || vec![Rows::of::<Code>(batch.iter().map(|(code, _)| code))]));
+    }
+    jobs.extend(as_they_are::<BodyPart>(&merged.instances.parts));
+    for object in objects {
+        jobs.push(job(move || vec![Rows::of::<FunctionNames>(names::of(object, merged))]));
+    }
+    jobs.push(job(move || vec![Rows::of::<LinePage>(LinePage::of(&merged.lines))]));
+    jobs
+}
+
+fn type_rows(batch: &[MergedType], merged: &Merged) -> Vec<Rows> {
+    vec![
+        Rows::of::<Type>(batch.iter().map(|owner| &owner.record)),
+        Rows::of::<Member>(batch.iter().flat_map(|owner| records::members(owner, merged))),
+        Rows::of::<Enumerator>(batch.iter().flat_map(records::enumerators)),
+    ]
+}
+
+fn function_rows(
+    batch: &[Function],
+    mut variables: VariableRows,
+    merged: &Merged,
+) -> Result<Vec<Rows>, Overflow> {
+    let mut declarations = Rows::with_capacity::<Declaration>(batch.len());
+    for function in batch {
+        let overflow = |cause| (merged.instances.by_id(function.first_instance).address, cause);
+        declarations.push(&records::declaration(function, &mut variables, merged).map_err(overflow)?);
+    }
+    Ok(vec![declarations, variables.finish()])
+}
+
+fn instance_rows(batch: &[InstancePlace], merged: &Merged) -> Rows {
+    let instances: Vec<&Instance> = batch.iter().map(|&place| merged.instances.at(place)).collect();
+    Rows::of_scattered(&instances)
 }

@@ -1,37 +1,28 @@
-//! The third phase: encoding rows on every thread while one at a time writes them.
+//! The third phase: writing the index. Every thread encodes batches of rows or sorts the entries of an index,
+//! and one at a time hands the results to SQLite.
 
 pub(crate) mod file;
 mod jobs;
 mod names;
 mod pipeline;
+mod records;
 pub(crate) mod temporary;
 
 use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use probedex_schema::{Image, KeyedRows, Keys, Rows, SortedKeys, Writer};
+use probedex_schema::{Image, Keys, Writer};
 
+use self::jobs::{Batch, Job};
 use crate::draft::DraftObject;
 use crate::error::{Error, Problem, Result};
-use crate::merge::{Merged, Overflow};
+use crate::merge::Merged;
 use crate::timing;
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(60);
 
-enum Batch {
-    Rows(Vec<KeyedRows>),
-    Keys(SortedKeys),
-}
-
-impl Batch {
-    fn of(tables: Vec<Rows>) -> Self {
-        Self::Rows(tables.into_iter().map(Rows::with_keys).collect())
-    }
-}
-
-type Job<'a> = Box<dyn FnOnce() -> std::result::Result<Batch, Overflow> + Send + 'a>;
-
+/// Fills `file` with the index of `input`.
 pub(crate) fn write(
     file: &file::Pending,
     input: &Path,
@@ -56,25 +47,25 @@ pub(crate) fn write(
     };
     syncing_meanwhile(file.path(), || {
         let mut writer = Writer::create(file.path()).map_err(failure)?;
-        let encoder = jobs::Encoder { image, objects, merged };
-        run(encoder.indexed_tables(), &mut writer)?;
+        run(jobs::indexed_tables(image, objects, merged), &mut writer)?;
 
-        // The code keeps the writer busy while the first keys are sorted.
-        let sort = |keys: Keys| -> Job<'_> { Box::new(|| Ok(Batch::Keys(keys.sorted()))) };
+        // The other tables keep the writer busy while the first indexes are sorted. The smallest of those
+        // come first, since they are ready soonest.
         let mut keys = writer.take_keys();
         keys.sort_by_key(Keys::count);
-        let mut jobs = encoder.code();
-        jobs.extend(keys.into_iter().map(sort));
+        let mut jobs = jobs::other_tables(objects, merged);
+        jobs.extend(keys.into_iter().map(jobs::sorting));
         run(jobs, &mut writer)?;
         writer.finish().map_err(failure)
     })
 }
 
-/// Lets the disk take what `write` has written so far, so that little is left for the last sync. That
-/// one, on a handle of its own, reports any failure.
+/// Runs `write`, and syncs the file at `path` now and then, so that little is left for the sync at the end.
+/// Failures are ignored here. That last sync uses a handle of its own, and so reports them again.
 fn syncing_meanwhile<T>(path: &Path, write: impl FnOnce() -> T) -> T {
     let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
+        // Dropping this ends the thread, even if `write` panics.
         let _running = running;
         let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
             while ended.recv_timeout(SYNC_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {

@@ -1,46 +1,46 @@
-//! The list of every name that a function of an object goes by.
+//! The list of every name that a function of an object goes by, which globs search.
 
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use probedex_schema::{FunctionNames, Instance, InstanceId, NameUses, Refusal, Role, SymbolKind};
+use probedex_schema::{FunctionNames, Instance, InstanceId, NameUses, Refusal, Role, SymbolKind, join_scope};
 
 use crate::draft::DraftObject;
 use crate::merge::Merged;
 
-fn with_entry(uses: NameUses, entry: &Instance) -> NameUses {
-    let is_call = entry.role != Role::Continuation;
+/// Adds to the `uses` of a name that it has `body`.
+fn with_body(uses: NameUses, body: &Instance) -> NameUses {
+    let is_call = body.role != Role::Continuation;
     NameUses {
-        probeable: uses.probeable || is_call && entry.refusal.is_none(),
-        probeable_at_boot: uses.probeable_at_boot || is_call && entry.refusal == Some(Refusal::InitText),
+        probeable: uses.probeable || is_call && body.refusal.is_none(),
+        probeable_at_boot: uses.probeable_at_boot || is_call && body.refusal == Some(Refusal::InitText),
         ..uses
     }
 }
 
+/// The names that the source gives to the functions of `object`, and the symbols that give them other names.
 pub(super) fn of(object: &DraftObject, merged: &Merged) -> Vec<FunctionNames> {
-    let (id, all) = (object.record.id, &merged.declarations);
-    let rest = &all[all.partition_point(|draft| draft.head.record.object < id)..];
+    let (id, all) = (object.record.id, &merged.functions);
+    let rest = &all[all.partition_point(|function| function.draft.object < id)..];
     let mut names: Vec<(Cow<'_, str>, NameUses)> = Vec::new();
-    let mut entries = HashMap::default();
-    for declaration in rest.iter().map(|draft| &draft.head.record).take_while(|record| record.object == id) {
+    let mut bodies_by_address = HashMap::default();
+    for function in rest.iter().take_while(|function| function.draft.object == id) {
         let mut uses = NameUses { source: true, ..NameUses::default() };
-        for id in (declaration.first_instance.0..).take(declaration.bodies as usize) {
-            let entry = merged.instances.by_id(InstanceId(id));
-            entries.entry(entry.address).or_insert((declaration, entry));
-            uses = with_entry(uses, entry);
+        for id in (function.first_instance.0..).take(function.bodies as usize) {
+            let body = merged.instances.by_id(InstanceId(id));
+            bodies_by_address.entry(body.address).or_insert((&*function.draft, body));
+            uses = with_body(uses, body);
         }
-        names.push((declaration.qualified_name(), uses));
+        names.push((join_scope(function.draft.scope.as_deref(), &function.draft.name), uses));
     }
     for symbol in &object.symbols {
-        let found = symbol.address.and_then(|address| entries.get(&address));
-        let is_function = matches!(symbol.kind, SymbolKind::Function | SymbolKind::Implementation);
-        if let Some((declaration, entry)) = found.filter(|_| is_function)
-            && (declaration.name != symbol.name || declaration.scope.is_some())
+        let found = symbol.address.and_then(|address| bodies_by_address.get(&address));
+        if let Some((function, body)) = found
+            && matches!(symbol.kind, SymbolKind::Function | SymbolKind::Implementation)
+            && (function.name != symbol.name || function.scope.is_some())
         {
-            names.push((
-                symbol.name.as_str().into(),
-                with_entry(NameUses { symbol: true, ..NameUses::default() }, entry),
-            ));
+            let uses = with_body(NameUses { symbol: true, ..NameUses::default() }, body);
+            names.push((symbol.name.as_str().into(), uses));
         }
     }
     FunctionNames::of(id, names)

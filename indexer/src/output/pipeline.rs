@@ -1,7 +1,13 @@
 //! Parallel work whose results are consumed in order.
 //!
-//! Crates for this consume on a thread of their own, which competes with the pool's for the cores.
-//! Here the pool's threads take turns, so `-j` is the number of threads and the writer never waits for one.
+//! The consumer is SQLite's writer, which the whole phase waits for. Here the pool's threads take turns at
+//! it, and each prefers consuming to working. So `-j` is the true number of threads, and the writer does not
+//! compete with a worker for a core. No crate that we know of does that:
+//!
+//! - rayon's `par_bridge` loses the order, and its `collect` holds every result until the last is done.
+//! - `pariter`, `parseq` and `ordered-parallel-iterator` start workers of their own beside the rayon pool, and
+//!   consume on one thread more.
+//! - `parail` uses the pool, but also consumes on a thread beside it, and its jobs cannot borrow.
 
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
@@ -23,7 +29,7 @@ struct State<J, T, C, E> {
 }
 
 /// Runs `work` on each job, on all of the pool's threads, and gives the results to `consumer` in the
-/// order of the jobs. Consuming comes first, and any thread may do it, so one thread is enough.
+/// order of the jobs. Any thread may consume, so a pool of one thread is enough.
 /// A panic in either stops the other threads, and then goes on to the caller.
 pub(super) fn in_order<J: Send, T: Send, E: Send>(
     jobs: Vec<J>,

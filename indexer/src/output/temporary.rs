@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const PREFIX: &str = ".probedex-partial-";
 
-/// The paths of this process's temporaries. It is held while one is made, moved or removed.
+/// The paths of this process's temporaries. The lock is held while one is made, moved or removed.
 static LIVE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 fn live() -> MutexGuard<'static, Vec<PathBuf>> {
@@ -46,8 +46,8 @@ impl Temporary {
         })
     }
 
-    /// Until what `make` made is locked, another run can take it for a leftover and remove it. This
-    /// then makes another.
+    /// Calls `make` and locks the result. Between those two steps another run can take the new file for a
+    /// leftover and remove it, in which case this tries again. `make` returns `None` if it notices that itself.
     fn with_random_name(
         folder: &Path,
         mode: u32,
@@ -81,7 +81,7 @@ impl Temporary {
         let no_link = rustix::fs::OFlags::NOFOLLOW.bits().cast_signed();
         loop {
             let handle = File::options().append(true).create(true).custom_flags(no_link).open(&path)?;
-            // Where the file system has no locks, runs at once each do the work.
+            // Where the file system has no locks, runs at the same time simply each do the work.
             let _ = handle.lock();
             // The holder before us may have removed the file that we waited on.
             if handle.metadata()?.nlink() > 0 {

@@ -1,66 +1,44 @@
-//! The variable-length parts of an [`Instance`]: its ranges, its blocks and where its variables are.
+//! The [`Contents`] of an instance, as three packed lists in one blob.
+//!
+//! ```text
+//! ranges     pairs of start and size
+//! CC
+//! details    the unit, the variables in fixed slots, and the blocks; only Rust reads these
+//! DD
+//! locations  pairs of (location, start view, end view, variable) and (start, length)
+//! ```
+//!
+//! Starts count from the lowest address that the ranges and locations name. The fields in brackets share one
+//! number, from its highest bits down, and each is just as wide as this instance needs.
 
 use smallvec::SmallVec;
 
-use crate::format::packed::{Numbers, Packer, combine};
-use crate::{Address, AddressRange, Instance, LocationId, Point, TooWide, UnitId};
+use super::SqlPart;
+use super::fields::{BitField, split_bits, width};
+use super::instance::Instance;
+use super::packed::{Numbers, Packed, Packer};
+use crate::{Address, AddressRange, Block, Contents, LocationId, LocationRange, Point, TooWide, UnitId};
 
-/// Where one variable is during a stretch of the program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LocationRange {
-    /// The variable's position in its declaration.
-    pub variable: u32,
-    /// The first point at which the location holds.
-    pub start: Point,
-    /// The first point at which it no longer does.
-    pub end: Point,
-    /// The location.
-    pub location: LocationId,
+/// The bytes between the lists. No packed list holds a half-byte this high.
+const RANGES_END: u8 = 0xCC;
+const DETAILS_END: u8 = 0xDD;
+
+#[derive(Clone, Copy)]
+enum List {
+    Ranges,
+    Details,
+    Locations,
 }
 
-impl LocationRange {
-    /// Whether the location holds at `point`.
-    pub fn covers(&self, point: Point) -> bool {
-        self.start <= point && point < self.end
-    }
+/// The [`Contents`] of an [`Instance`], not yet decoded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PackedContents {
+    /// A packed [`Shape`].
+    pub(super) shape: u64,
+    pub(super) lists: SmallVec<[u8; 48]>,
 }
 
-/// An inner block of a function that declares variables.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Block {
-    /// Its code.
-    pub ranges: SmallVec<[AddressRange; 2]>,
-    /// The positions of its variables.
-    pub variables: SmallVec<[u32; 4]>,
-}
-
-/// The variable-length parts of an [`Instance`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Contents<'a> {
-    /// The unit whose statics and types the instance sees.
-    pub unit: UnitId,
-    /// Its code.
-    pub ranges: &'a [AddressRange],
-    /// Where its variables are.
-    pub locations: &'a [LocationRange],
-    /// The variables that have one stack slot for their whole scope, filled or not.
-    pub in_fixed_slots: &'a [u32],
-    /// Its blocks, each before the blocks inside it.
-    pub blocks: &'a [Block],
-}
-
-/// The bytes that end the ranges and the details. The locations come last.
-pub(crate) const RANGES_END: u8 = 0xCC;
-pub(crate) const DETAILS_END: u8 = 0xDD;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct PackedContents {
-    /// A [`Shape`].
-    pub(crate) shape: u64,
-    pub(crate) lists: SmallVec<[u8; 48]>,
-}
-
-/// How an instance's lists are packed. `views.sql` reads the same bits.
+/// What is needed to read an instance's lists.
 #[derive(Clone, Copy)]
 struct Shape {
     /// The lists count addresses from this far below the entry.
@@ -71,129 +49,178 @@ struct Shape {
     position_bits: u32,
 }
 
+const POSITION_BITS: BitField = BitField::lowest(5);
+const VIEW_BITS: BitField = POSITION_BITS.then(5);
+const LENGTH_BITS: BitField = VIEW_BITS.then(6);
+const REACH: BitField = LENGTH_BITS.rest();
+
 impl Shape {
-    fn packed(self) -> Result<u64, TooWide> {
-        let number = combine(combine(self.reach, 64, self.length_bits.into())?, 32, self.view_bits.into())?;
-        let fits = self.length_bits < 64 && self.view_bits < 32 && self.position_bits < 32;
-        if fits { combine(number, 32, self.position_bits.into()) } else { Err(TooWide) }
-    }
-
-    fn unpacked(number: u64) -> Self {
-        let bits = number as u32;
-        Self {
-            reach: number >> 16,
-            length_bits: bits >> 10 & 63,
-            view_bits: bits >> 5 & 31,
-            position_bits: bits & 31,
-        }
-    }
-}
-
-fn width(number: u64) -> u32 {
-    u64::BITS - number.leading_zeros()
-}
-
-/// The bits of `number` above the lowest `bits`, and those.
-fn split_bits(number: u64, bits: u32) -> (u64, u64) {
-    (number >> bits, number & ((1 << bits) - 1))
-}
-
-impl Instance {
-    /// Packs `contents`. A location becomes two numbers whose fields are just as wide as this
-    /// instance needs: (location, start view, end view, variable) and (start, length).
-    pub fn set_contents(&mut self, contents: &Contents<'_>, packer: &mut Packer) -> Result<(), TooWide> {
-        let length = |entry: &LocationRange| entry.end.address.0.saturating_sub(entry.start.address.0);
-        let mut base = contents.ranges.iter().fold(self.address, |base, range| base.min(range.start));
-        let (mut top, mut lengths, mut views, mut positions, mut locations) = (base, 0, 0, 0, 0);
-        for entry in contents.locations {
-            (base, top) = (base.min(entry.start.address), top.max(entry.start.address));
-            (lengths, views) = (lengths | length(entry), views | entry.start.view | entry.end.view);
-            (positions, locations) = (positions | entry.variable, locations | entry.location.0);
+    /// The narrowest shape for `contents`, if every number then fits in SQLite's 63 bits.
+    fn fitting(entry: Address, contents: &Contents<'_>) -> Result<Self, TooWide> {
+        let mut lowest = contents.ranges.iter().fold(entry, |lowest, range| lowest.min(range.start));
+        // The OR of some numbers is as wide as the largest of them.
+        let (mut highest, mut lengths, mut views, mut positions, mut locations) = (lowest, 0, 0, 0, 0);
+        for range in contents.locations {
+            (lowest, highest) = (lowest.min(range.start.address), highest.max(range.start.address));
+            (lengths, views) = (lengths | length(range), views | range.start.view | range.end.view);
+            (positions, locations) = (positions | range.variable, locations | range.location.0);
         }
         let [length_bits, view_bits, position_bits] = [lengths, views.into(), positions.into()].map(width);
-        let shape =
-            Shape { reach: self.address.0 - base.0, length_bits, view_bits, position_bits }.packed()?;
         let is_too_wide = width(locations.into()) + 2 * view_bits + position_bits > 63
-            || width(top.0 - base.0) + length_bits > 63
-            || contents.ranges.iter().any(|range| width((range.start.0 - base.0) | range.size()) > 63);
+            || width(highest.0 - lowest.0) + length_bits > 63
+            || contents.ranges.iter().any(|range| width((range.start.0 - lowest.0) | range.size()) > 63);
         if is_too_wide {
             return Err(TooWide);
         }
-
-        contents.ranges.iter().for_each(|range| packer.push_pair(range.start.0 - base.0, range.size()));
-        packer.end_list(RANGES_END);
-        self.pack_details(contents, packer);
-        packer.end_list(DETAILS_END);
-        for entry in contents.locations {
-            let what = u64::from(entry.location.0) << view_bits | u64::from(entry.start.view);
-            let what = (what << view_bits | u64::from(entry.end.view)) << position_bits;
-            let start = entry.start.address.0 - base.0;
-            packer.push_pair(what | u64::from(entry.variable), start << length_bits | length(entry));
-        }
-        self.contents = PackedContents { shape, lists: SmallVec::from_slice(packer.take()) };
-        Ok(())
+        Ok(Self { reach: entry.0 - lowest.0, length_bits, view_bits, position_bits })
     }
 
-    fn pack_details(&self, contents: &Contents<'_>, packer: &mut Packer) {
-        let push_list = |packer: &mut Packer, list: &[u32]| {
-            packer.push(list.len() as u64);
-            list.iter().for_each(|&variable| packer.push(variable.into()));
-        };
-        packer.push(contents.unit.0.into());
-        if !contents.in_fixed_slots.is_empty() || !contents.blocks.is_empty() {
-            push_list(packer, contents.in_fixed_slots);
+    fn packed(self) -> Result<u64, TooWide> {
+        Ok(REACH.try_put(self.reach)?
+            | LENGTH_BITS.try_put(self.length_bits.into())?
+            | VIEW_BITS.try_put(self.view_bits.into())?
+            | POSITION_BITS.try_put(self.position_bits.into())?)
+    }
+
+    fn unpacked(number: u64) -> Self {
+        Self {
+            reach: REACH.get(number),
+            length_bits: LENGTH_BITS.get(number) as u32,
+            view_bits: VIEW_BITS.get(number) as u32,
+            position_bits: POSITION_BITS.get(number) as u32,
         }
-        for block in contents.blocks {
-            push_list(packer, &block.variables);
-            packer.push(block.ranges.len() as u64);
-            for range in &block.ranges {
-                packer.push_signed(range.start.offset_from(self.address));
-                packer.push(range.size());
+    }
+
+    /// The address that starts count from.
+    fn base(self, entry: Address) -> Address {
+        Address(entry.0.wrapping_sub(self.reach))
+    }
+
+    #[inline]
+    fn pack_location(self, range: &LocationRange, base: Address) -> (u64, u64) {
+        let what = u64::from(range.location.0) << self.view_bits | u64::from(range.start.view);
+        let what = what << self.view_bits | u64::from(range.end.view);
+        let what = what << self.position_bits | u64::from(range.variable);
+        (what, (range.start.address.0 - base.0) << self.length_bits | length(range))
+    }
+
+    #[inline]
+    fn unpack_location(self, (what, extent): (u64, u64), base: Address) -> LocationRange {
+        let (what, variable) = split_bits(what, self.position_bits);
+        let (what, end_view) = split_bits(what, self.view_bits);
+        let (location, start_view) = split_bits(what, self.view_bits);
+        let (start, length) = split_bits(extent, self.length_bits);
+        LocationRange {
+            variable: variable as u32,
+            start: Point { address: base.plus(start), view: start_view as u32 },
+            end: Point { address: base.plus(start).plus(length), view: end_view as u32 },
+            location: LocationId(location as u32),
+        }
+    }
+}
+
+/// [`Shape::unpacked`] and [`Shape::unpack_location`] in SQL. `i` is an instance, and `j` a pair of one of
+/// its lists.
+pub(crate) fn sql_parts() -> Vec<SqlPart> {
+    let field = |field: BitField| match field.shift {
+        0 => format!("i.shape & {}", field.largest()),
+        shift => format!("i.shape >> {shift} & {}", field.largest()),
+    };
+    let [lengths, views, positions] = [LENGTH_BITS, VIEW_BITS, POSITION_BITS].map(field);
+    let base = format!("i.address - (i.shape >> {})", REACH.shift);
+    let [ranges_end, details_end] =
+        [RANGES_END, DETAILS_END].map(|mark| format!("instr(i.contents,x'{mark:X}')"));
+    vec![
+        (
+            "{shape of i}",
+            format!("{base} AS base, {lengths} AS lengths, {views} AS views, {positions} AS positions"),
+        ),
+        ("{ranges of i}", Packed::sql_object(&format!("substr(i.contents,1,{ranges_end}-1)"))),
+        ("{locations of i}", Packed::sql_object(&format!("substr(i.contents,{details_end}+1)"))),
+        ("{position of location j}", "j.key % (1 << i.positions)".into()),
+        ("{end view of location j}", "(j.key >> i.positions) % (1 << i.views)".into()),
+        ("{start view of location j}", "(j.key >> i.positions + i.views) % (1 << i.views)".into()),
+        ("{id of location j}", "j.key >> i.positions + 2 * i.views".into()),
+        ("{start of location j}", "i.base + (j.value >> i.lengths)".into()),
+        ("{length of location j}", "j.value % (1 << i.lengths)".into()),
+    ]
+}
+
+fn length(range: &LocationRange) -> u64 {
+    range.end.address.0.saturating_sub(range.start.address.0)
+}
+
+impl PackedContents {
+    /// Packs the `contents` of an instance that is entered at `entry`.
+    pub fn new(entry: Address, contents: &Contents<'_>) -> Result<Self, TooWide> {
+        let shape = Shape::fitting(entry, contents)?;
+        let (packed_shape, base) = (shape.packed()?, shape.base(entry));
+        Packer::with_reused(|packer| {
+            for range in contents.ranges {
+                packer.push_pair(range.start.0 - base.0, range.size());
             }
+            packer.end_list(RANGES_END);
+            pack_details(entry, contents, packer);
+            packer.end_list(DETAILS_END);
+            for range in contents.locations {
+                let (what, extent) = shape.pack_location(range, base);
+                packer.push_pair(what, extent);
+            }
+            Ok(Self { shape: packed_shape, lists: SmallVec::from_slice(packer.bytes()) })
+        })
+    }
+
+    fn list(&self, list: List) -> Numbers<'_> {
+        let mut lists = self.lists.splitn(3, |&byte| byte >= RANGES_END);
+        Numbers::new(lists.nth(list as usize).unwrap_or_default())
+    }
+}
+
+/// Each inner list follows its length. Most instances have no fixed slots and no blocks, and store only the unit.
+fn pack_details(entry: Address, contents: &Contents<'_>, packer: &mut Packer) {
+    let push_list = |packer: &mut Packer, list: &[u32]| {
+        packer.push(list.len() as u64);
+        list.iter().for_each(|&variable| packer.push(variable.into()));
+    };
+    packer.push(contents.unit.0.into());
+    if !contents.in_fixed_slots.is_empty() || !contents.blocks.is_empty() {
+        push_list(packer, contents.in_fixed_slots);
+    }
+    for block in contents.blocks {
+        push_list(packer, &block.variables);
+        packer.push(block.ranges.len() as u64);
+        for range in &block.ranges {
+            packer.push_signed(range.start.offset_from(entry));
+            packer.push(range.size());
         }
     }
+}
 
-    fn base(&self) -> Address {
-        Address(self.address.0.wrapping_sub(Shape::unpacked(self.contents.shape).reach))
-    }
-
-    /// List `number` of the three.
-    fn list(&self, number: usize) -> Numbers<'_> {
-        let mut lists = self.contents.lists.splitn(3, |&byte| byte >= RANGES_END);
-        Numbers::new(lists.nth(number).unwrap_or_default())
-    }
-
+impl Instance {
     /// The unit whose statics and types it sees.
     pub fn unit(&self) -> UnitId {
-        UnitId(self.list(1).next().unwrap_or(0) as u32)
+        UnitId(self.contents.list(List::Details).next().unwrap_or(0) as u32)
     }
 
     /// Its code. An inlined copy can have empty ranges, where its statements left no instruction.
     pub fn ranges(&self) -> impl Iterator<Item = AddressRange> {
-        let base = self.base();
-        self.list(0).pairs().map(move |(start, size)| AddressRange::sized(base.plus(start), size))
+        let base = Shape::unpacked(self.contents.shape).base(self.address);
+        self.contents
+            .list(List::Ranges)
+            .pairs()
+            .map(move |(start, size)| AddressRange::sized(base.plus(start), size))
     }
 
     /// Where its variables are.
     pub fn locations(&self) -> impl Iterator<Item = LocationRange> {
-        let (base, shape) = (self.base(), Shape::unpacked(self.contents.shape));
-        self.list(2).pairs().map(move |(what, extent)| {
-            let (what, variable) = split_bits(what, shape.position_bits);
-            let (what, end_view) = split_bits(what, shape.view_bits);
-            let (location, start_view) = split_bits(what, shape.view_bits);
-            let (start, length) = split_bits(extent, shape.length_bits);
-            LocationRange {
-                variable: variable as u32,
-                start: Point { address: base.plus(start), view: start_view as u32 },
-                end: Point { address: base.plus(start).plus(length), view: end_view as u32 },
-                location: LocationId(location as u32),
-            }
-        })
+        let shape = Shape::unpacked(self.contents.shape);
+        let base = shape.base(self.address);
+        self.contents.list(List::Locations).pairs().map(move |pair| shape.unpack_location(pair, base))
     }
 
-    /// The variables that have one stack slot for their whole scope, filled or not.
+    /// The positions of the variables that are [in fixed slots](Contents::in_fixed_slots).
     pub fn in_fixed_slots(&self) -> impl Iterator<Item = u32> {
-        let mut numbers = self.list(1);
+        let mut numbers = self.contents.list(List::Details);
         numbers.next();
         let count = numbers.next_count().unwrap_or(0);
         numbers.take(count).map(|variable| variable as u32)
@@ -201,7 +228,8 @@ impl Instance {
 
     /// Its blocks, each before the blocks inside it.
     pub fn blocks(&self) -> impl Iterator<Item = Block> {
-        let mut numbers = self.list(1);
+        let mut numbers = self.contents.list(List::Details);
+        // Skip the unit, and the fixed slots with their count.
         numbers.nth(self.in_fixed_slots().count() + 1);
         std::iter::from_fn(move || {
             let count = numbers.next_count()?;
@@ -226,7 +254,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::{DeclarationId, InstanceId};
+    use crate::format::instance::tests::instance;
 
     const ENTRY: Address = Address(0xffff_ffff_8100_0000);
 
@@ -268,8 +296,7 @@ mod tests {
                 in_fixed_slots: &in_fixed_slots,
                 blocks: &blocks,
             };
-            let mut instance = Instance::new(InstanceId(1), DeclarationId(1), ENTRY);
-            instance.set_contents(&contents, &mut Packer::default()).unwrap();
+            let instance = instance(ENTRY, &contents);
             let unpacked = Contents {
                 unit: instance.unit(),
                 ranges: &instance.ranges().collect::<Vec<_>>(),
@@ -281,15 +308,27 @@ mod tests {
         }
     }
 
+    /// Worked out by hand from `docs/format.md`.
+    #[test]
+    fn the_bytes_are_as_documented() {
+        let point = |offset, view| Point { address: ENTRY.plus(offset), view };
+        let location =
+            LocationRange { variable: 2, start: point(0, 1), end: point(5, 0), location: LocationId(3) };
+        let range = AddressRange::sized(Address(ENTRY.0 - 4), 20);
+        let contents =
+            Contents { unit: UnitId(9), ranges: &[range], locations: &[location], ..Contents::default() };
+        let packed = PackedContents::new(ENTRY, &contents).unwrap();
+        // The reach is 4. A length takes 3 bits, a view 1 and a position 2.
+        assert_eq!(packed.shape, 4 << 16 | 3 << 10 | 1 << 5 | 2);
+        // The location is the pair 0b11_1_0_10 = 58 and 0b100_101 = 37.
+        assert_eq!(packed.lists[..], [0x0B, 0x20, 0xCC, 0x9A, 0xDD, 0x58, 0xB3, 0x7A]);
+    }
+
     #[test]
     fn a_value_too_wide_is_refused_and_never_truncated() {
         let start = Point { address: ENTRY, view: u32::MAX };
         let entry = LocationRange { variable: 0, start, end: start, location: LocationId(7) };
         let contents = Contents { locations: &[entry], ..Contents::default() };
-        assert_eq!(
-            Instance::new(InstanceId(1), DeclarationId(1), ENTRY)
-                .set_contents(&contents, &mut Packer::default()),
-            Err(TooWide)
-        );
+        assert_eq!(PackedContents::new(ENTRY, &contents), Err(TooWide));
     }
 }

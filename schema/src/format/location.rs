@@ -1,38 +1,69 @@
-//! The stored form of a [`Location`].
+//! The stored form of a [`Location`], in the table of locations and in the arguments of markers.
 
-use crate::format::packed::{Numbers, Packed, Packer};
-use crate::{Arch, Base, Chain, Load, Location, LocationId, Opaque, Piece, Register};
+use rusqlite::types::ValueRef;
 
-record! {
-    /// A location. Distinct ones are few, so variables refer to them by id.
-    pub struct StoredLocation in "_locations", key 1 {
-        /// Its id.
-        pub id: LocationId,
-        text: String,
-        code: Packed,
-    }
+use super::column::Column;
+use super::packed::{Numbers, Packed, Packer};
+use super::rows::Rows;
+use crate::{Arch, Base, Chain, Load, Location, MarkerArgument, Opaque, Piece, Register};
+
+/// A row of the table of locations. Distinct locations are few, so variables refer to them by the number of
+/// their row, which is their [`LocationId`](crate::LocationId).
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredLocation {
+    /// For the views to show.
+    text: String,
+    /// For Rust to decode.
+    code: Packed,
 }
+
+table!(StoredLocation in "_locations", key 1, numbered by id { text, code });
 
 impl StoredLocation {
     /// Packs `location`.
-    pub fn new(id: LocationId, location: &Location, arch: Arch) -> Self {
+    pub fn new(location: &Location, arch: Arch) -> Self {
         let mut packer = Packer::default();
         pack(location, &mut packer);
-        Self { id, text: location.text(arch), code: packer.finish() }
+        Self { text: location.text(arch), code: packer.finish() }
     }
 
     /// Unpacks the location.
-    pub fn location(&self) -> Location {
+    pub(crate) fn location(&self) -> Location {
         unpack(&mut self.code.numbers())
     }
 }
 
+/// For each argument, a pair of its size and its sign, and then its location.
+impl Column for Vec<MarkerArgument> {
+    const SQL_TYPE: &str = "BLOB";
+
+    fn store(&self, rows: &mut Rows) {
+        let mut packer = Packer::default();
+        for argument in self {
+            packer.push_pair(argument.size.into(), argument.signed.into());
+            pack(&argument.location, &mut packer);
+        }
+        packer.finish().store(rows);
+    }
+
+    fn get(value: ValueRef<'_>) -> Option<Self> {
+        let packed = Packed::get(value)?;
+        let mut numbers = packed.numbers();
+        let next = || {
+            let (size, signed) = (numbers.next()? as u8, numbers.next()? != 0);
+            Some(MarkerArgument { size, signed, location: unpack(&mut numbers) })
+        };
+        Some(std::iter::from_fn(next).collect())
+    }
+}
+
+// The first number of a location gives its kind.
 const VALUE: u64 = 0;
 const MEMORY: u64 = 1;
 const PIECES: u64 = 2;
 const OPAQUE: u64 = 3;
 
-pub(crate) fn pack(location: &Location, packer: &mut Packer) {
+fn pack(location: &Location, packer: &mut Packer) {
     match location {
         Location::Value(chain) => pack_chain(VALUE, chain, packer),
         Location::Memory(chain) => pack_chain(MEMORY, chain, packer),
@@ -47,6 +78,7 @@ pub(crate) fn pack(location: &Location, packer: &mut Packer) {
     }
 }
 
+/// A pair of the kind and the base, the offset, the number of loads, and the size and offset of each.
 fn pack_chain(kind: u64, chain: &Chain, packer: &mut Packer) {
     let base = match chain.base {
         Base::Zero => 0,
@@ -63,7 +95,7 @@ fn pack_chain(kind: u64, chain: &Chain, packer: &mut Packer) {
     }
 }
 
-pub(crate) fn unpack(numbers: &mut Numbers<'_>) -> Location {
+fn unpack(numbers: &mut Numbers<'_>) -> Location {
     let location = numbers.next().and_then(|kind| match kind {
         PIECES => (0..numbers.next_count()?)
             .map(|_| Some(Piece { bits: numbers.next()?, location: unpack_whole(numbers.next()?, numbers)? }))
@@ -74,6 +106,7 @@ pub(crate) fn unpack(numbers: &mut Numbers<'_>) -> Location {
     location.unwrap_or(Location::Opaque(Opaque::Undecoded))
 }
 
+/// Anything but pieces, which do not nest.
 fn unpack_whole(kind: u64, numbers: &mut Numbers<'_>) -> Option<Location> {
     match kind {
         VALUE => unpack_chain(numbers).map(Location::Value),
@@ -117,7 +150,7 @@ mod tests {
             (Location::Pieces(pieces), "{64 bits: entry(%di), 32 bits: optimized out}"),
         ];
         for (location, text) in cases {
-            let stored = StoredLocation::new(LocationId(0), &location, Arch::X86_64);
+            let stored = StoredLocation::new(&location, Arch::X86_64);
             assert_eq!((stored.location(), stored.text.as_str()), (location, text));
         }
     }

@@ -1,39 +1,31 @@
-//! How the model becomes rows.
+//! How the model becomes rows, and rows the model. This alone knows tables, columns and packing.
+//!
+//! `tables.rs` lists the tables, and maps the records that are stored field by field. Each of the others
+//! has a file, which holds its packing in both directions and the SQL by which the views unpack it.
+//! `docs/format.md` describes the result.
 
+#[macro_use]
+pub(crate) mod table;
+
+pub(crate) mod bodies;
+pub(crate) mod code;
+pub(crate) mod column;
 pub(crate) mod contents;
-pub(crate) mod keys;
+pub(crate) mod declaration;
+mod fields;
+pub(crate) mod instance;
+pub(crate) mod lines;
 pub(crate) mod location;
+pub(crate) mod manifest;
 pub(crate) mod names;
 pub(crate) mod packed;
 pub(crate) mod rows;
 pub(crate) mod strings;
-pub(crate) mod table;
+pub(crate) mod tables;
+pub(crate) mod variables;
 
-use self::table::{Record, Table};
-use crate::model::{code, function, global, image, instance, lines, marker, symbol, types, variable};
-use crate::sqlite::manifest::ManifestEntry;
+/// The version of the stored layout, kept in SQLite's `user_version`.
+pub const FORMAT_VERSION: u32 = 2;
 
-/// Every table, in the order of creation.
-pub(crate) const TABLES: &[&Table] = &[
-    image::Image::TABLE,
-    image::Object::TABLE,
-    image::Unit::TABLE,
-    image::File::TABLE,
-    names::FunctionNames::TABLE,
-    symbol::Symbol::TABLE,
-    code::Code::TABLE,
-    function::Declaration::TABLE,
-    variable::VariableTraits::TABLE,
-    function::Body::TABLE,
-    function::BodyPart::TABLE,
-    instance::Instance::TABLE,
-    location::StoredLocation::TABLE,
-    global::Global::TABLE,
-    types::Type::TABLE,
-    types::Member::TABLE,
-    types::Enumerator::TABLE,
-    lines::LineBlock::TABLE,
-    lines::LinePage::TABLE,
-    marker::Marker::TABLE,
-    ManifestEntry::TABLE,
-];
+/// A piece of SQL that unpacks something, and the placeholder that stands for it in `views.sql`.
+pub(crate) type SqlPart = (&'static str, String);

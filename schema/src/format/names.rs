@@ -1,52 +1,32 @@
 //! The sorted names of an object's functions, in a form that globs can scan.
+//!
+//! A glob has to look at every name. Reading a row of a table for each would be slow, so a row holds a page
+//! of names back to back, and one substring search covers them all.
 
 use memchr::memmem::Finder;
 
-use crate::ObjectId;
+use crate::{NameUses, ObjectId};
 
 /// The bytes of a row, so that it fills one page.
 const ROW_SIZE: usize = 8000;
 
-record! {
-    /// Some of the names that the functions of one object go by. Those that can take a probe, now or
-    /// at boot, are in one sorted list, and the others in a second.
-    pub struct FunctionNames in "_function_names", key 1 {
-        // The object, above the list, above the row's place in that.
-        id: u64,
-        // Whether any name in the object has a namespace or class.
-        pub(crate) has_scopes: bool,
-        // For each name, its start in `names` as two little-endian bytes, and the bits of its uses.
-        entries: Vec<u8>,
-        // The names, with nothing between them.
-        names: String,
-    }
+/// Some of the names that the functions of one object go by. Those that can take a probe, now or
+/// at boot, are in one sorted list, and the others in a second.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionNames {
+    /// From the highest bits down: the object, which of its two lists, and the row's position in that list.
+    id: u64,
+    /// Whether any name in the object has a namespace or class.
+    pub(crate) has_scopes: bool,
+    /// For each name, its start in `names` as two little-endian bytes, and the bits of its uses.
+    entries: Vec<u8>,
+    /// The names, with nothing between them.
+    names: String,
 }
 
-/// What all the names that a search wants have in common.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct NameClues<'a> {
-    /// Their start.
-    pub prefix: &'a str,
-    /// Whether namespaces or classes can come before `prefix`.
-    pub in_any_scope: bool,
-    /// Some part of them.
-    pub needle: &'a str,
-    /// Whether they have a body that can take a probe, now or at boot.
-    pub probeable: bool,
-}
-
-/// What a name is the name of.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct NameUses {
-    /// It is the qualified name of a [`Declaration`](crate::Declaration).
-    pub source: bool,
-    /// It is a symbol whose function has another name: an alias, a clone or a mangled name.
-    pub symbol: bool,
-    /// It has a body whose entry can be probed.
-    pub probeable: bool,
-    /// It has a body whose entry can be probed during start-up only.
-    pub probeable_at_boot: bool,
-}
+table!(FunctionNames in "_function_names", key 1 {
+    id, has_scopes, entries, names,
+});
 
 impl NameUses {
     fn bits(self) -> u8 {
@@ -86,7 +66,7 @@ impl FunctionNames {
         Self::ids(object).into_iter().zip(lists).flat_map(|(ids, rows)| ids.zip(rows)).map(row).collect()
     }
 
-    /// The ids that the rows of each list of `object` can have. They take the first ones.
+    /// The ranges of ids that are set aside for the two lists of `object`. Each is filled from its start.
     pub(crate) fn ids(object: ObjectId) -> [std::ops::Range<u64>; 2] {
         [0, 1].map(|list| (u64::from(object.0) * 2 + list) << 30).map(|first| first..first + (1 << 30))
     }

@@ -1,12 +1,10 @@
 //! Lists of numbers, packed so that both Rust and plain SQL can unpack them.
 //!
-//! Each half-byte is a decimal digit or a separator. SQLite's `hex()` therefore turns a list back
-//! into its decimal text, and one `replace()` makes that JSON, which takes twice the room.
+//! Each half-byte is a decimal digit or a separator, so the list 7, 305 is the bytes `7A 30 5A`. SQLite's
+//! `hex()` turns that back into decimal text, and one `replace()` makes it JSON for `json_each`. The views
+//! thus need no extension, and the list takes half the room that JSON would.
 
-use rusqlite::types::ValueRef;
-
-use crate::TooWide;
-use crate::format::table::Column;
+use std::cell::RefCell;
 
 /// Ends a number. `hex()` shows it as `A`.
 const END: u8 = 0xA;
@@ -25,6 +23,10 @@ impl Packed {
         packer.finish()
     }
 
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub(crate) fn numbers(&self) -> Numbers<'_> {
         Numbers::new(&self.0)
     }
@@ -40,40 +42,15 @@ impl Packed {
     }
 }
 
-/// `high * radix + low`, if SQLite's integers hold it.
-#[inline]
-pub(crate) fn combine(high: u64, radix: u64, low: u64) -> Result<u64, TooWide> {
-    let number = u128::from(high) * u128::from(radix) + u128::from(low);
-    i64::try_from(number.max(radix.into())).map(|_| number as u64).map_err(|_| TooWide)
-}
-
-/// Undoes [`combine`].
-pub(crate) fn split(number: u64, radix: u64) -> (u64, u64) {
-    let radix = radix.max(1);
-    (number / radix, number % radix)
-}
-
 impl From<&[u8]> for Packed {
     fn from(bytes: &[u8]) -> Self {
         Self(bytes.to_vec())
     }
 }
 
-impl Column for Packed {
-    const SQL_TYPE: &str = "BLOB";
-
-    fn store(&self, rows: &mut crate::Rows) {
-        rows.push_blob(&self.0);
-    }
-
-    fn get(value: ValueRef<'_>) -> Option<Self> {
-        value.as_blob().ok().map(Self::from)
-    }
-}
-
 /// Builds packed lists.
 #[derive(Default)]
-pub struct Packer {
+pub(crate) struct Packer {
     /// The lists so far, then spare room.
     bytes: Vec<u8>,
     /// Counted in half-bytes.
@@ -83,8 +60,21 @@ pub struct Packer {
 }
 
 impl Packer {
-    /// The most digits that are added in one step.
+    /// A number below this is added in one step: its 12 digits and its separator fit in one 64-bit write.
     const STEP: u64 = 1_000_000_000_000;
+
+    /// Lends this thread's packer, empty, to `pack`. A kernel has half a million instances and line blocks,
+    /// and so their lists are built without a new buffer each.
+    #[inline]
+    pub(crate) fn with_reused<T>(pack: impl FnOnce(&mut Self) -> T) -> T {
+        thread_local!(static REUSED: RefCell<Packer> = const {
+            RefCell::new(Packer { bytes: Vec::new(), length: 0, last: 0 })
+        });
+        REUSED.with_borrow_mut(|packer| {
+            packer.length = 0;
+            pack(packer)
+        })
+    }
 
     /// With room for about `numbers`.
     pub(crate) fn with_capacity(numbers: usize) -> Self {
@@ -102,6 +92,7 @@ impl Packer {
         self.push_ended(second, END);
     }
 
+    /// Zigzag coding: 0, -1, 1, -2 become 0, 1, 2, 3.
     #[inline]
     pub(crate) fn push_signed(&mut self, number: i64) {
         self.push(((number << 1) ^ (number >> 63)) as u64);
@@ -114,10 +105,10 @@ impl Packer {
         self.append(mark.into(), 2);
     }
 
-    /// What has been packed. The packer starts anew, and keeps its room.
-    pub(crate) fn take(&mut self) -> &[u8] {
+    /// What has been packed.
+    pub(crate) fn bytes(&self) -> &[u8] {
         // The last separator is kept only where it pads a byte.
-        &self.bytes[..std::mem::take(&mut self.length) / 2]
+        &self.bytes[..self.length / 2]
     }
 
     pub(crate) fn finish(mut self) -> Packed {
@@ -141,7 +132,9 @@ impl Packer {
         self.append(digits(number % Self::STEP) << 4 | u64::from(separator), Self::STEP.ilog10() + 1);
     }
 
-    /// Lengths are unpredictable, so it always writes eight bytes, from the one that may be half full.
+    /// Adds the lowest `count` half-bytes of `half_bytes`. It always writes eight bytes, since a loop over a
+    /// length that the processor cannot predict is slower. If the first of them is already half full, that
+    /// half is written again, from `last`.
     #[inline(always)]
     fn append(&mut self, half_bytes: u64, count: u32) {
         let (place, is_odd) = (self.length / 2, self.length as u32 % 2);
@@ -246,6 +239,22 @@ mod tests {
         );
         assert_eq!(Packed::from_numbers([12]).0[..], [0x12]);
         assert!(Packed::from_numbers([]).0.is_empty());
+    }
+
+    #[test]
+    fn signed_numbers_are_zigzag_coded() {
+        let mut packer = Packer::default();
+        [0, -1, 1, -2].into_iter().for_each(|number| packer.push_signed(number));
+        assert_eq!(packer.bytes(), [0x0A, 0x1A, 0x2A, 0x3A]);
+    }
+
+    #[test]
+    fn the_reused_packer_keeps_nothing_of_its_last_list() {
+        Packer::with_reused(|packer| packer.push(99));
+        Packer::with_reused(|packer| {
+            packer.push(1);
+            assert_eq!(packer.bytes(), [0x1A]);
+        });
     }
 
     proptest! {

@@ -1,14 +1,15 @@
-//! Rows, encoded by any thread and ready for the one that writes.
+//! Batches of encoded rows. Any thread can encode one, which leaves the thread that feeds SQLite little to do.
+
+use std::borrow::Borrow;
 
 use rusqlite::types::ValueRef;
 
-use super::keys::KeyBatch;
 use super::strings::Strings;
 use super::table::{Record, Table};
-use crate::sqlite::manifest::RowsDigest;
 
-/// A value in four bytes, since a kernel has millions and each travels from one core to another. The
-/// lowest bits give its kind, and the others a small number, or a place in another list of its rows.
+/// One value of a row. It takes four bytes, since a kernel has millions and each travels from one core to
+/// another. The lowest bits give its kind. The others hold a small integer itself, or else the value's
+/// position in the batch's `wide` or `strings`.
 #[derive(Clone, Copy)]
 struct Cell(u32);
 
@@ -32,10 +33,22 @@ pub struct Rows {
 
 impl Rows {
     /// Encodes `records`.
-    pub fn of<R: Record>(records: impl IntoIterator<Item = impl std::borrow::Borrow<R>>) -> Self {
+    pub fn of<R: Record>(records: impl IntoIterator<Item = impl Borrow<R>>) -> Self {
         let records = records.into_iter();
         let mut rows = Self::with_capacity::<R>(records.size_hint().0);
         records.for_each(|record| rows.push(record.borrow()));
+        rows
+    }
+
+    /// Encodes records that have no id of their own, and numbers their rows from `first` on.
+    pub fn numbered<R: Record>(first: u32, records: impl IntoIterator<Item = impl Borrow<R>>) -> Self {
+        const { assert!(R::IS_NUMBERED, "these records hold their own keys; use `Rows::of`") };
+        let records = records.into_iter();
+        let mut rows = Self::with_capacity::<R>(records.size_hint().0);
+        for (number, record) in (i64::from(first)..).zip(records) {
+            rows.push_integer(number);
+            record.borrow().encode(&mut rows);
+        }
         rows
     }
 
@@ -51,6 +64,7 @@ impl Rows {
 
     /// Appends a record of the batch's table.
     pub fn push<R: Record>(&mut self, record: &R) {
+        const { assert!(!R::IS_NUMBERED, "these rows need numbers; use `Rows::numbered`") };
         debug_assert_eq!(self.table.name, R::TABLE.name);
         record.encode(self);
     }
@@ -96,35 +110,31 @@ impl Rows {
         let content = cell >> Cell::KIND_BITS;
         // A bit for each kind keeps this from becoming a jump through a table, which is slower.
         let is = |kind: u32| cell & kind != 0;
-        match () {
-            () if is(Cell::SMALL) => ValueRef::Integer(content.into()),
-            () if is(Cell::WIDE) => ValueRef::Integer(self.wide[content as usize]),
-            () if is(Cell::TEXT) => ValueRef::Text(self.strings.get(content)),
-            () if is(Cell::BLOB) => ValueRef::Blob(self.strings.get(content)),
-            () => ValueRef::Null,
+        if is(Cell::SMALL) {
+            ValueRef::Integer(content.into())
+        } else if is(Cell::WIDE) {
+            ValueRef::Integer(self.wide[content as usize])
+        } else if is(Cell::TEXT) {
+            ValueRef::Text(self.strings.get(content))
+        } else if is(Cell::BLOB) {
+            ValueRef::Blob(self.strings.get(content))
+        } else {
+            ValueRef::Null
         }
-    }
-
-    /// Picks out the entries that the table's indexes need, and takes the digest of the rows.
-    pub fn with_keys(self) -> KeyedRows {
-        let keys = self
-            .table
-            .indexed
-            .iter()
-            .map(|column| KeyBatch::of(&self, self.table.position(column)))
-            .collect();
-        let mut digest = RowsDigest::default();
-        for row in 0..self.len() {
-            digest.add_row((0..self.table.columns.len()).map(|column| self.value(row, column)));
-        }
-        KeyedRows { rows: self, keys, digest }
     }
 }
 
-/// Rows that are ready to be written.
-pub struct KeyedRows {
-    pub(crate) rows: Rows,
-    /// For each index of the table.
-    pub(crate) keys: Vec<KeyBatch>,
-    pub(crate) digest: RowsDigest,
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Enumerator, TypeId};
+
+    #[test]
+    fn integers_of_every_size_come_back() {
+        let values = [0, (1 << 28) - 1, 1 << 28, -1, i64::MIN, i64::MAX];
+        let record = |value| Enumerator { owner: TypeId(1), position: 0, name: "A".into(), value };
+        let rows = Rows::of::<Enumerator>(values.map(record));
+        let read: Vec<_> = (0..rows.len()).map(|row| rows.value(row, 3)).collect();
+        assert_eq!(read, values.map(ValueRef::Integer));
+    }
 }

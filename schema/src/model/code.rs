@@ -1,36 +1,33 @@
-//! What is known of the instructions: where they start, where they jump, and which are refused.
+//! What is known of the instructions: where they start, where they jump, and which take no probe.
 
-use crate::format::packed::{Packed, Packer, split};
-use crate::{Address, AddressRange, Arch, InstanceId, Refusal, ReturnAddress, StandIn};
+use crate::{Address, AddressRange, Arch, InstanceId, Refusal, ReturnAddress};
 
-record! {
-    /// A stretch of code that is decoded as one: a function, or one part of a function.
-    pub struct Code in "_code", key 1 {
-        /// Its first address.
-        pub address: Address,
-        /// Its bytes, up to the next stretch.
-        pub size: u64,
-        /// The body that it belongs to.
-        pub body: Option<InstanceId>,
-        /// Why none of it can be probed.
-        pub refusal: Option<Refusal>,
-        /// Bytes from the start to where a probe on the function belongs (POWER's local entry).
-        pub entry_offset: u32,
-        /// The bytes at its end that belong to no function.
-        pub padding: u64,
-        // One bit for each multiple of `alignment`, set where an instruction starts.
-        alignment: u32,
-        starts: Vec<u8>,
-        flows: Packed,
-        bans: Packed,
-        /// Whether ftrace can hook it, which an fprobe needs. A program's code has `None`. Since format 2.
-        pub has_ftrace_site: Option<bool>,
-        stand_ins: Option<Packed>,
-        /// Whether a return probe is safe on the program's function that starts here. Since format 2.
-        pub return_address: Option<ReturnAddress>,
-        // That function's exits, each as its distance from `address` and its kind. Since format 2.
-        pub(crate) exits: Option<Packed>,
-    }
+/// A stretch of code that is decoded as one: a function, or one part of a function such as `foo.cold`.
+/// [`Code`](crate::Code) is the form that an index gives.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CodeWith<L> {
+    /// Its first address.
+    pub address: Address,
+    /// Its bytes, up to the next stretch.
+    pub size: u64,
+    /// The body that it belongs to.
+    pub body: Option<InstanceId>,
+    /// Why none of it can be probed.
+    pub refusal: Option<Refusal>,
+    /// Bytes from the start to where a probe on the function belongs (POWER's local entry).
+    pub entry_offset: u32,
+    /// The bytes at its end that belong to no function.
+    pub padding: u64,
+    /// Whether ftrace can hook it, which an fprobe needs. A program's code has `None`. Since format 2.
+    pub has_ftrace_site: Option<bool>,
+    /// Whether a return probe is safe on the program's function that starts here. Since format 2.
+    pub return_address: Option<ReturnAddress>,
+    /// Every instruction starts at a multiple of this, counted from `address`.
+    pub(crate) alignment: u32,
+    /// One bit for each such multiple, set where an instruction starts.
+    pub(crate) starts: Vec<u8>,
+    /// Its [`Flow`]s, [`Ban`]s, [`StandIn`](crate::StandIn)s and [`Exit`](crate::Exit)s.
+    pub(crate) lists: L,
 }
 
 /// A range of instructions that cannot be probed.
@@ -42,7 +39,7 @@ pub struct Ban {
     pub refusal: Refusal,
 }
 
-/// An instruction after which control may not simply go on.
+/// A jump or a return: an instruction after which the next one may not run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flow {
     /// The address after the instruction.
@@ -54,7 +51,7 @@ pub struct Flow {
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FlowKind {
-    /// To the target, or on.
+    /// To the target, or else to the next instruction.
     Branch(Address),
     /// To the target.
     Jump(Address),
@@ -77,7 +74,7 @@ impl FlowKind {
 /// No architecture has an instruction of more bytes.
 const LONGEST_INSTRUCTION: u64 = 15;
 
-impl Code {
+impl<L: Default> CodeWith<L> {
     /// A stretch in which no instruction is known yet.
     pub fn new(range: AddressRange, arch: Arch) -> Self {
         Self {
@@ -87,17 +84,16 @@ impl Code {
             refusal: None,
             entry_offset: 0,
             padding: 0,
+            has_ftrace_site: None,
+            return_address: None,
             alignment: arch.facts().instruction_alignment.into(),
             starts: Vec::new(),
-            flows: Packed::default(),
-            bans: Packed::default(),
-            has_ftrace_site: None,
-            stand_ins: None,
-            return_address: None,
-            exits: None,
+            lists: L::default(),
         }
     }
+}
 
+impl<L> CodeWith<L> {
     /// Its addresses.
     pub fn range(&self) -> AddressRange {
         AddressRange::sized(self.address, self.size)
@@ -113,6 +109,7 @@ impl Code {
         self.starts[bit / 8] |= 1 << (bit % 8);
     }
 
+    /// Grows `starts` in steps, because a damaged symbol can claim a size far beyond its code.
     #[cold]
     fn make_room(&mut self, byte: usize) {
         let whole = (self.size / u64::from(self.alignment)).div_ceil(8) as usize;
@@ -121,7 +118,9 @@ impl Code {
 
     /// Whether an instruction starts at `address`.
     pub fn starts_instruction(&self, address: Address) -> bool {
-        let (bit, rest) = split(address.offset_from(self.address) as u64, self.alignment.into());
+        let (offset, alignment) =
+            (address.offset_from(self.address) as u64, u64::from(self.alignment.max(1)));
+        let (bit, rest) = (offset / alignment, offset % alignment);
         rest == 0 && self.starts.get((bit / 8) as usize).is_some_and(|byte| byte & 1 << (bit % 8) != 0)
     }
 
@@ -145,81 +144,58 @@ impl Code {
         addresses.filter(|&address| self.starts_instruction(address))
     }
 
-    /// Stores `flows`, which are in address order, once every instruction is marked.
-    pub fn set_flows(&mut self, flows: &[Flow]) {
-        let (mut packer, mut previous) = (Packer::with_capacity(flows.len()), self.address);
-        for flow in flows {
-            let gap = flow.end.offset_from(std::mem::replace(&mut previous, flow.end)) as u64;
-            let (kind, target) = match flow.kind {
-                FlowKind::Branch(target) => (0, Some(target)),
-                FlowKind::Jump(target) => (1, Some(target)),
-                FlowKind::Leave => (2, None),
-                FlowKind::Indirect => (3, None),
-            };
-            packer.push(gap << 2 | kind);
-            target.into_iter().for_each(|target| packer.push_signed(target.offset_from(flow.end)));
-        }
-        self.flows = packer.finish();
-        self.starts.truncate(self.starts.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
-    }
-
-    /// Its jumps and returns, in address order.
-    pub fn flows(&self) -> impl Iterator<Item = Flow> {
-        let (mut numbers, mut end) = (self.flows.numbers(), self.address);
-        std::iter::from_fn(move || {
-            let number = numbers.next()?;
-            end = end.plus(number >> 2);
-            let kind = match number & 3 {
-                0 => FlowKind::Branch(end.plus(numbers.next_signed()? as u64)),
-                1 => FlowKind::Jump(end.plus(numbers.next_signed()? as u64)),
-                2 => FlowKind::Leave,
-                _ => FlowKind::Indirect,
-            };
-            Some(Flow { end, kind })
-        })
-    }
-
-    /// Stores `bans`. Where they overlap, the earlier in the list gives the reason.
-    pub fn set_bans(&mut self, bans: &[Ban]) {
-        let mut packer = Packer::default();
-        for ban in bans {
-            packer.push_signed(ban.range.start.offset_from(self.address));
-            packer.push_pair(ban.range.size(), ban.refusal as u64);
-        }
-        self.bans = packer.finish();
-    }
-
-    /// The ranges in it that cannot be probed.
-    pub fn bans(&self) -> impl Iterator<Item = Ban> {
-        let mut numbers = self.bans.numbers();
-        std::iter::from_fn(move || {
-            let range =
-                AddressRange::sized(self.address.plus(numbers.next_signed()? as u64), numbers.next()?);
-            Some(Ban { range, refusal: Refusal::from_code(numbers.next()?)? })
-        })
-    }
-
-    /// Stores `stand_ins`.
-    pub fn set_stand_ins(&mut self, stand_ins: &[StandIn]) {
-        self.stand_ins = (!stand_ins.is_empty()).then(|| StandIn::pack(stand_ins, self.address));
-    }
-
-    /// The instruction that takes the probe for the one at `refused`.
-    pub fn stand_in_for(&self, refused: Address) -> Option<StandIn> {
-        StandIn::unpack(self.stand_ins.as_ref()?, self.address).find(|stand_in| stand_in.refused == refused)
-    }
-
-    /// Why `address` cannot be probed. [`Refusal::InitText`] means that nothing else is wrong.
-    pub fn refusal_at(&self, address: Address) -> Option<Refusal> {
-        self.refusal_among(self.bans(), address)
-    }
-
-    /// The same, for one who has read its [`bans`](Self::bans) already.
+    /// Why `address` cannot be probed, given the stretch's `bans`. [`Refusal::InitText`] is the last reason
+    /// to be considered, so it means that a probe at boot would work.
     pub fn refusal_among(&self, mut bans: impl Iterator<Item = Ban>, address: Address) -> Option<Refusal> {
-        let whole = self.refusal.filter(|&refusal| refusal != Refusal::InitText);
-        let is_padding = address.offset_from(self.address) as u64 >= self.size.saturating_sub(self.padding);
-        let boundary = (!self.starts_instruction(address)).then_some(Refusal::InsideInstruction);
-        let ban = || bans.find(|ban| ban.range.contains(address)).map(|ban| ban.refusal);
-        whole.or(is_padding.then_some(Refusal::Padding)).or(boundary).or_else(ban).or(self.refusal)
+        if self.refusal.is_some_and(|refusal| refusal != Refusal::InitText) {
+            self.refusal
+        } else if address.offset_from(self.address) as u64 >= self.size.saturating_sub(self.padding) {
+            Some(Refusal::Padding)
+        } else if !self.starts_instruction(address) {
+            Some(Refusal::InsideInstruction)
+        } else {
+            bans.find(|ban| ban.range.contains(address)).map(|ban| ban.refusal).or(self.refusal)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Sixteen bytes at 0x100: instructions at 0, 1, 4 and 9, and then six bytes of padding.
+    fn code() -> CodeWith<()> {
+        let mut code = CodeWith::new(AddressRange::sized(Address(0x100), 16), Arch::X86_64);
+        [0, 1, 4, 9].into_iter().for_each(|offset| code.mark_instruction(offset));
+        CodeWith { padding: 6, ..code }
+    }
+
+    #[test]
+    fn instructions_are_found_from_their_neighbours() {
+        let code = code();
+        assert_eq!(code.instructions().collect::<Vec<_>>(), [0x100, 0x101, 0x104, 0x109].map(Address));
+        assert_eq!(code.instruction_before(Address(0x109)), Some(Address(0x104)));
+        assert_eq!(code.instruction_before(Address(0x100)), None);
+        assert_eq!(code.instruction_end(Address(0x101)), Address(0x104));
+        assert_eq!(code.instruction_end(Address(0x109)), Address(0x10a));
+    }
+
+    #[test]
+    fn the_widest_reason_wins_and_init_text_comes_last() {
+        use Refusal::{BugTrap, InitText, InsideInstruction, Noinstr, Padding};
+        let ban = Ban { range: AddressRange::sized(Address(0x104), 5), refusal: BugTrap };
+        let cases = [
+            (None, 0x101, None),
+            (None, 0x104, Some(BugTrap)),
+            (None, 0x105, Some(InsideInstruction)),
+            (None, 0x10a, Some(Padding)),
+            (Some(Noinstr), 0x104, Some(Noinstr)),
+            (Some(InitText), 0x104, Some(BugTrap)),
+            (Some(InitText), 0x101, Some(InitText)),
+        ];
+        for (refusal, address, expected) in cases {
+            let code = CodeWith { refusal, ..code() };
+            assert_eq!(code.refusal_among([ban].into_iter(), Address(address)), expected, "{address:#x}");
+        }
     }
 }

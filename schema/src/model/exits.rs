@@ -1,7 +1,6 @@
 //! How a program's function hands control back to its caller.
 
-use crate::format::packed::Packer;
-use crate::{Address, Code};
+use crate::Address;
 
 coded_enum! {
     /// Whether a return probe may replace a function's return address, and why not.
@@ -62,26 +61,4 @@ pub struct Exit {
     pub address: Address,
     /// How it leaves.
     pub kind: ExitKind,
-}
-
-impl Code {
-    /// Stores the exits of the function that starts here.
-    pub fn set_exits(&mut self, exits: &[Exit]) {
-        let mut packer = Packer::with_capacity(2 * exits.len());
-        for exit in exits {
-            packer.push_signed(exit.address.offset_from(self.address));
-            packer.push(exit.kind as u64);
-        }
-        self.exits = Some(packer.finish());
-    }
-
-    /// The exits of the function that starts here, in all its parts, if they are known.
-    pub fn exits(&self) -> Option<Vec<Exit>> {
-        let (mut numbers, mut exits) = (self.exits.as_ref()?.numbers(), Vec::new());
-        while let Some(distance) = numbers.next_signed() {
-            let kind = ExitKind::from_code(numbers.next()?)?;
-            exits.push(Exit { address: self.address.plus(distance as u64), kind });
-        }
-        Some(exits)
-    }
 }

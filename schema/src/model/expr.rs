@@ -1,6 +1,6 @@
 //! How to compute a value from the registers and memory of a stopped program.
 
-use super::{Address, Base, Chain, Location, Opaque, Register};
+use crate::{Address, Base, Chain, Location, Opaque, Register};
 
 /// A computation that gives a value at a probe. It says nothing about who can carry it out: each back
 /// end lowers the shapes that it supports, and gives a reason for the others.

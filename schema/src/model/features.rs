@@ -1,7 +1,6 @@
 //! The probe syntax that a kernel takes.
 
 use crate::Arch;
-use crate::format::table::Column;
 
 coded_enum! {
     /// A form that only some kernels have. The label is the form as a user writes it.
@@ -44,7 +43,8 @@ coded_enum! {
         DataSymbols = 17 => "@SYMBOL",
         /// The kernel looks a probed function up in its BTF.
         BtfArguments = 18 => "BTF arguments",
-        /// No form, but a fact for predicted formats: `events/header_page` calls its field `overwrite` a `char`.
+        /// Not syntax, but needed to predict event formats: `events/header_page` gives its field `overwrite`
+        /// the type `char`.
         CharOverwriteField = 19 => "char overwrite",
         /// A limit of newer kernels: a fetch nests at most eight dereferences.
         LimitedNesting = 20 => "at most 8 dereferences",
@@ -94,7 +94,7 @@ fn arguments_since(arch: Arch) -> Option<(u32, u32)> {
 
 /// A set of [`Feature`]s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Features(u32);
+pub struct Features(pub(crate) u32);
 
 impl Features {
     /// The release assumed for a kernel that says nothing of itself.
@@ -142,14 +142,24 @@ impl Features {
     }
 }
 
-impl Column for Features {
-    const SQL_TYPE: &str = "INT";
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    fn store(&self, rows: &mut crate::Rows) {
-        self.0.store(rows);
-    }
-
-    fn get(value: rusqlite::types::ValueRef<'_>) -> Option<Self> {
-        u32::get(value).map(Self)
+    #[test]
+    fn a_release_has_the_forms_that_came_no_later() {
+        let cases = [
+            (Some("5.9.16"), Arch::X86_64, Feature::ReturnSuffix, false),
+            (Some("5.10.0-33-amd64"), Arch::X86_64, Feature::ReturnSuffix, true),
+            (Some("6.1.0"), Arch::X86_64, Feature::ReturnSuffix, true),
+            (Some("6.12.0"), Arch::X86_64, Feature::Fprobes, false),
+            (Some("6.12.0"), Arch::Arm, Feature::Arguments, false),
+            (Some("6.12.0"), Arch::Arm, Feature::ArgumentsAtReturn, false),
+            (Some("custom"), Arch::X86_64, Feature::Immediates, true),
+            (None, Arch::X86_64, Feature::ReturnSuffix, false),
+        ];
+        for (release, arch, feature, expected) in cases {
+            assert_eq!(Features::of_release(release, arch).has(feature), expected, "{release:?} {feature:?}");
+        }
     }
 }

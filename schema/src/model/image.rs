@@ -1,7 +1,5 @@
 //! What was indexed: the image, its objects, their units and source files.
 
-use crate::format::packed::Packed;
-use crate::format::table::Column;
 use crate::{Address, AddressRange, Arch, Features, FileId, FileOffset, GlobalId, ObjectId, UnitId};
 
 coded_enum! {
@@ -16,26 +14,25 @@ coded_enum! {
     }
 }
 
-record! {
-    /// The facts that hold for a whole index.
-    pub struct Image in "_image", key 1 {
-        /// What was indexed.
-        pub kind: ImageKind,
-        /// Its architecture.
-        pub arch: Arch,
-        /// The kernel release, as `uname -r` prints it.
-        pub release: Option<String>,
-        /// The probe syntax that the kernel takes.
-        pub features: Features,
-        /// The address of a kernel's `_stext`.
-        pub text_start: Option<Address>,
-        /// The path by which uprobes name a program.
-        pub path: Option<String>,
-        /// Whether the code always runs at its link-time addresses.
-        pub fixed_addresses: bool,
-        /// For a program without a build ID, a hash of its code in hex, which tells it from other builds.
-        pub code_hash: Option<String>,
-    }
+/// The facts that hold for a whole index.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    /// What was indexed.
+    pub kind: ImageKind,
+    /// Its architecture.
+    pub arch: Arch,
+    /// The kernel release, as `uname -r` prints it.
+    pub release: Option<String>,
+    /// The probe syntax that the kernel takes.
+    pub features: Features,
+    /// The address of a kernel's `_stext`.
+    pub text_start: Option<Address>,
+    /// The path by which uprobes name a program.
+    pub path: Option<String>,
+    /// Whether the code always runs at its link-time addresses.
+    pub fixed_addresses: bool,
+    /// For a program without a build ID, a hash of its code in hex, which tells it from other builds.
+    pub code_hash: Option<String>,
 }
 
 /// A run of addresses that is loaded as one: a program's segment, a module's section, or a
@@ -66,50 +63,29 @@ impl Segment {
     }
 }
 
-impl Column for Vec<Segment> {
-    const SQL_TYPE: &str = "BLOB";
-
-    fn store(&self, rows: &mut crate::Rows) {
-        let numbers = |s: &Segment| [s.range.start.0, s.range.size(), s.offset.0, s.file_size, s.init.into()];
-        Packed::from_numbers(self.iter().flat_map(numbers)).store(rows);
-    }
-
-    fn get(value: rusqlite::types::ValueRef<'_>) -> Option<Self> {
-        let numbers: Vec<u64> = Packed::get(value)?.numbers().collect();
-        let segment = |&[start, size, offset, file_size, init]: &[u64; 5]| Segment {
-            range: AddressRange::sized(Address(start), size),
-            offset: FileOffset(offset),
-            file_size,
-            init: init != 0,
-        };
-        Some(numbers.as_chunks().0.iter().map(segment).collect())
-    }
-}
-
-record! {
-    /// One ELF file of an index: a vmlinux, a module or a program.
-    pub struct Object in "_objects", key 1, indexed [name] {
-        /// Its id.
-        pub id: ObjectId,
-        /// `vmlinux`, a module's name as loaded, or a program's file name.
-        pub name: String,
-        /// Its GNU build ID, in hex.
-        pub build_id: Option<String>,
-        /// Its lowest address.
-        pub start: Address,
-        /// The address after its highest.
-        pub end: Address,
-        /// Its units have ids from this one on.
-        pub first_unit: UnitId,
-        /// How many ids they take.
-        pub unit_ids: u32,
-        /// Whether it had DWARF, and not symbols alone.
-        pub has_dwarf: bool,
-        /// Why it could not be read, in which case the index holds nothing else of it.
-        pub error: Option<String>,
-        /// Its segments.
-        pub segments: Vec<Segment>,
-    }
+/// One ELF file of an index: a vmlinux, a module or a program.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    /// Its id.
+    pub id: ObjectId,
+    /// `vmlinux`, a module's name as loaded, or a program's file name.
+    pub name: String,
+    /// Its GNU build ID, in hex.
+    pub build_id: Option<String>,
+    /// Its lowest address.
+    pub start: Address,
+    /// The address after its highest.
+    pub end: Address,
+    /// Its units have ids from this one on.
+    pub first_unit: UnitId,
+    /// How many ids they take.
+    pub unit_ids: u32,
+    /// Whether it had DWARF, and not symbols alone.
+    pub has_dwarf: bool,
+    /// Why it could not be read, in which case the index holds nothing else of it.
+    pub error: Option<String>,
+    /// Its segments.
+    pub segments: Vec<Segment>,
 }
 
 impl Object {
@@ -131,34 +107,32 @@ coded_enum! {
     }
 }
 
-record! {
-    /// A compile unit.
-    pub struct Unit in "_units", key 1 {
-        /// Its id.
-        pub id: UnitId,
-        /// The object that holds it.
-        pub object: ObjectId,
-        /// How it was compiled.
-        pub codegen: Codegen,
-        /// The globals and statics that it defines or declares, in order.
-        pub globals: Vec<GlobalId>,
-    }
+/// A compile unit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unit {
+    /// Its id.
+    pub id: UnitId,
+    /// The object that holds it.
+    pub object: ObjectId,
+    /// How it was compiled.
+    pub codegen: Codegen,
+    /// The globals and statics that it defines or declares, in order.
+    pub globals: Vec<GlobalId>,
 }
 
-record! {
-    /// A source file.
-    pub struct File in "_files", key 1, indexed [path, name] {
-        /// Its id.
-        pub id: FileId,
-        /// Its path, relative to `directory` where it lies in there.
-        pub path: String,
-        /// The last component of the path.
-        pub name: String,
-        /// The folder that the compiler ran in, if `path` is relative.
-        pub directory: Option<String>,
-        /// The MD5 of its text, if the compiler recorded that. Since format 2.
-        pub md5: Option<Vec<u8>>,
-    }
+/// A source file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {
+    /// Its id.
+    pub id: FileId,
+    /// Its path, relative to `directory` where it lies in there.
+    pub path: String,
+    /// The last component of the path.
+    pub name: String,
+    /// The folder that the compiler ran in, if `path` is relative.
+    pub directory: Option<String>,
+    /// The MD5 of its text, if the compiler recorded that. Since format 2.
+    pub md5: Option<Vec<u8>>,
 }
 
 impl File {

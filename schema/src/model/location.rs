@@ -1,4 +1,5 @@
-//! Where a value is, in a form that no longer needs DWARF.
+//! Where a variable is, in a form that no longer needs DWARF. [`Expr`](crate::Expr) turns a location into
+//! the computation of the value.
 
 use std::fmt::{self, Write};
 
@@ -19,7 +20,8 @@ pub enum Location {
     Opaque(Opaque),
 }
 
-/// A computation made of loads and of additions of constants.
+/// A computation made of loads and of additions of constants. `[%sp+8]-16` has the base `%sp`, the offset
+/// 8, and one load with the offset -16.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Chain {
     /// What it starts from.

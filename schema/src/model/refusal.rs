@@ -51,7 +51,8 @@ coded_enum! {
         BeforeJumpTarget = 22 => "before-jump-target",
         /// In a program's restartable sequence.
         RestartableSequence = 23 => "restartable-sequence",
-        /// An index of format 1 cannot rule out one of the three above. This is never stored.
+        /// The index has format 1, which cannot rule out `Misrun`, `BeforeJumpTarget` or
+        /// `RestartableSequence`. This is never stored.
         OldIndex = 24 => "old-index",
         /// In the last function of an x86 module, past whose end the kernel would read.
         EndOfModule = 25 => "end-of-module",

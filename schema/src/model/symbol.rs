@@ -1,6 +1,5 @@
 //! The symbol table.
 
-use crate::format::table::Column;
 use crate::{Address, ObjectId};
 
 coded_enum! {
@@ -35,7 +34,8 @@ coded_enum! {
     }
 }
 
-/// How to find a library's variable whose name the loader can bind to another file's copy or definition.
+/// Where to find a library's exported variable at run time. The dynamic loader can bind its name to a
+/// definition or a copy in another file, and the library's own then goes unused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Preemption {
     /// This slot of the global offset table holds the address of the variable that is in use.
@@ -44,50 +44,32 @@ pub enum Preemption {
     NoSlot,
 }
 
-/// Stored as the slot's address, or as 0, where no slot can be.
-impl Column for Preemption {
-    const SQL_TYPE: &str = "INT";
-
-    fn store(&self, rows: &mut crate::Rows) {
-        match self {
-            Self::Slot(slot) => slot.store(rows),
-            Self::NoSlot => Address(0).store(rows),
-        }
-    }
-
-    fn get(value: rusqlite::types::ValueRef<'_>) -> Option<Self> {
-        Address::get(value).map(|slot| if slot == Address(0) { Self::NoSlot } else { Self::Slot(slot) })
-    }
-}
-
-record! {
-    /// A symbol. Among those at one address, the name that the kernel reports comes first.
-    pub struct Symbol in "_symbols", key 1, indexed [name, address] {
-        /// Its row.
-        pub id: u32,
-        /// The object.
-        pub object: ObjectId,
-        /// Its name, without a version.
-        pub name: String,
-        /// Its version.
-        pub version: Option<String>,
-        /// Its address. Per-CPU and thread-local variables have none.
-        pub address: Option<Address>,
-        /// Its size in bytes, or 0.
-        pub size: u64,
-        /// What it names.
-        pub kind: SymbolKind,
-        /// Whether other units can name it.
-        pub external: bool,
-        /// How far its name identifies it.
-        pub uniqueness: Uniqueness,
-        /// For a library's variable, how another file can take its place. Since format 2.
-        pub preemption: Option<Preemption>,
-    }
+/// A symbol. Among those at one address, the name that the kernel reports comes first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Symbol {
+    /// The object.
+    pub object: ObjectId,
+    /// Its name, without a version.
+    pub name: String,
+    /// Its version.
+    pub version: Option<String>,
+    /// Its address. Per-CPU and thread-local variables have none.
+    pub address: Option<Address>,
+    /// Its size in bytes, or 0.
+    pub size: u64,
+    /// What it names.
+    pub kind: SymbolKind,
+    /// Whether other units can name it.
+    pub external: bool,
+    /// How far its name identifies it.
+    pub uniqueness: Uniqueness,
+    /// For a library's variable, how another file can take its place. Since format 2.
+    pub preemption: Option<Preemption>,
 }
 
 impl Symbol {
-    /// Whether some kernels cannot look it up by its name, though it names real code or data.
+    /// Whether some kernels leave it out of kallsyms or change its name there, so that a probe cannot use
+    /// the name.
     pub fn may_be_unlisted(&self) -> bool {
         /// The longest name that every kernel's kallsyms keeps.
         const LONGEST_NAME: usize = 127;
@@ -104,12 +86,12 @@ impl Symbol {
         // Some kernels hide the suffix that LLVM's LTO adds. POWER's linker names its stubs with the others.
         let has_hidden_part = name.contains('.')
             && [".llvm.", ".long_branch.", ".plt_branch."].iter().any(|part| name.contains(part));
-        let is_hypervisors = name.starts_with("__kvm_nvhe_");
+        let is_in_hypervisor = name.starts_with("__kvm_nvhe_");
         name.len() > LONGEST_NAME
             || is_kallsyms_table
             || is_bookkeeping
             || is_stub
             || has_hidden_part
-            || is_hypervisors
+            || is_in_hypervisor
     }
 }

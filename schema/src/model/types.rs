@@ -44,74 +44,71 @@ coded_enum! {
     }
 }
 
-record! {
-    /// A type.
-    ///
-    /// A reference to a named struct, union or enum leads to its definition where the index has
-    /// exactly one. Otherwise it leads to a `declared` type, and the unit decides among the
-    /// definitions of that name.
-    pub struct Type in "_types", key 1, indexed [name] {
-        /// Its id.
-        pub id: TypeId,
-        /// Its kind.
-        pub kind: TypeKind,
-        /// Its own name, with namespaces but without `struct`.
-        pub name: Option<String>,
-        /// The type as the source would write it.
-        pub spelling: String,
-        /// Its size in bytes.
-        pub size: Option<u64>,
-        /// The type that it points to, holds, names or qualifies.
-        pub target: Option<TypeId>,
-        /// An array's length, unless it is flexible.
-        pub count: Option<u64>,
-        /// Whether an integer or enum is signed.
-        pub signed: bool,
-        /// Whether it only names a struct, union or enum.
-        pub declared: bool,
-        /// For one of several definitions of a name, the units that have it, in order.
-        pub units: Vec<UnitId>,
-        /// The index of an array's first element, unless it is 0.
-        pub first_index: Option<i64>,
-        /// The bytes from one element of an array to the next, unless it is laid out as in C.
-        pub stride: Option<u64>,
-        /// True if the other fields do not say how to read it: it has a descriptor, say, or reversed bytes.
-        pub irregular: Option<bool>,
-        /// Where a pointer points, if the DWARF has a tag for that.
-        pub address_space: Option<AddressSpace>,
-    }
+/// A type.
+///
+/// A reference to a named struct, union or enum leads to its definition where the index has
+/// exactly one. Otherwise it leads to a `declared` type, and the unit decides among the
+/// definitions of that name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Type {
+    /// Its id.
+    pub id: TypeId,
+    /// Its kind.
+    pub kind: TypeKind,
+    /// Its own name, with namespaces but without `struct`.
+    pub name: Option<String>,
+    /// The type as the source would write it.
+    pub spelling: String,
+    /// Its size in bytes.
+    pub size: Option<u64>,
+    /// The type that it points to, holds, names or qualifies.
+    pub target: Option<TypeId>,
+    /// An array's length, unless it is flexible.
+    pub count: Option<u64>,
+    /// Whether an integer or enum is signed.
+    pub signed: bool,
+    /// Whether it only names a struct, union or enum.
+    pub declared: bool,
+    /// For one of several definitions of a name, the units that have it, in order.
+    pub units: Vec<UnitId>,
+    /// The index of an array's first element, unless it is 0.
+    pub first_index: Option<i64>,
+    /// The bytes from one element of an array to the next, unless it is laid out as in C.
+    pub stride: Option<u64>,
+    /// True if the other fields do not say how to read it: it has a descriptor, say, or reversed bytes.
+    pub irregular: Option<bool>,
+    /// Where a pointer points, if the DWARF has a tag for that.
+    pub address_space: Option<AddressSpace>,
 }
 
-record! {
-    /// A member or base class of a struct or union.
-    pub struct Member in "_members", key 2, indexed [name] {
-        /// The struct or union.
-        pub owner: TypeId,
-        /// Its place among the members, from 0.
-        pub position: u32,
-        /// Its name. A base class and an anonymous struct or union have none.
-        pub name: Option<String>,
-        /// Its type.
-        pub type_id: Option<TypeId>,
-        /// Bits from the start of the owner, in memory order. A virtual base has no fixed offset.
-        pub bit_offset: Option<u64>,
-        /// The width of a bitfield.
-        pub bit_size: Option<u64>,
-        /// The size of its type in bytes.
-        pub size: Option<u64>,
-    }
+/// A member or base class of a struct or union.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    /// The struct or union.
+    pub owner: TypeId,
+    /// Its place among the members, from 0.
+    pub position: u32,
+    /// Its name. A base class and an anonymous struct or union have none.
+    pub name: Option<String>,
+    /// Its type.
+    pub type_id: Option<TypeId>,
+    /// Bits from the start of the owner, in memory order. A virtual base has no fixed offset.
+    pub bit_offset: Option<u64>,
+    /// The width of a bitfield.
+    pub bit_size: Option<u64>,
+    /// The size of its type in bytes.
+    pub size: Option<u64>,
 }
 
-record! {
-    /// A constant of an enumeration.
-    pub struct Enumerator in "_enumerators", key 2, indexed [name] {
-        /// The enumeration.
-        pub owner: TypeId,
-        /// Its place among the constants, from 0.
-        pub position: u32,
-        /// Its name.
-        pub name: String,
-        /// Its value, in two's complement.
-        pub value: i64,
-    }
+/// A constant of an enumeration.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Enumerator {
+    /// The enumeration.
+    pub owner: TypeId,
+    /// Its place among the constants, from 0.
+    pub position: u32,
+    /// Its name.
+    pub name: String,
+    /// Its value, in two's complement.
+    pub value: i64,
 }

@@ -1,7 +1,8 @@
 //! A checksum in every page, so that a damaged index cannot give a wrong answer.
 //!
 //! SQLite can reserve bytes at the end of each page, and other clients ignore them. They are filled on
-//! a write and checked on a read, so that a query pays only for the pages that it touches.
+//! a write and checked on a read, so that a query pays only for the pages that it touches. The checksum
+//! includes the page's offset, so a good page in the wrong place fails too.
 
 use super::header::PAGE_SIZE;
 

@@ -3,10 +3,8 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::{Error, FORMAT_VERSION, Result};
 
-/// The version of the stored layout, kept in SQLite's `user_version`.
-pub const FORMAT_VERSION: u32 = 2;
 /// SQLite's `application_id` of an index: `PDEX`.
 pub(crate) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"PDEX");
 pub(crate) const PAGE_SIZE: usize = 8192;

@@ -1,8 +1,18 @@
-//! SQLite's default VFS, wrapped to check each page that is read, and to seal and buffer those that are
-//! written.
+//! Checksums on SQLite's pages, by way of a VFS: the table of callbacks through which SQLite reads and writes
+//! files. SQLite has no other hook at which a page can be checked.
 //!
-//! Only a *sealed* file is checked here: an index whose first page passes its checksum. Every write by
-//! another client changes that page. Any other database is read as SQLite always does.
+//! This one is a copy of the default VFS with its own `open`, which gives each database one of these sets of
+//! file methods:
+//!
+//! | File | Methods | Effect |
+//! |---|---|---|
+//! | An index that is being written | `writing` | Adds the checksums, and writes pages in large runs |
+//! | A sealed index: its first page passes its checksum | `reading` | Checks each page, and takes no locks |
+//! | An idle database in WAL mode; see [`can_skip_log`] | `reading_unlocked` | Leaves no files beside it |
+//! | Any other, such as an index that another client wrote to | The default ones | None |
+//!
+//! Every write by another client changes the first page without renewing its checksum, so that page alone
+//! tells whether a file is sealed.
 
 #![allow(unsafe_code, reason = "a VFS is a table of C callbacks, and rusqlite has no wrapper for one")]
 
@@ -20,7 +30,8 @@ use super::checksum::{self, CHECKSUM_SIZE, Page};
 use super::header::{self, PAGE_SIZE};
 
 const VFS_NAME: &CStr = c"probedex";
-/// The kernel takes, syncs and frees a run of this size in half the time of its single pages.
+/// Pages are written in runs of this size. Linux writes, syncs and frees those in half the time that it needs
+/// for the same pages one by one.
 const BUFFER_SIZE: usize = 256 << 10;
 
 struct Methods {
@@ -28,7 +39,7 @@ struct Methods {
     reading: sqlite3_io_methods,
     reading_unlocked: sqlite3_io_methods,
     writing: sqlite3_io_methods,
-    /// Where a file's [`Output`] lies: after the default VFS's own state.
+    /// SQLite allocates each open file's state. Its [`Output`] lies at this offset, after the default VFS's part.
     output_offset: usize,
 }
 
@@ -75,7 +86,8 @@ pub(crate) fn is_sealed(connection: &Connection) -> bool {
 pub(crate) fn open_for_writing(path: &Path) -> rusqlite::Result<Connection> {
     let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.pragma_update(None, "page_size", PAGE_SIZE as i64)?;
-    // Only then does a commit call `flush`, and fail if that does. SQLite ignores an error in `close`.
+    // This makes a commit call our `flush` in place of a sync, and fail if that does. Flushing in `close` would
+    // not do, because SQLite ignores an error there.
     connection.pragma_update(None, "synchronous", "FULL")?;
     let mut reserved = CHECKSUM_SIZE as c_int;
     // SAFETY: the handle is open, and this file control takes a pointer to an int.
@@ -86,20 +98,41 @@ pub(crate) fn open_for_writing(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
-    static REGISTER: Once = Once::new();
-    // SAFETY: the default VFS lives as long as the process, and so does the leaked copy.
-    REGISTER.call_once(|| unsafe {
-        // Statistics take a lock in every allocation. This fails, harmlessly, if SQLite is already in use.
+/// Turns off three things that SQLite does by default, and that cost time in a short run.
+///
+/// These settings hold for the whole process, since SQLite offers the first two in no other way. It takes
+/// them only before its first use. So a program that embeds this crate and wants other settings just has to
+/// use SQLite first, and these calls then fail harmlessly. None of them changes a query's result, but without
+/// the statistics `sqlite3_memory_used` and the heap limits do not work.
+fn configure_sqlite() {
+    // SAFETY: each option gets the arguments that SQLite documents for it.
+    unsafe {
+        // Keep no memory statistics, which take a lock in every allocation.
         ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0);
-        // Nor does a small query need the large blocks that each connection would set aside.
+        // Allocate cache pages as they are needed, and not 20 ahead for each connection.
         ffi::sqlite3_config(ffi::SQLITE_CONFIG_PAGECACHE, std::ptr::null::<c_void>(), 0, 0);
+        // Give each connection's pool for small allocations 32 slots of 256 bytes, in place of 48 KB.
         ffi::sqlite3_config(ffi::SQLITE_CONFIG_LOOKASIDE, 256, 32);
+    }
+}
+
+/// Makes the VFS known by its name. It does not become the default, so other connections are unaffected.
+fn register() {
+    // SAFETY: the default VFS lives as long as the process, and so does the leaked copy.
+    unsafe {
         let default = *ffi::sqlite3_vfs_find(std::ptr::null());
         let size = output_offset(&default) + size_of::<Output>();
         let vfs =
             sqlite3_vfs { zName: VFS_NAME.as_ptr(), szOsFile: size as c_int, xOpen: Some(open), ..default };
         ffi::sqlite3_vfs_register(Box::leak(Box::new(vfs)), 0);
+    }
+}
+
+fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
+    static SET_UP: Once = Once::new();
+    SET_UP.call_once(|| {
+        configure_sqlite();
+        register();
     });
     // The leading `./` keeps SQLite from reading a name as a URI or as `:memory:`.
     Connection::open_with_flags_and_vfs(
@@ -138,7 +171,7 @@ unsafe extern "C" fn open(
         let methods = METHODS.get_or_init(|| Methods {
             original,
             reading: sqlite3_io_methods {
-                // Later versions let a query map the file, and so pass by the checks.
+                // Later versions of this table have `xFetch`, which maps pages without a call of `read`.
                 iVersion: 1,
                 xRead: Some(read),
                 xDeviceCharacteristics: Some(immutable),
@@ -176,9 +209,12 @@ unsafe extern "C" fn open(
     }
 }
 
-/// To read a database in WAL mode, SQLite makes two files beside it, and a read-only connection leaves
-/// them there. With no log, no client has the database open and its file is complete. So they are spared
-/// for an index, which is seldom written, and where they cannot be made.
+/// Whether to read a database in WAL mode as if it could not change.
+///
+/// To read one in the usual way, SQLite makes a `-wal` and a `-shm` file beside it, and a read-only connection
+/// leaves them there. If there is no `-wal` file yet, no client has the database open and its file is
+/// complete, so the two are needed only against a writer that comes later. That protection is given up for an
+/// index, which is seldom written to, and in a folder where the files cannot be made.
 fn can_skip_log(first: &Page, path: &Path) -> bool {
     header::uses_log(first)
         && !header::log_path(path).exists()
@@ -198,7 +234,8 @@ fn is_writable(folder: &Path) -> bool {
     answer != 0
 }
 
-/// Spares the locks. Not claiming `SUBPAGE_READ` also makes SQLite read whole pages only.
+/// Tells SQLite that the file cannot change, so that it takes no locks. This also leaves out the default
+/// `SQLITE_IOCAP_SUBPAGE_READ`, with which SQLite would read parts of pages, and those cannot be checked.
 extern "C" fn immutable(_: *mut sqlite3_file) -> c_int {
     ffi::SQLITE_IOCAP_IMMUTABLE
 }
@@ -215,7 +252,8 @@ unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, size: c_
     if checksum::is_intact(page, offset as u64) { ffi::SQLITE_OK } else { ffi::SQLITE_IOERR_DATA }
 }
 
-/// It is set for as long as `file` has the writing methods, and SQLite calls those one at a time.
+/// The [`Output`] of a file that has the writing methods. It is valid from `open` to `close`, and SQLite calls
+/// those methods one at a time, so each can use it alone.
 fn output(file: *mut sqlite3_file) -> *mut Output {
     file.wrapping_byte_add(methods().output_offset).cast()
 }
@@ -246,6 +284,7 @@ unsafe extern "C" fn flush(file: *mut sqlite3_file, _: c_int) -> c_int {
     status_of(unsafe { (*output(file)).file.flush() })
 }
 
+/// A page that SQLite dropped from its cache may still be in our buffer.
 unsafe extern "C" fn read_back(
     file: *mut sqlite3_file,
     buffer: *mut c_void,

@@ -1,4 +1,14 @@
 //! Writing an index.
+//!
+//! SQLite has one writer, and indexing waits for it, so it is given as little to do as possible. Rows go
+//! into *imposter tables*: plain tables whose b-trees are laid out exactly like the real ones.
+//!
+//! - The imposter of a table has no column types and no indexes, so SQLite converts and copies no value.
+//! - The imposter of an index is a table too. It is filled with entries that other threads have sorted.
+//!
+//! At the end, the definitions in `sqlite_schema` are replaced by the real ones. The result is an ordinary
+//! database, which `PRAGMA integrity_check` accepts. SQLite's page "Imposter Tables" explains why two
+//! definitions can describe one b-tree.
 
 use std::ops::Range;
 use std::path::Path;
@@ -7,14 +17,13 @@ use foldhash::HashMap;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, ffi};
 
-use super::header::{APPLICATION_ID, FORMAT_VERSION};
-use super::manifest::{self, ManifestEntry, RowsDigest};
-use super::vfs;
-use crate::Result;
-use crate::format::TABLES;
-use crate::format::keys::{Keys, SortedKeys};
-use crate::format::rows::{KeyedRows, Rows};
-use crate::views;
+use super::header::APPLICATION_ID;
+use super::keys::{KeyedRows, Keys, SortedKeys};
+use super::{statements, vfs};
+use crate::format::manifest::{self, ManifestEntry, RowsDigest};
+use crate::format::rows::Rows;
+use crate::format::tables::TABLES;
+use crate::{FORMAT_VERSION, Result, views};
 
 /// Rows in one `INSERT`, largest first. Running a statement costs more than storing a row.
 const ROWS_PER_STATEMENT: [usize; 3] = [64, 8, 1];
@@ -23,13 +32,14 @@ const READER_CACHE_PAGES: usize = 4096;
 
 /// Fills an empty file. The same calls in the same order give the same bytes.
 ///
-/// Rows go into stand-ins that are stored exactly like the real tables, and `finish` relabels those.
-/// SQLite calls them imposter tables. That of an index is a `WITHOUT ROWID` table, so its keys can be
-/// sorted elsewhere: SQLite's own sorter would run on the writing thread.
+/// Call [`write`](Self::write) with the rows of every table that has an index, then
+/// [`take_keys`](Self::take_keys), [`write_keys`](Self::write_keys) for each, and [`finish`](Self::finish).
+/// The rows of other tables can come at any time.
 pub struct Writer {
     connection: Connection,
+    /// The entries so far of every index.
     keys: Vec<Keys>,
-    /// Of the rows so far, by the name of their table.
+    /// The digest of the rows so far, by the name of their table.
     digests: HashMap<&'static str, RowsDigest>,
 }
 
@@ -38,6 +48,8 @@ impl Writer {
     pub fn create(path: &Path) -> Result<Self> {
         let connection = vfs::open_for_writing(path)?;
         connection.set_prepared_statement_cache_capacity(256);
+        // A failed run deletes the file, so nothing needs a journal. Rows are only appended, so a small cache
+        // is enough.
         connection.execute_batch(&format!(
             "PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE;
              PRAGMA foreign_keys = OFF; BEGIN;
@@ -69,22 +81,14 @@ impl Writer {
         if table.key_columns > 1 {
             return self.insert(table.name, "", 0..rows.len(), 0..columns, value);
         }
-        // Ids ascend. Left to choose one, SQLite takes the next and appends with no search.
-        let id = |row| rows.value(row, 0).as_i64().ok().filter(|_| table.columns[0].0 == "id");
-        let follows_on = |&row: &usize| id(row - 1).is_some_and(|last| id(row) == Some(last.wrapping_add(1)));
-        let stated = rows.len() - (1..rows.len()).rev().take_while(follows_on).count();
+        let stated = rows.len() - trailing_consecutive_ids(&rows);
         let others: Vec<&str> = table.columns[1..].iter().map(|column| column.0).collect();
-        self.insert(
-            &format!("{}(rowid,{})", table.name, others.join(",")),
-            "",
-            0..stated,
-            0..columns,
-            value,
-        )?;
+        let with_rowid = format!("{}(rowid,{})", table.name, others.join(","));
+        self.insert(&with_rowid, "", 0..stated, 0..columns, value)?;
         self.insert(table.name, "NULL,", stated..rows.len(), 1..columns, value)
     }
 
-    /// Hands out the keys of every index. No table that has one gets more rows.
+    /// Hands out the keys of every index, to be sorted. From then on, a table with an index takes no more rows.
     pub fn take_keys(&mut self) -> Vec<Keys> {
         std::mem::take(&mut self.keys)
     }
@@ -97,7 +101,7 @@ impl Writer {
         })
     }
 
-    /// Closes the file. Every index has been written by now.
+    /// Gives the imposters their real definitions, and closes the file. Every index must have been written.
     pub fn finish(mut self) -> Result<()> {
         self.connection.execute_batch("PRAGMA writable_schema = ON")?;
         let relabel = "UPDATE sqlite_schema SET type = ?, tbl_name = ?, sql = ? WHERE name = ?";
@@ -114,7 +118,7 @@ impl Writer {
     }
 
     fn write_manifest(&mut self) -> Result<()> {
-        let mut entries = manifest::schema_entries(&self.connection)?;
+        let mut entries = statements::schema_entries(&self.connection)?;
         for entry in &mut entries {
             entry.rows = self.digests.get(entry.name.as_str()).map(|digest| digest.0);
         }
@@ -122,7 +126,7 @@ impl Writer {
         self.write(Rows::of::<ManifestEntry>(entries).with_keys())
     }
 
-    /// Each row's values follow `literals`.
+    /// Inserts the `columns` of the `rows` that `value` gives. Each row begins with the SQL in `literals`.
     fn insert<'a>(
         &self,
         table: &str,
@@ -152,6 +156,17 @@ impl Writer {
         }
         Ok(())
     }
+}
+
+/// How many of the last `rows` have the id after that of the row before. These are inserted without a rowid:
+/// SQLite then takes the next one and appends, whereas for a given rowid it first searches for a duplicate.
+fn trailing_consecutive_ids(rows: &Rows) -> usize {
+    if rows.table.columns[0].0 != "id" {
+        return 0;
+    }
+    let id = |row| rows.value(row, 0).as_i64().ok();
+    let follows_on = |&row: &usize| id(row - 1).is_some_and(|last| id(row) == Some(last.wrapping_add(1)));
+    (1..rows.len()).rev().take_while(follows_on).count()
 }
 
 /// A value that outlives its binding, so that SQLite need not copy it.

@@ -1,4 +1,5 @@
--- The public views. They must work in a stock sqlite3 3.40. Text in braces comes from views.rs.
+-- The public views. They must work in a stock sqlite3 3.40. mod.rs fills in the text in braces.
+-- The text of each view is stored in the file, apart from comments and indents.
 --
 -- Joins state each relation in both directions (a function's range of instance ids and an instance's
 -- function; a body's ranges of entry addresses and an instance's body), so that the planner has an
@@ -34,7 +35,7 @@ JOIN _declarations c ON c.id = p.declaration AND p.body >= c.first_instance AND 
 -- Bodies and inlined copies alike.
 CREATE VIEW _scopes AS
 SELECT i.id, i.address, i.contents, d.id AS declaration, d.name, d.first_traits, d.traits, d.width, d.variables, p.body AS function_id,
-  i.address - (i.shape >> 16) AS base, i.shape >> 10 & 63 AS lengths, i.shape >> 5 & 31 AS views, i.shape & 31 AS positions
+  {shape of i}
 FROM _declarations d
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
@@ -44,13 +45,13 @@ CREATE VIEW ranges AS
 SELECT i.id AS scope_id, i.name, i.function_id, i.address,
   i.base + j.key AS low_pc, i.base + j.key + j.value AS high_pc,
   printf('0x%x', i.base + j.key) AS low_hex, printf('0x%x', i.base + j.key + j.value) AS high_hex
-FROM _scopes i, json_each({ranges}) j;
+FROM _scopes i, json_each({ranges of i}) j;
 
 CREATE VIEW _locals AS
 SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name AS function, p.body AS function_id,
-  i.id AS scope_id, j.key AS position, i.address, d.file, d.line_base + j.value / d.traits AS line, d.object
-FROM _declarations d, json_each({variables}) j
-JOIN _variable_traits v ON v.id = d.first_traits + j.value % d.traits
+  i.id AS scope_id, j.key AS position, i.address, d.file, {line of variable j} AS line, d.object
+FROM _declarations d, json_each({variables of d}) j
+JOIN _variable_traits v ON v.id = {row of variable j}
   AND likelihood(d.id >= v.declaration, 0.02) AND likelihood(d.id <= v.declaration + v.span, 0.02)
 JOIN _instances i ON i.declaration = d.id
   AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
@@ -70,14 +71,14 @@ FROM (
   FROM _globals WHERE defined) u;
 
 CREATE VIEW variable_locations AS
-SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, j.key % (1 << i.positions) AS position, i.address,
-  i.base + (j.value >> i.lengths) AS low_pc, i.base + (j.value >> i.lengths) + j.value % (1 << i.lengths) AS high_pc,
-  printf('0x%x', i.base + (j.value >> i.lengths)) AS low_hex,
-  (j.key >> i.positions + i.views) % (1 << i.views) AS low_view, (j.key >> i.positions) % (1 << i.views) AS high_view,
-  (SELECT text FROM _locations WHERE id = j.key >> i.positions + 2 * i.views) AS location
-FROM _scopes i, json_each({locations}) j
+SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, {position of location j} AS position, i.address,
+  {start of location j} AS low_pc, {start of location j} + {length of location j} AS high_pc,
+  printf('0x%x', {start of location j}) AS low_hex,
+  {start view of location j} AS low_view, {end view of location j} AS high_view,
+  (SELECT text FROM _locations WHERE id = {id of location j}) AS location
+FROM _scopes i, json_each({locations of i}) j
 JOIN _variable_traits v
-  ON v.id = i.first_traits + hex(substr(i.variables, j.key % (1 << i.positions) * i.width + 1, i.width)) % i.traits
+  ON v.id = {row of the variable of location j}
   AND likelihood(i.declaration >= v.declaration, 0.02) AND likelihood(i.declaration <= v.declaration + v.span, 0.02);
 
 CREATE VIEW pubnames AS
@@ -118,14 +119,14 @@ JOIN _enumerators e ON e.owner = t.id;
 -- `address = X` into the two comparisons with the page, and reads that page's blocks alone. It does
 -- so only where the column is one whole side of the comparison.
 CREATE VIEW lines AS
-SELECT a.value AS address, printf('0x%x', a.value) AS address_hex, j.value / 4096 / b.flags % b.sizes AS size,
-  f.path AS file, b.first_line + j.value / 4096 / b.flags / b.sizes % b.lines AS line,
-  j.value / 4096 % b.flags & 1 AS is_stmt, j.value / 4096 / b.flags / b.sizes / b.lines AS view, p.page
+SELECT a.value AS address, printf('0x%x', a.value) AS address_hex, {size of row j} AS size,
+  f.path AS file, {line of row j} AS line,
+  {row j is a statement} AS is_stmt, {view of row j} AS view, p.page
 FROM _line_pages p
 JOIN _line_blocks b ON b.page = p.page
   AND likelihood(b.id >= p.first_block, 0.01) AND likelihood(b.id < p.first_block + p.blocks, 0.01)
-JOIN _files f ON f.id = b.file, json_each({line rows}) j, json_each(b.page + j.value % 4096) a
-WHERE a.value >= p.page AND a.value <= p.page + 4095;
+JOIN _files f ON f.id = b.file, json_each({rows of b}) j, json_each({address of row j}) a
+WHERE a.value >= p.page AND a.value <= p.page + {last offset in a page};
 
 CREATE VIEW modules AS
 SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, end - start AS size, has_dwarf, error

@@ -3,11 +3,10 @@
 use std::path::{Component, Path, PathBuf};
 
 use foldhash::{HashMap, HashMapExt};
-use probedex_schema::{File, FileId};
 
 use super::Result;
 use super::reader::unit::Unit;
-use crate::draft::{Key, UnitNumber};
+use crate::draft::{DraftFile, Key, UnitNumber};
 use crate::input::text;
 
 /// The files that one walk has looked up.
@@ -25,7 +24,7 @@ impl Files {
         &mut self,
         unit: &Unit<'_>,
         number: u64,
-        pool: &mut HashMap<Key, (Key, File)>,
+        pool: &mut HashMap<Key, (Key, DraftFile)>,
     ) -> Result<Option<Key>> {
         if let Some(&known) = self.0.get(&(unit.number, number)) {
             return Ok(known);
@@ -35,7 +34,7 @@ impl Files {
     }
 }
 
-fn look_up(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -> Result<Option<Key>> {
+fn look_up(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, DraftFile)>) -> Result<Option<Key>> {
     let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else {
         return Ok(None);
     };
@@ -56,17 +55,16 @@ fn look_up(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, File)>) -
     Ok(Some(pool.entry(Key::of((parts, md5))).or_insert_with(|| describe(parts.map(text), md5)).0))
 }
 
-fn describe([base, folder, name]: [String; 3], md5: Option<[u8; 16]>) -> (Key, File) {
+fn describe([base, folder, name]: [String; 3], md5: Option<[u8; 16]>) -> (Key, DraftFile) {
     let base = tidy(Path::new(&base));
     let whole = tidy(&base.join(folder).join(name));
     let inside = whole.strip_prefix(&base).ok().filter(|_| !base.as_os_str().is_empty());
     let string = |path: &Path| path.to_string_lossy().into_owned();
-    let file = File {
-        id: FileId(0),
+    let file = DraftFile {
         path: string(inside.unwrap_or(&whole)),
         name: string(whole.file_name().unwrap_or_default().as_ref()),
         directory: inside.map(|_| string(&base)),
-        md5: md5.map(Vec::from),
+        md5,
     };
     (Key::of(&whole), file)
 }

@@ -1,7 +1,7 @@
 //! A unit's line program, turned into blocks.
 
 use gimli::LineInstruction;
-use probedex_schema::{Address, AddressRange, Arch, Codegen, Effect, LineBlock, LineRow, Packer, Point};
+use probedex_schema::{Address, AddressRange, Arch, Codegen, Effect, LineBlock, LineRow, PackedLines, Point};
 
 use super::files::Files;
 use super::reader::unit::Unit;
@@ -16,7 +16,7 @@ const REPEAT_WINDOW: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Lines {
-    pub(super) blocks: Vec<(Key, LineBlock)>,
+    pub(super) blocks: Vec<(Key, PackedLines)>,
     /// Where the compiler marks the end of a prologue, in order.
     pub(super) prologue_ends: Vec<Address>,
 }
@@ -35,7 +35,6 @@ struct Builder<'b> {
     /// Room for sorting the rows by file: a list for each number, and the numbers that are in use.
     by_file: Vec<Vec<LineRow>>,
     files_in_page: Vec<u32>,
-    packer: Packer,
     /// The code, if the unit's lines are told apart by their effects.
     code: Option<(Arch, &'b Memory<'b>)>,
     /// The effects in the current page, each with its file's number, and room for those of one row or file.
@@ -75,7 +74,6 @@ pub(super) fn read(
         page: Address(0),
         by_file: vec![Vec::new(); header.file_names().len() + 1],
         files_in_page: Vec::new(),
-        packer: Packer::default(),
         code: (codegen == Codegen::Optimized).then_some((space.arch, code)),
         effects: Vec::new(),
         some_effects: Vec::new(),
@@ -211,7 +209,7 @@ impl Builder<'_> {
                 self.some_effects.clear();
                 self.some_effects.extend(own.map(|effect| effect.1));
                 self.some_effects.sort_unstable();
-                self.lines.blocks.push((file, LineBlock::new(rows, &self.some_effects, &mut self.packer)?));
+                self.lines.blocks.push((file, PackedLines::new(rows, &self.some_effects)?));
             }
             rows.clear();
         }

@@ -24,7 +24,6 @@ pub(crate) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
 
 pub(crate) fn record(object: ObjectId, symbol: &RawSymbol, uniqueness: Uniqueness) -> Symbol {
     Symbol {
-        id: 0,
         object,
         name: symbol.name.clone(),
         version: symbol.version.clone(),

@@ -3,16 +3,19 @@
 use std::collections::hash_map::Entry;
 
 use super::Index;
-use crate::format::table::Direction::{Down, Up};
 use crate::format::table::Record;
+use crate::sqlite::statements::Direction::{Down, Up};
 use crate::{
     Address, AddressRange, Code, Declaration, DeclarationId, File, FileId, FunctionNames, Global, GlobalId,
     Instance, InstanceId, LineBlock, LinePage, Location, LocationId, Marker, Member, NameClues, NameUses,
     Object, ObjectId, Result, StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
 };
 
-const TRAITS_PER_READ: u32 = 8;
+/// Variable rows are read in aligned runs of this many. A function's rows lie close together, and a run costs
+/// little more to read than one row.
+const VARIABLE_ROWS_PER_READ: u32 = 8;
 
+/// An address as it is stored. A kernel's are negative, but keep their order among themselves.
 fn sql_address(address: Address) -> i64 {
     address.0 as i64
 }
@@ -90,9 +93,10 @@ impl Index {
         let (mut low, mut high) = (ids.start, last.id());
         while low < high && !prefix.is_empty() {
             let middle = (low + high).div_ceil(2);
-            match last_before(middle + 1)?.is_some_and(|row| row.first() < prefix) {
-                true => low = middle,
-                false => high = middle - 1,
+            if last_before(middle + 1)?.is_some_and(|row| row.first() < prefix) {
+                low = middle;
+            } else {
+                high = middle - 1;
             }
         }
         self.scan("WHERE id >= ? AND id < ?", Up, [low as i64, ids.end as i64], |row: FunctionNames| {
@@ -128,19 +132,18 @@ impl Index {
 
     /// A function's variables, by position.
     pub fn variables(&self, declaration: &Declaration) -> Result<Vec<Variable>> {
-        let mut known = self.traits.borrow_mut();
+        let mut known = self.variable_rows.borrow_mut();
         let variable = |(position, (id, line)): (u32, (u32, u32))| {
-            let rows = match known.entry(id / TRAITS_PER_READ) {
+            let rows = match known.entry(id / VARIABLE_ROWS_PER_READ) {
                 Entry::Occupied(rows) => rows.into_mut(),
                 Entry::Vacant(place) => {
-                    place.insert(self.select_run(id - id % TRAITS_PER_READ, TRAITS_PER_READ)?)
+                    place.insert(self.select_run(id - id % VARIABLE_ROWS_PER_READ, VARIABLE_ROWS_PER_READ)?)
                 }
             };
-            let traits =
-                rows.iter().find(|traits| traits.id == id).ok_or(rusqlite::Error::QueryReturnedNoRows);
-            Ok(self.checked(traits)?.variable(position, line))
+            let row = rows.iter().find(|row| row.id == id).ok_or(rusqlite::Error::QueryReturnedNoRows);
+            Ok(self.checked(row)?.variable(position, line))
         };
-        (0..).zip(declaration.listed_variables()).map(variable).collect()
+        (0..).zip(declaration.locals.variables.iter()).map(variable).collect()
     }
 
     /// A body or an inlined copy.
@@ -215,6 +218,7 @@ impl Index {
         code: AddressRange,
     ) -> Result<Vec<LineBlock>> {
         let (start, end) = (sql_address(LineBlock::page_of(code.start)), sql_address(code.end));
+        // The `+` keeps SQLite from using `page` to choose how it searches.
         let clause =
             "WHERE file = ? AND first_line <= ? AND first_line + lines > ? AND +page >= ? AND +page < ?";
         self.select(clause, [file.0.into(), last.into(), first.into(), start, end])

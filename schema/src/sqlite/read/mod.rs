@@ -10,28 +10,31 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params};
 
 use self::touched::{CheckedFiles, Failure, Passed};
 use super::header::Header;
+use super::statements::Direction;
 use super::survey::Survey;
 use super::vfs;
-use crate::format::table::{Direction, Record};
-use crate::model::variable::VariableTraits;
+use crate::format::table::Record;
+use crate::format::variables::VariableRow;
 use crate::{Error, Image, Result};
 
 /// An open index. Every page is checked as it is read. If another SQLite client has written to the
 /// file, all that probedex put there is checked as it is opened instead.
 pub struct Index {
     connection: Connection,
-    /// Only if another client has written to it. Closing it would release the locks of `connection`.
+    /// The handle by which a touched file was checked. It stays open, because closing any handle of a file
+    /// releases all the POSIX locks that the process has on it, including those of `connection`.
     touched_file: Option<File>,
     path: PathBuf,
     format_version: u32,
     has_proof: bool,
     image: Image,
-    /// The rows that have been read, in runs. Neighbouring functions share most of theirs.
-    traits: RefCell<HashMap<u32, Vec<VariableTraits>>>,
+    /// The runs of variable rows that have been read. Neighbouring functions share most of their rows.
+    variable_rows: RefCell<HashMap<u32, Vec<VariableRow>>>,
 }
 
 /// How much an index holds.
@@ -51,6 +54,11 @@ pub struct Counts {
     pub symbols: u64,
 }
 
+/// The error for a row that [`Record::decode`] refuses. rusqlite has none for that, and this one has no other
+/// cause here.
+const UNDECODABLE_ROW: rusqlite::Error = rusqlite::Error::InvalidQuery;
+
+/// What a failure of SQLite says about the file at `path`.
 fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
     use rusqlite::ErrorCode::{CannotOpen, DatabaseBusy, ReadOnly};
     // A lock, or a journal that only a writer can play back, says nothing about the contents.
@@ -61,7 +69,7 @@ fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
         Some(error) if error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA => {
             "a page fails its checksum".into()
         }
-        _ if matches!(error, rusqlite::Error::InvalidQuery) => "a row holds a value of the wrong kind".into(),
+        _ if *error == UNDECODABLE_ROW => "a row holds a value of the wrong kind".into(),
         _ => error.to_string(),
     };
     Error::Damaged { path: path.into(), detail }
@@ -76,9 +84,13 @@ fn scan<R: Record>(
 ) -> rusqlite::Result<()> {
     let mut statement = connection.prepare_cached(query)?;
     let mut rows = statement.query(params)?;
-    while let Some(row) = rows.next()?
-        && visit(R::decode(row).ok_or(rusqlite::Error::InvalidQuery)?)
-    {}
+    while let Some(row) = rows.next()? {
+        // A file of an earlier format lacks the last columns, which read as NULL.
+        let record = R::decode(|column| row.get_ref(column).unwrap_or(ValueRef::Null));
+        if !visit(record.ok_or(UNDECODABLE_ROW)?) {
+            break;
+        }
+    }
     Ok(())
 }
 
@@ -91,8 +103,17 @@ fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params)
     scan(connection, &R::TABLE.lookup(clause, Direction::Up), params, keep).map(|()| records)
 }
 
-/// Loads the schema without the views, which take longer to parse than most questions do to answer.
-/// Each has an expression too deep for this limit, and a writable schema lets SQLite go on past it.
+/// Has SQLite load the definitions of the tables but not those of the views, and reads the [`Image`].
+///
+/// SQLite parses its whole schema at the first query, and the views take longer to parse than most questions
+/// do to answer. Lookups never use them, but there is no setting to skip them, so this combines two others:
+///
+/// - Expressions may be only 2 deep. That is enough for our tables and indexes, but every view has a deeper
+///   one, and the parser gives up on the view as soon as it gets there.
+/// - The schema counts as writable, which makes SQLite skip a definition that fails to parse, and not call
+///   the file corrupt. Nothing can be written, since the file is open read-only.
+///
+/// [`Index::with_whole_schema`] loads the views after all, for a caller that runs its own SQL.
 fn load_tables(connection: &Connection) -> rusqlite::Result<Image> {
     let usual = connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, 2)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
@@ -106,7 +127,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     connection.set_prepared_statement_cache_capacity(64);
     // A forged file can give a table's name to a view that never ends.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-    // One long transaction spares every later statement its own, and keeps other clients' writes out.
+    // Without this, each lookup would begin and end a transaction. It also keeps other clients' writes out.
     connection.execute_batch("BEGIN")?;
     Ok(connection)
 }
@@ -153,8 +174,8 @@ impl Index {
                 .map(|(file, passed)| (Some(file), passed))?,
         };
         let image = load_tables(&connection).map_err(|error| damaged(path, &error))?;
-        let (path, traits) = (path.into(), RefCell::default());
-        Ok(Self { connection, touched_file, path, format_version, has_proof, image, traits })
+        let (path, variable_rows) = (path.into(), RefCell::default());
+        Ok(Self { connection, touched_file, path, format_version, has_proof, image, variable_rows })
     }
 
     /// Whether a change to the rows would have been noticed. That holds for every index but one of
@@ -189,7 +210,8 @@ impl Index {
         self.with_whole_schema()
     }
 
-    /// Undoes the shortcuts of [`load_tables`].
+    /// Undoes the shortcut of [`load_tables`]. `RESET` makes SQLite parse the schema again. The transaction that
+    /// [`connect`] began is open until this has been done once.
     fn with_whole_schema(&self) -> Result<&Connection> {
         if !self.connection.is_autocommit() {
             self.checked(self.connection.execute_batch("COMMIT; PRAGMA writable_schema = RESET"))?;

@@ -9,10 +9,10 @@ use rusqlite::Connection;
 
 use super::select;
 use crate::FORMAT_VERSION;
-use crate::format::TABLES;
-use crate::format::table::Direction;
+use crate::format::manifest::{self, ManifestEntry, RowsDigest};
+use crate::format::tables::TABLES;
 use crate::sqlite::header::Header;
-use crate::sqlite::manifest::{self, ManifestEntry, RowsDigest};
+use crate::sqlite::statements::{Direction, schema_entries};
 use crate::sqlite::survey::{Fingerprint, Survey};
 
 /// Remembers the files that have passed the check, which can take a second on a kernel's index.
@@ -32,7 +32,7 @@ impl CheckedFiles for () {
     fn insert(&self, _: Fingerprint) {}
 }
 
-/// What a file that passes is.
+/// What the check has learnt about a good file.
 pub(super) struct Passed {
     pub(super) format_version: u32,
     /// False for format 1 once its checksums are gone: nothing is left to compare its rows with.
@@ -55,20 +55,21 @@ impl From<rusqlite::Error> for Failure {
 
 type Checked<T> = Result<T, Failure>;
 
-/// Checks our part of the file, in the transaction that `connection` has open.
+/// Checks probedex's tables, indexes and views, in the transaction that `connection` has open.
 pub(super) fn check(
     connection: &Connection,
     header: &Header,
     survey: impl FnOnce() -> std::io::Result<Survey>,
     checked_files: &dyn CheckedFiles,
 ) -> Checked<Passed> {
-    let schema = match manifest::schema_entries(connection) {
+    let schema = match schema_entries(connection) {
         Err(_) if header.format_version().is_none() => return Err(Failure::NotAnIndex),
         result => result?,
     };
     let (format_version, written) = read_manifest(connection, header, &schema)?;
     // By now SQLite holds its lock, so the survey sees the same file.
     let survey = &survey().map_err(Failure::Io)?;
+    // If the header shows no write by another client, then the first page fails its checksum through damage.
     if header.is_as_written(written.len()) && !survey.is_wholly_rewritten() {
         return Err(Failure::Changed("page 1 fails its checksum".into()));
     }
@@ -76,8 +77,22 @@ pub(super) fn check(
     if checked_files.contains(survey.fingerprint) {
         return Ok(passed);
     }
+    let moved = moved_entries(connection, &written, &schema, survey)?;
+    check_moved(connection, &moved, passed.has_proof)?;
+    checked_files.insert(survey.fingerprint);
+    Ok(passed)
+}
+
+/// Checks that everything that was `written` still has its definition in `schema`. Returns the tables and
+/// indexes whose pages no longer vouch for them.
+fn moved_entries<'a>(
+    connection: &Connection,
+    written: &'a [ManifestEntry],
+    schema: &[ManifestEntry],
+    survey: &Survey,
+) -> Checked<Vec<&'a ManifestEntry>> {
     let mut moved = Vec::new();
-    for entry in &written {
+    for entry in written {
         let Some(now) =
             schema.iter().find(|now| now.name == entry.name && now.definition == entry.definition)
         else {
@@ -88,9 +103,14 @@ pub(super) fn check(
             moved.push(entry);
         }
     }
+    Ok(moved)
+}
+
+/// Checks the rows and the structure of what has `moved`. Rows can be checked only if the file `has_digests`.
+fn check_moved(connection: &Connection, moved: &[&ManifestEntry], has_digests: bool) -> Checked<()> {
     for table in TABLES {
         let table_entry = moved.iter().find(|entry| entry.name == table.name);
-        if let Some(entry) = table_entry.filter(|entry| passed.has_proof && !entry.is_manifest())
+        if let Some(entry) = table_entry.filter(|entry| has_digests && !entry.is_manifest())
             && entry.rows != Some(digest_rows(connection, &table.lookup("", Direction::Up))?.0)
         {
             return Err(Failure::Changed(format!("the rows of {} are not as they were written", table.name)));
@@ -100,8 +120,7 @@ pub(super) fn check(
             check_structure(connection, table.name)?;
         }
     }
-    checked_files.insert(survey.fingerprint);
-    Ok(passed)
+    Ok(())
 }
 
 /// The format version, and what a file of that version was written with.
@@ -121,11 +140,11 @@ fn read_manifest(
         };
     }
     let entries = manifest::format_1();
-    let is_format_1s = |now: &ManifestEntry| entries.iter().any(|entry| entry.definition == now.definition);
+    let is_of_format_1 = |now: &ManifestEntry| entries.iter().any(|entry| entry.definition == now.definition);
     match header.format_version() {
         Some(1) => Ok((1, entries)),
         Some(_) => Err(Failure::Changed("some of its tables were dropped".into())),
-        None if schema.iter().any(is_format_1s) => Ok((1, entries)),
+        None if schema.iter().any(is_of_format_1) => Ok((1, entries)),
         None => Err(Failure::NotAnIndex),
     }
 }

@@ -1,10 +1,10 @@
 //! Describing a type, the first time that a thread meets it.
 
-use probedex_schema::{Enumerator, Member, Type, TypeId, TypeKind};
+use probedex_schema::TypeKind;
 
 use super::keys::{array_summary, known};
 use super::{Types, tags};
-use crate::draft::{DraftType, Key, WithTypeKey};
+use crate::draft::{DraftMember, DraftType, Key};
 use crate::input::text;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::names::spelling;
@@ -27,40 +27,39 @@ impl<'u> Types<'u> {
         if kind == TypeKind::Array {
             return self.draft_array(entry);
         }
-        let mut draft = new_draft(kind, spelling::spell(entry, 0, self.unit.language, self.units)?);
+        let mut draft = DraftType::new(kind, spelling::spell(entry, 0, self.unit.language, self.units)?);
         draft.name_key = name_key;
-        let head = &mut draft.head.record;
-        head.name = spelling::qualified_name(entry, self.units)?;
-        head.declared = name_only;
-        head.irregular = is_irregular(entry).then_some(true);
+        draft.name = spelling::qualified_name(entry, self.units)?;
+        draft.declared = name_only;
+        draft.irregular = is_irregular(entry);
         if kind == TypeKind::Pointer {
-            head.address_space = tags::address_space(entry, self.units)?;
+            draft.address_space = tags::address_space(entry, self.units)?;
         }
         // The size of an alias follows from its target, which this unit may only declare.
         if !name_only && !matches!(kind, TypeKind::Typedef | TypeKind::Qualified) {
-            head.size = known(self.summary(entry)?.size);
+            draft.size = known(self.summary(entry)?.size);
         }
         let leads_to_function =
             entry.type_(self.units)?.is_some_and(|target| kind_of(target) == TypeKind::Function);
         match kind {
             _ if name_only => {}
-            TypeKind::Integer => head.signed = is_signed(entry, self.units)?,
+            TypeKind::Integer => draft.signed = is_signed(entry, self.units)?,
             TypeKind::Enum => {
-                head.signed = is_signed(entry, self.units)?;
-                for (position, constant) in (0..).zip(enumerators(entry)) {
+                draft.signed = is_signed(entry, self.units)?;
+                for constant in enumerators(entry) {
                     let name = text(constant.string(At::Name)?.unwrap_or_default());
                     let value = constant.number(At::ConstValue).unwrap_or(0) as i64;
-                    draft.enumerators.push(Enumerator { owner: TypeId(0), position, name, value });
+                    draft.enumerators.push((name, value));
                 }
             }
             TypeKind::Struct | TypeKind::Union => {
-                for (position, member) in (0..).zip(entry.children().filter(is_member)) {
-                    draft.members.push(self.draft_member(member, position)?);
+                for member in entry.children().filter(is_member) {
+                    draft.members.push(self.draft_member(member)?);
                 }
             }
             TypeKind::Pointer if leads_to_function => {}
             TypeKind::Pointer | TypeKind::Reference | TypeKind::Typedef | TypeKind::Qualified => {
-                draft.head.type_key = self.draft_target(entry)?;
+                draft.target = self.draft_target(entry)?;
             }
             _ => {}
         }
@@ -76,25 +75,16 @@ impl<'u> Types<'u> {
         let key = self.target_summary(outer)?.key;
         if !self.drafts.contains_key(&key) {
             self.draft(pointer, key, false, None)?;
-            self.drafts.entry(key).and_modify(|draft| draft.head.record.address_space = Some(space));
+            self.drafts.entry(key).and_modify(|draft| draft.address_space = Some(space));
         }
         Ok(Some(key))
     }
 
-    fn draft_member(&mut self, member: Entry<'u>, position: u32) -> Result<WithTypeKey<Member>> {
+    fn draft_member(&mut self, member: Entry<'u>) -> Result<DraftMember> {
         let size = self.summary_for(member)?.size;
         let Placement { bit_offset, bit_size } = placement(member, size);
         let name = member.string(At::Name)?.map(text);
-        let record = Member {
-            owner: TypeId(0),
-            position,
-            name,
-            type_id: None,
-            bit_offset,
-            bit_size,
-            size: known(size),
-        };
-        Ok(WithTypeKey { record, type_key: self.draft_for(member)? })
+        Ok(DraftMember { name, type_key: self.draft_for(member)?, bit_offset, bit_size, size: known(size) })
     }
 
     /// Each dimension becomes a type of its own, so that a row has its own size.
@@ -104,40 +94,14 @@ impl<'u> Types<'u> {
         let dimensions = dimensions(array, known(element.size), language);
         for (skipped, dimension) in dimensions.iter().enumerate().rev() {
             let mut draft =
-                new_draft(TypeKind::Array, spelling::spell(array, skipped, language, self.units)?);
-            let head = &mut draft.head.record;
-            (head.count, head.first_index, head.stride) =
+                DraftType::new(TypeKind::Array, spelling::spell(array, skipped, language, self.units)?);
+            (draft.count, draft.first_index, draft.stride) =
                 (dimension.count, dimension.first_index, dimension.stride);
-            head.irregular = dimension.is_irregular.then_some(true);
+            draft.irregular = dimension.is_irregular;
             let key = array_summary(&dimensions[skipped..], element).key;
-            draft.head.type_key = target.replace(key);
+            draft.target = target.replace(key);
             self.drafts.insert(key, draft.into());
         }
         Ok(())
-    }
-}
-
-fn new_draft(kind: TypeKind, spelling: String) -> DraftType {
-    let record = Type {
-        id: TypeId(0),
-        kind,
-        name: None,
-        spelling,
-        size: None,
-        target: None,
-        count: None,
-        signed: false,
-        declared: false,
-        units: Vec::new(),
-        first_index: None,
-        stride: None,
-        irregular: None,
-        address_space: None,
-    };
-    DraftType {
-        head: WithTypeKey { record, type_key: None },
-        name_key: None,
-        members: Vec::new(),
-        enumerators: Vec::new(),
     }
 }

@@ -150,18 +150,17 @@ impl<'u> Walk<'u> {
         }
 
         let mut draft = DraftDeclaration::bare(self.object.id, scope, text(name));
-        let head = &mut draft.head.record;
-        head.linkage_name = linkage_name.filter(|&linkage| linkage != name).map(NameHash::of);
+        draft.linkage_name = linkage_name.filter(|&linkage| linkage != name).map(NameHash::of);
         // rustc calls an impl block `{impl#3}`, and only the mangled name says whose it is.
-        if head.scope.as_ref().is_some_and(|scope| scope.contains("{impl#"))
+        if draft.scope.as_ref().is_some_and(|scope| scope.contains("{impl#"))
             && let Some((scope, _)) = linkage_name.and_then(|mangled| mangling::demangle(&text(mangled)))
         {
-            head.scope = scope;
+            draft.scope = scope;
         }
-        (head.line, head.external, draft.file) = (signature.line, external, signature.file);
-        head.set_labels(&signature.labels);
-        head.is_local = names::surroundings(origin, units)?.function.map(|_| true);
-        draft.head.type_key = self.types.draft_for(returns)?;
+        (draft.line, draft.external, draft.file) = (signature.line, external, signature.file);
+        draft.label_lines = signature.labels.clone();
+        draft.is_local = names::surroundings(origin, units)?.function.is_some();
+        draft.returns = self.types.draft_for(returns)?;
         draft.variables.reserve_exact(signature.variables.len() + extra.len());
         for &Declared { entry, nested } in variables() {
             draft.variables.push(DraftVariable {

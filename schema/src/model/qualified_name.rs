@@ -1,5 +1,15 @@
 //! Qualified names, as C++ and Rust write them.
 
+use std::borrow::Cow;
+
+/// `name` with its namespaces and classes, if it has a `scope`.
+pub fn join_scope<'a>(scope: Option<&str>, name: &'a str) -> Cow<'a, str> {
+    match scope {
+        Some(scope) => format!("{scope}::{name}").into(),
+        None => name.into(),
+    }
+}
+
 /// Splits `a::b<c::d>::e` into its scope and its last name. A `::` in brackets does not count.
 pub fn split_scope(path: &str) -> (Option<&str>, &str) {
     let (mut depth, mut split) = (0u32, None);

@@ -3,27 +3,29 @@
 //! Page checksums are lost when another client moves rows, as `VACUUM` does. The digests then still
 //! show whether the rows and the definitions are the ones that were written.
 
-use rusqlite::Connection;
 use rusqlite::types::ValueRef;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::format::table::Record;
+use super::table::Record;
 
-record! {
-    /// A table, SQLite index or view, as it was written.
-    pub struct ManifestEntry in "_manifest", key 1 {
-        /// Its row.
-        pub id: u32,
-        /// Its name in `sqlite_schema`.
-        pub name: String,
-        /// The first page of its b-tree, or 0 for a view.
-        pub root_page: u32,
-        /// The digest of the statement that creates it.
-        pub definition: u64,
-        /// For a table, the digest of its rows. For the manifest itself, see `seal`.
-        pub rows: Option<u64>,
-    }
+/// A table, SQLite index or view, as it was written.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ManifestEntry {
+    /// Its row.
+    pub(crate) id: u32,
+    /// Its name in `sqlite_schema`.
+    pub(crate) name: String,
+    /// The first page of its b-tree, or 0 for a view.
+    pub(crate) root_page: u32,
+    /// The digest of the statement that creates it.
+    pub(crate) definition: u64,
+    /// For a table, the digest of its rows. For the manifest itself, see `seal`.
+    pub(crate) rows: Option<u64>,
 }
+
+table!(ManifestEntry in "_manifest", key 1 {
+    id, name, root_page, definition, rows,
+});
 
 /// The sum of a hash of each row, so that threads can add up batches in any order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,23 +47,6 @@ impl RowsDigest {
     pub(crate) fn add(&mut self, other: Self) {
         self.0 = self.0.wrapping_add(other.0);
     }
-}
-
-/// What `sqlite_schema` holds now, apart from SQLite's own tables. No entry has a digest of rows.
-pub(crate) fn schema_entries(connection: &Connection) -> rusqlite::Result<Vec<ManifestEntry>> {
-    let query = "SELECT name, rootpage, sql FROM sqlite_schema
-        WHERE type != 'trigger' AND name NOT GLOB 'sqlite_*' ORDER BY rowid";
-    let mut ids = 0..;
-    let entry = |row: &rusqlite::Row<'_>| {
-        Ok(ManifestEntry {
-            id: ids.next().unwrap_or_default(),
-            name: row.get(0)?,
-            root_page: row.get(1)?,
-            definition: xxh3_64(row.get::<_, String>(2)?.as_bytes()),
-            rows: None,
-        })
-    };
-    connection.prepare(query)?.query_map([], entry)?.collect()
 }
 
 /// Gives the manifest's entry for itself the digest of the other entries, plus the format version.

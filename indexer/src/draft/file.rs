@@ -1,0 +1,9 @@
+//! Source files.
+
+/// A [`File`](probedex_schema::File) as one unit spells it.
+pub(crate) struct DraftFile {
+    pub(crate) path: String,
+    pub(crate) name: String,
+    pub(crate) directory: Option<String>,
+    pub(crate) md5: Option<[u8; 16]>,
+}

@@ -1,0 +1,107 @@
+//! Turning the remaining drafts into records, by putting ids in place of their keys. This is left until a
+//! batch is encoded, so that it runs on every thread and the records need not be kept.
+
+use std::sync::Arc;
+
+use probedex_schema::{
+    Codegen, Declaration, Enumerator, Global, GlobalId, InstanceId, Member, TooWide, Unit, Variable,
+    VariableRows,
+};
+
+use crate::draft::{DraftGlobal, DraftObject, UnitNumber};
+use crate::merge::{Function, Merged, MergedType};
+
+/// The record of `function`. The rows of its variables are added to `variable_rows`.
+pub(super) fn declaration(
+    function: &Function,
+    variable_rows: &mut VariableRows,
+    merged: &Merged,
+) -> Result<Declaration, TooWide> {
+    let Function { id, first_instance, bodies, inlines, shares_code, ref draft } = *function;
+    let instances = first_instance..InstanceId(first_instance.0 + bodies + inlines);
+    let variables = (0..).zip(&draft.variables).map(|(position, variable)| Variable {
+        position,
+        name: variable.name.clone(),
+        type_id: merged.types.id(Some(variable.type_key)),
+        line: variable.line,
+        parameter: variable.parameter,
+        nested: variable.nested,
+    });
+    Ok(Declaration {
+        id,
+        object: draft.object,
+        name: draft.name.clone(),
+        scope: draft.scope.clone(),
+        linkage_name: draft.linkage_name,
+        file: merged.files.id(draft.file),
+        line: draft.line,
+        returns: merged.types.id(draft.returns),
+        external: draft.external,
+        first_instance,
+        bodies,
+        inlines,
+        shares_code: shares_code.then_some(true),
+        is_local: draft.is_local.then_some(true),
+        locals: variable_rows.pack(id, instances, variables, &draft.label_lines)?,
+    })
+}
+
+pub(super) fn members(owner: &MergedType, merged: &Merged) -> impl Iterator<Item = Member> {
+    (0..).zip(&owner.members).map(|(position, member)| Member {
+        owner: owner.record.id,
+        position,
+        name: member.name.clone(),
+        type_id: merged.types.id(member.type_key),
+        bit_offset: member.bit_offset,
+        bit_size: member.bit_size,
+        size: member.size,
+    })
+}
+
+pub(super) fn enumerators(owner: &MergedType) -> impl Iterator<Item = Enumerator> {
+    (0..).zip(&owner.enumerators).map(|(position, (name, value))| Enumerator {
+        owner: owner.record.id,
+        position,
+        name: name.clone(),
+        value: *value,
+    })
+}
+
+/// Some globals of `object`, with ids from `first` on.
+pub(super) fn globals(
+    object: &DraftObject,
+    first: u32,
+    drafts: &[(UnitNumber, Arc<DraftGlobal>)],
+    merged: &Merged,
+) -> impl Iterator<Item = Global> {
+    (first..).zip(drafts).map(|(id, (home, global))| Global {
+        id: GlobalId(id),
+        object: object.record.id,
+        unit: object.unit_id(*home),
+        name: global.name.clone(),
+        scope: global.scope.clone(),
+        file: merged.files.id(global.file),
+        line: global.line,
+        type_id: merged.types.id(global.type_key),
+        external: global.external,
+        defined: global.defined,
+        address: global.address(),
+        location: merged.locations.of_global(global),
+    })
+}
+
+/// The compile units of `object`, whose globals have ids from `first_global` on.
+pub(super) fn units(object: &DraftObject, first_global: u32) -> impl Iterator<Item = Unit> {
+    let mut compiled: Vec<(_, Codegen)> =
+        object.units.iter().filter_map(|unit| Some((unit.number, unit.codegen?))).collect();
+    compiled.sort_unstable();
+    compiled.dedup();
+    // Pairs of a unit and the position of a global that it names, sorted.
+    let mentions = &object.globals.mentions;
+    compiled.into_iter().map(move |(number, codegen)| {
+        let rest = &mentions[mentions.partition_point(|&(unit, _)| unit < number)..];
+        let own = rest.iter().take_while(|&&(unit, _)| unit == number);
+        let globals = own.map(|&(_, position)| GlobalId(first_global + position)).collect();
+        Unit { id: object.unit_id(number), object: object.record.id, codegen, globals }
+    })
+}
