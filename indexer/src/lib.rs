@@ -22,6 +22,7 @@ mod merge;
 mod options;
 mod output;
 mod read;
+mod sorted;
 mod sources;
 mod timing;
 

@@ -1,11 +1,10 @@
 //! The functions that a piece of code calls or jumps to.
 
 use foldhash::HashMap;
-use iced_x86::{Decoder, DecoderOptions, FlowControl, OpKind};
 use probedex_schema::{Address, AddressRange, Arch, FlowKind};
 
-use super::arch;
-use super::arch::instruction::{ProbeKind, signed_field};
+use super::arch::instruction::ProbeKind;
+use super::arch::{self, arm64, x86};
 use crate::input::memory::Memory;
 use crate::input::symbols::Symbols;
 
@@ -55,8 +54,8 @@ impl Destinations<'_> {
     fn is_preamble(&self, bytes: &[u8]) -> bool {
         match self.arch {
             Arch::X86_64 => {
-                let rest = bytes.strip_prefix(arch::x86::ENDBR64).unwrap_or(bytes);
-                matches!(rest, [] | [0xe8, _, _, _, _])
+                let rest = bytes.strip_prefix(x86::ENDBR64).unwrap_or(bytes);
+                matches!(rest, [] | [x86::CALL, _, _, _, _])
             }
             _ => arch::is_patch_area(self.arch, bytes),
         }
@@ -66,33 +65,14 @@ impl Destinations<'_> {
     fn targets(&self, range: AddressRange) -> Vec<Address> {
         let bytes = self.memory.bytes(range).unwrap_or_default();
         match self.arch {
-            Arch::X86_64 => {
-                let decoder = Decoder::with_ip(64, bytes, range.start.0, DecoderOptions::NONE);
-                decoder.into_iter().filter_map(|decoded| x86_target(&decoded)).collect()
-            }
+            Arch::X86_64 => x86::targets_and_slots(bytes, range.start),
             Arch::Arm64 => {
                 let mut targets = arch::addresses_used(self.arch, bytes, range.start);
                 targets.retain(|address| self.slots.contains_key(address));
-                for (offset, word) in (0..).step_by(4).zip(bytes.as_chunks().0) {
-                    let word = u32::from_le_bytes(*word);
-                    // `b` and `bl`.
-                    if word & 0x7c00_0000 == 0x1400_0000 {
-                        targets.push(range.start.plus((offset + signed_field(word, 0, 26) * 4) as u64));
-                    }
-                }
+                targets.extend(arm64::direct_targets(bytes, range.start));
                 targets
             }
             _ => Vec::new(),
         }
-    }
-}
-
-fn x86_target(decoded: &iced_x86::Instruction) -> Option<Address> {
-    match decoded.flow_control() {
-        _ if decoded.op0_kind() == OpKind::NearBranch64 => Some(Address(decoded.near_branch_target())),
-        FlowControl::IndirectCall | FlowControl::IndirectBranch if decoded.is_ip_rel_memory_operand() => {
-            Some(Address(decoded.ip_rel_memory_address()))
-        }
-        _ => None,
     }
 }

@@ -1,4 +1,7 @@
-//! The last step in judging code: what takes the jumps of all stretches, or a table, to know.
+//! The last step in judging code, once every stretch is decoded.
+//!
+//! It bans a program's restartable sequences. On x86 it also collects the jumps from one stretch into
+//! another, which decide where a kprobe may become a jump and where a stand-in is safe.
 
 use std::hash::Hash;
 
@@ -33,7 +36,7 @@ impl Review<'_> {
                 code.set_bans(&[*ban].into_iter().chain(code.bans()).collect::<Vec<_>>());
             }
         }
-        if !matches!(self.arch, Arch::X86_64 | Arch::I386) {
+        if !arch::is_x86(self.arch) {
             return;
         }
         let each = || stretches.par_iter().with_min_len(BATCH);

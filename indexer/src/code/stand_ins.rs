@@ -1,4 +1,7 @@
 //! Finding a neighbour to take the probe, for each x86 instruction on which it would do harm.
+//!
+//! The neighbour is its *stand-in*. The two must always run together, so no jump may start or land between
+//! them. A stand-in records what the instructions in between change, so that no stale value is read there.
 
 use probedex_schema::{Address, Arch, Ban, Changes, Code, StandIn};
 
@@ -77,6 +80,6 @@ impl Search<'_> {
         if self.run_ends.binary_search(&end).is_ok() || self.bans.iter().any(is_patched) {
             return None;
         }
-        x86::changes::changes(self.arch, self.memory.from(start)?)
+        x86::changes::changes(self.arch, self.memory.starting_at(start)?)
     }
 }

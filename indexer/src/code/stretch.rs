@@ -1,15 +1,22 @@
 //! Cutting an object's code into stretches, and decoding each.
+//!
+//! A stretch runs from the start of a function, or of a part of one such as `f.cold`, to the next.
 
 use probedex_schema::{Address, AddressRange, Arch, Ban, Code, Flow, FlowKind, Refusal, SymbolKind};
 
 use super::arch::instruction::ProbeKind;
 use super::arch::{self, x86};
 use super::body_range::BodyRange;
+use super::kernel::patches::Patches;
 use super::kernel::rules::Rules;
 use super::program::labels;
 use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
+use crate::sorted::{covering, within};
+
+/// A rough average, to size a list by.
+const BYTES_PER_JUMP: usize = 16;
 
 pub(crate) struct Stretches<'a, B> {
     pub(crate) space: &'a Space,
@@ -19,12 +26,6 @@ pub(crate) struct Stretches<'a, B> {
     pub(crate) rules: Option<&'a Rules<'a>>,
     /// In address order.
     pub(crate) bodies: &'a [BodyRange<'a, B>],
-}
-
-/// The items of a sorted list whose address is in `range`.
-fn within<T>(sorted: &[T], range: AddressRange, address: impl Fn(&T) -> Address) -> &[T] {
-    let rest = &sorted[sorted.partition_point(|item| address(item) < range.start)..];
-    &rest[..rest.iter().take_while(|item| address(item) < range.end).count()]
 }
 
 impl<B: Copy> Stretches<'_, B> {
@@ -53,8 +54,7 @@ impl<B: Copy> Stretches<'_, B> {
     }
 
     fn body_at(&self, address: Address) -> Option<&BodyRange<'_, B>> {
-        let before = &self.bodies[..self.bodies.partition_point(|body| body.range.start <= address)];
-        before.last().filter(|body| body.range.contains(address))
+        covering(self.bodies, address, |body| body.range)
     }
 
     /// Decodes one of `ranges`, and names the body that it belongs to.
@@ -92,6 +92,7 @@ impl<B: Copy> Stretches<'_, B> {
         (code, body.map(|body| body.body))
     }
 
+    /// Marks the instructions, jumps and bans of `bytes` in `code`. `function` is all the ranges of its body.
     fn scan(&self, code: &mut Code, bytes: &[u8], function: &[AddressRange]) {
         let (arch, range, start) = (self.space.arch, code.range(), code.address);
         let kind = if self.rules.is_some() { ProbeKind::Kprobe } else { ProbeKind::Uprobe };
@@ -99,7 +100,7 @@ impl<B: Copy> Stretches<'_, B> {
         let mut bans = patches
             .map_or(Vec::new(), |patches| within(&patches.bans, range, |ban| ban.range.start).to_vec());
         let replaced = patches.map_or(&[][..], |patches| within(&patches.always_replaced, range, |&at| at));
-        let mut flows = Vec::with_capacity(bytes.len() / 16);
+        let mut flows = Vec::with_capacity(bytes.len() / BYTES_PER_JUMP);
         arch::decode(arch, kind, bytes, start, |instruction| {
             code.mark_instruction(instruction.offset);
             let place = AddressRange::sized(start.plus(instruction.offset as u64), instruction.length as u64);
@@ -118,32 +119,44 @@ impl<B: Copy> Stretches<'_, B> {
             }
         });
         if let Some(patches) = patches {
-            // The file's instructions do not show these jumps.
-            let after =
-                |label: Address| (1..16).map(|n| label.plus(n)).find(|&next| code.starts_instruction(next));
-            let labels = within(&patches.hidden_branches, range, |label| label.0).iter();
-            let labels = labels.filter_map(|&(label, target)| {
-                Some(Flow { end: after(label)?, kind: FlowKind::Branch(target) })
-            });
-            let ends = AddressRange { start: start.plus(1), ..range };
-            let optional: Vec<Flow> = labels
-                .chain(within(&patches.optional_jumps, ends, |flow| flow.end).iter().copied())
-                .collect();
-            if !optional.is_empty() {
-                flows.retain(|flow| !optional.iter().any(|other| other.end == flow.end));
-                flows.extend(optional);
-                flows.sort_by_key(|flow| flow.end);
-            }
+            add_patched_flows(code, patches, &mut flows);
             if arch == Arch::X86_64 && bytes.starts_with(x86::ENDBR64) {
-                let landing = start.plus(x86::ENDBR64.len() as u64);
-                let inherited = bans.iter().find(|ban| ban.range.contains(landing));
-                bans.extend(
-                    inherited.map(|ban| Ban { range: AddressRange::sized(start, 1), refusal: ban.refusal }),
-                );
+                extend_ban_to_endbr(start, &mut bans);
             }
         }
         code.padding = code.size - bytes.len() as u64;
         code.set_flows(&flows);
         code.set_bans(&bans);
+    }
+}
+
+/// Adds the jumps that the file's instructions do not show, because the kernel patches them in or takes
+/// them on a fault. Each replaces the flow that the file has at the same place.
+fn add_patched_flows(code: &Code, patches: &Patches, flows: &mut Vec<Flow>) {
+    let range = code.range();
+    let end_of = |start: Address| {
+        (1..=x86::LONGEST_INSTRUCTION as u64)
+            .map(|n| start.plus(n))
+            .find(|&next| code.starts_instruction(next))
+    };
+    let hidden = within(&patches.hidden_branches, range, |branch| branch.0).iter();
+    let hidden = hidden
+        .filter_map(|&(start, target)| Some(Flow { end: end_of(start)?, kind: FlowKind::Branch(target) }));
+    let ends = AddressRange { start: range.start.plus(1), ..range };
+    let added: Vec<Flow> =
+        hidden.chain(within(&patches.optional_jumps, ends, |flow| flow.end).iter().copied()).collect();
+    if !added.is_empty() {
+        flows.retain(|flow| !added.iter().any(|other| other.end == flow.end));
+        flows.extend(added);
+        flows.sort_by_key(|flow| flow.end);
+    }
+}
+
+/// The kernel moves a probe from a function's `endbr64`, at `start`, to the next instruction. So a ban on
+/// that one holds for the `endbr64` too.
+fn extend_ban_to_endbr(start: Address, bans: &mut Vec<Ban>) {
+    let next = start.plus(x86::ENDBR64.len() as u64);
+    if let Some(&Ban { refusal, .. }) = bans.iter().find(|ban| ban.range.contains(next)) {
+        bans.push(Ban { range: AddressRange::sized(start, 1), refusal });
     }
 }

@@ -9,7 +9,7 @@ use super::{Key, UnitNumber};
 /// One declaration or definition of a global.
 #[derive(Clone)]
 pub(crate) struct DraftGlobal {
-    /// The same for all that are one variable if they are external or constant, or in one unit.
+    /// Two drafts with one identity are one variable if they are in one unit, or if [`Self::is_shared`] holds.
     pub(crate) identity: Key,
     pub(crate) name: String,
     pub(crate) scope: Option<String>,

@@ -6,11 +6,13 @@ use probedex_schema::{Address, LocationId, LocationRange, Point, Refusal, Role};
 
 use super::{Key, UnitNumber};
 
+/// An out-of-line body, an inlined copy, or a function that is known from its symbol alone.
 pub(crate) struct DraftInstance {
     pub(crate) declaration: Key,
     pub(crate) entry: Point,
-    /// Places in [`DraftUnit::instances`].
+    /// The body that it is, or is in, as a place among its unit's instances. A bare symbol has none.
     pub(crate) body: Option<u32>,
+    /// The inlined copy that it is directly in, likewise.
     pub(crate) parent: Option<u32>,
     pub(crate) call_file: Option<Key>,
     pub(crate) call_line: u32,
@@ -25,6 +27,7 @@ pub(crate) struct DraftInstance {
     /// Parts of the unit's lists.
     pub(crate) ranges: Range<u32>,
     pub(crate) locations: Range<u32>,
+    /// The variables that have one stack slot for their whole scope.
     pub(crate) in_fixed_slots: Range<u32>,
     pub(crate) blocks: Range<u32>,
 }
@@ -63,6 +66,7 @@ pub(crate) struct DraftLocation {
 }
 
 impl DraftLocation {
+    /// The full range, given its instance's entry and the location's id in the index.
     pub(crate) fn expand(self, entry: Address, location: LocationId) -> LocationRange {
         let point = |(offset, view): (i32, u32)| Point { address: entry.plus(offset as u64), view };
         LocationRange { variable: self.variable, start: point(self.start), end: point(self.end), location }

@@ -60,7 +60,7 @@ pub(crate) struct DraftBody {
     pub(crate) is_mangled: bool,
 }
 
-/// A function that the source defines and the DWARF gives no code. It was dropped, or folded into another.
+/// A function that the source defines and the debuginfo gives no code. It was dropped, or folded into another.
 pub(crate) struct CodelessFunction {
     /// The key of its mangled name, or else of its name.
     pub(crate) linked_as: Key,
@@ -74,10 +74,10 @@ pub(crate) struct CodelessFunction {
 /// What a second name for one of a unit's functions looks like, if its source asks for one.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Aliases {
-    /// A symbol without DWARF, as in C.
+    /// A symbol without debuginfo, as in C.
     #[default]
     SymbolOnly,
-    /// A symbol with DWARF of its own, as in assembly.
+    /// A symbol with debuginfo of its own, as in assembly.
     Described,
     /// The language has no way to ask for one, as in Rust.
     Impossible,

@@ -10,6 +10,15 @@ use crate::error::Problem;
 use crate::limits;
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
+/// The marks of a kernel's boot image, each with its offset.
+const BOOT_IMAGE_MAGICS: [(usize, &[u8]); 4] = [
+    (0x202, b"HdrS"),   // x86's bzImage
+    (0x38, b"ARM\x64"), // arm64's Image
+    (0x38, b"RSC\x05"), // RISC-V's Image
+    (4, b"zimg"),       // EFI zboot
+];
+/// Enough of a file's start to hold any of these marks.
+const START_SIZE: u64 = 1024;
 
 pub(crate) enum Bytes {
     Mapped(Mmap),
@@ -53,7 +62,7 @@ impl Bytes {
             return expect_elf(&map).map(|()| Self::Mapped(map));
         };
         let mut start = Vec::new();
-        compression.read(&map, 1024, &mut start, "it")?;
+        compression.read(&map, START_SIZE, &mut start, "it")?;
         if probedex_schema::starts_index(&start) {
             return Err(Problem::CompressedIndex { unpack_command });
         }
@@ -75,7 +84,7 @@ fn expect_elf(start: &[u8]) -> Result<(), Problem> {
     let has = |offset: usize, magic: &[u8]| start.get(offset..).is_some_and(|rest| rest.starts_with(magic));
     if has(0, ELF_MAGIC) {
         Ok(())
-    } else if has(0x202, b"HdrS") || has(0x38, b"ARM\x64") || has(4, b"zimg") || has(0x38, b"RSC\x05") {
+    } else if BOOT_IMAGE_MAGICS.iter().any(|&(offset, magic)| has(offset, magic)) {
         Err(Problem::BootImage)
     } else if probedex_schema::starts_index(start) {
         Err(Problem::AlreadyAnIndex)
@@ -105,7 +114,9 @@ impl Compression {
         let mut output = Vec::new();
         if let Some(size) = size {
             let fits = size <= limit && output.try_reserve_exact(size as usize).is_ok();
-            fits.then_some(()).ok_or_else(too_large)?;
+            if !fits {
+                return Err(too_large());
+            }
         }
         self.read(input, size.unwrap_or(limit + 1), &mut output, what)?;
         if size.is_some_and(|size| size != output.len() as u64) {

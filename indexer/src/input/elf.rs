@@ -16,6 +16,8 @@ use crate::limits;
 
 /// Where a relocatable file's first section goes. Discarded code is left at address 0.
 const FIRST_SECTION: u64 = 0x10000;
+/// Each later section starts at a multiple of this.
+const SECTION_ALIGNMENT: u64 = 64;
 
 pub(crate) struct Elf {
     pub(crate) path: PathBuf,
@@ -61,7 +63,7 @@ impl Elf {
                 // The gap keeps the end of one section from being the start of the next.
                 address = next_address;
                 let end = address.checked_add(size).filter(|&end| end < limits::MODULE_SIZE);
-                next_address = (end.ok_or(Problem::ModuleTooLarge)? + 1).next_multiple_of(64);
+                next_address = (end.ok_or(Problem::ModuleTooLarge)? + 1).next_multiple_of(SECTION_ALIGNMENT);
             }
             // A section is executable if any of its inputs is, and so is all of `.data` in Linux 7.3 on x86.
             let executable = sh_flags.contains(SHF_EXECINSTR) && name != ".data";

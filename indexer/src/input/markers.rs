@@ -63,6 +63,7 @@ fn parse_argument(argument: &str, arch: Arch, symbols: &Symbols) -> MarkerArgume
 fn parse_operand(operand: &str, arch: Arch, symbols: &Symbols) -> Option<Location> {
     let number =
         |text: &str| if text.is_empty() { Some(0) } else { text.trim_start_matches(['#', '$']).parse().ok() };
+    // The base and the offset, from `[x0,8]` as Arm writes it or `8(%rax)` as the others do.
     let memory = match operand.strip_prefix('[') {
         Some(inner) => inner.strip_suffix(']').map(|inner| inner.split_once(',').unwrap_or((inner, ""))),
         None => operand

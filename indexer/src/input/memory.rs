@@ -8,6 +8,7 @@ use probedex_schema::{Address, AddressRange};
 use super::elf::{Elf, Section};
 use super::space::Space;
 use crate::error::Result;
+use crate::sorted::last_starting_by;
 
 pub(crate) struct Memory<'a> {
     sections: Vec<(AddressRange, Cow<'a, [u8]>)>,
@@ -46,13 +47,12 @@ impl<'a> Memory<'a> {
     }
 
     /// The bytes from `address` to the end of its section.
-    pub(crate) fn from(&self, address: Address) -> Option<&[u8]> {
-        let (range, bytes) =
-            self.sections[..self.sections.partition_point(|s| s.0.start <= address)].last()?;
+    pub(crate) fn starting_at(&self, address: Address) -> Option<&[u8]> {
+        let (range, bytes) = last_starting_by(&self.sections, address, |section| section.0.start)?;
         bytes.get((address.0 - range.start.0) as usize..)
     }
 
     pub(crate) fn bytes(&self, range: AddressRange) -> Option<&[u8]> {
-        self.from(range.start)?.get(..range.size() as usize)
+        self.starting_at(range.start)?.get(..range.size() as usize)
     }
 }

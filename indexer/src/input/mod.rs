@@ -1,6 +1,7 @@
 //! Finding and opening ELF files, and reading all but their DWARF.
 
 pub(crate) mod bytes;
+pub(crate) mod call_frames;
 pub(crate) mod dynamic;
 pub(crate) mod elf;
 pub(crate) mod layout;

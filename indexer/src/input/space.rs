@@ -3,7 +3,9 @@
 use probedex_schema::{Address, AddressRange, Arch, Opaque};
 
 use super::elf::{Elf, Section};
+use crate::sorted::{covering, last_starting_by};
 
+/// An object's address space: which ranges are code, which are loaded, and which are per-CPU data.
 pub(crate) struct Space {
     pub(crate) arch: Arch,
     /// Added to the file's addresses. It keeps the modules of one index apart.
@@ -51,15 +53,19 @@ impl Space {
     /// The code section that holds `address`. The linker leaves the DWARF of discarded code behind,
     /// at addresses that none does.
     pub(crate) fn code_around(&self, address: Address) -> Option<AddressRange> {
-        last_starting_by(&self.code, address).filter(|range| range.contains(address))
+        covering(&self.code, address, |&range| range).copied()
     }
 
     /// Why a variable at `address` is not simply memory there.
     pub(crate) fn data_obstacle(&self, address: Address) -> Option<Opaque> {
-        let is_in = |ranges| last_starting_by(ranges, address).is_some_and(|range| address <= range.end);
+        // The end counts too, since an empty variable or a marker such as `_end` can lie there.
+        let is_loaded = || {
+            last_starting_by(&self.loaded, address, |range| range.start)
+                .is_some_and(|range| address <= range.end)
+        };
         if self.per_cpu.iter().any(|range| range.contains(address)) {
             Some(Opaque::PerCpu)
-        } else if is_in(&self.loaded) {
+        } else if is_loaded() {
             None
         } else {
             Some(if self.relocatable { Opaque::External } else { Opaque::OptimizedOut })
@@ -75,9 +81,4 @@ impl Space {
 
 fn section_range(section: &Section, bias: u64) -> AddressRange {
     AddressRange::sized(Address(section.address.wrapping_add(bias)), section.size)
-}
-
-/// The last of the sorted `ranges` that starts at or before `address`.
-fn last_starting_by(ranges: &[AddressRange], address: Address) -> Option<AddressRange> {
-    ranges[..ranges.partition_point(|range| range.start <= address)].last().copied()
 }

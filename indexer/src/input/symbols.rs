@@ -11,6 +11,7 @@ use super::elf::Elf;
 use super::space::{Space, is_per_cpu};
 use super::text;
 use crate::error::{InFile, Result};
+use crate::sorted::last_starting_by;
 
 /// Names that tools make for their own use. The kernel drops them from kallsyms too.
 const HIDDEN_PREFIXES: &[&str] = &[
@@ -49,7 +50,7 @@ impl RawSymbol {
         matches!(self.kind, SymbolKind::Function | SymbolKind::Label | SymbolKind::Resolver)
     }
 
-    /// Among aliases, kallsyms reports the least.
+    /// Of several symbols at one address, kallsyms reports the one with the lowest rank.
     fn rank(&self) -> impl Ord {
         let underscores = self.name.bytes().take_while(|&byte| byte == b'_').count();
         (self.kind == SymbolKind::Label, self.weak, underscores, &self.name)
@@ -71,7 +72,8 @@ pub(crate) struct Symbols {
     repeated: HashSet<u64>,
 }
 
-/// Some kernels look names up without the suffix that LLVM's LTO adds, so it tells none apart.
+/// LLVM's link-time optimisation renames a static `f` to `f.llvm.123`. Some kernels drop that suffix when
+/// they look a name up, so `f.llvm.123` and `f.llvm.456` have one hash and count as a repeated name.
 pub(crate) fn name_hash(name: &str) -> u64 {
     let stem =
         name.split_once('.').filter(|(_, rest)| rest.starts_with("llvm.")).map_or(name, |(stem, _)| stem);
@@ -92,6 +94,7 @@ impl Symbols {
         let from_full_table = symbols.list.len();
         symbols.add_table(binary, space, true)?;
         if symbols.list.len() > from_full_table {
+            // Most dynamic symbols are in the full table too. Keep the copy that has the version.
             let list = &mut symbols.list;
             list.sort_by(|a, b| (a.address, &a.name, &b.version).cmp(&(b.address, &b.name, &a.version)));
             list.dedup_by(|b, a| {
@@ -140,6 +143,7 @@ impl Symbols {
                 _ => continue,
             };
             let base = if elf.kind == ObjectKind::Relocatable { section.address } else { 0 };
+            // The lowest bit of an Arm function's address selects Thumb, and is no part of the address.
             let thumb = elf.arch == Arch::Arm && kind == SymbolKind::Function && symbol.address() & 1 != 0;
             let address = space.address(base.wrapping_add(symbol.address() - u64::from(thumb)));
             if name.starts_with(b"__pfx_") || name.starts_with(b"__cfi_") {
@@ -150,7 +154,6 @@ impl Symbols {
                 Some(at) => (&name[..at], Some(text(&name[at..]).trim_start_matches('@').to_owned())),
                 None => (name, versions.get(symbol.index().0).cloned().flatten()),
             };
-            let local_entry = if elf.arch == Arch::Ppc64le { st_other.0 >> 5 } else { 0 };
             self.list.push(RawSymbol {
                 name: text(name),
                 version,
@@ -160,7 +163,7 @@ impl Symbols {
                 external: symbol.is_global(),
                 weak: symbol.is_weak(),
                 is_object: st_info.st_type() == STT_OBJECT,
-                entry_offset: if (2..7).contains(&local_entry) { 1 << local_entry } else { 0 },
+                entry_offset: if elf.arch == Arch::Ppc64le { local_entry_offset(st_other.0) } else { 0 },
                 thumb,
             });
         }
@@ -204,12 +207,9 @@ impl Symbols {
 
     /// The function whose bytes hold `address`, if no other symbol lies between the two.
     pub(crate) fn function_around(&self, address: Address) -> Option<&RawSymbol> {
-        let before = &self.list[..self.list.partition_point(|symbol| symbol.address <= address)];
+        let nearest = last_starting_by(&self.list, address, |symbol| symbol.address)?;
         let holds = |symbol: &&RawSymbol| AddressRange::sized(symbol.address, symbol.size).contains(address);
-        self.at(before.last()?.address)
-            .iter()
-            .filter(holds)
-            .find(|symbol| symbol.kind == SymbolKind::Function)
+        self.at(nearest.address).iter().filter(holds).find(|symbol| symbol.kind == SymbolKind::Function)
     }
 
     /// The range that the kernel gives the symbol at `address`: up to the next, whatever its size.
@@ -218,6 +218,15 @@ impl Symbols {
         let padding = self.padding.get(self.padding.partition_point(|&start| start <= address));
         let end = symbol.map(|symbol| symbol.address).into_iter().chain(padding.copied()).min();
         AddressRange { start: address, end: end.unwrap_or(Address(u64::MAX)) }
+    }
+}
+
+/// A function of POWER's ELFv2 ABI has a second entry, for callers that have the TOC pointer set up. The top
+/// three bits of `st_other` give the bytes to it as a power of two. 0 and 1 mean none, and 7 is reserved.
+fn local_entry_offset(st_other: u8) -> u8 {
+    match st_other >> 5 {
+        exponent @ 2..=6 => 1 << exponent,
+        _ => 0,
     }
 }
 

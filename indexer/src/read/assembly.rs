@@ -5,14 +5,14 @@ use probedex_schema::{Address, Ban, Code, ImageKind, Object, Symbol, SymbolKind,
 use rayon::prelude::*;
 
 use super::context::Context;
-use super::entries::Entries;
+use super::entries::EntryPoints;
 use super::folding::Folding;
 use super::opened::Opened;
 use super::{bodies, globals, wrappers};
 use crate::code::destinations::Destinations;
 use crate::code::kernel::facts::KernelFacts;
 use crate::code::kernel::rules::Rules;
-use crate::code::kernel::tables::Tables;
+use crate::code::kernel::tables::KernelTables;
 use crate::code::program::returns::Program;
 use crate::code::program::{ifunc, rseq};
 use crate::code::review::Review;
@@ -27,6 +27,9 @@ use crate::sources::dwarf;
 use crate::sources::dwarf::struct_size::struct_size;
 use crate::sources::symbols::{functions, records};
 use crate::timing;
+
+/// Most stretches are too short to be worth a parallel job of their own.
+const STRETCHES_PER_JOB: usize = 256;
 
 /// The parts of an object that need no DWARF, and so can be read beside the walk.
 pub(super) struct Prepared<'a> {
@@ -50,7 +53,7 @@ impl Opened {
     ) -> Result<Prepared<'a>> {
         let memory = Memory::load(&self.binary, &self.space, |section| section.executable)?;
         let debug = self.debug.as_ref().unwrap_or(&self.binary);
-        let tables = Tables { elf: &self.binary, space: &self.space, symbols, debug, struct_size };
+        let tables = KernelTables { elf: &self.binary, space: &self.space, symbols, debug, struct_size };
         let rules = facts.map(|facts| Rules::read(tables, &memory, facts)).transpose()?;
         let mut draft = DraftObject::empty(self.record(symbols)?);
         draft.symbols = records::records(self.id, symbols);
@@ -112,13 +115,14 @@ impl Opened {
         })
     }
 
+    /// Joins what the source found with what was prepared.
     pub(super) fn finish(
         &self,
-        walked: DraftUnits,
+        from_source: DraftUnits,
         prepared: Prepared<'_>,
         context: &Context<'_>,
     ) -> DraftObject {
-        let DraftUnits { mut units, unit_numbers } = walked;
+        let DraftUnits { mut units, unit_numbers } = from_source;
         let globals = units.iter_mut().map(|unit| std::mem::take(&mut unit.globals)).collect();
         let (code, globals) = rayon::join(
             || self.describe_code(&mut units, &prepared, context),
@@ -143,7 +147,7 @@ impl Opened {
         units.par_iter_mut().for_each(|unit| {
             timing::parallel(|| {
                 bodies::cover_patch_areas(unit, symbols, memory, self.space.arch);
-                bodies::name(unit, symbols);
+                bodies::attach_symbols(unit, symbols);
             })
         });
         bodies::drop_duplicates(units);
@@ -153,7 +157,8 @@ impl Opened {
         let decode = |batch: &[_]| {
             timing::parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
         };
-        let mut code: Vec<_> = stretches.ranges().par_chunks(256).flat_map_iter(decode).collect();
+        let mut code: Vec<_> =
+            stretches.ranges().par_chunks(STRETCHES_PER_JOB).flat_map_iter(decode).collect();
         if let Some(program) = program {
             let entry_of = |body: InstancePlace| {
                 units[body.unit as usize].instances[body.instance as usize].entry.address
@@ -170,14 +175,14 @@ impl Opened {
         );
         units.push(bare);
         let destinations = Destinations { arch: self.space.arch, memory, symbols, slots: slot_targets };
-        let entries = Entries::of(units);
+        let entries = EntryPoints::of(units);
         wrappers::adopt_thunks(units, &entries, &destinations);
         Folding::new(self.id, units, &destinations).apply(units, &entries, &mut context.pools.get());
         wrappers::mark(units, &destinations);
         units
             .par_iter_mut()
             .enumerate()
-            .for_each(|(place, unit)| timing::parallel(|| bodies::judge(unit, place as u32, &code)));
+            .for_each(|(place, unit)| timing::parallel(|| bodies::set_refusals(unit, place as u32, &code)));
         code
     }
 }

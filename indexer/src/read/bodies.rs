@@ -8,10 +8,17 @@ use crate::code::body_range::BodyRange;
 use crate::draft::{DraftUnit, InstancePlace, Key, part};
 use crate::input::memory::Memory;
 use crate::input::symbols::Symbols;
+use crate::sorted::covering;
 use crate::sources::symbols::functions::role_of;
 
 /// On arm64 and RISC-V, GCC starts a body after the no-ops that ftrace patches. This moves its entry
 /// back to its symbol, where the registers and the stack are the same.
+///
+/// ```text
+/// f:  nop         the symbol
+///     nop
+///     stp ...     DW_AT_low_pc
+/// ```
 pub(super) fn cover_patch_areas(unit: &mut DraftUnit, symbols: &Symbols, memory: &Memory<'_>, arch: Arch) {
     if !matches!(arch, Arch::Arm64 | Arch::Riscv64) {
         return;
@@ -29,6 +36,7 @@ pub(super) fn cover_patch_areas(unit: &mut DraftUnit, symbols: &Symbols, memory:
         for location in
             &mut unit.locations[instance.locations.start as usize..instance.locations.end as usize]
         {
+            // Locations count from the entry. One that began there begins at the new entry.
             if location.start != (0, 0) {
                 location.start.0 = location.start.0.saturating_add(shift);
             }
@@ -38,7 +46,7 @@ pub(super) fn cover_patch_areas(unit: &mut DraftUnit, symbols: &Symbols, memory:
 }
 
 /// Gives each body its symbol.
-pub(super) fn name(unit: &mut DraftUnit, symbols: &Symbols) {
+pub(super) fn attach_symbols(unit: &mut DraftUnit, symbols: &Symbols) {
     for body in &mut unit.bodies {
         let instance = &mut unit.instances[body.instances.start as usize];
         let mut aliases =
@@ -93,14 +101,14 @@ pub(super) fn ranges(units: &[DraftUnit]) -> Vec<BodyRange<'_, InstancePlace>> {
 }
 
 /// Decides whether the entry of each instance of a unit can be probed.
-pub(super) fn judge(unit: &mut DraftUnit, place: u32, code: &[(Code, Option<InstancePlace>)]) {
+pub(super) fn set_refusals(unit: &mut DraftUnit, place: u32, code: &[(Code, Option<InstancePlace>)]) {
+    // Neighbouring instances are mostly in one stretch, whose bans are unpacked once.
     let (mut last, mut bans): (Option<&(Code, _)>, _) = (None, Vec::new());
     for position in 0..unit.instances.len() {
         let instance = &unit.instances[position];
         let address = instance.entry.address;
         if !last.is_some_and(|(code, _)| code.range().contains(address)) {
-            let before = &code[..code.partition_point(|(code, _)| code.address <= address)];
-            last = before.last().filter(|(code, _)| code.range().contains(address));
+            last = covering(code, address, |(code, _)| code.range());
             bans.clear();
             bans.extend(last.iter().flat_map(|(code, _)| code.bans()));
         }
@@ -112,7 +120,8 @@ pub(super) fn judge(unit: &mut DraftUnit, place: u32, code: &[(Code, Option<Inst
         unit.instances[position].refusal = match last {
             _ if is_outside => Some(Refusal::OutsideFunction),
             None => Some(Refusal::OutsideText),
-            // The linker takes the symbol from a weak function that loses, and leaves its code.
+            // When a weak function is overridden, the linker removes its symbol and leaves its code. That code
+            // then looks like padding after the function before it.
             Some((code, owner)) => match code.refusal_among(bans.iter().copied(), address) {
                 Some(Refusal::Padding) if *owner != body.map(|body| body.0) => Some(Refusal::Overridden),
                 refusal => refusal,

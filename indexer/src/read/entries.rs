@@ -7,14 +7,14 @@ use crate::draft::{DraftBody, DraftInstance, DraftUnit};
 
 /// A body or a bare function symbol, as places in the lists of an object's units.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Entry {
+pub(super) struct EntryPoint {
     pub(super) address: Address,
     pub(super) unit: u32,
     instance: u32,
     body: Option<u32>,
 }
 
-impl Entry {
+impl EntryPoint {
     pub(super) fn instance(self, units: &[DraftUnit]) -> &DraftInstance {
         &units[self.unit as usize].instances[self.instance as usize]
     }
@@ -28,21 +28,21 @@ impl Entry {
     }
 
     /// It and the copies that are inlined in it.
-    pub(super) fn family_mut(self, units: &mut [DraftUnit]) -> &mut [DraftInstance] {
+    pub(super) fn with_inlined_mut(self, units: &mut [DraftUnit]) -> &mut [DraftInstance] {
         let end = self.body(units).map_or(self.instance + 1, |body| body.instances.end);
         &mut units[self.unit as usize].instances[self.instance as usize..end as usize]
     }
 }
 
 /// In address order.
-pub(super) struct Entries(Vec<Entry>);
+pub(super) struct EntryPoints(Vec<EntryPoint>);
 
-impl Entries {
+impl EntryPoints {
     /// The last of `units` holds the bare symbols.
     pub(super) fn of(units: &[DraftUnit]) -> Self {
         let mut entries = Vec::new();
         for (unit, draft) in (0..).zip(units) {
-            let entry = |instance: u32, body| Entry {
+            let entry = |instance: u32, body| EntryPoint {
                 address: draft.instances[instance as usize].entry.address,
                 unit,
                 instance,
@@ -59,13 +59,13 @@ impl Entries {
         Self(entries)
     }
 
-    pub(super) fn at(&self, address: Address) -> &[Entry] {
+    pub(super) fn at(&self, address: Address) -> &[EntryPoint] {
         let rest = &self.0[self.0.partition_point(|entry| entry.address < address)..];
         &rest[..rest.partition_point(|entry| entry.address == address)]
     }
 
     /// Those of each address.
-    pub(super) fn groups(&self) -> impl Iterator<Item = &[Entry]> {
+    pub(super) fn groups(&self) -> impl Iterator<Item = &[EntryPoint]> {
         self.0.chunk_by(|a, b| a.address == b.address)
     }
 }

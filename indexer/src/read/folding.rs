@@ -16,7 +16,7 @@
 use foldhash::{HashMap, HashSet};
 use probedex_schema::{Address, ObjectId, Role, SymbolKind};
 
-use super::entries::{Entries, Entry};
+use super::entries::{EntryPoint, EntryPoints};
 use super::wrappers::symbol_range;
 use crate::code::destinations::Destinations;
 use crate::draft::{Aliases, CodelessFunction, DraftInstance, DraftUnit, Key, Pool};
@@ -24,7 +24,7 @@ use crate::input::mangling::{self, stem};
 use crate::input::symbols::RawSymbol;
 use crate::sources::symbols::functions::{declare_symbol, role_of};
 
-/// A jump, after a landing pad and the instructions that ftrace patches.
+/// The most bytes in a stub: a jump, after a landing pad and the instructions that ftrace patches.
 const STUB_SIZE: u64 = 24;
 
 pub(super) struct Folding<'a> {
@@ -61,7 +61,7 @@ impl<'a> Folding<'a> {
     }
 
     /// Adds the folded functions to `units`, and marks all that share code.
-    pub(super) fn apply(&self, units: &mut [DraftUnit], entries: &Entries, pool: &mut Pool) {
+    pub(super) fn apply(&self, units: &mut [DraftUnit], entries: &EntryPoints, pool: &mut Pool) {
         for group in entries.groups() {
             let kept = group[0];
             // An assembler describes each name of a function as if it were a function.
@@ -89,7 +89,7 @@ impl<'a> Folding<'a> {
     }
 
     /// One symbol for each name at the address of `group` that none of its bodies goes by.
-    fn other_functions(&self, units: &[DraftUnit], group: &[Entry]) -> Vec<&'a RawSymbol> {
+    fn other_functions(&self, units: &[DraftUnit], group: &[EntryPoint]) -> Vec<&'a RawSymbol> {
         let aliases = self.code.symbols.at(group[0].address);
         if aliases.len() < 2 {
             return Vec::new();
@@ -127,7 +127,7 @@ impl<'a> Folding<'a> {
     ///
     /// Only the linker folds across units. A function that GCC dropped elsewhere is a namesake, such as the
     /// weak default that the kernel has for a system call.
-    fn codeless_for(&self, symbol: &RawSymbol, group: &[Entry]) -> Option<&CodelessFunction> {
+    fn codeless_for(&self, symbol: &RawSymbol, group: &[EntryPoint]) -> Option<&CodelessFunction> {
         let linked = self.codeless.get(&Key::of(stem(&symbol.name)));
         let all = linked.or_else(|| self.codeless.get(&Key::of(plain_name(symbol)?)))?;
         let is_near = |unit: u32| group.iter().any(|entry| entry.unit == unit);
@@ -143,7 +143,7 @@ impl<'a> Folding<'a> {
     fn add(
         &self,
         units: &mut [DraftUnit],
-        kept: Entry,
+        kept: EntryPoint,
         symbol: &RawSymbol,
         codeless: Option<&CodelessFunction>,
         pool: &mut Pool,
@@ -167,8 +167,8 @@ impl<'a> Folding<'a> {
     }
 
     /// Finds the functions that GCC has replaced with a jump to their twin.
-    fn follow_stubs(&self, units: &mut [DraftUnit], entries: &Entries, pool: &mut Pool) {
-        let jump_of = |entry: &Entry| {
+    fn follow_stubs(&self, units: &mut [DraftUnit], entries: &EntryPoints, pool: &mut Pool) {
+        let jump_of = |entry: &EntryPoint| {
             let range = symbol_range(self.code.symbols, entry.address);
             (range.size() <= STUB_SIZE).then(|| self.code.sole_jump(range))?
         };
@@ -202,11 +202,11 @@ impl<'a> Folding<'a> {
 }
 
 /// gold can also fold the variants of one constructor or destructor, which are one function anyway.
-fn holds_several_functions(units: &[DraftUnit], group: &[Entry]) -> bool {
+fn holds_several_functions(units: &[DraftUnit], group: &[EntryPoint]) -> bool {
     let mut names = group.iter().filter_map(|entry| entry.body(units)).map(|body| &body.linked_as);
     names.next().is_some_and(|first| names.any(|other| !mangling::is_same_function(first, other)))
 }
 
-fn mark_shared(units: &mut [DraftUnit], entry: Entry) {
-    entry.family_mut(units).iter_mut().for_each(|instance| instance.shares_code = true);
+fn mark_shared(units: &mut [DraftUnit], entry: EntryPoint) {
+    entry.with_inlined_mut(units).iter_mut().for_each(|instance| instance.shares_code = true);
 }

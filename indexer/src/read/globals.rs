@@ -9,6 +9,8 @@ use crate::draft::{DraftGlobal, Globals, Key, UnitNumber};
 use crate::input::dynamic::SharedVariables;
 use crate::input::symbols::Symbols;
 
+/// `units` has the globals that each unit mentions. Of those that are one variable, the one with a location
+/// is kept, or else a definition.
 pub(super) fn resolve(
     units: Vec<Vec<(UnitNumber, Arc<DraftGlobal>)>>,
     symbols: &Symbols,

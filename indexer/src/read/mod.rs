@@ -33,7 +33,10 @@ use crate::input::locate::{self, Locator, module_name_of_path};
 use crate::sources::symbols::records;
 use crate::timing;
 
-/// The addresses that each module is given.
+/// A module has no address until it is loaded, so the index makes one up, in a region that no vmlinux uses.
+const UPPER_MODULE_REGION: u64 = 0xffff_f000_0000_0000;
+const LOWER_MODULE_REGION: u64 = 0x7000_0000_0000;
+/// The bytes of that region that each module is given.
 const MODULE_STRIDE: u64 = 1 << 30;
 
 pub(crate) struct Drafts {
@@ -42,7 +45,7 @@ pub(crate) struct Drafts {
     pub(crate) pools: Vec<Pool>,
 }
 
-fn weight(path: &Path) -> u64 {
+fn file_size(path: &Path) -> u64 {
     path.metadata().map_or(0, |metadata| metadata.len())
 }
 
@@ -53,7 +56,7 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>) -> Result<Drafts> {
         return Err(Problem::ModulesWithoutKernel.at(input));
     }
     let modules = options.modules.as_deref().map_or(Ok(Vec::new()), locate::modules_in)?;
-    let total = weight(input) + modules.iter().map(|path| weight(path)).sum::<u64>();
+    let total = file_size(input) + modules.iter().map(|path| file_size(path)).sum::<u64>();
     let progress = Progress::new(locator.observer, total);
     let context =
         Context { locator, progress, pools: PerThread::default(), dwarf_scratch: PerThread::default() };
@@ -71,9 +74,10 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>) -> Result<Drafts> {
             facts.map_or(Ok(Vec::new()), |facts| read_modules(&modules, &image, &facts, &context))?;
         Ok::<_, Error>((image, prepared, modules))
     };
-    let (rest, walked) = rayon::join(beside_the_walk, || main.read_source(weight(input), &context));
+    let (rest, from_source) = rayon::join(beside_the_walk, || main.read_source(file_size(input), &context));
     let (image, prepared, modules) = rest?;
-    let mut objects: Vec<_> = [main.finish(walked?, prepared, &context)].into_iter().chain(modules).collect();
+    let mut objects: Vec<_> =
+        [main.finish(from_source?, prepared, &context)].into_iter().chain(modules).collect();
     for position in 1..objects.len() {
         objects[position].record.first_unit = objects[position - 1].record.units().end;
     }
@@ -89,7 +93,7 @@ fn read_modules(
 ) -> Result<Vec<DraftObject>> {
     // Modules go in the kernel's half of the address space, where signed and unsigned order agree.
     let is_upper_half = kernel.text_start.is_some_and(|start| (start.0 as i64) < 0);
-    let region = if is_upper_half { 0xffff_f000_0000_0000 } else { 0x7000_0000_0000 };
+    let region = if is_upper_half { UPPER_MODULE_REGION } else { LOWER_MODULE_REGION };
     let read = |(position, path): (usize, &PathBuf)| {
         let (id, bias) = (ObjectId(position as u32 + 1), region + position as u64 * MODULE_STRIDE);
         let draft = timing::parallel(|| read_module(id, path, bias, kernel.arch, facts, context));
@@ -106,6 +110,7 @@ fn read_modules(
             Ok(DraftObject::unreadable(id, module_name_of_path(path), Address(bias), reason))
         })
     };
+    // Collected whole, so that the first bad module is the one reported, whatever the timing.
     paths.par_iter().with_max_len(1).enumerate().map(read).collect::<Vec<_>>().into_iter().collect()
 }
 
@@ -131,5 +136,5 @@ fn read_module(
     }
     let symbols = module.symbols()?;
     let prepared = module.prepare(&symbols, Some(facts))?;
-    Ok(module.finish(module.read_source(weight(path), context)?, prepared, context))
+    Ok(module.finish(module.read_source(file_size(path), context)?, prepared, context))
 }

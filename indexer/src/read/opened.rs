@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use object::{Object as _, ObjectKind, ObjectSymbol};
+use object::elf::{Sym32, Sym64};
+use object::{Endianness, Object as _, ObjectKind, ObjectSymbol};
 use probedex_schema::{Features, FileOffset, Image, ImageKind, Object, ObjectId, Segment, SymbolKind};
 
 use crate::code::kernel::facts::{self, KernelFacts};
@@ -31,25 +32,30 @@ fn kind_of(elf: &Elf) -> Result<ImageKind> {
     match elf.kind {
         ObjectKind::Relocatable if is_module() => Ok(ImageKind::Module),
         ObjectKind::Executable | ObjectKind::Dynamic => {
-            let file = elf.file()?;
-            // Global symbols come last, and a kernel has hundreds of thousands before them.
-            let mut symbols = (0..elf.section(".symtab").map_or(0, |table| table.size)
-                / if file.is_64() { 24 } else { 16 })
-                .rev();
-            let is_text_start = |index| {
-                file.symbol_by_index(object::SymbolIndex(index as usize))
-                    .is_ok_and(|s| s.name_bytes() == Ok(b"_stext"))
-            };
-            // `.interp` is no sign of a program: a relocatable vmlinux for POWER can have one.
-            let needs_libraries = file.import_libraries().is_ok_and(|mut needed| needed.next().is_some());
-            let is_kernel = !needs_libraries && symbols.any(is_text_start);
-            Ok(if is_kernel { ImageKind::Kernel } else { ImageKind::Program })
+            Ok(if is_kernel(elf)? { ImageKind::Kernel } else { ImageKind::Program })
         }
         _ => Err(Problem::NotLinked.at(&elf.path)),
     }
 }
 
+/// A vmlinux has `_stext` and needs no libraries. `.interp` is no sign of a program: a relocatable vmlinux
+/// for POWER can have one.
+fn is_kernel(elf: &Elf) -> Result<bool> {
+    let file = elf.file()?;
+    let needs_libraries = file.import_libraries().is_ok_and(|mut needed| needed.next().is_some());
+    let symbol_size =
+        if file.is_64() { size_of::<Sym64<Endianness>>() } else { size_of::<Sym32<Endianness>>() };
+    let count = elf.section(".symtab").map_or(0, |table| table.size) as usize / symbol_size;
+    let is_text_start = |index| {
+        file.symbol_by_index(object::SymbolIndex(index))
+            .is_ok_and(|symbol| symbol.name_bytes() == Ok(b"_stext"))
+    };
+    // Global symbols come last, and a kernel has hundreds of thousands before them.
+    Ok(!needs_libraries && (0..count).rev().any(is_text_start))
+}
+
 impl Opened {
+    /// `bias` is added to all its addresses.
     pub(crate) fn new(
         id: ObjectId,
         path: &Path,

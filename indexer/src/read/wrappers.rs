@@ -8,22 +8,25 @@ use foldhash::{HashMap, HashSet};
 use probedex_schema::{Address, AddressRange, Role, SymbolKind};
 use rayon::prelude::*;
 
-use super::entries::Entries;
+use super::entries::EntryPoints;
 use crate::code::destinations::Destinations;
 use crate::draft::{DraftInstance, DraftUnit, Key, part};
 use crate::input::mangling::{self, stem};
 use crate::input::symbols::{RawSymbol, Symbols};
 
+/// One function has a few variants, and a few clones of each. Every pair is compared, hence the bound.
+const MOST_VARIANT_SYMBOLS: usize = 32;
+
 /// The variants that a variant may leave its work to.
 #[derive(Clone, Default)]
-struct Later {
+struct LaterVariants {
     entries: Vec<Address>,
     /// Whether it is a deleting destructor, which always does.
     is_deleting: bool,
 }
 
 /// For the entry of each variant, those of the same function that have higher digits and other code.
-fn later_variants(symbols: &Symbols) -> HashMap<Address, Later> {
+fn later_variants(symbols: &Symbols) -> HashMap<Address, LaterVariants> {
     let is_entry = |symbol: &&RawSymbol| {
         symbol.kind == SymbolKind::Function
             && !symbol.name.contains(".part")
@@ -38,14 +41,13 @@ fn later_variants(symbols: &Symbols) -> HashMap<Address, Later> {
         .collect();
     variants.par_sort_by(|a, b| a.0.cmp(&b.0));
     let pairs = variants.par_chunk_by(|a, b| a.0 == b.0).flat_map_iter(|group| {
-        // A few clones of each variant are all that one function has.
-        let symbols = group.iter().take(32).map(|(_, symbol)| *symbol);
+        let symbols = group.iter().take(MOST_VARIANT_SYMBOLS).map(|(_, symbol)| *symbol);
         let pairs = symbols.clone().flat_map(move |a| symbols.clone().map(move |b| (a, b)));
         pairs.filter(|(a, b)| a.address != b.address && stem(&a.name) < stem(&b.name)).filter_map(|(a, b)| {
             Some((a.address, b.address, mangling::variants(stem(&a.name), stem(&b.name))?.0))
         })
     });
-    let mut later = HashMap::<Address, Later>::default();
+    let mut later = HashMap::<Address, LaterVariants>::default();
     for (entry, other, digit) in pairs.collect::<Vec<_>>() {
         let known = later.entry(entry).or_default();
         known.entries.push(other);
@@ -76,11 +78,11 @@ pub(super) fn mark(units: &mut [DraftUnit], code: &Destinations<'_>) {
             let instance = &unit.instances[place];
             let is_wrapper = if instance.body.is_some_and(|body| body as usize != place) {
                 let entries = of_function.get(&instance.declaration);
-                entries.is_some_and(|entries| calls_itself(unit, place, code, |to| entries.contains(to)))
+                entries.is_some_and(|entries| has_own_call(unit, place, code, |to| entries.contains(to)))
             } else {
                 later.get(&instance.entry.address).is_some_and(|later| {
                     if code.sees_calls() {
-                        calls_itself(unit, place, code, |to| later.entries.contains(to))
+                        has_own_call(unit, place, code, |to| later.entries.contains(to))
                     } else {
                         later.is_deleting && instance.body.is_some()
                     }
@@ -113,7 +115,7 @@ fn mark_deleting_bodies(unit: &mut DraftUnit) {
 }
 
 /// Whether the instance at `place`, and not a copy that is inlined in it, leads to an entry that `is_wanted`.
-fn calls_itself(
+fn has_own_call(
     unit: &DraftUnit,
     place: usize,
     code: &Destinations<'_>,
@@ -140,7 +142,7 @@ pub(super) fn symbol_range(symbols: &Symbols, entry: Address) -> AddressRange {
 /// A call through a second base class enters a thunk, which adjusts `this` and jumps to the method. GCC
 /// can inline the method in it instead, and writes no DWARF for that. Such a thunk becomes an entry of the
 /// method, since those calls reach no other.
-pub(super) fn adopt_thunks(units: &mut [DraftUnit], entries: &Entries, code: &Destinations<'_>) {
+pub(super) fn adopt_thunks(units: &mut [DraftUnit], entries: &EntryPoints, code: &Destinations<'_>) {
     for thunk in code.symbols.list.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
         let Some(method) = mangling::thunk_target(&thunk.name).filter(|_| code.sees_calls()) else {
             continue;

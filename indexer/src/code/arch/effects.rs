@@ -3,8 +3,11 @@
 //! An optimiser moves arithmetic and loads to wherever they cost least, but it makes a call or a store
 //! only when the source does. So these show best how often a line runs.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 use probedex_schema::{Address, Arch, Effect};
+
+use super::arm64::stores;
+use super::arm64::word::words;
+use super::x86;
 
 /// Appends the effects in `bytes`, which lie at `address`. Nothing is known of architectures other than x86
 /// and arm64.
@@ -16,40 +19,17 @@ pub(crate) fn find(arch: Arch, bytes: &[u8], address: Address, found: &mut Vec<E
     };
     match arch {
         Arch::X86_64 | Arch::I386 => {
-            let bitness = u32::from(arch.facts().word_size) * 8;
-            for instruction in Decoder::new(bitness, bytes, DecoderOptions::NO_INVALID_CHECK) {
-                let is_call =
-                    matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
-                add(instruction.ip(), is_call, is_x86_store(&instruction));
+            for instruction in x86::decoder(arch, bytes, Address(0)) {
+                add(instruction.ip(), x86::is_call(&instruction), x86::stores_outside_stack(&instruction));
             }
         }
         Arch::Arm64 => {
-            for (offset, &word) in (0..).step_by(4).zip(bytes.as_chunks().0) {
-                let word = u32::from_le_bytes(word);
-                let is_call = word & 0xfc00_0000 == 0x9400_0000 || word & 0xfeff_0000 == 0xd63f_0000;
-                add(offset, is_call, is_arm64_store(word));
+            for (offset, word) in words(bytes) {
+                add(offset as u64, word.is_call(), stores::stores_outside_stack(word));
             }
         }
         _ => {}
     }
-}
-
-fn is_x86_store(instruction: &iced_x86::Instruction) -> bool {
-    use Mnemonic::{Bt, Cmp, Div, Idiv, Imul, Jmp, Mul, Nop, Push, Test};
-    let only_reads =
-        matches!(instruction.mnemonic(), Cmp | Test | Bt | Push | Nop | Mul | Imul | Div | Idiv | Jmp);
-    let is_spill = matches!(instruction.memory_base(), Register::RSP | Register::ESP)
-        && instruction.memory_index() == Register::None;
-    instruction.op0_kind() == OpKind::Memory && !only_reads && !is_spill
-}
-
-fn is_arm64_store(word: u32) -> bool {
-    const STACK_POINTER: u32 = 31;
-    let is = |mask: u32, value: u32| word & mask == value;
-    let stores_pair = is(0x3a40_0000, 0x2800_0000);
-    // One general register, or one vector register of any size.
-    let stores_one = is(0x3ec0_0000, 0x3800_0000) || is(0x3e40_0000, 0x3c00_0000);
-    (stores_pair || stores_one) && word >> 5 & 31 != STACK_POINTER
 }
 
 #[cfg(test)]

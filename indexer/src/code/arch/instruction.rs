@@ -19,7 +19,7 @@ pub(crate) struct Instruction {
 }
 
 /// An instruction, as far as the frame is concerned.
-pub(crate) struct Step {
+pub(crate) struct FrameStep {
     pub(crate) range: AddressRange,
     pub(crate) flow: Option<FlowKind>,
     pub(crate) is_call: bool,

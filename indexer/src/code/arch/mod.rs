@@ -12,6 +12,10 @@ use probedex_schema::{Address, Arch};
 
 use self::instruction::{Instruction, ProbeKind};
 
+pub(crate) fn is_x86(arch: Arch) -> bool {
+    matches!(arch, Arch::X86_64 | Arch::I386)
+}
+
 /// Decodes `bytes`, which lie at `address`, up to their end or to the first invalid instruction.
 #[inline]
 pub(crate) fn decode(
@@ -30,7 +34,7 @@ pub(crate) fn decode(
 
 /// `bytes` without the traps that align the next function, of which an x86 kernel has megabytes.
 pub(crate) fn without_alignment(arch: Arch, bytes: &[u8]) -> &[u8] {
-    if !matches!(arch, Arch::X86_64 | Arch::I386) {
+    if !is_x86(arch) {
         return bytes;
     }
     let traps = bytes.iter().rev().take_while(|&&byte| byte == x86::INT3).count();

@@ -48,35 +48,41 @@ pub(crate) fn conditional_return(at: Address) -> Address {
 }
 
 fn arm(word: u32, at: Address) -> Option<FlowKind> {
-    let (is, always) = (|mask: u32, value: u32| word & mask == value, word >> 28 == 0xe);
+    const ALWAYS: u32 = 0xe;
+    /// Marks a separate set of instructions, which has no plain jump.
+    const NO_CONDITION: u32 = 0xf;
+    let is = |mask: u32, value: u32| word & mask == value;
+    let condition = word >> 28;
+    let always = condition == ALWAYS;
     // `bx lr`, `mov pc, lr`, and a load of the program counter from the stack, with others or alone.
     let returns = is(0x0fff_ffff, 0x012f_ff1e)
         || is(0x0fff_ffff, 0x01a0_f00e)
         || is(0x0e5f_8000, 0x081d_8000)
         || is(0x0fff_ffff, 0x049d_f004);
-    match () {
-        () if word >> 28 == 0xf => None,
-        () if is(0x0f00_0000, 0x0a00_0000) => Some(relative(at, signed_field(word, 0, 24) * 4 + 8, always)),
-        () if returns => Some(leave(at, always)),
-        // `bx`, or an `add` or `ldr` into the program counter.
-        () if is(0x0fff_fff0, 0x012f_ff10)
-            || is(0x0ff0_f000, 0x0080_f000)
-            || is(0x0c10_f000, 0x0410_f000) =>
-        {
-            Some(FlowKind::Indirect)
-        }
-        () => None,
+    // `bx`, or an `add` or `ldr` into the program counter.
+    let is_indirect =
+        is(0x0fff_fff0, 0x012f_ff10) || is(0x0ff0_f000, 0x0080_f000) || is(0x0c10_f000, 0x0410_f000);
+    if condition == NO_CONDITION {
+        None
+    } else if is(0x0f00_0000, 0x0a00_0000) {
+        // `b` counts from the instruction after the next.
+        Some(relative(at, signed_field(word, 0, 24) * 4 + 8, always))
+    } else if returns {
+        Some(leave(at, always))
+    } else {
+        is_indirect.then_some(FlowKind::Indirect)
     }
 }
 
 fn power(word: u32, at: Address) -> Option<FlowKind> {
     let (links, always) = (word & 1 == 1, word >> 21 & 0x14 == 0x14);
+    // The primary opcode, and the extended one.
     match (word >> 26, word >> 1 & 0x3ff) {
         _ if links => None,
-        (18, _) => Some(relative(at, signed_field(word, 2, 24) * 4, true)),
-        (16, _) => Some(relative(at, signed_field(word, 2, 14) * 4, always)),
-        (19, 16) => Some(leave(at, always)),
-        (19, 528) => Some(FlowKind::Indirect),
+        (18, _) => Some(relative(at, signed_field(word, 2, 24) * 4, true)), // b
+        (16, _) => Some(relative(at, signed_field(word, 2, 14) * 4, always)), // bc
+        (19, 16) => Some(leave(at, always)),                                // bclr
+        (19, 528) => Some(FlowKind::Indirect),                              // bcctr
         _ => None,
     }
 }
@@ -95,7 +101,9 @@ fn riscv_through(register: u32) -> FlowKind {
 }
 
 fn riscv(word: u32, at: Address) -> Option<FlowKind> {
+    // The opcode, and the register that gets the return address. A jump has register 0 there.
     match (word & 0x7f, word >> 7 & 31) {
+        // `beq` and the other branches, `jal`, and `jalr`.
         (0x63, _) => Some(relative(at, scattered(word, &[(31, 1), (7, 1), (25, 6), (8, 4)]), false)),
         (0x6f, 0) => Some(relative(at, scattered(word, &[(31, 1), (12, 8), (20, 1), (21, 10)]), true)),
         (0x67, 0) => Some(riscv_through(word >> 15 & 31)),
@@ -107,6 +115,7 @@ fn riscv_compressed(word: u32, at: Address) -> Option<FlowKind> {
     const JUMP: &[(u32, u32)] = &[(12, 1), (8, 1), (9, 2), (6, 1), (7, 1), (2, 1), (11, 1), (3, 3)];
     const BRANCH: &[(u32, u32)] = &[(12, 1), (5, 2), (2, 1), (10, 2), (3, 2)];
     match word & 0xe003 {
+        // `c.j`, `c.beqz` and `c.bnez`, and `c.jr`.
         0xa001 => Some(relative(at, scattered(word, JUMP), true)),
         0xc001 | 0xe001 => Some(relative(at, scattered(word, BRANCH), false)),
         0x8002 if word & 0x107c == 0 => Some(riscv_through(word >> 7 & 31)),

@@ -5,6 +5,7 @@ use memchr::memmem;
 use probedex_schema::{Arch, Feature, Features};
 
 use super::layouts::FTRACE_SITES;
+use crate::code::arch;
 use crate::error::Result;
 use crate::input::elf::{Elf, Section};
 use crate::input::memory::Memory;
@@ -41,10 +42,12 @@ impl KernelFacts {
             Some(readme) => Features::of_readme(&readme),
             None => Features::of_release(release.as_deref(), elf.arch),
         };
-        // kallsyms holds data too exactly when it is well larger than the list of code symbols.
+        // Nothing records `CONFIG_KALLSYMS_ALL`, which adds data to kallsyms. It is taken to be set if the number
+        // of entries there is nearer to that of all symbols than to that of the code symbols.
         let memory = Memory::load(elf, space, |section| section.name == ".rodata")?;
-        let count =
-            symbols.named("kallsyms_num_syms").and_then(|symbol| memory.from(symbol.address)?.get(..4));
+        let count = symbols
+            .named("kallsyms_num_syms")
+            .and_then(|symbol| memory.starting_at(symbol.address)?.get(..4));
         let code = symbols.list.iter().filter(|symbol| symbol.is_code()).count() + symbols.padding.len();
         let data = symbols.list.len() + symbols.padding.len() - code;
         if count.is_some_and(|count| elf.endian().read_u32(count) as usize > code + data / 2) {
@@ -62,8 +65,7 @@ impl KernelFacts {
             release,
             features,
             refuses_notrace: memmem::find(&strings, b"Could not probe notrace function").is_some(),
-            kprobes_use_ftrace: symbols.named("kprobe_ftrace_handler").is_some()
-                || matches!(elf.arch, Arch::X86_64 | Arch::I386),
+            kprobes_use_ftrace: symbols.named("kprobe_ftrace_handler").is_some() || arch::is_x86(elf.arch),
         })
     }
 

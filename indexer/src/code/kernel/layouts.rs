@@ -2,9 +2,9 @@
 
 use probedex_schema::{Address, Arch};
 
-use super::tables::{Row, Source, TableNames};
+use super::tables::{Row, TableLayout, TableNames};
 
-pub(crate) const JUMP_LABELS: Source = Source {
+pub(crate) const JUMP_LABELS: TableLayout = TableLayout {
     names: TableNames {
         sections: &["__jump_table"],
         bounds: ["__start___jump_table", "__stop___jump_table"],
@@ -14,7 +14,7 @@ pub(crate) const JUMP_LABELS: Source = Source {
     last_entry_lacks_padding: false,
 };
 
-pub(crate) const STATIC_CALLS: Source = Source {
+pub(crate) const STATIC_CALLS: TableLayout = TableLayout {
     names: TableNames {
         sections: &[".static_call_sites"],
         bounds: ["__start_static_call_sites", "__stop_static_call_sites"],
@@ -24,7 +24,7 @@ pub(crate) const STATIC_CALLS: Source = Source {
     last_entry_lacks_padding: false,
 };
 
-pub(crate) const BUGS: Source = Source {
+pub(crate) const BUGS: TableLayout = TableLayout {
     names: TableNames { sections: &["__bug_table"], bounds: ["__start___bug_table", "__stop___bug_table"] },
     entry_type: Some("bug_entry"),
     entry_sizes: |_| &[6, 8, 10, 12, 16, 20, 24],
@@ -32,7 +32,7 @@ pub(crate) const BUGS: Source = Source {
 };
 
 /// The exception table. An entry starts with the instruction that may fault and the place to go on at.
-pub(crate) const FIXUPS: Source = Source {
+pub(crate) const FIXUPS: TableLayout = TableLayout {
     names: TableNames { sections: &["__ex_table"], bounds: ["__start___ex_table", "__stop___ex_table"] },
     entry_type: Some("exception_table_entry"),
     entry_sizes: |arch| match arch {
@@ -48,7 +48,7 @@ pub(crate) const FIXUPS: Source = Source {
     last_entry_lacks_padding: false,
 };
 
-pub(crate) const CFI_TRAPS: Source = Source {
+pub(crate) const CFI_TRAPS: TableLayout = TableLayout {
     names: TableNames {
         // The compiler uses the first name, and the linker script of a module gives it the second.
         sections: &[".kcfi_traps", "__kcfi_traps"],
@@ -59,7 +59,7 @@ pub(crate) const CFI_TRAPS: Source = Source {
     last_entry_lacks_padding: false,
 };
 
-pub(crate) const ALTERNATIVES: Source = Source {
+pub(crate) const ALTERNATIVES: TableLayout = TableLayout {
     names: TableNames {
         sections: &[".altinstructions"],
         bounds: ["__alt_instructions", "__alt_instructions_end"],
@@ -70,7 +70,7 @@ pub(crate) const ALTERNATIVES: Source = Source {
 };
 
 /// x86, until 6.7.
-pub(crate) const PARAVIRT_CALLS: Source = Source {
+pub(crate) const PARAVIRT_CALLS: TableLayout = TableLayout {
     names: TableNames {
         sections: &[".parainstructions"],
         bounds: ["__parainstructions", "__parainstructions_end"],
@@ -87,7 +87,7 @@ pub(crate) const BLACKLIST: TableNames = TableNames {
 };
 
 pub(crate) const FTRACE_SITES: TableNames = TableNames {
-    // x86 uses the second for other ends, and then has the first too.
+    // An x86 module can have both. The second then lists the padding before functions, and not ftrace's sites.
     sections: &["__mcount_loc", "__patchable_function_entries"],
     bounds: ["__start_mcount_loc", "__stop_mcount_loc"],
 };

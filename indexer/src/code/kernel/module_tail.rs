@@ -8,7 +8,7 @@
 use object::{Object as _, ObjectSection as _};
 use probedex_schema::{Address, AddressRange};
 
-use super::tables::Tables;
+use super::tables::KernelTables;
 use crate::code::arch;
 use crate::code::arch::instruction::ProbeKind;
 use crate::error::{InFile, Result};
@@ -19,11 +19,11 @@ const PAGE_SIZE: u64 = 4096;
 /// The code from the module's last symbol on, if decoding it would run past the end of the module.
 /// `text` is the sections of code that stay loaded.
 pub(crate) fn overrunning_code(
-    tables: Tables<'_>,
+    tables: KernelTables<'_>,
     text: &[AddressRange],
     memory: &Memory<'_>,
 ) -> Result<Option<AddressRange>> {
-    let Tables { elf, space, symbols, .. } = tables;
+    let KernelTables { elf, space, symbols, .. } = tables;
     let is_text = |address| text.iter().any(|range| range.contains(address));
     let Some(last) = symbols.list.iter().rfind(|symbol| is_text(symbol.address)) else { return Ok(None) };
 

@@ -6,7 +6,7 @@ use super::layouts::{
     ALTERNATIVES, Alternative, BUGS, CFI_TRAPS, FIXUPS, JUMP_LABELS, PARAVIRT_CALLS, ParavirtCall,
     STATIC_CALLS,
 };
-use super::tables::Tables;
+use super::tables::{KernelTables, TableLayout};
 use crate::code::arch;
 use crate::code::arch::instruction::{Instruction, ProbeKind};
 use crate::error::Result;
@@ -30,27 +30,23 @@ pub(crate) struct Patches {
 }
 
 impl Patches {
-    pub(crate) fn read(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Self> {
+    pub(crate) fn read(tables: KernelTables<'_>, memory: &Memory<'_>) -> Result<Self> {
         let mut patches = Self::default();
-        for source in [&JUMP_LABELS, &FIXUPS] {
-            let table = tables.table(source)?;
+        for layout in [&JUMP_LABELS, &FIXUPS] {
+            let table = tables.table(layout)?;
             patches.hidden_branches.extend(table.rows().filter_map(|row| row.address(0).zip(row.address(1))));
         }
         let arch = tables.elf.arch;
-        let is_x86 = matches!(arch, Arch::X86_64 | Arch::I386);
-        let lists = [
-            (&JUMP_LABELS, Refusal::JumpLabel, true),
-            (&STATIC_CALLS, Refusal::StaticCall, true),
-            (&BUGS, Refusal::BugTrap, true),
-            (&FIXUPS, Refusal::ExceptionTable, arch == Arch::Arm64),
-            // After a page fault, x86 starts again at the probe, which is then hit twice.
-            (&FIXUPS, Refusal::Misrun, is_x86),
-        ];
-        for (source, refusal, _) in lists.into_iter().filter(|list| list.2) {
-            let table = tables.table(source)?;
-            table.rows().filter_map(|row| row.address(0)).for_each(|place| patches.ban(place, 1, refusal));
+        let is_x86 = arch::is_x86(arch);
+        patches.ban_listed(tables, &JUMP_LABELS, Refusal::JumpLabel)?;
+        patches.ban_listed(tables, &STATIC_CALLS, Refusal::StaticCall)?;
+        patches.ban_listed(tables, &BUGS, Refusal::BugTrap)?;
+        if arch == Arch::Arm64 {
+            patches.ban_listed(tables, &FIXUPS, Refusal::ExceptionTable)?;
         }
         if is_x86 {
+            // After a page fault, x86 starts again at the probe, which is then hit twice.
+            patches.ban_listed(tables, &FIXUPS, Refusal::Misrun)?;
             for trap in tables.table(&CFI_TRAPS)?.rows().filter_map(|row| row.address(0)) {
                 patches.ban(trap.plus(CFI_CHECK_SIZE.wrapping_neg()), CFI_CHECK_SIZE, Refusal::Instruction);
                 patches.ban(trap, CFI_CALL_SIZE, Refusal::Alternative);
@@ -72,8 +68,18 @@ impl Patches {
         Ok(patches)
     }
 
+    /// Bans the instruction that each entry of a table names.
+    fn ban_listed(&mut self, tables: KernelTables<'_>, layout: &TableLayout, refusal: Refusal) -> Result<()> {
+        for place in tables.table(layout)?.rows().filter_map(|row| row.address(0)) {
+            self.ban(place, 1, refusal);
+        }
+        Ok(())
+    }
+
     fn ban(&mut self, start: Address, size: u64, refusal: Refusal) {
-        self.bans.extend((size > 0).then_some(Ban { range: AddressRange::sized(start, size), refusal }));
+        if size > 0 {
+            self.bans.push(Ban { range: AddressRange::sized(start, size), refusal });
+        }
     }
 
     /// The kernel checks the bytes that it finds after patching, so a place is safe only if it is in
@@ -88,7 +94,8 @@ impl Patches {
         };
         let (original, variant) = (decode(place, size), decode(replacement, replacement_size));
         if arch == Arch::Arm64 {
-            // A callback writes the replacement. The one known is the one that removes a branch.
+            // With no replacement, a callback writes the code at boot. The only callback whose result is known
+            // here is the one that turns a branch into a no-op, so any other instruction is banned.
             if replacement_size == 0 && original.iter().any(|instruction| instruction.flow.is_none()) {
                 self.ban(place, size.into(), Refusal::Alternative);
             }

@@ -7,8 +7,8 @@ use super::facts::{self, KernelFacts};
 use super::layouts::{BLACKLIST, FTRACE_SITES};
 use super::module_tail;
 use super::patches::Patches;
-use super::tables::Tables;
-use crate::code::arch::arm64;
+use super::tables::KernelTables;
+use crate::code::arch::{self, arm64};
 use crate::error::Result;
 use crate::input::memory::Memory;
 use crate::input::symbols::{RawSymbol, Symbols};
@@ -55,8 +55,8 @@ pub(crate) struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub(crate) fn read(tables: Tables<'a>, memory: &Memory<'_>, facts: &KernelFacts) -> Result<Self> {
-        let Tables { elf, space, symbols, .. } = tables;
+    pub(crate) fn read(tables: KernelTables<'a>, memory: &Memory<'_>, facts: &KernelFacts) -> Result<Self> {
+        let KernelTables { elf, space, symbols, .. } = tables;
         let (mut text, mut init_text, mut regions) = (Vec::new(), Vec::new(), Vec::new());
         if elf.kind == ObjectKind::Relocatable {
             for section in elf.sections.iter().filter(|section| section.executable) {
@@ -89,7 +89,7 @@ impl<'a> Rules<'a> {
             patches.bans.extend(sites.iter().map(ban));
         }
         if elf.kind == ObjectKind::Relocatable
-            && matches!(elf.arch, Arch::X86_64 | Arch::I386)
+            && arch::is_x86(elf.arch)
             && let Some(mut range) = module_tail::overrunning_code(tables, &text, memory)?
         {
             // A probe on the function's entry goes through ftrace, and so never becomes a jump.
@@ -154,7 +154,7 @@ fn has_one_in(sorted: &[Address], range: AddressRange) -> bool {
     next.is_some_and(|&next| range.contains(next))
 }
 
-fn ftrace_sites(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Vec<Address>> {
+fn ftrace_sites(tables: KernelTables<'_>, memory: &Memory<'_>) -> Result<Vec<Address>> {
     let mut sites = tables.words(&FTRACE_SITES)?;
     if tables.elf.arch == Arch::Arm64 {
         for site in &mut sites {
@@ -169,7 +169,7 @@ fn ftrace_sites(tables: Tables<'_>, memory: &Memory<'_>) -> Result<Vec<Address>>
 /// does the same in `ftrace_call_adjust`.
 fn arm64_ftrace_site(listed: Address, symbols: &Symbols, memory: &Memory<'_>) -> Address {
     let starts_with =
-        |address, instruction| memory.from(address).is_some_and(|code| code.starts_with(instruction));
+        |address, instruction| memory.starting_at(address).is_some_and(|code| code.starts_with(instruction));
     // With `-pg`, which all kernels before 5.5 use, the table has the `bl _mcount` itself.
     if !starts_with(listed, arm64::NOP) {
         return listed;

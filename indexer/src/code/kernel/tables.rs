@@ -30,7 +30,7 @@ impl TableNames {
 }
 
 /// A table of structs that each start with a place in the code.
-pub(crate) struct Source {
+pub(crate) struct TableLayout {
     pub(crate) names: TableNames,
     /// The name of the struct.
     pub(crate) entry_type: Option<&'static str>,
@@ -39,12 +39,13 @@ pub(crate) struct Source {
     pub(crate) last_entry_lacks_padding: bool,
 }
 
+/// Finds and reads the tables of one kernel or module.
 #[derive(Clone, Copy)]
-pub(crate) struct Tables<'a> {
+pub(crate) struct KernelTables<'a> {
     pub(crate) elf: &'a Elf,
     pub(crate) space: &'a Space,
     pub(crate) symbols: &'a Symbols,
-    /// The file with the DWARF, and the way to ask it for the size of a struct, which is slow.
+    /// The file with the debuginfo, and the way to ask it for the size of a struct, which is slow.
     pub(crate) debug: &'a Elf,
     pub(crate) struct_size: fn(&Elf, &str) -> Option<usize>,
 }
@@ -59,7 +60,7 @@ enum Pointer {
 
 /// A table whose entries each start with a place in the code.
 pub(crate) struct Table<'a> {
-    tables: Tables<'a>,
+    tables: KernelTables<'a>,
     start: Address,
     bytes: Cow<'a, [u8]>,
     stride: usize,
@@ -73,7 +74,7 @@ pub(crate) struct Row<'t> {
     pub(crate) bytes: &'t [u8],
 }
 
-impl<'a> Tables<'a> {
+impl<'a> KernelTables<'a> {
     fn find(self, names: &TableNames) -> Result<(Address, Cow<'a, [u8]>)> {
         let Self { elf, space, symbols, .. } = self;
         let named = names.section(elf);
@@ -98,26 +99,28 @@ impl<'a> Tables<'a> {
     }
 
     /// A table of structs. A size for its entries fits if they then point into code. Where just one of
-    /// the known sizes does, that is it. Where several do, or none, the DWARF decides if it can.
-    pub(crate) fn table(self, source: &Source) -> Result<Table<'a>> {
-        let (start, mut bytes) = self.find(&source.names)?;
+    /// the known sizes does, that is it. Where several do, or none, the debuginfo decides if it can.
+    pub(crate) fn table(self, layout: &TableLayout) -> Result<Table<'a>> {
+        let (start, mut bytes) = self.find(&layout.names)?;
         let padded_size = bytes.len().next_multiple_of(self.elf.arch.facts().word_size.into());
-        if source.last_entry_lacks_padding && padded_size > bytes.len() {
+        if layout.last_entry_lacks_padding && padded_size > bytes.len() {
             bytes.to_mut().resize(padded_size, 0);
         }
         let mut table = Table { tables: self, start, bytes, stride: 1, pointer: Pointer::Relative };
-        let known = (source.entry_sizes)(self.elf.arch).iter().copied();
+        let known = (layout.entry_sizes)(self.elf.arch).iter().copied();
         let fitting: Vec<usize> = known.filter(|&size| table.try_entry_size(size)).collect();
         let guess = fitting.first().copied();
         // A multiple of the true size fits too, by passing over entries.
         let is_certain = guess.is_some_and(|guess| fitting.iter().all(|size| size.is_multiple_of(guess)));
-        let needs_dwarf = !is_certain && !table.bytes.is_empty();
-        let declared =
-            source.entry_type.filter(|_| needs_dwarf).and_then(|name| (self.struct_size)(self.debug, name));
+        let needs_debuginfo = !is_certain && !table.bytes.is_empty();
+        let declared = layout
+            .entry_type
+            .filter(|_| needs_debuginfo)
+            .and_then(|name| (self.struct_size)(self.debug, name));
         if declared.into_iter().chain(guess).any(|size| table.try_entry_size(size)) {
             Ok(table)
         } else {
-            Err(source.names.unreadable(self.elf))
+            Err(layout.names.unreadable(self.elf))
         }
     }
 
@@ -131,6 +134,7 @@ impl<'a> Tables<'a> {
         // symbols, and so `object` does not count these relocations as dynamic ones.
         if self.elf.kind != ObjectKind::Relocatable && words.contains(&0) {
             for relocation in self.elf.data_of(".rela.dyn")?.chunks_exact(3 * size) {
+                // The fields are the place, the kind and the addend.
                 let field = |number: usize| self.elf.endian().read_uint(&relocation[number * size..][..size]);
                 if let Some(word @ 0) = words.get_mut(field(0).wrapping_sub(start.0) as usize / size) {
                     *word = field(2);
@@ -170,7 +174,7 @@ impl Table<'_> {
 impl Row<'_> {
     /// The address in the entry's pointer number `field`.
     pub(crate) fn address(self, field: usize) -> Option<Address> {
-        let Tables { elf, space, .. } = self.table.tables;
+        let KernelTables { elf, space, .. } = self.table.tables;
         let bytes = |size: usize| self.bytes.get(field * size..(field + 1) * size);
         Some(match self.table.pointer {
             Pointer::Relative => {

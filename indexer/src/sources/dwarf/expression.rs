@@ -1,5 +1,9 @@
-//! Turning a DWARF expression into a [`Location`]. Every operation counts: one that no chain can
-//! follow makes the value opaque.
+//! Turning a DWARF expression into a [`Location`].
+//!
+//! An expression is a program for a stack machine. It is run here on [`Chain`]s, each a base, an offset and
+//! some loads, in place of numbers. `DW_OP_breg5 8; DW_OP_deref; DW_OP_plus_uconst 16` leaves the chain
+//! "register 5, plus 8, loaded, plus 16". No operation is ever passed over: one whose result is no chain makes
+//! the location opaque, with the reason.
 
 use gimli::{Expression, Operation, Reader};
 use probedex_schema::{Base, Chain, Location, Opaque, Piece, Register};
@@ -15,6 +19,7 @@ const CONSTANT_SIZE: usize = 64;
 /// No fetch can follow more loads than this.
 const LOADS: usize = 16;
 
+/// An item of the stack.
 type Value = std::result::Result<Chain, Opaque>;
 
 /// The frame at one point of a function.
@@ -35,11 +40,11 @@ pub(super) struct Decoded {
     pub(super) location: Location,
     /// Whether another frame would give another location.
     pub(super) uses_frame: bool,
-    /// The same, if the frame has a base register.
+    /// Whether it names the stack or frame pointer, which counts as a use of the frame if that is its base register.
     pub(super) may_use_base_register: bool,
 }
 
-struct Machine<'m> {
+struct Evaluator<'m> {
     unit: &'m Unit<'m>,
     space: &'m Space,
     frame: &'m Frame,
@@ -58,7 +63,7 @@ pub(super) fn decode(
     space: &Space,
     frame: &Frame,
 ) -> Result<Decoded> {
-    let mut machine = Machine {
+    let mut evaluator = Evaluator {
         unit,
         space,
         frame,
@@ -72,8 +77,8 @@ pub(super) fn decode(
     while !input.is_empty() {
         match Operation::parse(&mut input, unit.raw.encoding()) {
             Ok(Operation::Piece { size_in_bits, bit_offset }) => {
-                let location = machine.take_location();
-                let is_converted = machine.kept_bits.take().is_some_and(|kept| kept < size_in_bits);
+                let location = evaluator.take_location();
+                let is_converted = evaluator.kept_bits.take().is_some_and(|kept| kept < size_in_bits);
                 let is_shifted = bit_offset.is_some_and(|offset| offset != 0);
                 let location = if is_converted {
                     Location::Opaque(Opaque::Computed)
@@ -84,7 +89,7 @@ pub(super) fn decode(
                 };
                 pieces.push(Piece { bits: size_in_bits, location });
             }
-            Ok(operation) => machine.step(operation)?,
+            Ok(operation) => evaluator.step(operation)?,
             Err(gimli::Error::InvalidExpression(_)) => {
                 let location = Location::Opaque(Opaque::Undecoded);
                 return Ok(Decoded { location, uses_frame: false, may_use_base_register: false });
@@ -92,7 +97,7 @@ pub(super) fn decode(
             Err(error) => return Err(error.into()),
         }
     }
-    let location = match (machine.take_location(), machine.kept_bits) {
+    let location = match (evaluator.take_location(), evaluator.kept_bits) {
         _ if !pieces.is_empty() => Location::Pieces(pieces),
         // A variable that is no wider than this piece can be read.
         (location @ Location::Value(_), Some(bits)) => Location::Pieces(vec![Piece { bits, location }]),
@@ -101,8 +106,8 @@ pub(super) fn decode(
     };
     Ok(Decoded {
         location,
-        uses_frame: machine.uses_frame,
-        may_use_base_register: machine.may_use_base_register,
+        uses_frame: evaluator.uses_frame,
+        may_use_base_register: evaluator.may_use_base_register,
     })
 }
 
@@ -136,7 +141,8 @@ fn is_arithmetic(operation: &Operation<Slice<'_>>) -> bool {
         || matches!(operation, Eq | Ge | Gt | Le | Lt | Ne | Bra { .. })
 }
 
-impl Machine<'_> {
+impl Evaluator<'_> {
+    /// Ends a piece, or the whole. Unless an operation has said otherwise, the top of the stack is an address.
     fn take_location(&mut self) -> Location {
         let top = self.stack.pop().unwrap_or(Err(Opaque::OptimizedOut));
         self.stack.clear();
@@ -228,7 +234,7 @@ impl Machine<'_> {
                 }
                 return Ok(());
             }
-            // Arithmetic nearly always follows, and then that is the reason.
+            // This does not settle the location, so that the arithmetic that nearly always follows gives the reason.
             Operation::TypedLiteral { .. } => Err(Opaque::Undecoded),
             Operation::Neg => self.fold_one(i64::wrapping_neg),
             Operation::Not => self.fold_one(|value| !value),
@@ -243,6 +249,7 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// The location that an operation gives, if it is one after which nothing more can be computed.
     fn settle(&mut self, operation: Operation<Slice<'_>>) -> Location {
         match operation {
             Operation::Register { register: name } => Location::Value(register(name, 0)),
@@ -259,7 +266,8 @@ impl Machine<'_> {
         }
     }
 
-    /// The width of the integer type at `offset`. Only where low bits come first do they make a piece.
+    /// The width of the integer type at `offset`. A conversion to it keeps the low bits, which are the first piece
+    /// of a value only on a little-endian machine. So elsewhere this is `None`.
     fn integer_bits(&self, offset: gimli::UnitOffset<usize>) -> Option<u64> {
         let base =
             self.unit.entry_at(offset.0).ok().filter(|_| self.unit.endian == gimli::RunTimeEndian::Little)?;
@@ -283,7 +291,8 @@ impl Machine<'_> {
         number(fold(self.pop()?.as_constant().ok_or(Opaque::Computed)?))
     }
 
-    /// GCC also writes large constants as shifts of small ones.
+    /// A chain can take on a constant, and two constants can be folded. GCC writes some large constants as shifts
+    /// of small ones, such as `DW_OP_lit1; DW_OP_const1u 40; DW_OP_shl`.
     fn combine(&mut self, operation: &Operation<Slice<'_>>) -> Value {
         let (right, left) = (self.pop(), self.pop());
         let (left, right) = (left?, right?);

@@ -1,4 +1,7 @@
-//! A unit's line program, turned into blocks.
+//! A unit's line program, turned into blocks. A block has the rows of one source file in one page of code.
+//!
+//! Several rows can share an address, as when an inlined call begins a statement. A row's *view* is its number
+//! among them, and GCC's location lists refer to views to say which of those rows a value holds for.
 
 use gimli::LineInstruction;
 use probedex_schema::{Address, AddressRange, Arch, Codegen, Effect, LineBlock, LineRow, PackedLines, Point};
@@ -39,13 +42,13 @@ struct Builder<'b> {
     code: Option<(Arch, &'b Memory<'b>)>,
     /// The effects in the current page, each with its file's number, and room for those of one row or file.
     effects: Vec<(u32, Effect)>,
-    some_effects: Vec<Effect>,
+    effects_buffer: Vec<Effect>,
 }
 
 /// Lets gimli run a program without a copy of its header. No compiler defines a file midway.
-struct Borrowed<'h, 'a>(&'h gimli::LineProgramHeader<Slice<'a>, usize>);
+struct BorrowedHeader<'h, 'a>(&'h gimli::LineProgramHeader<Slice<'a>, usize>);
 
-impl<'a> gimli::LineProgram<Slice<'a>, usize> for Borrowed<'_, 'a> {
+impl<'a> gimli::LineProgram<Slice<'a>, usize> for BorrowedHeader<'_, 'a> {
     fn header(&self) -> &gimli::LineProgramHeader<Slice<'a>, usize> {
         self.0
     }
@@ -76,21 +79,23 @@ pub(super) fn read(
         files_in_page: Vec::new(),
         code: (codegen == Codegen::Optimized).then_some((space.arch, code)),
         effects: Vec::new(),
-        some_effects: Vec::new(),
+        effects_buffer: Vec::new(),
     };
     let (mut instructions, mut state) = (header.instructions(), gimli::LineRow::new(header));
+    // The last row, which owns the code up to the next address.
     let mut previous: Option<(u32, LineRow)> = None;
     // The section that the sequence is in, if it is in one.
     let mut section = None;
     let mut view = 0u32;
     while let Some(instruction) = instructions.next_instruction(header)? {
-        // A view counts rows since the address last moved, by any means but a fixed advance.
+        // The view starts again when the address moves. `DW_LNS_fixed_advance_pc` does not count: a compiler
+        // uses it where it cannot tell whether the address has moved, and numbers the views on.
         let (sets, is_fixed) = (
             matches!(instruction, LineInstruction::SetAddress(_)),
             matches!(instruction, LineInstruction::FixedAddPc(_)),
         );
         let before = state.address();
-        let is_row = state.execute(instruction, &mut Borrowed(header))?;
+        let is_row = state.execute(instruction, &mut BorrowedHeader(header))?;
         if sets || (state.address() != before && !is_fixed) {
             view = 0;
         }
@@ -109,7 +114,9 @@ pub(super) fn read(
             let (statement, prologue_end) = (state.is_stmt(), state.prologue_end());
             // Only a marker's column is that of a statement's start, and so shows how deeply it is nested.
             let column = match (codegen, state.column()) {
-                (Codegen::StatementMarkers, gimli::ColumnType::Column(column)) => column.get().min(255) as u8,
+                (Codegen::StatementMarkers, gimli::ColumnType::Column(column)) => {
+                    column.get().min(u8::MAX.into()) as u8
+                }
                 _ => 0,
             };
             let row =
@@ -132,7 +139,7 @@ pub(super) fn read(
 impl Builder<'_> {
     /// A row of the same line at the same address.
     #[inline]
-    fn twin(&self, file: u32, row: &LineRow) -> Option<usize> {
+    fn same_line(&self, file: u32, row: &LineRow) -> Option<usize> {
         let recent = self.rows.iter().enumerate().rev().take(REPEAT_WINDOW);
         let mut here = recent.take_while(|(_, (_, other))| other.point.address == row.point.address);
         here.find(|(_, (other_file, other))| (*other_file, other.line) == (file, row.line))
@@ -142,8 +149,8 @@ impl Builder<'_> {
     #[inline]
     fn add_statement(&mut self, file: u32, row: LineRow) -> Result<()> {
         self.enter_page(row.point.address)?;
-        match self.twin(file, &row) {
-            Some(twin) => self.rows[twin].1.prologue_end |= row.prologue_end,
+        match self.same_line(file, &row) {
+            Some(same_line) => self.rows[same_line].1.prologue_end |= row.prologue_end,
             None => self.rows.push((file, row)),
         }
         Ok(())
@@ -153,7 +160,7 @@ impl Builder<'_> {
     #[inline]
     fn give_code(&mut self, file: u32, row: LineRow, end: Address) -> Result<()> {
         let mut row = LineRow { statement: false, prologue_end: false, ..row };
-        let mut effects = std::mem::take(&mut self.some_effects);
+        let mut effects = std::mem::take(&mut self.effects_buffer);
         effects.clear();
         if let Some((arch, code)) = self.code {
             let range = AddressRange { start: row.point.address, end };
@@ -169,7 +176,7 @@ impl Builder<'_> {
                 (*owner_file, owner.line) == (file, row.line)
                     && owner.point.address.plus(owner.size.into()) == start
             });
-            let owner = self.twin(file, &row).or(continued).unwrap_or_else(|| {
+            let owner = self.same_line(file, &row).or(continued).unwrap_or_else(|| {
                 // Only a statement's view is ever asked for, and 0 packs smallest.
                 self.rows.push((file, LineRow { point: Point::first(start), ..row }));
                 self.rows.len() - 1
@@ -183,7 +190,7 @@ impl Builder<'_> {
                 later_effects = rest;
             }
         }
-        self.some_effects = effects;
+        self.effects_buffer = effects;
         Ok(())
     }
 
@@ -206,10 +213,10 @@ impl Builder<'_> {
             let rows = &mut self.by_file[number as usize];
             if let Some(file) = self.files.key(self.unit, number.into(), &mut self.pool.files)? {
                 let own = self.effects.iter().filter(|effect| effect.0 == number);
-                self.some_effects.clear();
-                self.some_effects.extend(own.map(|effect| effect.1));
-                self.some_effects.sort_unstable();
-                self.lines.blocks.push((file, PackedLines::new(rows, &self.some_effects)?));
+                self.effects_buffer.clear();
+                self.effects_buffer.extend(own.map(|effect| effect.1));
+                self.effects_buffer.sort_unstable();
+                self.lines.blocks.push((file, PackedLines::new(rows, &self.effects_buffer)?));
             }
             rows.clear();
         }

@@ -7,13 +7,17 @@ use crate::input::mangling;
 use crate::input::symbols::{RawSymbol, Symbols};
 
 /// What the suffixes that the compiler gave a symbol say of its code.
+///
+/// GCC can split `f` into `f`, `f.cold` and `f.part.0`, and a call enters only the first. In the clone
+/// `f.isra.0`, it has changed the parameters and may have removed a result that no caller uses.
 pub(crate) fn role_of(symbol: &str) -> Role {
     let has = |wanted: &str| symbol.split('.').skip(1).any(|suffix| suffix == wanted);
-    match () {
-        () if has("part") || has("cold") => Role::Continuation,
-        // GCC's scalar replacement also removes a result that no caller uses.
-        () if has("isra") => Role::CallWithoutResult,
-        () => Role::Call,
+    if has("part") || has("cold") {
+        Role::Continuation
+    } else if has("isra") {
+        Role::CallWithoutResult
+    } else {
+        Role::Call
     }
 }
 

@@ -10,7 +10,7 @@ use crate::input::symbols::{RawSymbol, Symbols, name_hash};
 pub(crate) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
     let judged = |symbol: &RawSymbol| {
         let mut record = record(object, symbol, Uniqueness::Ambiguous);
-        // A definition has no quoting.
+        // A kprobe's definition has no way to quote a name.
         let name = &symbol.name;
         let can_be_written = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));

@@ -2,12 +2,15 @@
 
 use probedex_schema::{Address, FlowKind, Refusal};
 
-use super::{flow, words};
+use super::word::{Word, words};
 use crate::code::arch::instruction::ProbeKind;
 
 /// How many instructions the kernel looks back for a load-exclusive. The architecture promises progress
 /// only to sequences that are no longer than this.
 const EXCLUSIVE_WINDOW: usize = 32;
+
+/// How many instructions are searched for the store, on all paths together.
+const SEARCH_LIMIT: usize = 4 * EXCLUSIVE_WINDOW;
 
 /// Judges the instructions of a stretch, in order.
 pub(crate) struct Refusals {
@@ -20,20 +23,20 @@ pub(crate) struct Refusals {
 
 impl Refusals {
     pub(crate) fn new(kind: ProbeKind, code: &[u8]) -> Self {
-        let loads = words(code).filter(|&(_, word)| is_exclusive(word) && is_load(word));
+        let loads = words(code).filter(|&(_, word)| is_exclusive(word) && is_load_in_class(word));
         let mut in_sequences: Vec<usize> = loads.flat_map(|(load, _)| sequence_after(code, load)).collect();
         in_sequences.sort_unstable();
         Self { kind, in_sequences, open_loads: [None; 2] }
     }
 
     /// Why the instruction `word`, at `offset`, takes no probe.
-    pub(crate) fn next(&mut self, offset: usize, word: u32) -> Option<Refusal> {
+    pub(crate) fn next(&mut self, offset: usize, word: Word) -> Option<Refusal> {
         let kernel_sees_sequence = self.kind == ProbeKind::Kprobe
-            && self.open_loads.iter().flatten().any(|load| offset - load <= EXCLUSIVE_WINDOW * 4);
+            && self.open_loads.iter().flatten().any(|load| offset - load <= EXCLUSIVE_WINDOW * Word::SIZE);
         // The older test also takes the acquiring loads and releasing stores of this class.
         for (open_load, mask) in self.open_loads.iter_mut().zip([0x3f00_0000, 0x3f80_0000]) {
-            if word & mask == 0x0800_0000 {
-                *open_load = is_load(word).then_some(offset);
+            if word.is(mask, 0x0800_0000) {
+                *open_load = is_load_in_class(word).then_some(offset);
             }
         }
         if is_refused(word, self.kind) {
@@ -49,13 +52,13 @@ impl Refusals {
 }
 
 /// `ldxr`, `stxr` and their kin, but not `casp`, which is encoded among them.
-fn is_exclusive(word: u32) -> bool {
-    word & 0x3f80_0000 == 0x0800_0000 && word & 0x8020_0000 != 0x0020_0000
+fn is_exclusive(word: Word) -> bool {
+    word.is(0x3f80_0000, 0x0800_0000) && !word.is(0x8020_0000, 0x0020_0000)
 }
 
 /// Tells the loads of that class from its stores.
-fn is_load(word: u32) -> bool {
-    word & 0x0040_0000 != 0
+fn is_load_in_class(word: Word) -> bool {
+    word.field(22, 1) == 1
 }
 
 /// The offsets of the instructions on any path from the load-exclusive at `load` to a store-exclusive.
@@ -63,20 +66,20 @@ fn is_load(word: u32) -> bool {
 /// A trap on such a path makes the store fail, so the loop around it never ends. The kernel does not look
 /// for this before it sets a uprobe, and for a kprobe it does not follow jumps.
 fn sequence_after(code: &[u8], load: usize) -> Vec<usize> {
-    let word_at = |offset: usize| Some(u32::from_le_bytes(*code.get(offset..)?.first_chunk()?));
-    let successors = |offset: usize| match word_at(offset).and_then(|word| flow(word, Address(offset as u64)))
+    let word_at = |offset: usize| Word::at(code, offset);
+    let successors = |offset: usize| match word_at(offset).and_then(|word| word.flow(Address(offset as u64)))
     {
-        None => [Some(offset + 4), None],
-        Some(FlowKind::Branch(target)) => [Some(offset + 4), Some(target.0 as usize)],
+        None => [Some(offset + Word::SIZE), None],
+        Some(FlowKind::Branch(target)) => [Some(offset + Word::SIZE), Some(target.0 as usize)],
         Some(FlowKind::Jump(target)) => [None, Some(target.0 as usize)],
         Some(_) => [None, None],
     };
     let (mut reached, mut leads_to_store) = (vec![load], Vec::new());
     let mut next = 0;
-    while next < reached.len().min(4 * EXCLUSIVE_WINDOW) {
+    while next < reached.len().min(SEARCH_LIMIT) {
         for successor in successors(reached[next]).into_iter().flatten() {
             match word_at(successor) {
-                Some(word) if is_exclusive(word) && !is_load(word) => leads_to_store.push(successor),
+                Some(word) if is_exclusive(word) && !is_load_in_class(word) => leads_to_store.push(successor),
                 Some(word) if !is_exclusive(word) && !reached.contains(&successor) => reached.push(successor),
                 _ => {}
             }
@@ -94,33 +97,33 @@ fn sequence_after(code: &[u8], load: usize) -> Vec<usize> {
 
 /// Whether it reads the program counter, and is too new for some kernel to know. That kernel runs a copy
 /// of it at another address.
-fn depends_on_its_address(word: u32) -> bool {
-    let is = |mask: u32, value: u32| word & mask == value;
-    is(0xff00_0010, 0x5400_0010) // bc.cond
-        || is(0x7e00_0000, 0x7400_0000) // cbgt and the other branches that compare
-        || is(0xff00_0000, 0x5500_0000) // retaasppc
-        || is(0xffc0_001f, 0xf380_001f) // autiasppc
-        || is(0xffff_8000, 0xdac1_8000) // paciasppc
+fn depends_on_its_address(word: Word) -> bool {
+    word.is(0xff00_0010, 0x5400_0010) // bc.cond
+        || word.is(0x7e00_0000, 0x7400_0000) // cbgt and the other branches that compare
+        || word.is(0xff00_0000, 0x5500_0000) // retaasppc
+        || word.is(0xffc0_001f, 0xf380_001f) // autiasppc
+        || word.is(0xffff_8000, 0xdac1_8000) // paciasppc
 }
 
-fn is_refused(word: u32, kind: ProbeKind) -> bool {
+/// Whether the kernel will neither step nor simulate it.
+fn is_refused(word: Word, kind: ProbeKind) -> bool {
+    /// The system register that masks interrupts, which a single step changes.
     const DAIF: u32 = 0xda11;
-    let is = |mask: u32, value: u32| word & mask == value;
-    let is_plain_branch = [0xd61f_0000, 0xd63f_0000, 0xd65f_0000].contains(&(word & 0xffff_fc1f));
+    // `br`, `blr` and `ret`.
+    let is_plain_branch = [0xd61f_0000, 0xd63f_0000, 0xd65f_0000].contains(&(word.0 & 0xffff_fc1f));
     // `nop`, `xpaclri`, `paci*` and `bti`.
-    let is_steppable_hint = matches!(word >> 5 & 0x7f, 0 | 7 | 8 | 10 | 24..=27 | 32 | 34 | 36 | 38);
+    let is_steppable_hint = matches!(word.field(5, 7), 0 | 7 | 8 | 10 | 24..=27 | 32 | 34 | 36 | 38);
     let is_simulated_literal =
-        kind == ProbeKind::Kprobe && (is(0xbf00_0000, 0x1800_0000) || is(0xff00_0000, 0x9800_0000));
+        kind == ProbeKind::Kprobe && (word.is(0xbf00_0000, 0x1800_0000) || word.is(0xff00_0000, 0x9800_0000));
     let refused = [
-        is(0xffff_0000, 0),                                           // udf
-        is(0xff00_0000, 0xd400_0000),                                 // svc, hvc, smc, brk
-        is(0xfe00_0000, 0xd600_0000) && !is_plain_branch,             // eret, authenticated branches
-        is(0xfff8_f01f, 0xd500_401f) || is(0xfff0_0000, 0xd510_0000), // msr
-        is(0xfff0_0000, 0xd530_0000) && word >> 5 & 0xffff == DAIF,   // mrs
-        is(0xffff_f01f, 0xd503_201f) && !is_steppable_hint,
-        is(0x3f80_0000, 0x0800_0000), // exclusive loads and stores
-        is(0x3b20_0c00, 0x1900_0400), // memory copy and set
-        is(0x3b00_0000, 0x1800_0000) && !is_simulated_literal,
+        word.is_trap(),
+        word.is(0xfe00_0000, 0xd600_0000) && !is_plain_branch, // eret, authenticated branches
+        word.is(0xfff8_f01f, 0xd500_401f) || word.is(0xfff0_0000, 0xd510_0000), // msr
+        word.is(0xfff0_0000, 0xd530_0000) && word.field(5, 16) == DAIF, // mrs
+        word.is(0xffff_f01f, 0xd503_201f) && !is_steppable_hint,
+        word.is(0x3f80_0000, 0x0800_0000), // exclusive loads and stores
+        word.is(0x3b20_0c00, 0x1900_0400), // memory copy and set
+        word.is(0x3b00_0000, 0x1800_0000) && !is_simulated_literal,
     ];
     refused.contains(&true)
 }
@@ -141,8 +144,8 @@ mod tests {
         let [mut kprobes, mut uprobes] =
             [ProbeKind::Kprobe, ProbeKind::Uprobe].map(|kind| Refusals::new(kind, &code));
         for (offset, &(name, word, kprobe, uprobe)) in (0..).step_by(4).zip(cases) {
-            assert_eq!(kprobes.next(offset, word), kprobe, "a kprobe on {name}");
-            assert_eq!(uprobes.next(offset, word), uprobe, "a uprobe on {name}");
+            assert_eq!(kprobes.next(offset, Word(word)), kprobe, "a kprobe on {name}");
+            assert_eq!(uprobes.next(offset, Word(word)), uprobe, "a uprobe on {name}");
         }
     }
 

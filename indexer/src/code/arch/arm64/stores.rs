@@ -1,28 +1,38 @@
-//! arm64's stores to memory at a register plus a constant.
+//! arm64's stores to memory.
 
 use probedex_schema::Register;
 
-use crate::code::arch::instruction::signed_field;
+use super::word::{STACK_POINTER, Word};
 
 /// The register and the offset that `word` stores to, if it is a `str`, `stur` or `stp` that leaves the
 /// register as it is.
-pub(crate) fn store_place(word: u32) -> Option<(Register, i64)> {
-    let is = |mask: u32, value: u32| word & mask == value;
-    let (size, is_vector) = (word >> 30, is(1 << 26, 1 << 26));
+pub(crate) fn store_place(word: Word) -> Option<(Register, i64)> {
+    let (size, is_vector) = (word.field(30, 2), word.field(26, 1) == 1);
     // Bit 23 makes a vector 128 bits wide, and otherwise makes the instruction a load.
-    let is_wide = is(1 << 23, 1 << 23);
-    let offset = if is(0x3bc0_0000, 0x2900_0000) {
-        signed_field(word, 15, 7) << if is_vector { 2 + size } else { 2 + size / 2 }
+    let is_wide = word.field(23, 1) == 1;
+    let offset = if word.is(0x3bc0_0000, 0x2900_0000) {
+        // stp
+        word.signed_field(15, 7) << if is_vector { 2 + size } else { 2 + size / 2 }
     } else if is_wide && !is_vector {
         return None;
-    } else if is(0x3b40_0000, 0x3900_0000) {
-        i64::from(word >> 10 & 0xfff) << if is_wide { 4 } else { size }
-    } else if is(0x3b60_0c00, 0x3800_0000) {
-        signed_field(word, 12, 9)
+    } else if word.is(0x3b40_0000, 0x3900_0000) {
+        // str
+        i64::from(word.field(10, 12)) << if is_wide { 4 } else { size }
+    } else if word.is(0x3b60_0c00, 0x3800_0000) {
+        // stur
+        word.signed_field(12, 9)
     } else {
         return None;
     };
-    Some((Register((word >> 5 & 31) as u16), offset))
+    Some((Register(word.first_source() as u16), offset))
+}
+
+/// Whether `word` stores to an address that is not given from the stack pointer.
+pub(crate) fn stores_outside_stack(word: Word) -> bool {
+    let stores_pair = word.is(0x3a40_0000, 0x2800_0000);
+    // One general register, or one vector register of any size.
+    let stores_one = word.is(0x3ec0_0000, 0x3800_0000) || word.is(0x3e40_0000, 0x3c00_0000);
+    (stores_pair || stores_one) && word.first_source() != STACK_POINTER
 }
 
 #[cfg(test)]
@@ -46,7 +56,7 @@ mod tests {
             ("ldrsw x8, [sp, #24]", 0xb980_1be8, None),
         ];
         for (text, word, expected) in cases {
-            assert_eq!(store_place(word).map(|(base, offset)| (base.0, offset)), expected, "{text}");
+            assert_eq!(store_place(Word(word)).map(|(base, offset)| (base.0, offset)), expected, "{text}");
         }
     }
 }

@@ -1,15 +1,13 @@
 //! x86: what an instruction changes of the things that a probe can read.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, OpAccess};
-use probedex_schema::{Arch, Changes, Register};
+use iced_x86::{FlowControl, InstructionInfoFactory, OpAccess};
+use probedex_schema::{Address, Arch, Changes, Register};
 
-/// The DWARF numbers of x86-64's first eight registers, in the order of their encodings.
-const DWARF_NUMBERS: [u16; 8] = [0, 2, 1, 3, 7, 6, 4, 5];
+use super::{dwarf_registers, strict_decoder};
 
 /// What the instruction at the start of `bytes` may change. It is `None` unless control simply goes on.
 pub(crate) fn changes(arch: Arch, bytes: &[u8]) -> Option<Changes> {
-    let bitness = u32::from(arch.facts().word_size) * 8;
-    let decoded = Decoder::new(bitness, bytes, DecoderOptions::NONE).decode();
+    let decoded = strict_decoder(arch, bytes, Address(0)).decode();
     if decoded.flow_control() != FlowControl::Next || decoded.is_privileged() {
         return None;
     }
@@ -24,9 +22,9 @@ pub(crate) fn changes(arch: Arch, bytes: &[u8]) -> Option<Changes> {
     }
     for used in info.used_registers().iter().filter(|used| used.register().is_gpr() && writes(used.access()))
     {
-        let encoding = used.register().full_register().number();
-        let renumbered = DWARF_NUMBERS.get(encoding).filter(|_| arch == Arch::X86_64);
-        changes = changes.and(Changes::of(Register(renumbered.copied().unwrap_or(encoding as u16))));
+        let register = used.register().full_register();
+        let number = dwarf_registers(arch).iter().position(|&known| known == register);
+        changes = changes.and(Changes::of(Register(number.unwrap_or(register.number()) as u16)));
     }
     Some(changes)
 }

@@ -8,12 +8,17 @@
 use iced_x86::{Code, CpuidFeature, EncodingKind, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use probedex_schema::{Arch, Refusal};
 
+use super::CALL;
 use crate::code::arch::instruction::ProbeKind;
 
 const HLT: u8 = 0xf4;
+const NOP: u8 = 0x90;
+const LOCK: u8 = 0xf0;
+const OPERAND_SIZE_PREFIX: u8 = 0x66;
+const ADDRESS_SIZE_PREFIX: u8 = 0x67;
 
 /// An instruction with its surroundings.
-struct Subject<'a> {
+struct InstructionInCode<'a> {
     arch: Arch,
     decoded: &'a Instruction,
     control: FlowControl,
@@ -31,12 +36,12 @@ pub(crate) fn refusal(
     code: &[u8],
     offset: usize,
 ) -> Option<Refusal> {
-    let subject = Subject { arch, decoded, control: decoded.flow_control(), offset, code };
+    let instruction = InstructionInCode { arch, decoded, control: decoded.flow_control(), offset, code };
     let (is_refused, is_misrun) = match kind {
-        ProbeKind::Kprobe => (subject.kprobes_refuse(), subject.kprobes_misrun()),
-        ProbeKind::Uprobe => (subject.uprobes_refuse(), subject.uprobes_misrun()),
+        ProbeKind::Kprobe => (instruction.kprobes_refuse(), instruction.kprobes_misrun()),
+        ProbeKind::Uprobe => (instruction.uprobes_refuse(), instruction.uprobes_misrun()),
     };
-    if is_refused || subject.loads_stack_segment() || subject.is_unknown_to_old_kernels() {
+    if is_refused || instruction.loads_stack_segment() || instruction.is_unknown_to_old_kernels() {
         Some(Refusal::Instruction)
     } else if is_misrun {
         Some(Refusal::Misrun)
@@ -45,11 +50,12 @@ pub(crate) fn refusal(
     }
 }
 
-impl Subject<'_> {
+impl InstructionInCode<'_> {
     fn bytes(&self) -> &[u8] {
         &self.code[self.offset..self.offset + self.decoded.len()]
     }
 
+    /// Its legacy prefixes: segment overrides, sizes, `lock` and `rep`.
     fn prefixes(&self) -> &[u8] {
         let is_prefix =
             |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
@@ -70,6 +76,7 @@ impl Subject<'_> {
             {
                 Some(opcode)
             }
+            // A REX prefix.
             [0x40..=0x4f, opcode, ..] if self.arch == Arch::X86_64 => Some(opcode),
             ref rest => rest.first().copied(),
         }
@@ -138,7 +145,7 @@ impl Subject<'_> {
         match self.control {
             FlowControl::Exception | FlowControl::Interrupt => true,
             FlowControl::IndirectBranch | FlowControl::IndirectCall => {
-                decoded.op0_kind() != OpKind::Register || self.prefixes().contains(&0x67)
+                decoded.op0_kind() != OpKind::Register || self.prefixes().contains(&ADDRESS_SIZE_PREFIX)
             }
             _ if matches!(decoded.op0_kind(), OpKind::FarBranch16 | OpKind::FarBranch32) => true,
             FlowControl::Return => {
@@ -158,7 +165,7 @@ impl Subject<'_> {
             _ if self.decoded.len() >= 14 => true,
             // An emulated `call` returns to its own address plus 5, which is inside a `cs call`. In
             // kernels before 6.7, so does a call through a register, which is shorter.
-            Mnemonic::Call => self.bytes()[0] != 0xe8,
+            Mnemonic::Call => self.bytes()[0] != CALL,
             // Every return is emulated as a plain `ret`.
             Mnemonic::Ret => !matches!(self.decoded.code(), Code::Retnq | Code::Retnd),
             Mnemonic::Retf => true,
@@ -210,18 +217,20 @@ impl Subject<'_> {
             self.control,
             FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch | FlowControl::Call
         );
+        // Pops of segment registers, port I/O, traps, `iret`, `hlt`, `cli` and `sti`.
         let everywhere = matches!(
             opcode,
             0x07 | 0x17 | 0x1f | 0x6c..=0x6f | 0xcc..=0xcf | 0xe4..=0xe7 | 0xec..=0xef | 0xf1 | HLT | 0xfa | 0xfb
         );
+        // The opcodes that 64-bit mode has dropped.
         let in_64_bit = matches!(
             opcode,
             0x06 | 0x0e | 0x16 | 0x1e | 0x27 | 0x2f | 0x37 | 0x3f | 0x60..=0x62 | 0x82 | 0x9a | 0xd4..=0xd6 | 0xea
         );
         everywhere
             || (in_64_bit && self.arch == Arch::X86_64)
-            || prefixes.iter().any(|prefix| matches!(prefix, 0x26 | 0x2e | 0x36 | 0x3e | 0xf0))
-            || (is_relative && prefixes.contains(&0x66))
+            || prefixes.iter().any(|&prefix| matches!(prefix, 0x26 | 0x2e | 0x36 | 0x3e | LOCK))
+            || (is_relative && prefixes.contains(&OPERAND_SIZE_PREFIX))
     }
 
     /// See `arch_uprobe_analyze_insn` in the kernel's `uprobes.c`.
@@ -241,7 +250,7 @@ impl Subject<'_> {
             // Only the return address of a near call is put right.
             Mnemonic::Call => self.decoded.is_call_far() || self.decoded.is_call_far_indirect(),
             // `xchg %rax,%r8` has the opcode of `nop`, and is skipped as one.
-            Mnemonic::Xchg => self.opcode() == Some(0x90),
+            Mnemonic::Xchg => self.opcode() == Some(NOP),
             // 6.18 turns a five-byte `nop` into a call, whose pushes overwrite a leaf function's variables
             // below the stack pointer. There are none yet at the function's start.
             Mnemonic::Nop => self.decoded.len() == 5 && self.offset > 0,

@@ -4,7 +4,8 @@ use std::cell::LazyCell;
 
 use probedex_schema::{Address, AddressRange, Arch, Code, Exit, ExitKind, Flow, FlowKind};
 
-use super::call_frames::row_at;
+use super::call_frames::{is_frameless, row_at};
+use super::findings::{Encoded, JumpSource};
 use super::{Program, arm64, extent, is_empty_cold_part, other, x86};
 use crate::code::arch;
 use crate::code::arch::instruction::{Instruction, ProbeKind};
@@ -18,24 +19,6 @@ pub(super) struct Exits {
     pub(super) list: Vec<Exit>,
     /// Where each tail call leads. `None` stands for a call through a pointer.
     pub(super) tail_callees: Vec<Option<Address>>,
-}
-
-/// An instruction that is not decoded yet.
-#[derive(Clone, Copy)]
-pub(super) struct Encoded<'a> {
-    pub(super) address: Address,
-    pub(super) bytes: &'a [u8],
-}
-
-/// What the instructions before an indirect jump show of its target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum JumpSource {
-    /// An offset from a table is added to a base, as for a `switch`. No function pointer is made so.
-    Sum,
-    /// It is loaded from the table of pointers at this address.
-    Table(Address),
-    /// They show nothing.
-    Unknown,
 }
 
 /// What a jump or a return does, for the function that it is in.
@@ -58,7 +41,7 @@ impl Program<'_> {
 
             let rows = LazyCell::new(|| self.frames.rows(range));
             let keeps_frame =
-                |address| row_at(&rows, address).is_some_and(|row| !row.is_frameless(self.space.arch));
+                |address| row_at(&rows, address).is_some_and(|row| !is_frameless(row, self.space.arch));
             for flow in part.flows() {
                 if !matches!(flow.kind, FlowKind::Branch(to) | FlowKind::Jump(to) if is_inside(to)) {
                     let run = self.run_up_to(part, flow.end);

@@ -7,6 +7,7 @@
 mod arm64;
 mod call_frames;
 mod exits;
+mod findings;
 mod linkage;
 mod other;
 mod stack_uses;
@@ -25,6 +26,7 @@ use crate::input::elf::Elf;
 use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::input::symbols::{RawSymbol, Symbols};
+use crate::sorted::{covering, last_starting_by};
 
 /// What can be known of a program without its DWARF.
 pub(crate) struct Program<'a> {
@@ -79,7 +81,7 @@ impl<'a> Program<'a> {
             space,
             symbols,
             memory: Memory::load(elf, space, |section| !section.thread_local)?,
-            frames: CallFrames::read(elf)?,
+            frames: CallFrames::read(elf, space)?,
             linkage: Linkage::read(elf, debug, space, symbols)?,
         })
     }
@@ -94,8 +96,7 @@ impl<'a> Program<'a> {
     ) {
         let all: Vec<&Code> = stretches.iter().map(|(code, _)| code).collect();
         let function_at = |(position, &code): (usize, &&Code)| {
-            let body = bodies[..bodies.partition_point(|body| body.range.start <= code.address)].last();
-            let parts = match body.filter(|body| body.range.contains(code.address)) {
+            let parts = match covering(bodies, code.address, |body| body.range) {
                 Some(body) if entry_of(body.body) == code.address => parts_in(&all, body.siblings),
                 Some(_) => return None,
                 None => self.parts_by_name(&all, position)?,
@@ -130,7 +131,7 @@ impl<'a> Program<'a> {
         let by_name = aliases.iter().filter_map(|alias| self.symbols.unique(&format!("{}.cold", alias.name)));
         let mut parts = vec![first];
         for address in self.targets_outside(first).chain(by_name.map(|symbol| symbol.address)) {
-            let Some(&part) = all[..all.partition_point(|code| code.address <= address)].last() else {
+            let Some(&part) = last_starting_by(all, address, |code| code.address) else {
                 continue;
             };
             let mut owners = self.symbols.at(part.address).iter().map(owner_of_cold_part);

@@ -2,7 +2,7 @@
 
 use probedex_schema::Arch;
 
-use super::exits::{Encoded, JumpSource};
+use super::findings::{Encoded, JumpSource};
 
 /// The decoders take a jump to itself for one that leaves, as it does in a module that is not loaded
 /// yet. In a program it is `for (;;);`.

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use probedex_schema::{Address, AddressRange, Code, ReturnAddress};
 use rayon::prelude::*;
 
+use super::findings::StackUses;
 use super::linkage::{is_reader, is_runtime_plumbing};
-use super::stack_uses::StackUses;
 use super::{Function, Program, extent, function_holding};
 
 impl Program<'_> {

@@ -1,19 +1,15 @@
 //! x86: the instructions that tell how a function ends, and what it does with the stack.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use probedex_schema::{Address, Arch};
 
-use super::call_frames::{Row, row_at};
-use super::exits::{Encoded, JumpSource};
-use super::stack_uses::StackUses;
-
-fn decoder(arch: Arch, code: Encoded<'_>) -> Decoder<'_> {
-    let bitness = u32::from(arch.facts().word_size) * 8;
-    Decoder::with_ip(bitness, code.bytes, code.address.0, DecoderOptions::NO_INVALID_CHECK)
-}
+use super::call_frames::row_at;
+use super::findings::{Encoded, JumpSource, StackUses};
+use crate::code::arch::x86::{decoder, dwarf_registers};
+use crate::input::call_frames::Row;
 
 fn decode(arch: Arch, encoded: Encoded<'_>) -> Instruction {
-    decoder(arch, encoded).decode()
+    decoder(arch, encoded.bytes, encoded.address).decode()
 }
 
 fn writes(instruction: &Instruction, register: Register) -> bool {
@@ -93,23 +89,14 @@ pub(super) fn goes_on_after(arch: Arch, run: &[Encoded<'_>]) -> bool {
     })
 }
 
-/// The register that has the DWARF number `register`.
-fn numbered(arch: Arch, register: probedex_schema::Register) -> Option<Register> {
-    use Register::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
-    let order: &[Register] = if arch == Arch::X86_64 {
-        &[RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15]
-    } else {
-        &[RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI]
-    };
-    order.get(usize::from(register.0)).copied()
-}
-
 pub(super) fn stack_uses(arch: Arch, code: Encoded<'_>, rows: &[Row], watched: &[Address]) -> StackUses {
     let (word, mut uses) = (i64::from(arch.facts().word_size), StackUses::default());
-    for instruction in decoder(arch, code) {
+    for instruction in decoder(arch, code.bytes, code.address) {
         let mnemonic = instruction.mnemonic();
         let cfa = row_at(rows, Address(instruction.ip())).and_then(|row| row.cfa);
-        let cfa = cfa.and_then(|(register, offset)| Some((numbered(arch, register)?, offset)));
+        let cfa = cfa.and_then(|(register, offset)| {
+            Some((*dwarf_registers(arch).get(usize::from(register.0))?, offset))
+        });
         // Alignment after the last instruction has no rows.
         uses.is_undescribed |= cfa.is_none() && !matches!(mnemonic, Mnemonic::Nop | Mnemonic::Int3);
 

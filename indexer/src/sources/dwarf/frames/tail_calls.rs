@@ -10,22 +10,19 @@
 
 use probedex_schema::{Address, AddressRange, Chain, FlowKind, Location, Opaque};
 
-use super::unwinding::CfaRule;
 use crate::code::arch::arm64::stores::store_place;
-use crate::code::arch::instruction::Step;
-
-/// `b .`, which a module's loader has yet to point to another function.
-const UNLINKED_JUMP: u32 = 0x1400_0000;
+use crate::code::arch::arm64::word::Word;
+use crate::code::arch::instruction::FrameStep;
+use crate::input::call_frames::CfaRule;
 
 /// The instructions, in order, that lie between a store to a stack parameter's slot and a tail call.
 /// `steps` are those of `bytes`, and `cfa` gives the frame at an address.
 pub(super) fn after_argument_stores(
-    steps: &[Step],
+    steps: &[FrameStep],
     bytes: &[u8],
     cfa: impl Fn(Address) -> Option<CfaRule>,
 ) -> Vec<AddressRange> {
-    let words = bytes.as_chunks().0;
-    let word = |place: usize| words.get(place).map_or(0, |&word| u32::from_le_bytes(word));
+    let word = |place: usize| Word::at(bytes, place * Word::SIZE).unwrap_or_default();
     // LLVM reaches these slots through the register that the CFA is given from.
     let stores_argument = |place: &usize| {
         store_place(word(*place)).is_some_and(|(base, offset)| {
@@ -52,7 +49,7 @@ pub(super) fn after_argument_stores(
                 }
             }
             Some(FlowKind::Indirect) => has_tail_call = true,
-            _ => has_tail_call |= word(place) == UNLINKED_JUMP,
+            _ => has_tail_call |= word(place) == Word::JUMP_TO_ITSELF,
         }
         if matches!(step.flow, None | Some(FlowKind::Branch(_))) {
             pending.push(place + 1);

@@ -6,20 +6,19 @@
 
 use probedex_schema::{Address, AddressRange, FlowKind, Register};
 
-use crate::code::arch::instruction::Step;
-
-/// The canonical frame address, as a register and an offset.
-pub(super) type CfaRule = (Register, i64);
+use crate::code::arch::instruction::FrameStep;
+use crate::input::call_frames::CfaRule;
 
 /// What holds before an instruction, on every path to it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Unwinding {
+pub(super) struct FrameState {
     pub(super) cfa: Option<CfaRule>,
     /// Whether the stack pointer is where the prologue left it.
     pub(super) is_settled: bool,
 }
 
-impl Unwinding {
+impl FrameState {
+    /// What holds where two paths meet.
     fn and(self, other: Self) -> Self {
         let cfa = self.cfa.filter(|_| self.cfa == other.cfa);
         Self { cfa, is_settled: self.is_settled && other.is_settled }
@@ -27,11 +26,11 @@ impl Unwinding {
 }
 
 /// The instruction with which the prologue is done with the stack pointer.
-fn last_of_prologue(steps: &[Step], marked_end: Option<Address>) -> Option<usize> {
+fn last_of_prologue(steps: &[FrameStep], marked_end: Option<Address>) -> Option<usize> {
     let first = steps.iter().position(|step| step.moves_stack_pointer)?;
     // Where the prologue is put off to the paths that need it, its marked end comes before it.
     let end = marked_end.filter(|&end| end > steps[first].range.start);
-    let is_inside = |step: &&Step| match end {
+    let is_inside = |step: &&FrameStep| match end {
         Some(end) => step.range.start < end,
         None => step.flow.is_none() && !step.is_call,
     };
@@ -41,24 +40,25 @@ fn last_of_prologue(steps: &[Step], marked_end: Option<Address>) -> Option<usize
 
 /// What holds through `steps`, which start at a function's entry. `stated` gives the CFI's rule.
 pub(super) fn follow(
-    steps: &[Step],
+    steps: &[FrameStep],
     stated: impl Fn(Address) -> Option<CfaRule>,
     stack_pointer: Register,
     prologue_end: Option<Address>,
-) -> Vec<(AddressRange, Unwinding)> {
+) -> Vec<(AddressRange, FrameState)> {
     let rules: Vec<_> = steps.iter().map(|step| stated(step.range.start)).collect();
     let settles = last_of_prologue(steps, prologue_end);
-    let mut states: Vec<Option<Unwinding>> = vec![None; steps.len()];
-    // Those at the jumps through a table, which is how control comes to code that no jump names.
-    let mut at_tables: Vec<Unwinding> = Vec::new();
+    let mut states: Vec<Option<FrameState>> = vec![None; steps.len()];
+    // The states at indirect jumps. Code that no direct jump reaches is taken for a case of their `switch`.
+    let mut at_tables: Vec<FrameState> = Vec::new();
     for root in 0..steps.len() {
         if states[root].is_some() {
             continue;
         }
+        // Nothing has led here so far. This is the entry, or such a case.
         let from_table = at_tables.iter().find(|state| state.cfa == rules[root]).copied();
         let cfa = rules[root].filter(|_| at_tables.is_empty());
         let mut pending =
-            vec![(root, from_table.unwrap_or(Unwinding { cfa, is_settled: settles.is_none() }))];
+            vec![(root, from_table.unwrap_or(FrameState { cfa, is_settled: settles.is_none() }))];
         while let Some((place, mut state)) = pending.pop() {
             // A rule is right where the CFI changes to it.
             if place > 0 && rules[place] != rules[place - 1] {
@@ -90,7 +90,7 @@ pub(super) fn follow(
             pending.extend(next.into_iter().chain(target).map(|place| (place, state)));
         }
     }
-    let mut spans: Vec<(AddressRange, Unwinding)> = Vec::new();
+    let mut spans: Vec<(AddressRange, FrameState)> = Vec::new();
     for (step, state) in steps.iter().zip(states.into_iter().flatten()) {
         match spans.last_mut() {
             Some((range, last)) if *last == state => range.end = step.range.end,

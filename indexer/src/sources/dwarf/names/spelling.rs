@@ -69,12 +69,12 @@ pub(crate) fn spell_argument<'u>(entry: Option<Entry<'u>>, units: &'u dyn Units)
 }
 
 impl<'u> Speller<'u> {
-    /// C spells a type from the inside out, around the declarator so far.
+    /// C spells a type from the inside out, around the declarator so far. For a pointer to an array of
+    /// `int`, `inner` grows from nothing to `*` and `(*)[4]`, and the result is `int (*)[4]`.
     fn around(&mut self, entry: Option<Entry<'u>>, skipped: usize, inner: String) -> Result<String> {
-        let before = |head: &str| match inner.is_empty() || inner.starts_with('[') {
-            true => format!("{head}{inner}"),
-            false => format!("{head} {inner}"),
-        };
+        let needs_space = !inner.is_empty() && !inner.starts_with('[');
+        let before =
+            |head: &str| if needs_space { format!("{head} {inner}") } else { format!("{head}{inner}") };
         let is_pointer = inner.starts_with(['*', '&']) || inner.ends_with("::*");
         let grouped = || if is_pointer { format!("({inner})") } else { inner.clone() };
         let Some(entry) = entry else { return Ok(before("void")) };

@@ -1,7 +1,6 @@
 //! The attributes that the walk reads, and where each lies in the entries of one abbreviation.
 
 use gimli::{Abbreviation, AttributeSpecification, DwAt, UnitHeader};
-
 use smallvec::SmallVec;
 
 use crate::sources::dwarf::Slice;
@@ -16,6 +15,7 @@ mod codes {
 
 macro_rules! attributes {
     ($($variant:ident = $($name:ident)|+,)+) => {
+        /// An attribute that the walk reads. They are numbered without gaps, to index an array.
         #[derive(Clone, Copy)]
         pub(crate) enum At { $($variant,)+ }
 
@@ -102,6 +102,7 @@ pub(crate) enum Form {
     Other,
 }
 
+/// Where one attribute lies in the entries of one abbreviation.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Slot {
     pub(crate) form: Form,
@@ -162,6 +163,25 @@ pub(crate) struct PlainMember {
 impl PlainMember {
     /// The bytes at the end of an entry that hold both attributes.
     pub(crate) const TAIL: usize = 8;
+
+    /// `sizes` are those of all the abbreviation's attributes.
+    fn of(tag: gimli::DwTag, slots: &[Slot; At::COUNT], sizes: &[Option<usize>]) -> Option<Self> {
+        let form = |at: At| slots[at as usize].form;
+        let number = |at: At| usize::from(slots[at as usize].number);
+        let from_end = |at: At| {
+            let bytes = sizes[number(at)..].iter().copied().sum::<Option<usize>>()?;
+            (bytes <= Self::TAIL).then_some(bytes as u8)
+        };
+        let is_plain = tag == gimli::DW_TAG_member
+            && form(At::Type) == Form::Ref4
+            && matches!(form(At::MemberLocation), Form::Data1 | Form::Data2)
+            && number(At::MemberLocation) + 1 == sizes.len()
+            && [At::BitSize, At::DataBitOffset, At::Declaration].map(form) == [Form::Absent; 3];
+        if !is_plain {
+            return None;
+        }
+        Some(Self { type_from_end: from_end(At::Type)?, location_from_end: from_end(At::MemberLocation)? })
+    }
 }
 
 /// The layout of the entries of one abbreviation. Most attributes have a fixed size, so most
@@ -188,12 +208,13 @@ impl Shape {
             .filter(|_| first_variable == sizes.len())
             .map_or(Size::Variable, Size::Fixed);
         for (position, &spec) in specs.iter().enumerate() {
-            let offset = match () {
-                () if position <= first_variable => i16::try_from(before).ok(),
-                () if position > last_variable && fixed > before => {
-                    i16::try_from(fixed - before).ok().map(|after| -after)
-                }
-                () => None,
+            // An attribute has a fixed place if no attribute of variable size is before it, or none is after it.
+            let offset = if position <= first_variable {
+                i16::try_from(before).ok()
+            } else if position > last_variable && fixed > before {
+                i16::try_from(fixed - before).ok().map(|after| -after)
+            } else {
+                None
             };
             if let Some(at) = At::of(spec.name()).filter(|&at| slots[at as usize].form == Form::Absent) {
                 slots[at as usize] = Slot::new(spec, position as u8, offset, header);
@@ -206,25 +227,8 @@ impl Shape {
             }
             before += sizes[position].unwrap_or(0);
         }
-        let form = |at: At| slots[at as usize].form;
-        let from_end = |at: At| {
-            let after =
-                sizes[usize::from(slots[at as usize].number)..].iter().copied().sum::<Option<usize>>();
-            after.filter(|&after| after <= PlainMember::TAIL).map(|after| after as u8)
-        };
-        let is_plain_member = abbreviation.tag() == gimli::DW_TAG_member
-            && form(At::Type) == Form::Ref4
-            && matches!(form(At::MemberLocation), Form::Data1 | Form::Data2)
-            && usize::from(slots[At::MemberLocation as usize].number) + 1 == specs.len()
-            && [At::BitSize, At::DataBitOffset, At::Declaration].map(form) == [Form::Absent; 3];
-        let plain_member = || {
-            Some(PlainMember {
-                type_from_end: from_end(At::Type)?,
-                location_from_end: from_end(At::MemberLocation)?,
-            })
-        };
         Self {
-            plain_member: is_plain_member.then(plain_member).flatten(),
+            plain_member: PlainMember::of(abbreviation.tag(), &slots, &sizes),
             code: abbreviation.code() as u32,
             tag: abbreviation.tag(),
             has_children: abbreviation.has_children(),

@@ -10,17 +10,17 @@ use gimli::{AttributeValue, UnitHeader, UnitType};
 use super::entry::Entry;
 use super::sections::DebugFile;
 use super::split::Skeleton;
-use super::unit::{Tables, Unit};
+use super::unit::{Unit, UnitBuffers};
 use crate::draft::UnitNumber;
 use crate::error::{self, Fault, Problem};
 use crate::sources::dwarf::{Result, Slice};
 
-/// How often a file's pages are let go at most, and after how many bytes of units at least. Each
-/// time, those that all units share have to be mapped again.
+/// To keep memory low, the walk gives a file's mapped pages back as it goes. The pages that all units share
+/// then have to be mapped again, so it does that at most this often, and after at least this many bytes.
 const RELEASES: usize = 32;
 const RELEASE_STRIDE: usize = 8 << 20;
 
-struct Slot<'a> {
+struct UnitSlot<'a> {
     file: usize,
     header: UnitHeader<Slice<'a>>,
     skeleton: Option<UnitHeader<Slice<'a>>>,
@@ -31,9 +31,10 @@ struct Slot<'a> {
 pub(crate) struct Catalog<'a> {
     /// The main file first, then the alternate if there is one, then the split files.
     files: &'a [DebugFile<'a>],
-    slots: Vec<Slot<'a>>,
+    slots: Vec<UnitSlot<'a>>,
     /// For each file, the slots of its `.debug_info`.
     info_slots: Vec<Range<usize>>,
+    /// For each type signature, the slot of its unit and the offset of the type in that.
     signatures: HashMap<u64, (usize, usize)>,
     bytes_walked: AtomicUsize,
     /// The units to walk.
@@ -45,6 +46,7 @@ pub(crate) trait Units {
     fn resolve<'u>(&'u self, from: &Unit<'_>, reference: AttributeValue<Slice<'_>>) -> Result<Entry<'u>>;
 }
 
+/// Names the file and the unit's offset in a failure.
 pub(crate) fn in_unit<T>(
     file: &DebugFile<'_>,
     offset: usize,
@@ -89,11 +91,12 @@ impl<'a> Catalog<'a> {
             {
                 self.signatures.entry(type_signature.0).or_insert((self.slots.len(), type_offset.0));
             }
-            self.slots.push(Slot { file, header, skeleton: None, shared: OnceLock::new() });
+            self.slots.push(UnitSlot { file, header, skeleton: None, shared: OnceLock::new() });
         }
         Ok(())
     }
 
+    /// With split DWARF, the main file has only a skeleton of each unit. The walk takes the whole unit instead.
     fn replace_skeletons(&mut self, skeletons: &[Skeleton<'a>]) -> error::Result<()> {
         let mut split_units = HashMap::default();
         for (number, slot) in self.slots.iter().enumerate() {
@@ -105,7 +108,9 @@ impl<'a> Catalog<'a> {
                 }
                 _ => None,
             };
-            split_units.extend(id.map(|id| (id, number)));
+            if let Some(id) = id {
+                split_units.insert(id, number);
+            }
         }
         for skeleton in skeletons {
             let stale = || {
@@ -138,29 +143,29 @@ impl<'a> Catalog<'a> {
         self.slots[number.0 as usize].header.length_including_self()
     }
 
-    fn load(&self, number: usize, tables: Tables) -> Result<Unit<'a>> {
+    fn load(&self, number: usize, buffers: UnitBuffers) -> Result<Unit<'a>> {
         let slot = &self.slots[number];
         let skeleton = slot.skeleton.map(|header| (&self.files[0], header));
-        Unit::load(UnitNumber(number as u32), &self.files[slot.file], slot.header, skeleton, tables)
+        Unit::load(UnitNumber(number as u32), &self.files[slot.file], slot.header, skeleton, buffers)
     }
 
     /// Runs `work` on a unit. Every so often the pages that the walk has touched are let go.
     pub(crate) fn with_unit<T>(
         &self,
         number: UnitNumber,
-        tables: &mut Tables,
+        buffers: &mut UnitBuffers,
         work: impl FnOnce(&Unit<'a>) -> Result<T>,
     ) -> error::Result<T> {
         let slot = &self.slots[number.0 as usize];
         let file = &self.files[slot.file];
-        let result = self.load(number.0 as usize, std::mem::take(tables)).and_then(|unit| {
+        let result = self.load(number.0 as usize, std::mem::take(buffers)).and_then(|unit| {
             let result = work(&unit);
             let before = self.bytes_walked.fetch_add(unit.bytes.len(), Ordering::Relaxed);
             let stride = (file.elf.bytes.len() / RELEASES).max(RELEASE_STRIDE);
             if before % stride + unit.bytes.len() >= stride {
                 self.files.iter().for_each(|file| file.elf.bytes.release());
             }
-            *tables = unit.into_tables();
+            *buffers = unit.into_buffers();
             result
         });
         in_unit(file, slot.header.offset().0, result)
@@ -181,7 +186,8 @@ impl Units for Catalog<'_> {
             _ => None,
         };
         let (slot, offset) = target.ok_or(Fault::Dangling)?;
-        let unit = self.slots[slot].shared.get_or_init(|| self.load(slot, Tables::default()).map(Box::new));
+        let unit =
+            self.slots[slot].shared.get_or_init(|| self.load(slot, UnitBuffers::default()).map(Box::new));
         unit.as_deref().map_err(|fault| *fault)?.entry_at(offset)
     }
 }

@@ -178,7 +178,7 @@ impl<'u> Entry<'u> {
         Ok(self.string(At::Name)?.map_or(Key::NONE, Key::of))
     }
 
-    /// Reads the first bytes of a name that is in the string section.
+    /// Brings the first 32 bytes of a name that is in the string section into the processor's cache.
     #[inline(always)]
     pub(crate) fn touch_name(self) -> u8 {
         let start = self.word(self.shape().slot(At::Name)) as usize;
@@ -186,10 +186,11 @@ impl<'u> Entry<'u> {
         byte(0) ^ byte(31)
     }
 
-    /// A key that is the same only for equal names, and costs no read of the string section. Equal
-    /// names can have different ones.
+    /// A cheap stand-in for [`Self::name_key`], which does not read the string section. It is the name's offset
+    /// in that section, or the very bytes of a short name that is in the entry. Equal fingerprints mean equal
+    /// names, but equal names can have different fingerprints.
     #[inline(always)]
-    pub(crate) fn name_place(self) -> Result<Key> {
+    pub(crate) fn name_fingerprint(self) -> Result<Key> {
         let slot = self.shape().slot(At::Name);
         let inline =
             || self.unit.bytes[self.position(slot)..].first_chunk().map(|&bytes| u64::from_le_bytes(bytes));
@@ -201,7 +202,8 @@ impl<'u> Entry<'u> {
                 ));
             }
             Form::String => {
-                // The lowest bit that this leaves is the top one of the first zero byte.
+                // The lowest bit of `zeros` is the top bit of the first zero byte, so the mask below drops all
+                // that follows the name. The key has no top bit then, unlike that of an offset.
                 let word = inline().unwrap_or(u64::MAX);
                 let zeros = word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080;
                 if zeros != 0 {
@@ -279,19 +281,19 @@ impl<'u> Entry<'u> {
 
     /// The entry that gives this one its attribute `at`: itself, its origin or its declaration.
     #[inline]
-    pub(crate) fn holder(self, at: At, units: &'u dyn Units) -> Result<Self> {
+    pub(crate) fn giver_of(self, at: At, units: &'u dyn Units) -> Result<Self> {
         self.follow(&[At::AbstractOrigin, At::Specification], units, Some(at))
     }
 
     /// The entry's type, from a type unit if it lives in one.
     #[inline]
     pub(crate) fn type_(self, units: &'u dyn Units) -> Result<Option<Self>> {
-        self.reference(At::Type, units)?.map(|found| found.unstubbed(units)).transpose()
+        self.reference(At::Type, units)?.map(|found| found.in_type_unit(units)).transpose()
     }
 
     /// The type in a type unit that this entry stands for, or else this entry.
     #[inline(always)]
-    pub(crate) fn unstubbed(self, units: &'u dyn Units) -> Result<Self> {
+    pub(crate) fn in_type_unit(self, units: &'u dyn Units) -> Result<Self> {
         Ok(self.reference(At::Signature, units)?.unwrap_or(self))
     }
 }

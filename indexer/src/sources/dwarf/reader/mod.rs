@@ -1,6 +1,6 @@
 //! Fast access to the units and entries of DWARF.
 //!
-//! gimli parses the headers, the abbreviations and the rare forms. A kernel has tens of millions of entries
+//! gimli parses the headers, the abbreviations and the rare forms. A kernel has millions of entries
 //! and the walk needs few attributes of each, so `unit` first makes a table of where the entries are, and
 //! `entry` then reads single attributes in place.
 

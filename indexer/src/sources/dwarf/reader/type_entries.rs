@@ -55,6 +55,7 @@ fn encoding(entry: Entry<'_>) -> Option<gimli::DwAte> {
     entry.number(At::Encoding).map(|encoding| gimli::DwAte(encoding as u8))
 }
 
+/// Whether C names it by a tag, as in `struct page`.
 pub(crate) fn is_tagged(kind: TypeKind) -> bool {
     matches!(kind, TypeKind::Struct | TypeKind::Union | TypeKind::Enum)
 }

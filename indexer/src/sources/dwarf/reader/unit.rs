@@ -14,7 +14,10 @@ use crate::error::Fault;
 use crate::limits;
 use crate::sources::dwarf::{Result, Slice};
 
-/// Where an entry is, and how it is related.
+/// A rough average, to size the table by.
+const BYTES_PER_ENTRY: usize = 12;
+
+/// A debugging information entry: where it is, and how it is related. Entries are numbered in file order.
 #[derive(Clone, Copy)]
 pub(crate) struct Die {
     /// The span of its attributes in [`Unit::bytes`].
@@ -27,9 +30,9 @@ pub(crate) struct Die {
     pub(crate) tag: gimli::DwTag,
 }
 
-/// What an abbreviation code means for the search for the next entry.
+/// How to get past an entry that has a given abbreviation code.
 #[derive(Clone, Copy)]
-struct Step {
+struct Skip {
     /// The bytes of the code and the attributes, or 0 if each entry has to be measured.
     length: u16,
     shape: u16,
@@ -39,14 +42,14 @@ struct Step {
     is_known: bool,
 }
 
-impl Step {
+impl Skip {
     const UNKNOWN: Self = Self { length: 0, shape: 0, tag: gimli::DW_TAG_null, descent: 0, is_known: false };
     const NULL: Self = Self { length: 1, descent: -1, is_known: true, ..Self::UNKNOWN };
 }
 
-/// The room of a unit's tables. Memory that the last unit used is still in the processor's cache.
+/// The emptied tables of one unit, for the next to fill. Memory that the last unit used is still in the processor's cache.
 #[derive(Default)]
-pub(crate) struct Tables {
+pub(crate) struct UnitBuffers {
     dies: Vec<Die>,
     shapes: Vec<Shape>,
     starts: Vec<Starts>,
@@ -85,7 +88,7 @@ impl<'a> Unit<'a> {
         file: &'a DebugFile<'a>,
         header: UnitHeader<Slice<'a>>,
         skeleton: Option<(&'a DebugFile<'a>, UnitHeader<Slice<'a>>)>,
-        Tables { mut dies, mut shapes, mut starts }: Tables,
+        UnitBuffers { mut dies, mut shapes, mut starts }: UnitBuffers,
     ) -> Result<Self> {
         let mut raw = file.dwarf.unit(header)?;
         if let Some((main, header)) = skeleton {
@@ -97,7 +100,7 @@ impl<'a> Unit<'a> {
         if bytes.len() > limits::UNIT_SIZE {
             return Err(Fault::TooLarge);
         }
-        dies.reserve(bytes.len() / 12);
+        dies.reserve(bytes.len() / BYTES_PER_ENTRY);
         shapes.reserve(16);
         starts.resize(bytes.len().div_ceil(64), Starts::default());
         let mut unit = Self {
@@ -124,36 +127,38 @@ impl<'a> Unit<'a> {
     }
 
     /// Gives the room of its tables to the next unit.
-    pub(crate) fn into_tables(self) -> Tables {
+    pub(crate) fn into_buffers(self) -> UnitBuffers {
         let Self { mut dies, mut shapes, mut starts, .. } = self;
         dies.clear();
         shapes.clear();
         starts.clear();
-        Tables { dies, shapes, starts }
+        UnitBuffers { dies, shapes, starts }
     }
 
-    /// Entries follow no pattern that a processor could predict, so one of a fixed size takes no
-    /// branch on its kind: even a null entry is added, and then taken back.
+    /// Fills `dies` and `starts`. The loop runs once for every entry of the DWARF.
+    ///
+    /// The kinds of entries follow no pattern that a processor could predict, so the loop does not branch on
+    /// them. Even a null entry, which only ends a list of children, is pushed, and then truncated away.
     fn find_entries(&mut self) -> Result<()> {
-        let mut steps = vec![Step::UNKNOWN; 256];
-        steps[0] = Step::NULL;
+        let mut skips = vec![Skip::UNKNOWN; 256];
+        skips[0] = Skip::NULL;
         let (mut dies, mut starts) = (std::mem::take(&mut self.dies), std::mem::take(&mut self.starts));
         let (bytes, mut offset, mut parent, mut depth) = (self.bytes, 0, 0u32, 0usize);
         while let Some(&byte) = bytes.get(offset) {
-            let (step, start, end) = match steps[usize::from(byte)] {
-                Step { length: 0, .. } => self.measure(offset, &mut steps)?,
-                step => (step, offset + 1, offset + usize::from(step.length)),
+            let (skip, start, end) = match skips[usize::from(byte)] {
+                Skip { length: 0, .. } => self.measure(offset, &mut skips)?,
+                skip => (skip, offset + 1, offset + usize::from(skip.length)),
             };
-            let (index, is_entry) = (dies.len() as u32, step.descent >= 0);
-            let (count, Step { shape, tag, .. }) = (index + u32::from(is_entry), step);
+            let (index, is_entry) = (dies.len() as u32, skip.descent >= 0);
+            let (count, Skip { shape, tag, .. }) = (index + u32::from(is_entry), skip);
             dies.push(Die { start: start as u32, end: end as u32, parent, next: count, shape, tag });
             starts[offset / 64].bits |= u64::from(is_entry) << (offset % 64);
             let around = &mut dies[parent as usize];
             around.next = count;
-            let inner = select_unpredictable(step.descent > 0, index, parent);
+            let inner = select_unpredictable(skip.descent > 0, index, parent);
             parent = select_unpredictable(is_entry, inner, around.parent);
             dies.truncate(count as usize);
-            (offset, depth) = (end, depth.saturating_add_signed(step.descent.into()));
+            (offset, depth) = (end, depth.saturating_add_signed(skip.descent.into()));
             if depth > limits::NESTING {
                 return Err(Fault::TooDeep);
             }
@@ -175,18 +180,18 @@ impl<'a> Unit<'a> {
         Ok(())
     }
 
-    /// The step of the entry at `offset`, and the span of its attributes.
+    /// The skip of the entry at `offset`, and the span of its attributes.
     #[inline(never)]
-    fn measure(&mut self, offset: usize, steps: &mut Vec<Step>) -> Result<(Step, usize, usize)> {
+    fn measure(&mut self, offset: usize, skips: &mut Vec<Skip>) -> Result<(Skip, usize, usize)> {
         let mut input = Slice::new(&self.bytes[offset..], self.endian);
         let code = input.read_uleb128()?;
         let start = self.bytes.len() - input.len();
-        let step = match steps.get(code as usize) {
-            _ if code == 0 => return Ok((Step::NULL, start, start)),
-            Some(&step) if step.is_known => step,
-            _ => self.add_shape(code, steps)?,
+        let skip = match skips.get(code as usize) {
+            _ if code == 0 => return Ok((Skip::NULL, start, start)),
+            Some(&skip) if skip.is_known => skip,
+            _ => self.add_shape(code, skips)?,
         };
-        let size = match self.shapes[usize::from(step.shape)].size {
+        let size = match self.shapes[usize::from(skip.shape)].size {
             Size::Fixed(size) => size as usize,
             Size::AroundString(before, after) => {
                 let text = input.get(before.into()..).unwrap_or_default();
@@ -200,26 +205,26 @@ impl<'a> Unit<'a> {
                 attributes.next_offset().0
             }
         };
-        Ok((step, start, start + size))
+        Ok((skip, start, start + size))
     }
 
     fn abbreviation(&self, code: u64) -> Result<&gimli::Abbreviation> {
         Ok(self.raw.abbreviations.get(code).ok_or(gimli::Error::InvalidAbbreviationCode(code))?)
     }
 
-    fn add_shape(&mut self, code: u64, steps: &mut Vec<Step>) -> Result<Step> {
+    fn add_shape(&mut self, code: u64, skips: &mut Vec<Skip>) -> Result<Skip> {
         let abbreviation = self.abbreviation(code)?;
         if code > limits::ABBREVIATION_CODE || abbreviation.attributes().len() > u8::MAX.into() {
             return Err(Fault::TooLarge);
         }
         let shape = Shape::new(abbreviation, &self.raw.header);
         let length = match shape.size {
-            // A longer code's first byte is not the code.
+            // `find_entries` looks a skip up by one byte, and a code from 0x80 on takes more than one.
             Size::Fixed(size) if code < 0x80 => u16::try_from(size + 1).unwrap_or(0),
             _ => 0,
         };
         let number = self.shapes.len().try_into().map_err(|_| Fault::TooLarge)?;
-        let step = Step {
+        let skip = Skip {
             length,
             shape: number,
             tag: shape.tag,
@@ -227,9 +232,9 @@ impl<'a> Unit<'a> {
             is_known: true,
         };
         self.shapes.push(shape);
-        steps.resize(steps.len().max(code as usize + 1), Step::UNKNOWN);
-        steps[code as usize] = step;
-        Ok(step)
+        skips.resize(skips.len().max(code as usize + 1), Skip::UNKNOWN);
+        skips[code as usize] = skip;
+        Ok(skip)
     }
 
     #[inline(always)]
@@ -263,7 +268,7 @@ impl<'a> Unit<'a> {
         found
     }
 
-    /// The entry that starts `offset` bytes into the unit.
+    /// The entry that starts `offset` bytes into the unit. Its number is the count of starts before it.
     #[inline]
     pub(crate) fn entry_at(&self, offset: usize) -> Result<Entry<'_>> {
         let offset = offset.wrapping_sub(self.header_size);

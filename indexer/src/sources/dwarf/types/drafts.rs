@@ -2,7 +2,7 @@
 
 use probedex_schema::TypeKind;
 
-use super::keys::{array_summary, known};
+use super::keys::{array_summary, known_size};
 use super::{Types, tags};
 use crate::draft::{DraftMember, DraftType, Key};
 use crate::input::text;
@@ -37,7 +37,7 @@ impl<'u> Types<'u> {
         }
         // The size of an alias follows from its target, which this unit may only declare.
         if !name_only && !matches!(kind, TypeKind::Typedef | TypeKind::Qualified) {
-            draft.size = known(self.summary(entry)?.size);
+            draft.size = known_size(self.summary(entry)?.size);
         }
         let leads_to_function =
             entry.type_(self.units)?.is_some_and(|target| kind_of(target) == TypeKind::Function);
@@ -81,17 +81,23 @@ impl<'u> Types<'u> {
     }
 
     fn draft_member(&mut self, member: Entry<'u>) -> Result<DraftMember> {
-        let size = self.summary_for(member)?.size;
+        let size = self.summary_of_type_of(member)?.size;
         let Placement { bit_offset, bit_size } = placement(member, size);
         let name = member.string(At::Name)?.map(text);
-        Ok(DraftMember { name, type_key: self.draft_for(member)?, bit_offset, bit_size, size: known(size) })
+        Ok(DraftMember {
+            name,
+            type_key: self.draft_for(member)?,
+            bit_offset,
+            bit_size,
+            size: known_size(size),
+        })
     }
 
     /// Each dimension becomes a type of its own, so that a row has its own size.
     fn draft_array(&mut self, array: Entry<'u>) -> Result<()> {
         let (element, mut target) = (self.target_summary(array)?, self.draft_target(array)?);
         let language = self.unit.language;
-        let dimensions = dimensions(array, known(element.size), language);
+        let dimensions = dimensions(array, known_size(element.size), language);
         for (skipped, dimension) in dimensions.iter().enumerate().rev() {
             let mut draft =
                 DraftType::new(TypeKind::Array, spelling::spell(array, skipped, language, self.units)?);

@@ -19,32 +19,33 @@ use crate::sources::dwarf::reader::type_entries::{
     Placement, enumerators, is_irregular, is_member, is_signed, is_tagged, kind_of, placement,
 };
 
-/// What a reference to a type needs to know of it.
+/// A type's summary: all that a reference to it needs to know.
 #[derive(Clone, Copy)]
-pub(super) struct Summary {
+pub(super) struct KeyAndSize {
     pub(super) key: Key,
     /// `UNKNOWN` where the type has none.
     pub(super) size: u64,
 }
 
 const UNKNOWN: u64 = u64::MAX;
-pub(super) const VOID: Summary = Summary { key: Key::NONE, size: UNKNOWN };
+pub(super) const VOID: KeyAndSize = KeyAndSize { key: Key::NONE, size: UNKNOWN };
 
 impl<'u> Types<'u> {
     #[inline(always)]
-    pub(super) fn summary_for(&mut self, holder: Entry<'u>) -> Result<Summary> {
+    pub(super) fn summary_of_type_of(&mut self, holder: Entry<'u>) -> Result<KeyAndSize> {
         holder.reference(At::Type, self.units)?.map_or(Ok(VOID), |entry| self.summary(entry))
     }
 
     #[inline(always)]
-    pub(super) fn summary(&mut self, entry: Entry<'u>) -> Result<Summary> {
-        match entry.unit.number == self.unit.number {
-            true if self.own[entry.index as usize].key != Key::NONE => Ok(self.own[entry.index as usize]),
-            _ => self.summarize(entry),
+    pub(super) fn summary(&mut self, entry: Entry<'u>) -> Result<KeyAndSize> {
+        if entry.unit.number == self.unit.number && self.own[entry.index as usize].key != Key::NONE {
+            Ok(self.own[entry.index as usize])
+        } else {
+            self.summarize(entry)
         }
     }
 
-    fn summarize(&mut self, entry: Entry<'u>) -> Result<Summary> {
+    fn summarize(&mut self, entry: Entry<'u>) -> Result<KeyAndSize> {
         let is_own = entry.unit.number == self.unit.number;
         if !is_own && let Some(&summary) = self.foreign.get(&entry.id()) {
             return Ok(summary);
@@ -53,7 +54,7 @@ impl<'u> Types<'u> {
         if self.depth > limits::REFERENCE_CHAIN {
             return Err(Fault::Cycle);
         }
-        let summary = self.compute_summary(entry.unstubbed(self.units)?)?;
+        let summary = self.compute_summary(entry.in_type_unit(self.units)?)?;
         self.depth -= 1;
         if is_own {
             self.own[entry.index as usize] = summary;
@@ -63,17 +64,17 @@ impl<'u> Types<'u> {
         Ok(summary)
     }
 
-    /// That of the type that `outer` points to, holds, names or qualifies.
+    /// The summary of the type that `outer` points to, holds, names or qualifies.
     #[inline(always)]
-    pub(super) fn target_summary(&mut self, outer: Entry<'u>) -> Result<Summary> {
+    pub(super) fn target_summary(&mut self, outer: Entry<'u>) -> Result<KeyAndSize> {
         let Some((pointer, space)) = tags::handed_down(outer, self.units)? else {
-            return self.summary_for(outer);
+            return self.summary_of_type_of(outer);
         };
         let untagged = self.summary(pointer)?;
-        Ok(Summary { key: untagged.key.and(Key::NONE, space as u64), ..untagged })
+        Ok(KeyAndSize { key: untagged.key.and(Key::NONE, space as u64), ..untagged })
     }
 
-    fn compute_summary(&mut self, entry: Entry<'u>) -> Result<Summary> {
+    fn compute_summary(&mut self, entry: Entry<'u>) -> Result<KeyAndSize> {
         let (kind, stated_size) = (kind_of(entry), entry.number(At::ByteSize));
         if is_tagged(kind) {
             let key = match self.name_key(entry)? {
@@ -85,11 +86,14 @@ impl<'u> Types<'u> {
                 }
                 None => self.anonymous_key(entry)?,
             };
-            return Ok(Summary { key, size: stated_size.unwrap_or(UNKNOWN) });
+            return Ok(KeyAndSize { key, size: stated_size.unwrap_or(UNKNOWN) });
         }
         let target = self.target_summary(entry)?;
         if kind == TypeKind::Array {
-            return Ok(array_summary(&dimensions(entry, known(target.size), self.unit.language), target));
+            return Ok(array_summary(
+                &dimensions(entry, known_size(target.size), self.unit.language),
+                target,
+            ));
         }
         let mut key = Key::NONE.and(target.key, entry.tag().0.into());
         if entry.has(At::Name) {
@@ -111,13 +115,13 @@ impl<'u> Types<'u> {
             TypeKind::Typedef | TypeKind::Qualified => target.size,
             TypeKind::Function => {
                 for parameter in entry.children() {
-                    key = key.and(self.summary_for(parameter)?.key, 0);
+                    key = key.and(self.summary_of_type_of(parameter)?.key, 0);
                 }
                 UNKNOWN
             }
             _ => UNKNOWN,
         };
-        Ok(Summary { key, size: stated_size.unwrap_or(size) })
+        Ok(KeyAndSize { key, size: stated_size.unwrap_or(size) })
     }
 
     fn scope_key(&self, entry: Entry<'u>) -> Result<Key> {
@@ -145,15 +149,18 @@ impl<'u> Types<'u> {
         self.fold_layout(entry, name, Entry::name_key)
     }
 
-    /// A key that is the same only for equal layouts, and cheaper where the linker has merged equal
-    /// strings. Equal layouts can have different ones.
+    /// A cheaper stand-in for [`Self::layout_key`], by which a thread knows a definition that it has met before.
+    /// Where the linker has merged equal strings, it hashes the offsets of the members' names and not their
+    /// text. Equal fingerprints mean equal layouts, but equal layouts can have different fingerprints.
     pub(super) fn layout_fingerprint(&mut self, entry: Entry<'u>, name: Key) -> Result<Key> {
-        match entry.unit.file.has_merged_strings() {
-            true => self.fold_layout(entry, name, Entry::name_place),
-            false => self.layout_key(entry, name),
+        if entry.unit.file.has_merged_strings() {
+            self.fold_layout(entry, name, Entry::name_fingerprint)
+        } else {
+            self.layout_key(entry, name)
         }
     }
 
+    /// A struct, union or enum without a name can be referred to only by its layout.
     fn anonymous_key(&mut self, entry: Entry<'u>) -> Result<Key> {
         let fingerprint = self.layout_fingerprint(entry, Key::NONE)?;
         if !entry.unit.file.has_merged_strings() {
@@ -187,9 +194,9 @@ impl<'u> Types<'u> {
                 Some((own_type, bytes)) => {
                     (self.summary(own_type?)?, Placement { bit_offset: Some(bytes * 8), bit_size: None })
                 }
-                None if is_member(&member) => {
-                    self.summary_for(member).map(|summary| (summary, placement(member, summary.size)))?
-                }
+                None if is_member(&member) => self
+                    .summary_of_type_of(member)
+                    .map(|summary| (summary, placement(member, summary.size)))?,
                 None => continue,
             };
 
@@ -202,17 +209,17 @@ impl<'u> Types<'u> {
     }
 }
 
-pub(super) fn array_summary(dimensions: &[Dimension], element: Summary) -> Summary {
+pub(super) fn array_summary(dimensions: &[Dimension], element: KeyAndSize) -> KeyAndSize {
     let (mut key, mut size) =
-        (Key::NONE.and(element.key, gimli::DW_TAG_array_type.0.into()), known(element.size));
+        (Key::NONE.and(element.key, gimli::DW_TAG_array_type.0.into()), known_size(element.size));
     for dimension @ &Dimension { count, first_index, stride, is_irregular } in dimensions {
         let is_as_in_c = first_index.is_none() && stride.is_none() && !is_irregular;
         key = key.and(if is_as_in_c { Key::NONE } else { Key::of(dimension) }, count.unwrap_or(UNKNOWN));
         size = size.and_then(|size| size.checked_mul(count.unwrap_or(0)));
     }
-    Summary { key, size: size.unwrap_or(UNKNOWN) }
+    KeyAndSize { key, size: size.unwrap_or(UNKNOWN) }
 }
 
-pub(super) fn known(size: u64) -> Option<u64> {
+pub(super) fn known_size(size: u64) -> Option<u64> {
     (size != UNKNOWN).then_some(size)
 }

@@ -8,7 +8,7 @@ mod tags;
 use foldhash::{HashMap, HashSet};
 use probedex_schema::TypeKind;
 
-use self::keys::{Summary, VOID};
+use self::keys::{KeyAndSize, VOID};
 use super::Result;
 use super::reader::attribute::{At, Shape};
 use super::reader::catalog::Units;
@@ -27,9 +27,10 @@ pub(super) struct TypeCache {
     /// The key of each anonymous struct, union and enum, by its fingerprint.
     anonymous: HashMap<Key, Key>,
     /// The room of the last unit's [`Types::own`].
-    spare: Vec<Summary>,
+    spare: Vec<KeyAndSize>,
 }
 
+/// The types of the unit that is being walked.
 pub(super) struct Types<'u> {
     unit: &'u Unit<'u>,
     units: &'u dyn Units,
@@ -37,19 +38,22 @@ pub(super) struct Types<'u> {
     drafts: Drafts,
     cache: TypeCache,
     /// For each entry of the unit: its summary once that is known, and whether the pool has its type.
-    own: Vec<Summary>,
+    own: Vec<KeyAndSize>,
     is_drafted: Vec<bool>,
-    foreign: HashMap<EntryId, Summary>,
+    /// The summaries of entries in other units.
+    foreign: HashMap<EntryId, KeyAndSize>,
     /// Definitions in partial and type units that this unit reaches, and so has as its own.
     reached: Vec<Entry<'u>>,
     foreign_definitions: HashSet<EntryId>,
     definitions: Vec<Key>,
+    /// How many summaries are being computed, each inside the last.
     depth: usize,
 }
 
 /// A definition that the pool may or may not have.
-struct Candidate<'u> {
+struct Definition<'u> {
     entry: Entry<'u>,
+    /// See [`Types::layout_fingerprint`].
     fingerprint: Key,
     /// The key by which others refer to a named struct, union or enum.
     name: Option<Key>,
@@ -87,7 +91,7 @@ impl<'u> Types<'u> {
 
     /// The key of the type that `holder` has, or `Key::NONE`.
     pub(super) fn key_for(&mut self, holder: Entry<'u>) -> Result<Key> {
-        Ok(self.summary_for(holder)?.key)
+        Ok(self.summary_of_type_of(holder)?.key)
     }
 
     /// As `key_for`, and makes sure that the pool has the type.
@@ -149,13 +153,15 @@ impl<'u> Types<'u> {
             .reserve_exact(candidates.iter().filter(|candidate| candidate.name.is_some()).count());
         for (candidate, known) in candidates.iter().zip(known) {
             let key = known.map_or_else(|| self.define_anew(candidate), Ok)?;
-            self.definitions.extend(candidate.name.map(|_| key));
+            if candidate.name.is_some() {
+                self.definitions.push(key);
+            }
         }
         Ok(())
     }
 
     #[inline]
-    fn candidate(&mut self, entry: Entry<'u>) -> Result<Option<Candidate<'u>>> {
+    fn candidate(&mut self, entry: Entry<'u>) -> Result<Option<Definition<'u>>> {
         if entry.flag(At::Declaration)
             || entry.has(At::Signature)
             || entry.unit.number != self.unit.number && !self.foreign_definitions.insert(entry.id())
@@ -163,17 +169,18 @@ impl<'u> Types<'u> {
             return Ok(None);
         }
         let reference = self.summary(entry)?.key;
-        Ok(Some(match is_tagged(kind_of(entry)) && entry.declaration(self.units)?.has(At::Name) {
-            true => Candidate {
+        Ok(Some(if is_tagged(kind_of(entry)) && entry.declaration(self.units)?.has(At::Name) {
+            Definition {
                 entry,
                 fingerprint: self.layout_fingerprint(entry, reference)?,
                 name: Some(reference),
-            },
-            false => Candidate { entry, fingerprint: reference, name: None },
+            }
+        } else {
+            Definition { entry, fingerprint: reference, name: None }
         }))
     }
 
-    fn define_anew(&mut self, &Candidate { entry, fingerprint, name }: &Candidate<'u>) -> Result<Key> {
+    fn define_anew(&mut self, &Definition { entry, fingerprint, name }: &Definition<'u>) -> Result<Key> {
         let key = name.map_or(Ok(fingerprint), |name| self.layout_key(entry, name))?;
         if !self.drafts.contains_key(&key) {
             self.draft(entry, key, false, name)?;

@@ -20,7 +20,7 @@ pub(super) fn aliases_in(unit: &Unit<'_>) -> Aliases {
 }
 
 impl<'u> Walk<'u> {
-    pub(super) fn codeless(&mut self, entry: Entry<'u>) -> Result<()> {
+    pub(super) fn add_codeless(&mut self, entry: Entry<'u>) -> Result<()> {
         let linkage_name = self.inherited_string(entry, At::LinkageName)?;
         let Some(name) = linkage_name.or(self.inherited_string(entry, At::Name)?) else { return Ok(()) };
         let signature = self.signature(entry)?;

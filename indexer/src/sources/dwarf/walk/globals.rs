@@ -13,7 +13,7 @@ use crate::sources::dwarf::reader::entry::Entry;
 use crate::sources::dwarf::{Result, names};
 
 impl<'u> Walk<'u> {
-    pub(super) fn global(&mut self, entry: Entry<'u>) -> Result<()> {
+    pub(super) fn add_global(&mut self, entry: Entry<'u>) -> Result<()> {
         let units = self.units;
         let (origin, location) = (entry.origin(units)?, static_location(entry, self)?);
         // Link-time optimisation gives a function's statics their addresses out here.
@@ -26,9 +26,9 @@ impl<'u> Walk<'u> {
         let (scope, linkage_name) =
             (names::scope(entry, units)?, self.inherited_string(entry, At::LinkageName)?);
         let (file, line) = (self.declaring_file(entry)?, self.declared_line(entry)?);
-        let type_key = self.types.draft_for(entry.holder(At::Type, units)?)?;
+        let type_key = self.types.draft_for(entry.giver_of(At::Type, units)?)?;
         let (external, defined) =
-            (entry.holder(At::External, units)?.flag(At::External), !entry.flag(At::Declaration));
+            (entry.giver_of(At::External, units)?.flag(At::External), !entry.flag(At::Declaration));
         let key = Key::of((name, &scope, linkage_name, file, line, type_key, external, defined, &location));
         let is_constant = !external && matches!(location, Some(Location::Value(_)));
         let draft = || {

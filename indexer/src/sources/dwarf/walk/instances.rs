@@ -4,7 +4,7 @@ use probedex_schema::{Address, AddressRange, Block, Point, Role};
 use smallvec::SmallVec;
 
 use super::Walk;
-use super::signature::{Declared, Signature, is_own_variable};
+use super::signature::{DeclaredVariable, Signature, is_own_variable};
 use crate::draft::{DraftBody, DraftInstance, UnitNumber};
 use crate::error::Fault;
 use crate::input::text;
@@ -19,8 +19,9 @@ pub(super) type Ranges = SmallVec<[AddressRange; 2]>;
 /// The function whose code is being walked.
 pub(super) struct BodyState<'u> {
     pub(super) entry: Entry<'u>,
+    /// Its place among the unit's instances.
     number: u32,
-    /// The one with the entry first.
+    /// The first of them holds its entry.
     pub(super) ranges: Ranges,
     /// From its lowest address to its highest.
     pub(super) hull: AddressRange,
@@ -35,7 +36,7 @@ struct Scope<'s, 'u> {
     ranges: &'s [AddressRange],
     entry: Point,
     /// Variables that this copy has and its origin lacks.
-    extra: Vec<Declared<'u>>,
+    extra: Vec<DeclaredVariable<'u>>,
     /// The positions of the variables that it has an entry for.
     seen: SmallVec<[u32; 16]>,
     inlined: SmallVec<[Entry<'u>; 8]>,
@@ -47,14 +48,35 @@ impl BodyState<'_> {
     }
 }
 
+/// GCC can split `f` into a head and `f.part.0`, and later inline the part back into the head. `f` then seems
+/// to call itself, and the place of that call is where `f` has its own name:
+///
+/// ```text
+/// DW_TAG_subprogram              f, declared at line 12, column 5
+///   DW_TAG_inlined_subroutine    f, called from line 12, column 5
+/// ```
+///
+/// A real recursive call is somewhere in the body. `instance` is the draft of the inlined `copy`.
+fn is_rest_of_split_function(
+    copy: Entry<'_>,
+    instance: &DraftInstance,
+    callee: &Signature<'_>,
+    caller: &Signature<'_>,
+) -> bool {
+    caller.key == callee.key
+        && (instance.call_file, instance.call_line, copy.number(At::CallColumn))
+            == (callee.file, callee.line, callee.column)
+}
+
 impl<'u> Walk<'u> {
-    pub(super) fn body(&mut self, entry: Entry<'u>) -> Result<()> {
+    /// Records the function `entry`, with the copies that are inlined in it.
+    pub(super) fn add_body(&mut self, entry: Entry<'u>) -> Result<()> {
         let space = self.object.space;
         let mut ranges = Ranges::new();
         let is_code =
             |range: AddressRange| space.code_around(range.start).is_some_and(|code| range.end <= code.end);
         lists::ranges(entry, space, is_code, &mut ranges)?;
-        let Some(&first) = ranges.first() else { return self.codeless(entry) };
+        let Some(&first) = ranges.first() else { return self.add_codeless(entry) };
         let hull = ranges
             .iter()
             .fold(first, |a, b| AddressRange { start: a.start.min(b.start), end: a.end.max(b.end) });
@@ -65,7 +87,7 @@ impl<'u> Walk<'u> {
         let number = self.draft.instances.len() as u32;
         let mut body =
             BodyState { entry, number, ranges, hull, prologue_end: prologue_end.copied(), frames: None };
-        self.instance(entry, &mut body, None)?;
+        self.add_instance(entry, &mut body, None)?;
         let (name, linkage_name) =
             (self.inherited_string(entry, At::Name)?, self.inherited_string(entry, At::LinkageName)?);
         self.draft.bodies.push(DraftBody {
@@ -78,7 +100,7 @@ impl<'u> Walk<'u> {
     }
 
     /// Records a body, or a copy inlined in `caller`, and then the copies inlined in it.
-    fn instance(
+    fn add_instance(
         &mut self,
         entry: Entry<'u>,
         body: &mut BodyState<'u>,
@@ -98,10 +120,7 @@ impl<'u> Walk<'u> {
             instance.parent = Some(number).filter(|&number| number != body.number);
             instance.call_file = self.file(entry, At::CallFile)?;
             instance.call_line = entry.number(At::CallLine).unwrap_or(0) as u32;
-            // When GCC splits a function and inlines the second half back, the function seems to
-            // call itself from the place of its own name.
-            let call = (instance.call_file, instance.call_line, entry.number(At::CallColumn));
-            if caller.key == signature.key && call == (signature.file, signature.line, signature.column) {
+            if is_rest_of_split_function(entry, &instance, &signature, caller) {
                 instance.role = Role::Continuation;
             } else if (caller.file, caller.line) == (signature.file, signature.line) {
                 self.mark_if_wrapper(number, entry, start.address)?;
@@ -110,6 +129,7 @@ impl<'u> Walk<'u> {
             instance.role = self.role_by_convention(entry)?;
         }
 
+        // What the instance adds to these four lists is its own part of them.
         let lengths = |walk: &Self| {
             let draft = &walk.draft;
             [draft.ranges.len(), draft.locations.len(), draft.in_fixed_slots.len(), draft.blocks.len()]
@@ -117,12 +137,12 @@ impl<'u> Walk<'u> {
         };
         let before = lengths(self);
         (self.entry, self.first_location) = (start.address, self.draft.locations.len());
-        self.spend(ranges.len())?;
+        self.count_ranges(ranges.len())?;
         self.draft.ranges.extend_from_slice(&ranges);
         let (extra, seen, inlined) = Default::default();
         let mut scope = Scope { signature: &signature, ranges: &ranges, entry: start, extra, seen, inlined };
-        self.block(entry, &ranges, body, &mut scope)?;
-        self.omitted_variables(&mut scope)?;
+        self.add_block(entry, &ranges, body, &mut scope)?;
+        self.add_omitted_variables(&mut scope)?;
         if !scope.extra.is_empty() {
             instance.declaration = self.declare(&signature, &scope.extra)?;
         }
@@ -132,18 +152,23 @@ impl<'u> Walk<'u> {
 
         let number = self.draft.instances.len() as u32;
         self.draft.instances.push(instance);
-        scope.inlined.into_iter().try_for_each(|copy| self.instance(copy, body, Some((number, &signature))))
+        scope
+            .inlined
+            .into_iter()
+            .try_for_each(|copy| self.add_instance(copy, body, Some((number, &signature))))
     }
 
+    /// The unit whose statics and types the function sees, which is the one that declares it.
     /// Link-time optimisation moves code to units of its own, which have no statics or types.
     pub(super) fn home_of(&self, signature: &Signature<'u>) -> UnitNumber {
         let origin = signature.origin.unit;
         if origin.is_compile_unit() { origin.number } else { self.draft.number }
     }
 
-    /// LLVM marks a function whose arguments or result it has changed.
+    /// LLVM can drop the result of a static function that no caller uses, and still declare its type. It gives a
+    /// function whose arguments or result it has changed `DW_AT_calling_convention DW_CC_nocall`.
     pub(super) fn role_by_convention(&self, function: Entry<'u>) -> Result<Role> {
-        let convention = function.holder(At::CallingConvention, self.units)?.number(At::CallingConvention);
+        let convention = function.giver_of(At::CallingConvention, self.units)?.number(At::CallingConvention);
         Ok(if convention == Some(gimli::DW_CC_nocall.0.into()) {
             Role::CallWithoutResult
         } else {
@@ -151,6 +176,8 @@ impl<'u> Walk<'u> {
         })
     }
 
+    /// Where control enters an instance: its `DW_AT_entry_pc`, which is an address or a distance from its first
+    /// range, or else the start of that range. An address outside the body is not believed.
     fn entry_point(
         &self,
         entry: Entry<'u>,
@@ -168,7 +195,7 @@ impl<'u> Walk<'u> {
     }
 
     /// Records the variables of `block`, whose code is `ranges`, and of the blocks inside it.
-    fn block(
+    fn add_block(
         &mut self,
         block: Entry<'u>,
         ranges: &[AddressRange],
@@ -180,12 +207,17 @@ impl<'u> Walk<'u> {
         for child in block.children() {
             match child.tag() {
                 gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable => {
-                    let Some((position, is_nested)) = self.position(child, block, scope)? else { continue };
+                    let Some((position, is_nested)) = self.position_in_declaration(child, block, scope)?
+                    else {
+                        continue;
+                    };
                     scope.seen.push(position);
-                    nested.extend(is_nested.then_some(position));
+                    if is_nested {
+                        nested.push(position);
+                    }
                     let (ranges, entry) =
                         if is_nested { (ranges, None) } else { (scope.ranges, Some(scope.entry)) };
-                    self.locate(child, position, ranges, entry, body)?;
+                    self.add_locations(child, position, ranges, entry, body)?;
                 }
                 gimli::DW_TAG_inlined_subroutine => scope.inlined.push(child),
                 gimli::DW_TAG_lexical_block | gimli::DW_TAG_GNU_formal_parameter_pack => {
@@ -195,20 +227,20 @@ impl<'u> Walk<'u> {
             }
         }
         if !nested.is_empty() && !ranges.is_empty() {
-            self.spend(ranges.len())?;
+            self.count_ranges(ranges.len())?;
             self.draft.blocks.push(Block { ranges: ranges.into(), variables: nested });
         }
         for inner in inner_blocks {
             let mut ranges = Ranges::new();
             lists::ranges(inner, self.object.space, |range| body.holds(range), &mut ranges)?;
-            self.block(inner, &ranges, body, scope)?;
+            self.add_block(inner, &ranges, body, scope)?;
         }
         Ok(())
     }
 
     /// A variable's position in the declaration, and whether it is in an inner block. GCC can leave
     /// the variables of a function that it inlined away among the caller's; those have none.
-    fn position(
+    fn position_in_declaration(
         &self,
         variable: Entry<'u>,
         block: Entry<'u>,
@@ -222,24 +254,25 @@ impl<'u> Walk<'u> {
             return Ok(None);
         }
         let nested = block.tag() == gimli::DW_TAG_lexical_block;
-        scope.extra.push(Declared { entry: variable, nested });
+        scope.extra.push(DeclaredVariable { entry: variable, nested });
         Ok(Some(((variables.len() + scope.extra.len() - 1) as u32, nested)))
     }
 
     /// A static or a constant has its location on the origin, and a copy need not mention it.
-    fn omitted_variables(&mut self, scope: &mut Scope<'_, 'u>) -> Result<()> {
+    fn add_omitted_variables(&mut self, scope: &mut Scope<'_, 'u>) -> Result<()> {
         scope.seen.sort_unstable();
         for &position in &scope.signature.located {
             if scope.seen.binary_search(&position).is_err() {
                 let origin = scope.signature.variables[position as usize].entry;
-                self.locate_by_origin(origin, position, scope.ranges, Some(scope.entry))?;
+                self.add_static_location(origin, position, scope.ranges, Some(scope.entry))?;
             }
         }
         Ok(())
     }
 
-    /// Many entries can share one long list, so the output is bounded apart from the input.
-    pub(super) fn spend(&mut self, ranges: usize) -> Result<()> {
+    /// Counts `ranges` against the unit's limit. Many entries can share one long list, so without a limit a small
+    /// file could unfold to fill the memory.
+    pub(super) fn count_ranges(&mut self, ranges: usize) -> Result<()> {
         self.ranges_left = self.ranges_left.checked_sub(ranges).ok_or(Fault::TooLarge)?;
         Ok(())
     }

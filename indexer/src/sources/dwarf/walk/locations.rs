@@ -1,8 +1,10 @@
 //! Where each variable of an instance is, with the frame resolved.
 
 use foldhash::{HashMap, HashMapExt};
-use gimli::{AttributeValue, Expression};
-use probedex_schema::{AddressRange, Base, Chain, Location, LocationId, LocationRange, Opaque, Point};
+use gimli::{AttributeValue, Expression, Operation};
+use probedex_schema::{
+    AddressRange, Base, Chain, Codegen, Location, LocationId, LocationRange, Opaque, Point, Register,
+};
 
 use super::Walk;
 use super::instances::BodyState;
@@ -15,9 +17,9 @@ use crate::sources::dwarf::reader::entry::Entry;
 use crate::sources::dwarf::reader::lists;
 use crate::sources::dwarf::{Result, Slice};
 
-/// An expression that has been decoded before.
+/// What an expression gives, whatever the frame.
 #[derive(Clone, Copy)]
-enum Known {
+enum Meaning {
     /// It gives no value.
     Nothing,
     Fixed(LocationId),
@@ -25,14 +27,30 @@ enum Known {
     InFrame,
 }
 
-/// A frame whose base and CFA need no load.
-type PlainFrame = ([Option<(Base, i64)>; 2], Option<probedex_schema::Register>, [bool; 2]);
+/// A [`Frame`] whose base and CFA need no load, in a form that is cheap to hash and to keep.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct PlainFrame {
+    base_and_cfa: [Option<(Base, i64)>; 2],
+    base_register: Option<Register>,
+    stack_has_moved: bool,
+    has_lost_arguments: bool,
+}
+
+impl PlainFrame {
+    fn of(frame: &Frame) -> Option<Self> {
+        let Frame { ref base, ref cfa, base_register, stack_has_moved, has_lost_arguments } = *frame;
+        let chains = [base.as_ref(), cfa.as_ref()];
+        let base_and_cfa = chains.map(|chain| chain.map(|chain| (chain.base, chain.offset)));
+        let is_plain = chains.iter().flatten().all(|chain| chain.loads.is_empty());
+        is_plain.then_some(Self { base_and_cfa, base_register, stack_has_moved, has_lost_arguments })
+    }
+}
 
 /// The expressions that a unit has used so far.
 pub(super) struct Expressions<'u> {
     /// Most are one byte that names a register or a small constant.
-    short: [Option<Known>; 256],
-    long: HashMap<&'u [u8], Known>,
+    short: [Option<Meaning>; 256],
+    long: HashMap<&'u [u8], Meaning>,
     /// By the frame too, where that is a register and an offset.
     in_frames: HashMap<(&'u [u8], PlainFrame), LocationId>,
 }
@@ -77,9 +95,24 @@ fn spans(ranges: &[AddressRange], entry: Option<Point>) -> impl Iterator<Item = 
     code.map(|range| (Point::first(range.start), Point::first(range.end))).chain(at_entry)
 }
 
+/// A slot that is given from the stack pointer for a whole scope means the stack pointer after the prologue.
+/// GCC does this only where the prologue realigns the stack. From GCC 12:
+///
+/// ```text
+/// push %rbp                    buf: DW_OP_breg7 RSP+0
+/// mov  %rsp,%rbp
+/// and  $-64,%rsp
+/// sub  $0x40,%rsp              only after this is `buf` at %rsp
+/// ```
+///
+/// LLVM marks the end of the prologue. GCC does not, and then only the entry itself is ruled out here.
+fn where_stack_pointer_settles(body: &BodyState<'_>) -> Point {
+    Point::first(body.prologue_end.unwrap_or(body.ranges[0].start.plus(1)))
+}
+
 impl<'u> Walk<'u> {
     /// Records the locations of `variable`, whose scope is `ranges` and the point `entry`.
-    pub(super) fn locate(
+    pub(super) fn add_locations(
         &mut self,
         variable: Entry<'u>,
         position: u32,
@@ -89,7 +122,14 @@ impl<'u> Walk<'u> {
     ) -> Result<()> {
         match variable.value(At::Location) {
             Some(AttributeValue::Exprloc(expression)) => {
-                let prologue_end = self.note_fixed_slot(expression, position, body)?.map(Point::first);
+                let first = self.first_operation(expression);
+                let is_from_stack_pointer = self.is_from_stack_pointer(&first);
+                let is_in_frame =
+                    is_from_stack_pointer || matches!(first, Some(Operation::FrameOffset { .. }));
+                if is_in_frame && self.reads_memory(expression)? {
+                    self.draft.in_fixed_slots.push(position);
+                }
+                let prologue_end = is_from_stack_pointer.then(|| where_stack_pointer_settles(body));
                 let entered = Point::first(body.ranges[0].start);
                 for (start, end) in spans(ranges, entry) {
                     let start =
@@ -112,13 +152,21 @@ impl<'u> Walk<'u> {
                     self.add_expression(position, start, end, expression, body)
                 })
             }
-            None if variable.has(At::ConstValue) => self.locate_by_origin(variable, position, ranges, entry),
-            None => self.locate_by_origin(variable.origin(self.units)?, position, ranges, entry),
+            None if variable.has(At::ConstValue) => {
+                self.add_static_location(variable, position, ranges, entry)
+            }
+            None => self.add_static_location(variable.origin(self.units)?, position, ranges, entry),
         }
     }
 
     /// LLVM gives a parameter its argument register only after `endbr64` and `call __fentry__`, or `bti c`
-    /// and ftrace's no-ops. It is there from the entry on, which is where a probe goes.
+    /// and ftrace's no-ops. It is there from the entry on, which is where a probe goes. From clang 19:
+    ///
+    /// ```text
+    /// 0: endbr64
+    /// 4: call __fentry__
+    /// 9: push %rbx             a: [0x9, 0xf) DW_OP_reg5 RDI
+    /// ```
     fn starts_after_hooks(
         &self,
         variable: Entry<'u>,
@@ -126,21 +174,21 @@ impl<'u> Walk<'u> {
         expression: Expression<Slice<'u>>,
         body: &BodyState<'u>,
     ) -> bool {
-        let (code, space) = (body.ranges[0], self.object.space);
+        let code = body.ranges[0];
         let is_argument_register = || {
-            matches!(gimli::Operation::parse(&mut { expression.0 }, self.unit.raw.encoding()),
-                Ok(gimli::Operation::Register { register }) if space.arch.facts().argument_registers.contains(&register.0))
+            let arguments = self.object.space.arch.facts().argument_registers;
+            matches!(self.first_operation(expression), Some(Operation::Register { register }) if arguments.contains(&register.0))
         };
-        self.draft.codegen == Some(probedex_schema::Codegen::Optimized)
+        self.draft.codegen == Some(Codegen::Optimized)
             && variable.tag() == gimli::DW_TAG_formal_parameter
             && variable.parent().is_some_and(|parent| parent.id() == body.entry.id())
             && code.start < start.address
-            && start.address <= self.object.frames.after_hooks(code, space)
+            && start.address <= self.object.frames.after_hooks(code)
             && is_argument_register()
     }
 
     /// Records the location of a static or a constant, which holds in every copy of its function.
-    pub(super) fn locate_by_origin(
+    pub(super) fn add_static_location(
         &mut self,
         origin: Entry<'u>,
         position: u32,
@@ -153,32 +201,50 @@ impl<'u> Walk<'u> {
             .try_for_each(|(start, end)| self.add(LocationRange { variable: position, start, end, location }))
     }
 
-    /// Notes a variable that has one stack slot for its whole scope. If the slot is given from the
-    /// stack pointer, it means the one after the prologue, and the end of that is returned.
-    fn note_fixed_slot(
-        &mut self,
-        expression: Expression<Slice<'u>>,
-        position: u32,
-        body: &BodyState<'u>,
-    ) -> Result<Option<probedex_schema::Address>> {
-        let first = gimli::Operation::parse(&mut { expression.0 }, self.unit.raw.encoding());
-        let stack_pointer = self.object.space.arch.facts().stack_pointer.0;
-        let from_stack_pointer = matches!(first, Ok(gimli::Operation::RegisterOffset { register, .. }) if register.0 == stack_pointer);
-        let in_frame = from_stack_pointer || matches!(first, Ok(gimli::Operation::FrameOffset { .. }));
-        // A pointer to a slot is a value, and needs no store.
-        if in_frame && self.is_memory(expression)? {
-            self.draft.in_fixed_slots.push(position);
-        }
-        // GCC marks no end, and does this only where the prologue realigns the stack.
-        Ok(from_stack_pointer.then(|| body.prologue_end.unwrap_or(body.ranges[0].start.plus(1))))
+    fn first_operation(&self, expression: Expression<Slice<'u>>) -> Option<Operation<Slice<'u>>> {
+        Operation::parse(&mut { expression.0 }, self.unit.raw.encoding()).ok()
     }
 
-    fn is_memory(&self, expression: Expression<Slice<'u>>) -> Result<bool> {
+    fn is_from_stack_pointer(&self, first: &Option<Operation<Slice<'u>>>) -> bool {
+        let stack_pointer = self.object.space.arch.facts().stack_pointer;
+        matches!(first, Some(Operation::RegisterOffset { register, .. }) if register.0 == stack_pointer.0)
+    }
+
+    /// Whether `expression` needs something to have been stored. One that only computes a pointer to a slot does not.
+    fn reads_memory(&self, expression: Expression<Slice<'u>>) -> Result<bool> {
         let frame = Frame { base: Some(Chain::new(Base::Zero, 0)), ..Frame::default() };
         let location = expression::decode(expression, self.unit, self.object.space, &frame)?.location;
         Ok(!matches!(location, Location::Value(chain) if chain.loads.is_empty()))
     }
 
+    /// What `expression` gives. It is decoded only the first time that the unit uses it.
+    #[inline]
+    fn meaning_of(&mut self, expression: Expression<Slice<'u>>) -> Result<Meaning> {
+        let bytes = expression.0.slice();
+        let cached = match bytes {
+            &[only] => self.expressions.short[usize::from(only)],
+            _ => self.expressions.long.get(bytes).copied(),
+        };
+        if let Some(known) = cached {
+            return Ok(known);
+        }
+        let decoded = expression::decode(expression, self.unit, self.object.space, &Frame::default())?;
+        // When optimising GCC names the stack or frame pointer, it means the value at that very instruction.
+        // Other producers can mean the value that the prologue leaves.
+        let is_exact = self.draft.codegen == Some(Codegen::StatementMarkers);
+        let known = match decoded.location {
+            _ if decoded.uses_frame => Meaning::InFrame,
+            _ if decoded.may_use_base_register && !is_exact => Meaning::InFrame,
+            Location::Opaque(Opaque::OptimizedOut) => Meaning::Nothing,
+            location => Meaning::Fixed(self.pool.locations.id(location)),
+        };
+        Ok(match bytes {
+            &[only] => *self.expressions.short[usize::from(only)].insert(known),
+            _ => *self.expressions.long.entry(bytes).or_insert(known),
+        })
+    }
+
+    /// Records that `expression` locates a variable from `start` to `end`, once for each frame in between.
     fn add_expression(
         &mut self,
         variable: u32,
@@ -187,41 +253,16 @@ impl<'u> Walk<'u> {
         expression: Expression<Slice<'u>>,
         body: &mut BodyState<'u>,
     ) -> Result<()> {
-        let (unit, space) = (self.unit, self.object.space);
-        let bytes = expression.0.slice();
-        let known = match if let &[only] = bytes {
-            self.expressions.short[usize::from(only)]
-        } else {
-            self.expressions.long.get(bytes).copied()
-        } {
-            Some(known) => known,
-            None => {
-                let decoded = expression::decode(expression, unit, space, &Frame::default())?;
-                // Optimising GCC gives a register's value at that very instruction.
-                let is_exact = self.draft.codegen == Some(probedex_schema::Codegen::StatementMarkers);
-                let known = match decoded.location {
-                    _ if decoded.uses_frame => Known::InFrame,
-                    _ if decoded.may_use_base_register && !is_exact => Known::InFrame,
-                    Location::Opaque(Opaque::OptimizedOut) => Known::Nothing,
-                    location => Known::Fixed(self.pool.locations.id(location)),
-                };
-                match bytes {
-                    &[only] => *self.expressions.short[usize::from(only)].insert(known),
-                    _ => *self.expressions.long.entry(bytes).or_insert(known),
-                }
-            }
-        };
-        match known {
-            Known::Nothing => Ok(()),
-            Known::Fixed(location) => self.add(LocationRange { variable, start, end, location }),
-            Known::InFrame => {
+        match self.meaning_of(expression)? {
+            Meaning::Nothing => Ok(()),
+            Meaning::Fixed(location) => self.add(LocationRange { variable, start, end, location }),
+            Meaning::InFrame => {
                 let frames = match &body.frames {
                     Some(frames) => frames,
                     None => body.frames.insert(self.object.frames.of_body(
                         body.entry,
                         &body.ranges,
                         body.prologue_end,
-                        space,
                     )?),
                 };
                 let overlapping = &frames[frames.partition_point(|(range, _)| range.end <= start.address)..];
@@ -239,14 +280,8 @@ impl<'u> Walk<'u> {
     }
 
     fn location_in_frame(&mut self, expression: Expression<Slice<'u>>, frame: &Frame) -> Result<LocationId> {
-        let chains = [frame.base.as_ref(), frame.cfa.as_ref()];
-        let sums = chains.map(|chain| chain.map(|chain| (chain.base, chain.offset)));
-        let key = (
-            expression.0.slice(),
-            (sums, frame.base_register, [frame.stack_has_moved, frame.has_lost_arguments]),
-        );
-        let is_plain = chains.iter().flatten().all(|chain| chain.loads.is_empty());
-        if let Some(&known) = self.expressions.in_frames.get(&key).filter(|_| is_plain) {
+        let key = PlainFrame::of(frame).map(|plain| (expression.0.slice(), plain));
+        if let Some(&known) = key.and_then(|key| self.expressions.in_frames.get(&key)) {
             return Ok(known);
         }
         let mut location = expression::decode(expression, self.unit, self.object.space, frame)?.location;
@@ -254,7 +289,7 @@ impl<'u> Walk<'u> {
             location = tail_calls::without_arguments(location, cfa);
         }
         let location = self.pool.locations.id(location);
-        if is_plain {
+        if let Some(key) = key {
             self.expressions.in_frames.insert(key, location);
         }
         Ok(location)
@@ -273,7 +308,7 @@ impl<'u> Walk<'u> {
                 last.end = end
             }
             _ => {
-                self.spend(1)?;
+                self.count_ranges(1)?;
                 self.pool.locations.uses[location.0 as usize] += 1;
                 self.draft.locations.push(DraftLocation { variable, location, start, end });
             }

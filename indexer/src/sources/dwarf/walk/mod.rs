@@ -1,5 +1,6 @@
 //! The walk over one unit.
 
+mod codegen;
 mod codeless;
 mod globals;
 mod instances;
@@ -11,7 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
-use probedex_schema::{Address, Codegen, ObjectId};
+use probedex_schema::{Address, ObjectId};
 
 use self::locations::Expressions;
 use self::signature::Signature;
@@ -20,7 +21,7 @@ use super::frames::Frames;
 use super::reader::attribute::{At, Form, Shape};
 use super::reader::catalog::{Catalog, Units};
 use super::reader::entry::{Entry, EntryId};
-use super::reader::unit::{Tables, Unit};
+use super::reader::unit::{Unit, UnitBuffers};
 use super::types::{TypeCache, Types};
 use super::{Result, lines};
 use crate::draft::{DraftGlobal, DraftUnit, Key, Pool, UnitNumber};
@@ -36,18 +37,18 @@ pub(crate) struct Scratch {
     globals: HashMap<Key, Arc<DraftGlobal>>,
     /// The lists of the last unit, emptied. A walk fills these and keeps copies of the exact size.
     lists: DraftUnit,
-    tables: Tables,
+    buffers: UnitBuffers,
 }
 
 /// What the walks of one object's units share.
 #[derive(Clone, Copy)]
-pub(crate) struct ObjectContext<'a> {
-    pub(crate) id: ObjectId,
-    pub(crate) space: &'a Space,
-    pub(crate) frames: &'a Frames<'a>,
-    pub(crate) code: &'a Memory<'a>,
+pub(super) struct ObjectContext<'a> {
+    pub(super) id: ObjectId,
+    pub(super) space: &'a Space,
+    pub(super) frames: &'a Frames<'a>,
+    pub(super) code: &'a Memory<'a>,
     /// The bytes of all its DWARF.
-    pub(crate) size: usize,
+    pub(super) size: usize,
 }
 
 /// The state of the walk over one unit. The files beside this one each add the methods for one kind of entry.
@@ -59,7 +60,9 @@ struct Walk<'u> {
     scratch: &'u mut Scratch,
     draft: DraftUnit,
     types: Types<'u>,
+    /// Where the line table marks the end of a prologue, in order.
     prologue_ends: Vec<Address>,
+    /// How many more ranges and locations the unit may add; see `count_ranges`.
     ranges_left: usize,
     signatures: HashMap<EntryId, Rc<Signature<'u>>>,
     expressions: Expressions<'u>,
@@ -69,15 +72,16 @@ struct Walk<'u> {
     first_location: usize,
 }
 
-pub(crate) fn unit(
+/// Walks the unit `number`. What it shares with other units goes into `pool`.
+pub(super) fn unit(
     catalog: &Catalog<'_>,
     number: UnitNumber,
     object: ObjectContext<'_>,
     pool: &mut Pool,
     scratch: &mut Scratch,
 ) -> error::Result<DraftUnit> {
-    let mut tables = std::mem::take(&mut scratch.tables);
-    let draft = catalog.with_unit(number, &mut tables, |unit| {
+    let mut buffers = std::mem::take(&mut scratch.buffers);
+    let draft = catalog.with_unit(number, &mut buffers, |unit| {
         let (mut lines, mut files, mut kind) = (lines::Lines::default(), Files::default(), None);
         match unit.root().tag() {
             // Its entries belong to the units that import it.
@@ -85,7 +89,7 @@ pub(crate) fn unit(
             gimli::DW_TAG_compile_unit => {
                 lines = lines::read(
                     unit,
-                    *kind.insert(codegen(unit)?),
+                    *kind.insert(codegen::of_unit(unit)?),
                     object.space,
                     object.code,
                     pool,
@@ -125,11 +129,12 @@ pub(crate) fn unit(
         let draft = walk.finish();
         outcome.map(|()| draft)
     });
-    scratch.tables = tables;
+    scratch.buffers = buffers;
     draft
 }
 
 impl<'u> Walk<'u> {
+    /// Walks the unit, and the partial units that it imports. dwz moves there what several units share.
     fn run(&mut self) -> Result<()> {
         let (mut pending, mut imported) = (vec![self.unit], HashSet::default());
         while let Some(unit) = pending.pop() {
@@ -139,13 +144,15 @@ impl<'u> Walk<'u> {
             self.types.define_among(unit, &heads)?;
             for entry in unit.select(heads.into_iter(), is_start).into_iter().map(|index| unit.entry(index)) {
                 match entry.tag() {
-                    gimli::DW_TAG_subprogram if unit.number == self.unit.number => self.body(entry)?,
-                    gimli::DW_TAG_variable if is_at_file_level(entry) => self.global(entry)?,
+                    gimli::DW_TAG_subprogram if unit.number == self.unit.number => self.add_body(entry)?,
+                    gimli::DW_TAG_variable if is_at_file_level(entry) => self.add_global(entry)?,
                     gimli::DW_TAG_imported_unit => {
-                        let other = entry.reference(At::Import, self.units)?.map(|root| root.unit);
-                        pending.extend(
-                            other.filter(|other| !other.is_compile_unit() && imported.insert(other.number)),
-                        );
+                        if let Some(Entry { unit: other, .. }) = entry.reference(At::Import, self.units)?
+                            && !other.is_compile_unit()
+                            && imported.insert(other.number)
+                        {
+                            pending.push(other);
+                        }
                     }
                     _ => {}
                 }
@@ -201,43 +208,4 @@ fn is_at_file_level(variable: Entry<'_>) -> bool {
     variable
         .parent()
         .is_none_or(|parent| matches!(parent.tag(), gimli::DW_TAG_namespace | gimli::DW_TAG_module))
-}
-
-/// GCC records its switches. Other compilers show what they did in where they keep parameters.
-fn codegen(unit: &Unit<'_>) -> Result<Codegen> {
-    let producer = unit.root().string(At::Producer)?.unwrap_or_default();
-    let is_gcc = producer.starts_with(b"GNU ");
-    let mut switches = producer.split(|&byte| byte == b' ').filter(|word| word.starts_with(b"-")).peekable();
-    let optimized = if is_gcc && switches.peek().is_some() {
-        switches.rfind(|switch| switch.starts_with(b"-O")).is_some_and(|level| level != b"-O0")
-    } else {
-        let (mut in_slots, mut elsewhere) = (0, 0);
-        let tells =
-            |shape: &Shape| matches!(shape.tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_formal_parameter);
-        for entry in unit.select(unit.all(), tells).into_iter().map(|index| unit.entry(index)) {
-            match entry.tag() {
-                gimli::DW_TAG_subprogram if !is_gcc && entry.has(At::AllCalls) => {
-                    return Ok(Codegen::Optimized);
-                }
-                gimli::DW_TAG_formal_parameter if entry.has(At::Location) => {
-                    let expression = entry.value(At::Location).and_then(|value| value.exprloc_value());
-                    let first =
-                        expression.and_then(|expression| expression.0.first().copied()).map(gimli::DwOp);
-                    match first.is_some_and(|op| {
-                        op == gimli::DW_OP_fbreg || (gimli::DW_OP_breg0..=gimli::DW_OP_breg31).contains(&op)
-                    }) {
-                        true => in_slots += 1,
-                        false => elsewhere += 1,
-                    }
-                }
-                _ => {}
-            }
-        }
-        in_slots <= elsewhere
-    };
-    Ok(match (optimized, is_gcc) {
-        (false, _) => Codegen::Unoptimized,
-        (true, true) => Codegen::StatementMarkers,
-        (true, false) => Codegen::Optimized,
-    })
 }

@@ -15,7 +15,7 @@ use crate::sources::dwarf::reader::attribute::At;
 use crate::sources::dwarf::reader::entry::Entry;
 
 #[derive(Clone, Copy)]
-pub(super) struct Declared<'u> {
+pub(super) struct DeclaredVariable<'u> {
     pub(super) entry: Entry<'u>,
     /// Whether it is in an inner block.
     pub(super) nested: bool,
@@ -26,7 +26,7 @@ pub(super) struct Signature<'u> {
     /// The entry that every copy of the function refers to.
     pub(super) origin: Entry<'u>,
     /// In the order of their entries.
-    pub(super) variables: SmallVec<[Declared<'u>; 6]>,
+    pub(super) variables: SmallVec<[DeclaredVariable<'u>; 6]>,
     /// The positions of the outermost variables that have a location here.
     pub(super) located: Vec<u32>,
     /// The lines of its labels.
@@ -64,7 +64,7 @@ fn gather<'u>(scope: Entry<'u>, nested: bool, signature: &mut Signature<'u>) {
                 signature.labels.extend(entry.number(At::DeclLine).map(|line| line as u32))
             }
             _ if is_own_variable(entry) && !entry.has(At::AbstractOrigin) => {
-                signature.variables.push(Declared { entry, nested })
+                signature.variables.push(DeclaredVariable { entry, nested })
             }
             _ => {}
         }
@@ -92,11 +92,12 @@ impl<'u> Walk<'u> {
             labels: Vec::new(),
             file: self.declaring_file(origin)?,
             line: self.declared_line(origin)?,
-            column: origin.holder(At::DeclColumn, self.units)?.number(At::DeclColumn),
+            column: origin.giver_of(At::DeclColumn, self.units)?.number(At::DeclColumn),
         };
         gather(origin, false, &mut signature);
-        let is_located =
-            |v: &Declared<'_>| !v.nested && (v.entry.has(At::Location) || v.entry.has(At::ConstValue));
+        let is_located = |v: &DeclaredVariable<'_>| {
+            !v.nested && (v.entry.has(At::Location) || v.entry.has(At::ConstValue))
+        };
         signature.located =
             (0..).zip(&signature.variables).filter(|(_, v)| is_located(v)).map(|(n, _)| n).collect();
         signature.key = self.declare(&signature, &[])?;
@@ -105,7 +106,7 @@ impl<'u> Walk<'u> {
 
     /// The file in which `entry` is declared.
     pub(super) fn declaring_file(&mut self, entry: Entry<'u>) -> Result<Option<Key>> {
-        self.file(entry.holder(At::DeclFile, self.units)?, At::DeclFile)
+        self.file(entry.giver_of(At::DeclFile, self.units)?, At::DeclFile)
     }
 
     /// The file that an attribute of `entry` names.
@@ -114,21 +115,25 @@ impl<'u> Walk<'u> {
     }
 
     pub(super) fn declared_line(&self, entry: Entry<'u>) -> Result<u32> {
-        Ok(entry.holder(At::DeclLine, self.units)?.number(At::DeclLine).unwrap_or(0) as u32)
+        Ok(entry.giver_of(At::DeclLine, self.units)?.number(At::DeclLine).unwrap_or(0) as u32)
     }
 
     pub(super) fn inherited_string(&self, entry: Entry<'u>, at: At) -> Result<Option<&'u [u8]>> {
-        entry.holder(at, self.units)?.string(at)
+        entry.giver_of(at, self.units)?.string(at)
     }
 
     /// Makes sure that the pool has the function, with `extra` variables that one copy adds.
-    pub(super) fn declare(&mut self, signature: &Signature<'u>, extra: &[Declared<'u>]) -> Result<Key> {
+    pub(super) fn declare(
+        &mut self,
+        signature: &Signature<'u>,
+        extra: &[DeclaredVariable<'u>],
+    ) -> Result<Key> {
         let (origin, units) = (signature.origin, self.units);
         let linkage_name = self.inherited_string(origin, At::LinkageName)?;
-        let name = templates::whole_name(origin.holder(At::Name, units)?, units)?;
+        let name = templates::whole_name(origin.giver_of(At::Name, units)?, units)?;
         let name = name.as_deref().or(linkage_name).unwrap_or_default();
-        let (scope, returns) = (names::scope(origin, units)?, origin.holder(At::Type, units)?);
-        let external = origin.holder(At::External, units)?.flag(At::External);
+        let (scope, returns) = (names::scope(origin, units)?, origin.giver_of(At::Type, units)?);
+        let external = origin.giver_of(At::External, units)?.flag(At::External);
         let variables = || signature.variables.iter().chain(extra);
 
         let mut key = Key::of((
@@ -141,7 +146,7 @@ impl<'u> Walk<'u> {
             &signature.labels,
         ));
         key = key.and(self.types.key_for(returns)?, signature.line.into());
-        for &Declared { entry, nested } in variables() {
+        for &DeclaredVariable { entry, nested } in variables() {
             key = key.and(entry.name_key()?, entry.number(At::DeclLine).unwrap_or(0));
             key = key.and(self.types.key_for(entry)?, u64::from(entry.tag().0) << 1 | u64::from(nested));
         }
@@ -162,7 +167,7 @@ impl<'u> Walk<'u> {
         draft.is_local = names::surroundings(origin, units)?.function.is_some();
         draft.returns = self.types.draft_for(returns)?;
         draft.variables.reserve_exact(signature.variables.len() + extra.len());
-        for &Declared { entry, nested } in variables() {
+        for &DeclaredVariable { entry, nested } in variables() {
             draft.variables.push(DraftVariable {
                 name: match entry.string(At::Name)? {
                     Some(name) => String::from_utf8_lossy(name).into(),
