@@ -1,59 +1,47 @@
-//! The `probedex` command: flags, finding inputs, and all terminal and tracefs I/O.
+//! The `probedex` command. `args` turns the command line into an `Action`, and `commands` carries it out.
 
+mod answers;
 mod args;
 mod cache;
+mod commands;
 mod debuginfod;
-mod descriptor;
-mod failure;
-mod formats;
+mod errors;
 mod indexing;
-mod info;
 mod inputs;
-mod live;
-mod manual;
 mod output;
-mod overwrite;
-mod ownership;
-mod probe;
-mod rebuilt;
-mod running;
-mod signals;
-mod sql;
-mod terminal;
-mod text;
+mod render;
+mod system;
 
 use std::io::Write;
 
-use args::{Cli, Command};
+use args::CommandLine;
+use output::{overwrite, terminal};
 
-// Indexing makes millions of small allocations on many threads, and this one uses huge pages.
+// Indexing makes millions of small allocations on many threads, and this allocator uses huge pages.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     let status = run();
     let _ = std::io::stdout().flush();
-    // The exit handlers only tidy memory, and a small query would notice.
+    // This skips the exit handlers. They only free memory, and take a noticeable part of a small query's time.
     signal_hook::low_level::exit(status.into())
 }
 
+/// Returns the exit code.
 fn run() -> u8 {
-    manual::complete_if_asked();
-    let (cli, matches) = match Cli::from_command_line() {
+    commands::complete_if_asked();
+    let command_line = match CommandLine::parse(std::env::args_os()) {
         Ok(parsed) => parsed,
-        Err(error) => return failure::report_usage(&error),
+        Err(error) => return errors::report_usage(&error),
     };
-    terminal::set_verbosity(cli.quiet, cli.verbose > 0);
-    overwrite::announce(cli.command.output());
-    let result = match &cli.command {
-        Command::Index(args) => indexing::run(args),
-        Command::Probe(args) => probe::run(args, &matches),
-        Command::Formats(args) => formats::run(args, &matches),
-        Command::Sql(args) => sql::run(args),
-        Command::Info(args) => info::run(args),
-        Command::Cache(args) => cache::run(args),
-        Command::Completions { shell } => manual::completions(*shell),
-        Command::Man { folder } => manual::pages(folder),
-    };
-    result.map_or_else(|error| failure::report(&error), |()| 0)
+    terminal::set_verbosity(command_line.verbosity());
+    // This comes before the action is made, since making it reads the files of specs.
+    overwrite::announce(command_line.output());
+    let Err(error) = command_line.into_action().and_then(commands::run) else { return 0 };
+    let status = errors::report(&error);
+    if errors::damaged_index(&error).is_some_and(cache::discard) {
+        terminal::say("that index was in the cache and has been removed, so run this again");
+    }
+    status
 }

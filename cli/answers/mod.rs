@@ -1,71 +1,32 @@
-//! Answering all the specs of a run, or none.
+//! Answering all the specs of a run, or none, and telling the user what the answers lack.
 
+mod answer;
+pub mod omissions;
+mod shared_code;
+
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
+use probedex_live::builds;
 use probedex_query::{Error, Probe, Request, Target};
 
-use super::orders::Order;
-use super::{omissions, shared_code};
-use crate::inputs::{Choice, Inputs};
-use crate::{failure, overwrite, rebuilt};
+pub use self::answer::{Answer, definitions};
+use crate::args::{SpecArg, TargetArg};
+use crate::errors;
+use crate::inputs::Inputs;
+use crate::output::{overwrite, terminal};
 
-pub struct Answer<'a> {
-    pub order: &'a Order,
-    pub target: Rc<Target<'a>>,
-    /// It has no sites if the kernel would refuse them all.
-    pub probe: Probe,
-}
-
-/// Resolves `orders` and reports what they leave out. A spec whose every site the kernel would refuse
-/// is an omission, as long as another spec has one. Any other failure fails the run.
+/// Resolves `specs`, and reports on stderr what they leave out. With `strict`, that fails the run.
 pub fn resolve<'a>(
     inputs: &'a Inputs<'_>,
-    orders: &'a [Order],
+    specs: &'a [SpecArg],
     request: &mut Request,
     strict: bool,
 ) -> Result<Vec<Answer<'a>>> {
-    let mut targets: Vec<(&Choice, Rc<Target<'_>>)> = Vec::new();
-    let (mut answers, mut errors, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
-    for order in orders {
-        let target = match targets.iter().find(|(choice, _)| **choice == order.choice) {
-            Some((_, known)) => known.clone(),
-            None => {
-                let target = inputs.target(&order.choice)?;
-                if let Some(path) = inputs.recorded_path(&order.choice, &target) {
-                    rebuilt::check(&target, &path)?;
-                }
-                targets.push((&order.choice, Rc::new(target)));
-                targets[targets.len() - 1].1.clone()
-            }
-        };
-        match request.resolve(&target, &order.spec) {
-            Ok(probe) => {
-                let spots = probe.sites.iter().map(|site| &site.spot);
-                overwrite::check_searched_sources(&target, &order.spec, spots)?;
-                answers.push(Answer { order, target, probe });
-            }
-            Err(error @ Error::Index(_)) => return Err(error.into()),
-            Err(error) => {
-                let list = match &error {
-                    Error::NoSiteLeft { probe, .. } => {
-                        answers.push(Answer { order, target, probe: Probe::clone(probe) });
-                        &mut refusals
-                    }
-                    _ => &mut errors,
-                };
-                list.push(order.typed.blame(error, order.spec.place_text()));
-            }
-        }
-    }
-    failure::all_of(errors)?;
-    if refusals.len() == orders.len() {
-        failure::all_of(refusals)?;
-    } else {
-        refusals.iter().for_each(|refusal| crate::terminal::warn(format_args!("left out: {refusal}")));
-    }
+    let mut answers = resolve_each(inputs, specs, request)?;
     if !probedex_query::share_max_active(answers.iter_mut().map(|answer| &mut answer.probe)) {
-        crate::terminal::warn(
+        terminal::warn(
             "to spare the kernel's memory, so many return probes keep its default number of calls to follow at once, and a busy machine can lose returns",
         );
     }
@@ -77,4 +38,55 @@ pub fn resolve<'a>(
         bail!("a probe would count the calls of another function, and --strict allows none to");
     }
     Ok(answers)
+}
+
+/// A spec that has no site left is only a warning, as long as another spec has one. Any other failure
+/// fails the run, once every spec has been tried.
+fn resolve_each<'a>(
+    inputs: &'a Inputs<'_>,
+    specs: &'a [SpecArg],
+    request: &mut Request,
+) -> Result<Vec<Answer<'a>>> {
+    // The specs of one target share it, since it caches what it has read.
+    let mut targets = BTreeMap::<&TargetArg, Rc<Target<'_>>>::new();
+    let (mut answers, mut failures, mut without_sites) = (Vec::new(), Vec::new(), Vec::new());
+    for SpecArg { text, spec, target: arg } in specs {
+        let target = match targets.get(arg) {
+            Some(known) => known.clone(),
+            None => targets.entry(arg).or_insert(Rc::new(open_target(inputs, arg)?)).clone(),
+        };
+        match request.resolve(&target, spec) {
+            Ok(probe) => {
+                overwrite::check_searched_sources(&target, spec, probe.sites.iter().map(|site| &site.spot))?;
+                answers.push(Answer { spec, target, probe });
+            }
+            Err(error @ Error::Index(_)) => return Err(error.into()),
+            Err(error) => {
+                if let Error::NoSiteLeft { probe, .. } = &error {
+                    answers.push(Answer { spec, target, probe: Probe::clone(probe) });
+                    without_sites.push(text.point_at(error, spec.place_text()));
+                } else {
+                    failures.push(text.point_at(error, spec.place_text()));
+                }
+            }
+        }
+    }
+    errors::all_of(failures)?;
+    if without_sites.len() == specs.len() {
+        errors::all_of(without_sites)?;
+    } else {
+        for error in &without_sites {
+            terminal::warn(format_args!("left out: {error}"));
+        }
+    }
+    Ok(answers)
+}
+
+/// Fails if the target is the index of a program that has been rebuilt since.
+fn open_target<'a>(inputs: &'a Inputs<'_>, arg: &TargetArg) -> Result<Target<'a>> {
+    let target = inputs.target(arg)?;
+    if let Some(path) = inputs.recorded_path(arg, &target) {
+        builds::check_not_rebuilt(&target, &path)?;
+    }
+    Ok(target)
 }

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use anyhow::Result;
 use probedex_query::{SiteReason, Skipped, Spot, Target};
 
-use super::answers::Answer;
-use crate::terminal::{self, counted, printable};
+use super::answer::{Answer, definitions};
+use crate::output::terminal::{self, counted, printable};
 
 /// Up to this many omissions are each given in full, even without `-v`.
 const FEW: usize = 5;
@@ -35,6 +35,7 @@ fn describe_skipped(target: &Target<'_>, site: &Skipped) -> Result<String> {
     })
 }
 
+/// Counts the reasons in `labels`, the commonest first, as `left out 3 sites: 2 REASON, 1 REASON`.
 fn tally<'l>(labels: impl Iterator<Item = &'l str>, noun: &str) -> Option<String> {
     let mut counts = BTreeMap::<&str, usize>::new();
     labels.for_each(|label| *counts.entry(label).or_default() += 1);
@@ -46,10 +47,11 @@ fn tally<'l>(labels: impl Iterator<Item = &'l str>, noun: &str) -> Option<String
 }
 
 /// Summarises sites that a listing leaves out.
-pub fn report_sites(skipped: &[Skipped]) {
-    tally(skipped.iter().filter(|site| site.reason.loses_calls()).map(|site| site.reason.label()), "site")
-        .into_iter()
-        .for_each(terminal::say);
+pub fn summarise_sites(skipped: &[Skipped]) {
+    let lost = skipped.iter().filter(|site| site.reason.loses_calls());
+    if let Some(line) = tally(lost.map(|site| site.reason.label()), "site") {
+        terminal::say(line);
+    }
 }
 
 /// Prints the omissions of `answers`, and returns whether there are any.
@@ -61,57 +63,55 @@ pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
         || answered().flat_map(|answer| &answer.probe.skipped).filter(|site| site.reason.loses_calls());
     let arguments = || answered().flat_map(|answer| &answer.probe.sites).flat_map(|site| &site.omitted);
     let count = sites().count() + arguments().count();
-    if !terminal::is_quiet() && (terminal::is_verbose() || count <= FEW) {
+    let are_few = count <= FEW;
+    if !terminal::is_quiet() && (terminal::is_verbose() || are_few) {
         let mut text = String::new();
-        for Answer { target, probe, .. } in answered() {
-            for site in
-                probe.skipped.iter().filter(|site| terminal::is_verbose() || site.reason.loses_calls())
-            {
-                let line = format!(
-                    "left out {}: {} [{}]",
-                    describe_skipped(target, site)?,
-                    site.reason,
-                    site.reason.label()
-                );
-                writeln!(text, "{}", printable(&line))?;
-            }
-            for (site, omission) in
-                probe.sites.iter().flat_map(|site| site.omitted.iter().map(move |omission| (site, omission)))
-            {
-                let (place, reason) = (describe(target, &site.spot)?, &omission.reason);
-                let hint =
-                    if count <= FEW { target.availability_hint(&site.spot, reason)? } else { String::new() };
-                writeln!(
-                    text,
-                    "{}",
-                    printable(&format!(
-                        "left out {} at {place}: {reason}{hint} [{}]",
-                        omission.expression,
-                        reason.label()
-                    ))
-                )?;
-            }
+        for answer in answered() {
+            describe_each(&mut text, answer, are_few)?;
         }
         terminal::write_styled(&text);
     }
-    if count > FEW {
-        let lines = [
-            tally(sites().map(|site| site.reason.label()), "site"),
-            tally(arguments().map(|omission| omission.reason.label()), "argument"),
-        ];
-        lines
-            .into_iter()
-            .flatten()
-            .chain((!terminal::is_verbose()).then(|| "-v or --json gives each".into()))
-            .for_each(terminal::say);
+    if !are_few {
+        let site_tally = tally(sites().map(|site| site.reason.label()), "site");
+        let argument_tally = tally(arguments().map(|omission| omission.reason.label()), "argument");
+        [site_tally, argument_tally].into_iter().flatten().for_each(terminal::say);
+        if !terminal::is_verbose() {
+            terminal::say("-v or --json gives each");
+        }
     }
-    let all_arguments =
-        answers.iter().flat_map(|answer| &answer.probe.sites).flat_map(|site| &site.definition.arguments);
-    if let fillers @ 1.. = all_arguments.filter(|argument| argument.is_filler).count() {
-        terminal::say(format_args!(
-            "filled {} with a placeholder: 0xdeadbeef… for a number, and \"(missing)\" or in a program (fault) for a string",
-            counted(fillers, "field")
-        ));
-    }
+    report_fillers(answers);
     Ok(count > 0 || answers.iter().any(|answer| answer.probe.sites.is_empty()))
+}
+
+/// Adds a line to `text` for each site and argument that is left out. A hint says where an argument can be
+/// had instead, which is slow to work out.
+fn describe_each(
+    text: &mut String,
+    Answer { target, probe, .. }: &Answer<'_>,
+    with_hints: bool,
+) -> Result<()> {
+    for site in probe.skipped.iter().filter(|site| terminal::is_verbose() || site.reason.loses_calls()) {
+        let (place, reason) = (describe_skipped(target, site)?, &site.reason);
+        writeln!(text, "{}", printable(&format!("left out {place}: {reason} [{}]", reason.label())))?;
+    }
+    for site in &probe.sites {
+        for omission in &site.omitted {
+            let (place, reason) = (describe(target, &site.spot)?, &omission.reason);
+            let hint = if with_hints { target.availability_hint(&site.spot, reason)? } else { String::new() };
+            let line =
+                format!("left out {} at {place}: {reason}{hint} [{}]", omission.expression, reason.label());
+            writeln!(text, "{}", printable(&line))?;
+        }
+    }
+    Ok(())
+}
+
+/// Says how many fields `--fill` has made up.
+fn report_fillers(answers: &[Answer<'_>]) {
+    let arguments = definitions(answers).flat_map(|definition| &definition.arguments);
+    let fillers = arguments.filter(|argument| argument.is_filler).count();
+    if fillers > 0 {
+        let fields = counted(fillers, "field");
+        terminal::say(format_args!("filled {fields} with a placeholder: 0xdeadbeef… or \"(missing)\""));
+    }
 }

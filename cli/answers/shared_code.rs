@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::answers::Answer;
-use crate::terminal;
+use super::answer::Answer;
+use crate::output::terminal;
 
 /// Up to this many sites are each given in full without `-v`, and this many functions for each.
 const FEW: usize = 5;

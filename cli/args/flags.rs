@@ -1,15 +1,11 @@
-//! The command line. Help, completions and man pages all come from here.
+//! The flags, as clap sees them. The doc comments here are the help, the man pages and the completions.
 
-use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use clap::{
-    ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint,
-};
-use clap_complete::ArgValueCompleter;
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 
-use crate::manual::function_names;
+use super::action::{DefinitionFormat, RowFormat};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,20 +58,20 @@ pub struct Cli {
 pub enum Command {
     /// Walk the DWARF of a vmlinux, a module or a program into an index
     #[command(before_help = INDEX_EXAMPLES)]
-    Index(IndexArgs),
+    Index(IndexFlags),
     /// Define, add and explore probes, with the flags of perf probe
     #[command(before_help = PROBE_EXAMPLES, arg_required_else_help = true)]
-    Probe(Box<ProbeArgs>),
+    Probe(Box<ProbeFlags>),
     /// Write perf's tracing data with the formats of the chosen events, and no others
     #[command(before_help = FORMATS_EXAMPLES, arg_required_else_help = true)]
-    Formats(Box<FormatsArgs>),
+    Formats(Box<FormatsFlags>),
     /// Run a read-only SQL query on an index
     #[command(before_help = SQL_EXAMPLES)]
-    Sql(SqlArgs),
+    Sql(SqlFlags),
     /// Show what an index holds, and verify it
-    Info(InfoArgs),
+    Info(InfoFlags),
     /// List or clear the indexes that were made on first use
-    Cache(CacheArgs),
+    Cache(CacheFlags),
     /// Print the script that sets up completion in a shell
     Completions {
         /// The shell
@@ -90,7 +86,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct IndexArgs {
+pub struct IndexFlags {
     /// A vmlinux, a module, a program or a library
     pub file: PathBuf,
     /// The index to write; only an index or an empty file is ever replaced
@@ -127,9 +123,9 @@ fn threads(text: &str) -> Result<NonZeroUsize, String> {
 }
 
 // The flags that say what to probe. A doc comment here would replace the subcommand's description.
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(next_help_heading = "Target")]
-pub struct TargetArgs {
+pub struct TargetFlags {
     /// The kernel: a vmlinux or its index [default: the running kernel's, in the usual places]
     #[arg(short = 'k', long, value_name = "VMLINUX|INDEX")]
     pub vmlinux: Vec<PathBuf>,
@@ -156,7 +152,7 @@ pub struct TargetArgs {
 // The flags that say which sites and fields a spec gives.
 #[derive(Args)]
 #[command(next_help_heading = "Sites")]
-pub struct SiteArgs {
+pub struct SiteFlags {
     /// Fail if a spec has more than N sites
     #[arg(long, value_name = "N", default_value_t = 128, overrides_with = "max_probes")]
     pub max_probes: usize,
@@ -181,19 +177,19 @@ pub struct SiteArgs {
 }
 
 #[derive(Args)]
-pub struct ProbeArgs {
+pub struct ProbeFlags {
     /// The words of one spec to add
-    #[arg(value_name = "SPEC", add = ArgValueCompleter::new(function_names))]
+    #[arg(value_name = "SPEC")]
     pub words: Vec<String>,
 
     /// Print the definitions of SPEC
-    #[arg(short = 'D', long, value_name = "SPEC", help_heading = "Commands", add = ArgValueCompleter::new(function_names))]
+    #[arg(short = 'D', long, value_name = "SPEC", help_heading = "Commands")]
     pub definition: Vec<String>,
     /// Print the definitions of the specs in FILE, one on each line; - is stdin
     #[arg(long, value_name = "FILE", help_heading = "Commands")]
     pub specs: Vec<PathBuf>,
     /// Add the probes of SPEC to the running kernel
-    #[arg(short, long, value_name = "SPEC", help_heading = "Commands", add = ArgValueCompleter::new(function_names))]
+    #[arg(short, long, value_name = "SPEC", help_heading = "Commands")]
     pub add: Vec<String>,
     /// Add the probes of the specs in FILE; - is stdin
     #[arg(long, value_name = "FILE", help_heading = "Commands")]
@@ -205,19 +201,19 @@ pub struct ProbeArgs {
     #[arg(short, long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "*", help_heading = "Commands")]
     pub list: Vec<String>,
     /// Show the variables that a probe at PLACE can read
-    #[arg(short = 'V', long, value_name = "PLACE", help_heading = "Commands", add = ArgValueCompleter::new(function_names))]
+    #[arg(short = 'V', long, value_name = "PLACE", help_heading = "Commands")]
     pub vars: Vec<String>,
     /// Show source lines, and number those that take a probe
-    #[arg(short = 'L', long, value_name = "RANGE", help_heading = "Commands", add = ArgValueCompleter::new(function_names))]
+    #[arg(short = 'L', long, value_name = "RANGE", help_heading = "Commands")]
     pub line: Vec<String>,
     /// List the functions that take a probe [default filter: !_*]
     #[arg(short = 'F', long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "", help_heading = "Commands")]
     pub funcs: Vec<String>,
 
     #[command(flatten)]
-    pub target: TargetArgs,
+    pub target: TargetFlags,
     #[command(flatten)]
-    pub sites: SiteArgs,
+    pub sites: SiteFlags,
 
     /// With -V, add the statics and globals of the unit
     #[arg(long, requires = "vars", help_heading = "Exploring")]
@@ -265,30 +261,20 @@ pub struct ProbeArgs {
     pub output: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum DefinitionFormat {
-    /// The format file that the kernel will give each event
-    Tracefs,
-    /// The kprobe_event= parameter for the kernel's command line
-    Cmdline,
-    /// Keys for the kernel's boot configuration
-    Bootconfig,
-}
-
 #[derive(Args)]
-pub struct FormatsArgs {
+pub struct FormatsFlags {
     /// Read the formats of the events whose EVENT or GROUP:EVENT matches
     #[arg(
         value_name = "FILTER",
         required_unless_present_any = ["definition", "specs"],
-        conflicts_with_all = ["definition", "specs", "TargetArgs", "SiteArgs"]
+        conflicts_with_all = ["definition", "specs", "TargetFlags", "SiteFlags"]
     )]
     pub filters: Vec<String>,
     /// The folder of tracefs, or of a copy [default: where it is mounted]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with_all = ["definition", "specs"])]
     pub tracefs: Option<PathBuf>,
     /// Predict the formats of the events of SPEC
-    #[arg(short = 'D', long, value_name = "SPEC", add = ArgValueCompleter::new(function_names))]
+    #[arg(short = 'D', long, value_name = "SPEC")]
     pub definition: Vec<String>,
     /// Predict those of the specs in FILE, one on each line; - is stdin
     #[arg(long, value_name = "FILE")]
@@ -297,13 +283,13 @@ pub struct FormatsArgs {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
-    pub target: TargetArgs,
+    pub target: TargetFlags,
     #[command(flatten)]
-    pub sites: SiteArgs,
+    pub sites: SiteFlags,
 }
 
 #[derive(Args)]
-pub struct SqlArgs {
+pub struct SqlFlags {
     /// The index
     pub index: PathBuf,
     /// The query [default: read from stdin]
@@ -325,15 +311,8 @@ pub struct SqlArgs {
     pub csv: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum RowFormat {
-    Table,
-    Csv,
-    Json,
-}
-
 #[derive(Args)]
-pub struct InfoArgs {
+pub struct InfoFlags {
     /// The index
     pub index: PathBuf,
     /// Check every page of the file
@@ -345,49 +324,19 @@ pub struct InfoArgs {
 }
 
 #[derive(Args)]
-pub struct CacheArgs {
+pub struct CacheFlags {
     /// What to do
     #[arg(default_value = "list")]
-    pub action: CacheAction,
+    pub action: CacheVerb,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum CacheAction {
+pub enum CacheVerb {
     /// Show each cached index, with the file that it is of
     List,
     /// Remove them all
     Clear,
-}
-
-impl Command {
-    /// The file that `-o` names for a result. `index` has a stricter rule of its own for what it replaces.
-    pub fn output(&self) -> Option<&Path> {
-        match self {
-            Self::Probe(args) => args.output.as_deref(),
-            Self::Formats(args) => args.output.as_deref(),
-            _ => None,
-        }
-    }
-}
-
-/// Flags can follow the words of a bare spec, but a raw fetch such as `-8(%bp)` or `-u8(%di)` is one of the
-/// words. A space in front makes clap take it for one.
-fn shield_raw_fetch(word: OsString) -> OsString {
-    let is_raw_fetch = |text: &&str| {
-        let offset = text.strip_prefix("-u").or(text.strip_prefix('-'));
-        offset.is_some_and(|offset| offset.starts_with(|c: char| c.is_ascii_digit()) && offset.contains('('))
-    };
-    word.to_str().filter(is_raw_fetch).map(|text| format!(" {text}").into()).unwrap_or(word)
-}
-
-impl Cli {
-    /// Also returns the subcommand's matches, which keep the order of its flags.
-    pub fn from_command_line() -> Result<(Self, ArgMatches), clap::Error> {
-        let mut matches = Self::command().try_get_matches_from(std::env::args_os().map(shield_raw_fetch))?;
-        let cli = Self::from_arg_matches(&matches)?;
-        Ok((cli, matches.remove_subcommand().map(|(_, inner)| inner).unwrap_or_default()))
-    }
 }

@@ -1,23 +1,18 @@
-//! `probedex probe`.
-
-pub mod answers;
-mod choices;
-mod define;
-mod explore;
-pub mod json;
-mod omissions;
-pub mod orders;
-mod shared_code;
+//! `probedex probe`, whose flags choose among seven actions, as those of `perf probe` do.
 
 use anyhow::{Result, bail};
-use clap::ArgMatches;
-use probedex_query::{Definition, Glob, Options};
+use probedex_query::VariableListing;
 
-use crate::args::{ProbeArgs, SiteArgs};
-use crate::failure::{Typed, Usage};
-use crate::live;
+use super::action::{
+    Action, Add, Define, DefinitionFormat, Delete, Destination, Functions, Lines, List, Probes, Variables,
+};
+use super::flags::ProbeFlags;
+use super::positions::Positions;
+use super::specs::{self, SpecSources};
+use super::{explore, filters, targets};
+use crate::errors::Usage;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Verb {
     Define,
     Add,
@@ -28,18 +23,19 @@ enum Verb {
     Functions,
 }
 
-fn verb(args: &ProbeArgs) -> Result<Verb> {
-    let given = [
-        ("--definition", Verb::Define, !args.definition.is_empty() || !args.specs.is_empty()),
-        ("--add", Verb::Add, !args.add.is_empty() || !args.add_specs.is_empty()),
-        ("--del", Verb::Delete, !args.del.is_empty()),
-        ("--list", Verb::List, !args.list.is_empty()),
-        ("--vars", Verb::Variables, !args.vars.is_empty()),
-        ("--line", Verb::Lines, !args.line.is_empty()),
-        ("--funcs", Verb::Functions, !args.funcs.is_empty()),
+/// The one verb that the flags give. Bare words are a spec to add.
+fn verb(flags: &ProbeFlags) -> Result<Verb> {
+    let verbs = [
+        ("--definition", Verb::Define, !flags.definition.is_empty() || !flags.specs.is_empty()),
+        ("--add", Verb::Add, !flags.add.is_empty() || !flags.add_specs.is_empty()),
+        ("--del", Verb::Delete, !flags.del.is_empty()),
+        ("--list", Verb::List, !flags.list.is_empty()),
+        ("--vars", Verb::Variables, !flags.vars.is_empty()),
+        ("--line", Verb::Lines, !flags.line.is_empty()),
+        ("--funcs", Verb::Functions, !flags.funcs.is_empty()),
     ];
-    let mut given = given.into_iter().filter(|command| command.2);
-    let problem = match (given.next(), given.next(), args.words.first()) {
+    let mut given = verbs.into_iter().filter(|(.., is_given)| *is_given);
+    let problem = match (given.next(), given.next(), flags.words.first()) {
         (Some((first, ..)), Some((second, ..)), _) => format!("{first} cannot be used with switch {second}"),
         (None | Some((_, Verb::Add, _)), _, Some(_)) => return Ok(Verb::Add),
         (Some((flag, ..)), _, Some(word)) => format!(
@@ -51,35 +47,64 @@ fn verb(args: &ProbeArgs) -> Result<Verb> {
     bail!(Usage(problem))
 }
 
-impl SiteArgs {
-    pub fn options(&self) -> Result<Options> {
-        let mut options = Options::default();
-        options.max_sites = Some(self.max_probes).filter(|&most| most > 0).unwrap_or(options.max_sites);
-        options.inside =
-            self.inside.iter().map(|glob| Typed::argument(glob).parse(Glob::parse)).collect::<Result<_>>()?;
-        (options.inlines, options.fill, options.fprobes) = (!self.no_inlines, self.fill, self.fprobe);
-        options.uretprobes = self.uretprobe;
-        Ok(options)
-    }
-}
-
-pub fn run(args: &ProbeArgs, matches: &ArgMatches) -> Result<()> {
-    let (verb, options) = (verb(args)?, args.sites.options()?);
-    if args.format.is_some() && !matches!(verb, Verb::Define) {
+pub fn action(flags: ProbeFlags, positions: &Positions) -> Result<Action> {
+    let verb = verb(&flags)?;
+    let mut options = specs::query_options(&flags.sites)?;
+    let ProbeFlags { format, dry_run, tracefs, .. } = flags;
+    if format.is_some() && verb != Verb::Define {
         bail!(Usage("--format and --bootconfig go with -D".into()));
     }
-    match verb {
-        Verb::Define => define::run(args, matches, options),
-        Verb::Add => live::add::run(args, matches, options),
-        Verb::Delete => live::delete::run(args),
-        Verb::List => live::list::run(args),
-        Verb::Variables => explore::variables(args, matches, &options),
-        Verb::Lines => explore::lines(args, matches, &options),
-        Verb::Functions => explore::functions(args, matches, &options),
-    }
-}
+    let (picker, inputs) = targets::split(flags.target, positions);
+    let destination = Destination { file: flags.output, json: flags.json };
+    let strict = flags.sites.strict;
 
-/// Every line that `answers` have for the kernel.
-pub fn definitions<'a>(answers: &'a [answers::Answer<'_>]) -> impl Iterator<Item = &'a Definition> {
-    answers.iter().flat_map(|answer| &answer.probe.sites).map(|site| &site.definition)
+    Ok(match verb {
+        Verb::Define => {
+            options.at_boot =
+                matches!(format, Some(DefinitionFormat::Cmdline | DefinitionFormat::Bootconfig));
+            let sources = SpecSources {
+                specs: positions.attach("definition", flags.definition),
+                files: positions.attach("specs", flags.specs),
+                words: Vec::new(),
+            };
+            let probes = Probes { specs: specs::read(sources, picker)?, inputs, options, strict };
+            Action::Define(Define { probes, format, destination })
+        }
+        Verb::Add => {
+            // A loaded module that the index lacks may have a function of the same name.
+            options.clash_proof = true;
+            let sources = SpecSources {
+                specs: positions.attach("add", flags.add),
+                files: positions.attach("add_specs", flags.add_specs),
+                words: positions.attach("words", flags.words),
+            };
+            let probes = Probes { specs: specs::read(sources, picker)?, inputs, options, strict };
+            Action::Add(Add { probes, renumber: flags.force, dry_run, tracefs, destination })
+        }
+        Verb::Delete => {
+            let filter = filters::any_of(&flags.del)?;
+            Action::Delete(Delete { filter, filter_texts: flags.del, dry_run, tracefs, destination })
+        }
+        Verb::List => {
+            let filter = filters::any_of(&flags.list)?;
+            Action::List(List { filter, targets: picker.into_all(), inputs, tracefs, destination })
+        }
+        Verb::Variables => {
+            let mut listing = VariableListing::default();
+            listing.externs = flags.externs;
+            listing.filter = filters::any_given(&flags.filter)?;
+            let places = explore::places(positions.attach("vars", flags.vars), picker)?;
+            let show_ranges = flags.range;
+            Action::Variables(Variables { places, listing, show_ranges, inputs, options, destination })
+        }
+        Verb::Lines => {
+            let ranges = explore::ranges(positions.attach("line", flags.line), picker)?;
+            Action::Lines(Lines { ranges, inputs, options, destination })
+        }
+        Verb::Functions => {
+            let values = positions.attach("funcs", flags.funcs);
+            let listings = explore::function_listings(values, picker, &flags.filter, flags.no_demangle)?;
+            Action::Functions(Functions { listings, inputs, destination })
+        }
+    })
 }

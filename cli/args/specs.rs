@@ -1,79 +1,88 @@
-//! The specs on a command line and in its files, each with the target that it is for.
+//! The specs on a command line and in its files, and the flags that say what to make of them.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use clap::ArgMatches;
-use probedex_query::Spec;
+use probedex_query::{Glob, Options, Spec};
 
-use super::choices::{Choices, positioned};
-use crate::failure::{self, Typed};
-use crate::inputs::Choice;
+use super::action::SpecArg;
+use super::flags::SiteFlags;
+use super::positions::{Positioned, positions_of};
+use super::targets::TargetPicker;
+use super::text;
+use crate::errors::{self, FileLine, UserText};
 
-/// The most specs in one file.
-const FILE_SPECS: usize = 500_000;
+const MAX_SPECS_IN_FILE: usize = 500_000;
 
-pub struct Order {
-    pub typed: Typed,
-    pub spec: Spec,
-    pub choice: Choice,
+/// The three ways to give specs.
+pub struct SpecSources {
+    /// One spec each, or `-` for those on stdin.
+    pub specs: Vec<Positioned<String>>,
+    pub files: Vec<Positioned<PathBuf>>,
+    /// The bare words, which together are one spec.
+    pub words: Vec<Positioned<String>>,
 }
 
-/// Parses the specs given with `spec_flag`, those in the files of `file_flag`, and the one in `words`.
-pub fn read(
-    matches: &ArgMatches,
-    spec_flag: &str,
-    file_flag: &str,
-    mut words: &[String],
-) -> Result<Vec<Order>> {
-    let mut choices = Choices::new(matches);
-    let mut texts: Vec<(usize, Vec<Typed>)> = Vec::new();
-    for (at, text) in positioned::<String>(matches, spec_flag) {
-        texts.push((at, if text == "-" { read_file(Path::new("-"))? } else { vec![Typed::argument(text)] }));
+/// Reads and parses all the specs, in the order of the command line. It reports every one that is malformed.
+pub fn read(sources: SpecSources, mut picker: TargetPicker) -> Result<Vec<SpecArg>> {
+    let mut questions: Vec<Positioned<Vec<UserText>>> = Vec::new();
+    for Positioned { position, value: spec } in sources.specs {
+        let value = if spec == "-" { read_file(Path::new("-"))? } else { vec![UserText::argument(spec)] };
+        questions.push(Positioned { position, value });
     }
-    for (at, path) in positioned::<PathBuf>(matches, file_flag) {
-        texts.push((at, read_file(path)?));
+    for Positioned { position, value: path } in sources.files {
+        questions.push(Positioned { position, value: read_file(&path)? });
     }
-    if !words.is_empty() {
-        let at = matches.index_of("words").unwrap_or(usize::MAX);
-        if let [first, rest @ ..] = words
-            && choices.is_empty()
-            && first.starts_with('/')
-            && !rest.is_empty()
-            && Path::new(first).is_file()
-        {
-            choices.add_file(at - 1, first);
-            words = rest;
-        }
-        let words: Vec<&str> = words.iter().map(|word| word.trim_start()).collect();
-        texts.push((at, vec![Typed::argument(&words.join(" "))]));
+    if let Some(&Positioned { position, .. }) = sources.words.first() {
+        let words: Vec<String> = sources.words.into_iter().map(|word| word.value).collect();
+        // A raw fetch has been given a leading space, to get it past clap.
+        let words: Vec<&str> =
+            picker.take_leading_file(position, &words).iter().map(|word| word.trim_start()).collect();
+        questions.push(Positioned { position, value: vec![UserText::argument(words.join(" "))] });
     }
-    texts.sort_by_key(|text| text.0);
-    choices.check(&texts.iter().map(|text| text.0).collect::<Vec<_>>())?;
+    questions.sort_by_key(|question| question.position);
+    picker.check(&positions_of(&questions))?;
 
-    let (mut orders, mut errors) = (Vec::new(), Vec::new());
-    for (at, typed) in texts.into_iter().flat_map(|(at, list)| list.into_iter().map(move |typed| (at, typed)))
-    {
-        match typed.parse(Spec::parse) {
-            Ok(spec) => {
-                let choice = choices.for_spec(at, &spec);
-                orders.push(Order { typed, spec, choice });
+    let (mut specs, mut failures) = (Vec::new(), Vec::new());
+    for Positioned { position, value: texts } in questions {
+        for text in texts {
+            match text.parse(Spec::parse) {
+                Ok(spec) => specs.push(SpecArg { target: picker.for_spec(position, &spec), text, spec }),
+                Err(error) => failures.push(error),
             }
-            Err(error) => errors.push(error),
         }
     }
-    failure::all_of(errors).map(|()| orders)
+    errors::all_of(failures)?;
+    Ok(specs)
 }
 
-fn read_file(path: &Path) -> Result<Vec<Typed>> {
-    let (name, text) = crate::text::read(path)?;
-    let specs: Vec<Typed> = Spec::lines(&text)
-        .take(FILE_SPECS + 1)
-        .map(|(line, spec)| Typed { text: spec.into(), origin: Some((name.clone(), line)) })
+fn read_file(path: &Path) -> Result<Vec<UserText>> {
+    let (name, text) = text::read(path)?;
+    let specs: Vec<UserText> = Spec::lines(&text)
+        .take(MAX_SPECS_IN_FILE + 1)
+        .map(|(line, spec)| UserText {
+            text: spec.into(),
+            origin: Some(FileLine { file: name.clone(), line }),
+        })
         .collect();
     match specs.len() {
         0 => bail!("{name} holds no spec"),
-        1..=FILE_SPECS => Ok(specs),
-        _ => bail!("{name} is past the limit of {FILE_SPECS} specs"),
+        1..=MAX_SPECS_IN_FILE => Ok(specs),
+        _ => bail!("{name} is past the limit of {MAX_SPECS_IN_FILE} specs"),
     }
+}
+
+pub fn query_options(flags: &SiteFlags) -> Result<Options> {
+    let mut options = Options::default();
+    if flags.max_probes > 0 {
+        options.max_sites = flags.max_probes;
+    }
+    for glob in &flags.inside {
+        options.inside.push(UserText::argument(glob).parse(Glob::parse)?);
+    }
+    options.inlines = !flags.no_inlines;
+    options.fill = flags.fill;
+    options.fprobes = flags.fprobe;
+    options.uretprobes = flags.uretprobe;
+    Ok(options)
 }

@@ -1,27 +1,25 @@
-//! `-D`: definitions, in each form that a kernel takes or gives.
+//! `probe -D`: definitions, in each form that a kernel takes or gives.
 
 use anyhow::Result;
-use clap::ArgMatches;
-use probedex_query::{Options, RecordLayout, Request};
+use probedex_query::{RecordLayout, Request};
 
-use super::answers::{self, Answer};
-use super::{definitions, json, orders};
-use crate::args::{DefinitionFormat, ProbeArgs};
+use crate::answers::{self, Answer, definitions};
+use crate::args::action::{Define, DefinitionFormat, Probes};
 use crate::inputs::Inputs;
-use crate::{output, terminal};
+use crate::output::{self, terminal};
+use crate::render::sites;
 
 /// A boot loader's own parameters take about this many bytes of the command line.
 const OTHER_PARAMETERS: usize = 256;
 
-pub fn run(args: &ProbeArgs, matches: &ArgMatches, mut options: Options) -> Result<()> {
-    options.at_boot = matches!(args.format, Some(DefinitionFormat::Cmdline | DefinitionFormat::Bootconfig));
-    let orders = orders::read(matches, "definition", "specs", &[])?;
-    let inputs = Inputs::new(&args.target, orders.iter().map(|order| &order.choice));
-    let answers = answers::resolve(&inputs, &orders, &mut Request::new(options), args.sites.strict)?;
-    let converted = args.format.map(|format| convert(format, &inputs, &answers)).transpose()?;
-    output::deliver(args.output.as_deref(), |out| match converted {
+pub fn run(Define { probes, format, destination }: Define) -> Result<()> {
+    let Probes { specs, inputs, options, strict } = probes;
+    let inputs = Inputs::new(&inputs);
+    let answers = answers::resolve(&inputs, &specs, &mut Request::new(options), strict)?;
+    let converted = format.map(|format| convert(format, &inputs, &answers)).transpose()?;
+    output::deliver(destination.file.as_deref(), |out| match converted {
         Some(text) => Ok(out.write_all(text.as_bytes())?),
-        None if args.json => json::probes(out, &answers),
+        None if destination.json => sites::write_json(out, &answers),
         None => definitions(&answers).try_for_each(|definition| Ok(writeln!(out, "{definition}")?)),
     })?;
     // The process is about to end, and freeing a site for every function of a kernel takes a while.
@@ -40,7 +38,8 @@ fn convert(format: DefinitionFormat, inputs: &Inputs<'_>, answers: &[Answer<'_>]
         DefinitionFormat::Cmdline => {
             let room = probedex_query::command_line_room(kernel)?;
             let parameter = probedex_query::command_line(definitions(answers), room)?;
-            if let left @ ..OTHER_PARAMETERS = room - parameter.len() {
+            let left = room - parameter.len();
+            if left < OTHER_PARAMETERS {
                 terminal::warn(format_args!(
                     "this leaves {left} bytes for the other parameters, and the kernel silently cuts a longer command line"
                 ));

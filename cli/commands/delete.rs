@@ -1,37 +1,35 @@
-//! `--del`.
+//! `probe --del`.
 
 use anyhow::{Result, bail};
+use probedex_live::{ListedProbe, Remover, by_event};
 use serde_json::json;
 
-use super::event::{Listed, any_of};
-use super::removal::{Remover, by_event};
-use super::tracefs::Tracefs;
-use crate::args::ProbeArgs;
-use crate::{failure, output, terminal};
+use crate::args::action::Delete;
+use crate::output::{self, terminal};
+use crate::{errors, inputs};
 
-pub fn run(args: &ProbeArgs) -> Result<()> {
-    let filter = any_of(&args.del)?;
-    let tracefs = Tracefs::find(args.tracefs.as_deref())?;
-    let writer = (!args.dry_run).then(|| tracefs.writer()).transpose()?;
-    let events = by_event(tracefs.probes()?.into_iter().filter(|probe| probe.passes(&filter)));
+pub fn run(Delete { filter, filter_texts, dry_run, tracefs, destination }: &Delete) -> Result<()> {
+    let tracefs = inputs::open_tracefs(tracefs.as_deref())?;
+    let remover = if *dry_run { Remover::dry_run(&tracefs) } else { Remover::new(&tracefs)? };
+    let events = by_event(tracefs.probes()?.into_iter().filter(|probe| probe.passes(filter)));
     if events.is_empty() {
-        bail!("no event matches {}; --list shows those that exist", args.del.join(" or "));
+        bail!("no event matches {}; --list shows those that exist", filter_texts.join(" or "));
     }
-    // A removal cannot be taken back, so one busy event does not keep the others.
-    let (mut removed, mut errors) = (Vec::new(), Vec::new());
-    let remover = Remover::new(&tracefs, writer.as_ref());
+    // A removal cannot be taken back, so this goes on past a busy event and reports it at the end.
+    let (mut removed, mut failures) = (Vec::new(), Vec::new());
     for probes in &events {
-        let Listed { group, event, .. } = &probes[0];
+        let ListedProbe { group, event, .. } = &probes[0];
         match remover.remove(probes) {
-            Ok(()) if args.json => removed.push(json!({ "group": group, "event": event })),
+            Ok(()) if destination.json => removed.push(json!({ "group": group, "event": event })),
             Ok(()) => terminal::say(format_args!("Removed event: {group}:{event}")),
-            Err(error) => errors.push(error),
+            Err(error) => failures.push(error.into()),
         }
     }
-    if args.json {
-        let written =
-            output::deliver(args.output.as_deref(), |out| output::json(out, &json!({ "removed": removed })));
-        errors.extend(written.err());
+    if destination.json {
+        let write = |out: &mut dyn std::io::Write| output::json(out, &json!({ "removed": removed }));
+        if let Err(error) = output::deliver(destination.file.as_deref(), write) {
+            failures.push(error);
+        }
     }
-    failure::all_of(errors)
+    errors::all_of(failures)
 }

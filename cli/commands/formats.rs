@@ -1,39 +1,43 @@
 //! `probedex formats`.
 
-mod blob;
-mod saved;
-
-use std::io::IsTerminal;
+use std::path::Path;
 
 use anyhow::{Result, bail};
-use clap::ArgMatches;
-use probedex_query::{EventFormat, RecordLayout, Request, RingBuffer};
+use probedex_query::{EventFormat, Filter, RecordLayout, Request, RingBuffer};
 
-use crate::args::FormatsArgs;
-use crate::failure::Usage;
-use crate::inputs::Inputs;
-use crate::live::tracefs::Tracefs;
+use crate::answers;
+use crate::args::action::{PredictFormats, Probes, ReadFormats};
+use crate::inputs::{self, Inputs};
 use crate::output;
-use crate::probe::{answers, definitions, orders};
+use crate::render::tracing_data;
 
-pub fn run(args: &FormatsArgs, matches: &ArgMatches) -> Result<()> {
-    if args.output.is_none() && std::io::stdout().is_terminal() {
-        bail!(Usage("tracing data is not text; name a file with -o FILE, or redirect it".into()));
+/// Takes the formats from tracefs. Each filter has to match some event.
+pub fn read(action: &ReadFormats) -> Result<()> {
+    let tracefs = inputs::open_tracefs(action.tracefs.as_deref())?;
+    let (ring_buffer, events) = (tracefs.ring_buffer()?, tracefs.events()?);
+    let mut filters = Vec::new();
+    for text in &action.filters {
+        let filter = text.parse(Filter::parse)?;
+        if !events.iter().any(|event| event.passes(&filter)) {
+            bail!("no event in {} matches {}", tracefs.path("events").display(), text.text);
+        }
+        filters.push(filter);
     }
-    let (ring_buffer, formats) = if args.filters.is_empty() {
-        predict(args, matches)?
-    } else {
-        let tracefs = Tracefs::find(args.tracefs.as_deref())?;
-        (saved::ring_buffer(&tracefs)?, saved::formats(&tracefs, &args.filters)?)
-    };
-    output::deliver(args.output.as_deref(), |out| Ok(out.write_all(&blob::encode(&ring_buffer, &formats))?))
+    let filter = Filter::any(filters);
+    let chosen = events.into_iter().filter(|event| event.passes(&filter));
+    let formats = chosen.map(|event| tracefs.format(event)).collect::<Result<Vec<_>, _>>()?;
+    write(action.output.as_deref(), &ring_buffer, &formats)
 }
 
-fn predict(args: &FormatsArgs, matches: &ArgMatches) -> Result<(RingBuffer, Vec<EventFormat>)> {
-    let orders = orders::read(matches, "definition", "specs", &[])?;
-    let inputs = Inputs::new(&args.target, orders.iter().map(|order| &order.choice));
-    let answers =
-        answers::resolve(&inputs, &orders, &mut Request::new(args.sites.options()?), args.sites.strict)?;
+/// Works out from the index which formats the kernel would give the events of some specs.
+pub fn predict(PredictFormats { probes, output }: PredictFormats) -> Result<()> {
+    let Probes { specs, inputs, options, strict } = probes;
+    let inputs = Inputs::new(&inputs);
+    let answers = answers::resolve(&inputs, &specs, &mut Request::new(options), strict)?;
     let layout = RecordLayout::of(inputs.kernel()?)?;
-    Ok((layout.ring_buffer()?, layout.formats(definitions(&answers))?))
+    write(output.as_deref(), &layout.ring_buffer()?, &layout.formats(answers::definitions(&answers))?)
+}
+
+fn write(file: Option<&Path>, ring_buffer: &RingBuffer, formats: &[EventFormat]) -> Result<()> {
+    output::deliver(file, |out| Ok(out.write_all(&tracing_data::encode(ring_buffer, formats))?))
 }

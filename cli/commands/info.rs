@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::args::InfoArgs;
+use crate::args::action::Info;
 use crate::inputs::index_file;
 use crate::output;
-use crate::terminal::printable;
+use crate::output::terminal::printable;
 
-pub fn run(args: &InfoArgs) -> Result<()> {
-    let index = index_file::open(&args.index)?;
-    if args.verify {
+pub fn run(action: &Info) -> Result<()> {
+    let index = index_file::open(&action.index)?;
+    if action.verify {
         index.verify()?;
     }
     let (image, main, counts) = (index.image(), index.object(Default::default())?, index.counts()?);
@@ -31,11 +31,11 @@ pub fn run(args: &InfoArgs) -> Result<()> {
         "inline_instances": counts.inline_instances,
         "types": counts.types,
         "symbols": counts.symbols,
-        "bytes": args.index.metadata()?.len(),
-        "verified": args.verify && index.has_proof(),
+        "bytes": action.index.metadata()?.len(),
+        "verified": action.verify && index.has_proof(),
     });
     output::deliver(None, |out| {
-        if args.json {
+        if action.json {
             return output::json(out, &facts);
         }
         for (name, value) in facts.as_object().into_iter().flatten() {

@@ -67,7 +67,7 @@ impl Client {
         let mut retries = self.limits.retries;
         loop {
             match self.request(&url, file) {
-                Err(error) if retries > 0 && may_pass(&error) => retries -= 1,
+                Err(error) if retries > 0 && is_transient(&error) => retries -= 1,
                 result => return result.map_err(|error| self.explain(error)),
             }
             file.set_len(0).and_then(|()| file.rewind())?;
@@ -109,7 +109,7 @@ impl Client {
         Ok(Some(found))
     }
 
-    /// Sizes count after decompression, and hold whatever length the server announced.
+    /// The size limit applies to the bytes after decompression, whatever length the server announced.
     fn copy(&self, mut source: impl Read, mut file: &File) -> Result<()> {
         let (mut buffer, mut size) = (vec![0; 64 << 10], 0);
         let (mut size_at_progress, mut time_of_progress) = (0, Instant::now());
@@ -157,7 +157,7 @@ impl Client {
 }
 
 /// A busy server or a broken connection is worth another try. A timeout has taken long enough already.
-fn may_pass(error: &anyhow::Error) -> bool {
+fn is_transient(error: &anyhow::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     match error.downcast_ref() {
         Some(ureq::Error::StatusCode(status)) => *status >= 500,

@@ -15,7 +15,7 @@ use self::download::Client;
 pub use self::settings::servers;
 use self::settings::{Policy, Server};
 use self::shared_cache::Entry;
-use crate::terminal;
+use crate::output::terminal;
 
 /// The debug file of `build_id`, from the cache or a server.
 pub fn fetch(build_id: &str) -> Option<PathBuf> {

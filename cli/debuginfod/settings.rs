@@ -6,6 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ureq::http::{HeaderName, HeaderValue};
 
+use crate::output::terminal;
+
 const DEFAULT_TIMEOUT_SECONDS: i64 = 90;
 const DEFAULT_RETRIES: i64 = 2;
 
@@ -60,7 +62,7 @@ pub struct Limits {
     pub timeout: Option<Duration>,
     pub max_time: Option<Duration>,
     pub max_size: Option<u64>,
-    /// How many more times to ask a server after a failure that may pass.
+    /// How many more times to ask a server after a transient failure.
     pub retries: u64,
 }
 
@@ -105,9 +107,9 @@ pub fn extra_headers() -> Result<Vec<(HeaderName, HeaderValue)>> {
         match parse(line) {
             Some(header) => headers.push(header),
             // The line itself may hold a secret.
-            None => crate::terminal::warn(format_args!(
-                "line {number} of {file} is not `NAME: VALUE`, and is skipped"
-            )),
+            None => {
+                terminal::warn(format_args!("line {number} of {file} is not `NAME: VALUE`, and is skipped"))
+            }
         }
     }
     Ok(headers)

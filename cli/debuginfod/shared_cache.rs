@@ -12,12 +12,12 @@ use anyhow::{Context, Result};
 use probedex_indexer::Temporary;
 
 use super::signature;
-use crate::{ownership, signals};
+use crate::system::{ownership, signals};
 
 const FILE: &str = "debuginfo";
 const HEADERS: &str = "hdr-debuginfo";
 const DEFAULT_MAX_UNUSED_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
-/// As elfutils has it. Clients replace a file, and never write to it.
+/// The mode that elfutils gives its files. Clients replace a file, and never write to it.
 const READ_ONLY: u32 = 0o400;
 
 fn root() -> Option<PathBuf> {

@@ -11,7 +11,7 @@ use probedex_indexer::{InputWatch, Temporary};
 use signal_hook::consts::SIGBUS;
 use signal_hook::iterator::Signals;
 
-use crate::failure;
+use crate::errors;
 
 static INPUTS: LazyLock<InputWatch> = LazyLock::new(InputWatch::default);
 
@@ -45,7 +45,7 @@ fn report_and_exit() {
             anyhow!("part of an input could not be read (SIGBUS); it was cut short, or its disk failed")
         }
     };
-    let status = failure::report(&error);
+    let status = errors::report(&error);
     Temporary::remove_all_for_exit();
     signal_hook::low_level::exit(status.into())
 }

@@ -20,6 +20,7 @@ struct Output {
 
 static OUTPUT: OnceLock<Output> = OnceLock::new();
 
+/// Says which file is the output. Until then, every check passes.
 pub fn announce(output: Option<&Path>) {
     if let Some(path) = output.filter(|&path| path != Path::new("-"))
         && let Ok(metadata) = path.metadata()

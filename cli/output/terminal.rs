@@ -6,7 +6,7 @@ use std::io::Write;
 use std::sync::OnceLock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verbosity {
+pub enum Verbosity {
     Quiet,
     Normal,
     Verbose,
@@ -14,12 +14,8 @@ enum Verbosity {
 
 static VERBOSITY: OnceLock<Verbosity> = OnceLock::new();
 
-pub fn set_verbosity(quiet: bool, verbose: bool) {
-    VERBOSITY.get_or_init(|| match (quiet, verbose) {
-        (true, _) => Verbosity::Quiet,
-        (_, true) => Verbosity::Verbose,
-        _ => Verbosity::Normal,
-    });
+pub fn set_verbosity(verbosity: Verbosity) {
+    VERBOSITY.get_or_init(|| verbosity);
 }
 
 pub fn is_quiet() -> bool {
@@ -30,22 +26,24 @@ pub fn is_verbose() -> bool {
     VERBOSITY.get() == Some(&Verbosity::Verbose)
 }
 
-/// `text` with its control characters, but for the ASCII ones in `kept`, written as escapes.
+/// `text` with its control characters written as escapes, except for those in `kept`, which have to be ASCII.
 pub fn printable_with<const N: usize>(text: &str, kept: [char; N]) -> Cow<'_, str> {
     let is_unsafe = |character: char| character.is_control() && !kept.contains(&character);
-    // With no early exit, this takes many bytes at a time.
+    // Most text is plain ASCII. These folds have no early exit, so the compiler can vectorise them.
     let is_plain =
         |byte: u8| kept.iter().fold((b' '..=b'~').contains(&byte), |is, &kept| is | (kept as u8 == byte));
     if text.bytes().fold(true, |all, byte| all & is_plain(byte)) || !text.contains(is_unsafe) {
         return text.into();
     }
-    text.chars()
-        .map(
-            |character| {
-                if is_unsafe(character) { character.escape_default().to_string() } else { character.into() }
-            },
-        )
-        .collect()
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unsafe(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped.into()
 }
 
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -76,4 +74,18 @@ pub fn warn(message: impl Display) {
 pub fn counted(count: impl Display, noun: &str) -> String {
     let count = count.to_string();
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_control_characters_are_escaped() {
+        for (text, expected) in
+            [("a é\tb", "a é\tb"), ("a\nb", r"a\nb"), ("\x1b[0m\x7f\u{9b}", r"\u{1b}[0m\u{7f}\u{9b}")]
+        {
+            assert_eq!(printable_with(text, ['\t']), expected);
+        }
+    }
 }

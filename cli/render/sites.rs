@@ -1,4 +1,5 @@
-//! The JSON form of sites. It is kept apart from the library's types, since it is a promise.
+//! The JSON form of sites. Scripts rely on it, so it has its own types, which a change in the library's
+//! types cannot alter by accident.
 
 use std::io::Write;
 
@@ -6,7 +7,7 @@ use anyhow::Result;
 use probedex_query::{Address, ImageKind, Site, Skipped, Spot, Target, Unavailable};
 use serde::Serialize;
 
-use super::answers::Answer;
+use crate::answers::Answer;
 use crate::output::{json_array, json_part};
 
 #[derive(Serialize)]
@@ -18,7 +19,7 @@ struct Caller {
 
 /// Where a site is. Addresses are hex strings, since JSON's numbers cannot hold a kernel's.
 #[derive(Serialize)]
-pub struct Whereabouts<'a> {
+pub struct Position<'a> {
     address: String,
     entry: Option<String>,
     view: u32,
@@ -57,7 +58,7 @@ struct Probed<'a> {
     event: &'a str,
     place: &'a str,
     #[serde(flatten)]
-    whereabouts: Whereabouts<'a>,
+    position: Position<'a>,
     arguments: Vec<Argument<'a>>,
     omitted: Vec<Omitted<'a>>,
 }
@@ -66,19 +67,19 @@ struct Probed<'a> {
 pub struct LeftOut<'a> {
     place: String,
     #[serde(flatten)]
-    whereabouts: Whereabouts<'a>,
+    position: Position<'a>,
     reason: &'a str,
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     nearest_line: Option<u32>,
 }
 
-pub fn whereabouts<'a>(target: &'a Target<'_>, spot: &Spot) -> Result<Whereabouts<'a>> {
+pub fn position<'a>(target: &'a Target<'_>, spot: &Spot) -> Result<Position<'a>> {
     let mut frames = spot.frames(target)?.into_iter();
     let (function, file, line) = frames.next().map_or((spot.function().map(Into::into), None, None), |own| {
         (Some(own.function), own.file, own.line)
     });
-    Ok(Whereabouts {
+    Ok(Position {
         address: spot.address().to_string(),
         entry: spot.entry().map(|entry| entry.address.to_string()),
         view: spot.entry().map_or(0, |entry| entry.view),
@@ -126,17 +127,17 @@ fn probed<'a>(target: &'a Target<'_>, site: &'a Site) -> Result<Probed<'a>> {
         group: &definition.group,
         event: &definition.event,
         place: &definition.place,
-        whereabouts: whereabouts(target, &site.spot)?,
+        position: position(target, &site.spot)?,
         arguments: arguments.collect::<Result<_>>()?,
         omitted: omitted.collect(),
     })
 }
 
 pub fn left_out<'a>(target: &'a Target<'_>, site: &Skipped) -> Result<LeftOut<'a>> {
-    let (place, whereabouts) = (target.label(site.spot.address())?, whereabouts(target, &site.spot)?);
+    let (place, position) = (target.label(site.spot.address())?, position(target, &site.spot)?);
     Ok(LeftOut {
         place,
-        whereabouts,
+        position,
         reason: site.reason.label(),
         detail: site.reason.to_string(),
         nearest_line: site.spot.nearest_exact_line(),
@@ -144,11 +145,11 @@ pub fn left_out<'a>(target: &'a Target<'_>, site: &Skipped) -> Result<LeftOut<'a
 }
 
 /// `{"probes": [{"spec", "sites", "skipped"}…]}`, written as it is made.
-pub fn probes(out: &mut dyn Write, answers: &[Answer<'_>]) -> Result<()> {
+pub fn write_json(out: &mut dyn Write, answers: &[Answer<'_>]) -> Result<()> {
     out.write_all(b"{\"probes\":")?;
-    json_array(out, answers, |out, Answer { order, target, probe }| {
+    json_array(out, answers, |out, Answer { spec, target, probe }| {
         out.write_all(b"{\"spec\":")?;
-        json_part(out, &order.spec.text())?;
+        json_part(out, &spec.text())?;
         out.write_all(b",\"sites\":")?;
         json_array(out, &probe.sites, |out, site| json_part(out, &probed(target, site)?))?;
         out.write_all(b",\"skipped\":")?;

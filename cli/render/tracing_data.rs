@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use probedex_query::{EventFormat, RingBuffer};
 
 const MAGIC_AND_VERSION: &[u8] = b"\x17\x08\x44tracing0.6\0";
-/// The tracer's own events have a part to themselves.
+/// The events of this group, the tracer's own, come in a section before all the others.
 const FTRACE: &str = "ftrace";
 
 /// Integers are in the traced machine's byte order.
@@ -17,9 +17,10 @@ struct Blob {
 impl Blob {
     fn number(&mut self, value: usize, size: usize) {
         let value = value as u64;
-        match self.big_endian {
-            true => self.bytes.extend(&value.to_be_bytes()[8 - size..]),
-            false => self.bytes.extend(&value.to_le_bytes()[..size]),
+        if self.big_endian {
+            self.bytes.extend(&value.to_be_bytes()[8 - size..]);
+        } else {
+            self.bytes.extend(&value.to_le_bytes()[..size]);
         }
     }
 

@@ -16,7 +16,7 @@ enum Response {
     /// The kernel ends the process, which has nothing to remove.
     Default,
     CleanUpAndDie,
-    /// The main thread has something to undo, and asks for the signal when it can.
+    /// The main thread has something to undo, so it polls for the signal and ends the process itself.
     Postponed,
 }
 
@@ -46,11 +46,12 @@ pub fn postpone() -> io::Result<()> {
     Ok(())
 }
 
+/// The signal that has come since [`postpone`], if any.
 pub fn received() -> Option<c_int> {
     Some(RECEIVED.load(Ordering::Relaxed) as c_int).filter(|&signal| signal != 0)
 }
 
-/// A shell stops its loop only if the command dies of the signal, so an exit code would not do.
+/// Ends the process as `signal` would have. A shell stops its loop only if the command dies of the signal, so an exit code would not do.
 pub fn die_of(signal: c_int) -> ! {
     Temporary::remove_all_for_exit();
     let _ = signal_hook::low_level::emulate_default_handler(signal);
@@ -63,12 +64,12 @@ fn watch() -> io::Result<()> {
     let handle = signals.handle();
     std::thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
-            // It stays locked, so that the main thread cannot begin what it would have to undo.
+            // The lock is held while the process dies, so the main thread cannot start adding probes then.
             let response = response();
             if *response != Response::Postponed {
                 die_of(signal);
             }
-            // It may have come just before the postponement.
+            // The signal may have come just before `postpone` installed its own handlers.
             RECEIVED.store(signal as usize, Ordering::Relaxed);
         }
     })?;

@@ -1,19 +1,77 @@
-//! Why the kernel said no, and what to do about it.
+//! What can go wrong with tracefs, and what to do about it.
 
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Error, anyhow};
+use probedex_query::ProbeKind;
 
-/// Lockdown gives this. The mode of a file gives `EACCES`, which is the same `ErrorKind`.
+use crate::holder::Holder;
+
+/// A kernel in lockdown returns this. A file's mode gives `EACCES`, which has the same `ErrorKind`.
 const EPERM: i32 = 1;
 
-pub const LOCKDOWN: &str = "the kernel is in lockdown; see /sys/kernel/security/lockdown, and boot without lockdown=confidentiality, which Secure Boot can imply";
+const LOCKDOWN: &str = "the kernel is in lockdown; see /sys/kernel/security/lockdown, and boot without lockdown=confidentiality, which Secure Boot can imply";
+const HELD_BY_PERF: &str = "perf or a BPF program has it open; stop that program";
 
-/// `error`, with advice where its cause is known.
-pub fn explained(error: &io::Error) -> String {
+/// The result of an operation on tracefs.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation on tracefs failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum Error {
+    #[error("tracefs is not mounted; run `mount -t tracefs tracefs /sys/kernel/tracing`")]
+    NotMounted,
+    /// A kernel that is locked down from boot mounts tracefs, but creates none of its files.
+    #[error("the tracefs at {} is empty, which it is when {LOCKDOWN}", folder.display())]
+    LockedDown { folder: PathBuf },
+    #[error("cannot open {}: {}", path.display(), with_remedy(cause))]
+    CannotOpen { path: PathBuf, cause: io::Error },
+    #[error(
+        "{} has no dynamic_events, kprobe_events or uprobe_events; it has to be the top of a tracefs, on a kernel with CONFIG_KPROBE_EVENTS or CONFIG_UPROBE_EVENTS",
+        folder.display()
+    )]
+    NoEventFiles { folder: PathBuf },
+    #[error("this kernel was built without {}, so it takes no such probe", kernel_option(*kind))]
+    Unsupported { kind: ProbeKind },
+    /// `group` is that of the event which has the name.
+    #[error("event \"{event}\" already exists")]
+    NameInUse { group: String, event: String },
+    /// `reason` is the kernel's own, from its `error_log`.
+    #[error("the kernel refused `{line}`: {}{}", as_prefix(reason.as_deref()), with_remedy(cause))]
+    Refused { line: String, reason: Option<String>, cause: io::Error },
+    /// The event is used from within tracefs, and has not been touched.
+    #[error("{group}:{event} is busy: {}; to free it, run `{}`", reasons(holders), remedies(holders))]
+    Busy { group: String, event: String, holders: Vec<Holder> },
+    /// `lost` counts the probes that the kernel removed before it noticed, and would not take back.
+    #[error("{group}:{event} is busy{}: {HELD_BY_PERF}", lost_probes(*lost))]
+    HeldByPerf { group: String, event: String, lost: usize },
+    #[error("cannot remove {group}:{event}: {}", with_remedy(cause))]
+    CannotRemove { group: String, event: String, cause: io::Error },
+    #[error("{} is empty; tracefs gives its files a size of 0, so copy them with cat, not tar", path.display())]
+    EmptyFile { path: PathBuf },
+    #[error("events/header_page does not describe a ring buffer's page")]
+    BadPageHeader,
+    /// The error of the check that was given to [`Tracefs::with_read_check`](crate::Tracefs::with_read_check).
+    #[error(transparent)]
+    ReadCheck(Box<dyn std::error::Error + Send + Sync>),
+    /// A folder could not be listed to its end.
+    #[error(transparent)]
+    Listing(io::Error),
+}
+
+impl Error {
+    pub(crate) fn cannot_open(path: &Path, cause: io::Error) -> Self {
+        Self::CannotOpen { path: path.into(), cause }
+    }
+}
+
+fn with_remedy(error: &io::Error) -> String {
+    if error.raw_os_error() == Some(EPERM) {
+        return format!("{error}, which it says when {LOCKDOWN}");
+    }
     match error.kind() {
-        _ if error.raw_os_error() == Some(EPERM) => format!("{error}, which it says when {LOCKDOWN}"),
         ErrorKind::PermissionDenied => {
             format!("{error}; run as root, or as a user who has access to tracefs")
         }
@@ -22,22 +80,43 @@ pub fn explained(error: &io::Error) -> String {
     }
 }
 
-/// A file of tracefs that does not open.
-pub fn of_file(path: &Path, error: &io::Error) -> Error {
-    anyhow!("cannot open {}: {}", path.display(), explained(error))
+fn kernel_option(kind: ProbeKind) -> &'static str {
+    if kind == ProbeKind::Uprobe { "CONFIG_UPROBE_EVENTS" } else { "CONFIG_KPROBE_EVENTS" }
 }
 
-/// A definition that the kernel refused. `before` and `after` are the texts of its `error_log`.
-pub fn of_definition(line: &str, error: &io::Error, before: &str, after: &str) -> Error {
-    let reason = logged_reason(after, line).filter(|_| before != after);
-    let reason = reason.map(|reason| format!("{reason}: ")).unwrap_or_default();
-    anyhow!("the kernel refused `{line}`: {reason}{}", explained(error))
+fn as_prefix(reason: Option<&str>) -> String {
+    reason.map(|reason| format!("{reason}: ")).unwrap_or_default()
 }
 
-/// The log is everyone's, so it is never cleared, and its last entry counts only if it quotes `line`.
-fn logged_reason<'a>(log: &'a str, line: &str) -> Option<&'a str> {
-    let (earlier, last) = log.rsplit_once("\n  Command: ")?;
-    // Older kernels keep only the start of a long command.
-    let is_ours = line.starts_with(last.lines().next()?.trim_end());
-    Some(earlier.lines().next_back()?.split_once("error: ")?.1).filter(|_| is_ours)
+fn reasons(holders: &[Holder]) -> String {
+    let mut reasons: Vec<&str> = holders.iter().map(|holder| holder.kind.reason()).collect();
+    reasons.sort_unstable();
+    reasons.dedup();
+    reasons.join(", and ")
+}
+
+fn remedies(holders: &[Holder]) -> String {
+    holders.iter().map(|holder| holder.remedy.as_str()).collect::<Vec<_>>().join("; ")
+}
+
+fn lost_probes(count: usize) -> String {
+    match count {
+        0 => String::new(),
+        1 => ", and the kernel dropped 1 probe of it".into(),
+        _ => format!(", and the kernel dropped {count} probes of it"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lockdown_is_told_apart_from_the_mode_of_a_file() {
+        // The numbers are those of asm-generic/errno-base.h.
+        for (number, remedy) in [(1, "lockdown"), (13, "run as root"), (30, "remount")] {
+            let text = with_remedy(&io::Error::from_raw_os_error(number));
+            assert!(text.contains(remedy), "{text}");
+        }
+    }
 }

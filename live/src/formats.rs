@@ -1,79 +1,97 @@
-//! Reading formats from a tracefs, or from a copy of one.
+//! The files under `events/` that describe how records are laid out.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
 use probedex_query::{EventFormat, RingBuffer};
 
-use crate::live::event::{any_of, passes};
-use crate::live::refusal;
-use crate::live::tracefs::Tracefs;
+use crate::error::{Error, Result};
+use crate::names::EventName;
+use crate::tracefs::Tracefs;
 
-/// Nothing in tracefs gives the byte order, so a copy counts as having this machine's.
-pub fn ring_buffer(tracefs: &Tracefs) -> Result<RingBuffer> {
-    let (header_page, header_event) = (read(tracefs, "header_page")?, read(tracefs, "header_event")?);
+impl Tracefs {
+    /// The layout of the ring buffer's pages. Nothing in tracefs gives the byte order, so a copy from
+    /// another machine is taken to have this machine's.
+    pub fn ring_buffer(&self) -> Result<RingBuffer> {
+        let header_page = self.read_description("header_page")?;
+        let header_event = self.read_description("header_event")?;
+        let (word_size, page_size) = word_and_page_size(&header_page).ok_or(Error::BadPageHeader)?;
+        let big_endian = cfg!(target_endian = "big");
+        Ok(RingBuffer { big_endian, word_size, page_size, header_page, header_event })
+    }
+
+    /// Every event, tracepoints included, sorted by group and name.
+    pub fn events(&self) -> Result<Vec<EventName>> {
+        let (top, mut events) = (self.path("events"), Vec::new());
+        for group in folder_names(&top)? {
+            let names = folder_names(&top.join(&group))?;
+            events.extend(names.into_iter().map(|event| EventName { group: group.clone(), event }));
+        }
+        Ok(events)
+    }
+
+    /// The `format` file of an event.
+    pub fn format(&self, EventName { group, event }: EventName) -> Result<EventFormat> {
+        Ok(EventFormat { text: self.read_description(&format!("{group}/{event}/format"))?, group, event })
+    }
+
+    fn read_description(&self, name: &str) -> Result<String> {
+        let path = Path::new("events").join(name);
+        let text = self.read(&path)?;
+        if text.is_empty() { Err(Error::EmptyFile { path: self.path(path) }) } else { Ok(text) }
+    }
+}
+
+/// In `header_page`, the field `commit` is a `long`, and the field `data` runs to the end of the page.
+fn word_and_page_size(header_page: &str) -> Option<(u8, u32)> {
     let number = |field: &str, key: &str| {
         let (_, rest) = header_page.split_once(&format!(" {field};"))?.1.split_once(&format!("\t{key}:"))?;
         rest.split_once(';')?.0.parse::<u32>().ok()
     };
-    let sizes = || {
-        let page_size = number("data", "offset")?.checked_add(number("data", "size")?)?;
-        Some((number("commit", "size")?.try_into().ok()?, page_size))
-    };
-    let (word_size, page_size) =
-        sizes().context("events/header_page does not describe a ring buffer's page")?;
-    Ok(RingBuffer {
-        big_endian: cfg!(target_endian = "big"),
-        word_size,
-        page_size,
-        header_page,
-        header_event,
-    })
+    let page_size = number("data", "offset")?.checked_add(number("data", "size")?)?;
+    Some((number("commit", "size")?.try_into().ok()?, page_size))
 }
 
-/// The formats of the events that pass one of `filters`, each of which has to pass some.
-pub fn formats(tracefs: &Tracefs, filters: &[String]) -> Result<Vec<EventFormat>> {
-    let mut events = Vec::new();
-    for group in folders_in(&tracefs.path("events"))? {
-        let names = folders_in(&tracefs.path("events").join(&group))?;
-        events.extend(names.into_iter().map(|event| (group.clone(), event)));
-    }
-    for text in filters {
-        let filter = any_of(std::slice::from_ref(text))?;
-        if !events.iter().any(|(group, event)| passes(&filter, group, event)) {
-            bail!("no event in {} matches {text}", tracefs.path("events").display());
-        }
-    }
-    let filter = any_of(filters)?;
-    events.retain(|(group, event)| passes(&filter, group, event));
-    let format = |(group, event): (String, String)| {
-        Ok(EventFormat { text: read(tracefs, &format!("{group}/{event}/format"))?, group, event })
-    };
-    events.into_iter().map(format).collect()
-}
-
-fn read(tracefs: &Tracefs, name: &str) -> Result<String> {
-    let path = Path::new("events").join(name);
-    let text = tracefs.read(&path)?;
-    if text.is_empty() {
-        let path = tracefs.path(path);
-        bail!(
-            "{} is empty; tracefs gives its files a size of 0, so copy them with cat, not tar",
-            path.display()
-        );
-    }
-    Ok(text)
-}
-
-/// Their names, sorted.
-fn folders_in(parent: &Path) -> Result<Vec<String>> {
+/// The names of the folders in `parent`, sorted.
+fn folder_names(parent: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    for entry in parent.read_dir().map_err(|error| refusal::of_file(parent, &error))? {
-        let entry = entry?;
-        let is_folder =
-            entry.file_type()?.is_dir() || entry.file_type()?.is_symlink() && entry.path().is_dir();
-        names.extend(entry.file_name().into_string().ok().filter(|_| is_folder));
+    for entry in parent.read_dir().map_err(|error| Error::cannot_open(parent, error))? {
+        let entry = entry.map_err(Error::Listing)?;
+        let kind = entry.file_type().map_err(Error::Listing)?;
+        let is_folder = kind.is_dir() || kind.is_symlink() && entry.path().is_dir();
+        if is_folder && let Ok(name) = entry.file_name().into_string() {
+            names.push(name);
+        }
     }
     names.sort();
     Ok(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::FakeTracefs;
+
+    #[test]
+    fn the_page_header_gives_the_sizes_of_a_word_and_a_page() {
+        let header = |word: u32, data: u32| {
+            format!(
+                "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
+                 \tfield: local_t commit;\toffset:8;\tsize:{word};\tsigned:1;\n\
+                 \tfield: char data;\toffset:{};\tsize:{data};\tsigned:0;\n",
+                8 + word
+            )
+        };
+        assert_eq!(word_and_page_size(&header(8, 4080)), Some((8, 4096)));
+        assert_eq!(word_and_page_size(&header(4, 65524)), Some((4, 65536)));
+        assert_eq!(word_and_page_size("something else"), None);
+    }
+
+    #[test]
+    fn events_are_the_folders_two_levels_down_and_an_empty_format_is_an_error() {
+        let files = [("events/b/x/format", ""), ("events/a/y/format", "name: y\n"), ("events/a/enable", "0")];
+        let fake = FakeTracefs::with(&files);
+        let [first, second] = fake.tracefs.events().unwrap().try_into().unwrap();
+        assert_eq!(fake.tracefs.format(first).unwrap().text, "name: y\n");
+        assert!(matches!(fake.tracefs.format(second), Err(Error::EmptyFile { .. })));
+    }
 }

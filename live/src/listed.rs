@@ -1,33 +1,36 @@
-//! A probe as the kernel lists it in `dynamic_events`, and how reports show one.
+//! A probe as the kernel lists it in `dynamic_events`.
 
-use std::fmt::Write;
-
-use anyhow::Result;
 use probedex_query::{Filter, ProbeKind};
 
-use crate::failure::Typed;
-use crate::terminal::printable;
+use crate::names::filter_passes;
 
-/// One line of an events file.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Listed {
+/// One line of `dynamic_events`, such as `p:probe/vfs_read vfs_read+4 count=%dx:u64`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListedProbe {
+    /// The mechanism.
     pub kind: ProbeKind,
+    /// Whether the kernel treats it as a return probe.
     pub is_return: bool,
+    /// The event's group.
     pub group: String,
+    /// The event's name.
     pub event: String,
-    /// Without any `%return`.
+    /// Where it is, without any `%return`.
     pub place: String,
-    /// Only their names.
+    /// The names of its fields.
     pub arguments: Vec<String>,
+    /// The whole line.
     pub line: String,
 }
 
-impl Listed {
-    /// Synthetic, user and event probes share the file. They are not ours to list or delete.
+impl ListedProbe {
+    /// Gives `None` for synthetic events, user events and event probes, which are listed in the same file.
     pub fn parse(line: &str) -> Option<Self> {
         let mut words = line.split_ascii_whitespace();
         let (command, name) = words.next()?.split_once(':')?;
         let ((group, event), place) = (name.split_once('/')?, words.next()?);
+        // A return probe can have a number after its letter, as in `r16`.
         let letter = command.trim_end_matches(|c: char| c.is_ascii_digit());
         let kind = match letter {
             "p" | "r" if place.contains('/') => ProbeKind::Uprobe,
@@ -47,40 +50,40 @@ impl Listed {
         })
     }
 
+    /// Whether `filter` selects the probe's event. See [`EventName::passes`](crate::EventName::passes).
     pub fn passes(&self, filter: &Filter) -> bool {
-        passes(filter, &self.group, &self.event)
+        filter_passes(filter, &self.group, &self.event)
     }
 }
 
-/// The filter that passes what any of `texts` does.
-pub fn any_of(texts: &[String]) -> Result<Filter> {
-    texts
-        .iter()
-        .map(|text| Typed::argument(text).parse(Filter::parse))
-        .collect::<Result<Vec<_>>>()
-        .map(Filter::any)
-}
+#[cfg(test)]
+mod tests {
+    use ProbeKind::{Fprobe, Kprobe, Uprobe};
 
-/// A filter names an event as `EVENT`, `GROUP:EVENT` or `GROUP/EVENT`.
-pub fn passes(filter: &Filter, group: &str, event: &str) -> bool {
-    filter.matches_any(&[event, &format!("{group}:{event}"), &format!("{group}/{event}")])
-}
+    use super::*;
 
-/// `  probe:vfs_read       (on vfs_read in TARGET with count)` and a line end.
-pub fn report_line(
-    group: &str,
-    event: &str,
-    place: &str,
-    target: Option<&str>,
-    arguments: &[String],
-) -> String {
-    let mut line = format!("  {:<20} (on {place}", format!("{group}:{event}"));
-    // Writing to a string cannot fail.
-    if let Some(target) = target {
-        let _ = write!(line, " in {target}");
+    /// The lines follow the synopses in the kernel's Documentation/trace.
+    #[test]
+    fn a_line_gives_its_kind_place_and_fields() {
+        for (line, kind, is_return, place, fields) in [
+            ("p:g/e vfs_read+4 count=%dx:u64 arg2=%si", Kprobe, false, "vfs_read+4", "count arg2"),
+            ("r16:g/e veth:veth_xmit", Kprobe, true, "veth:veth_xmit", ""),
+            ("p:g/e /bin/app:0x0000000000001040", Uprobe, false, "/bin/app:0x0000000000001040", ""),
+            ("f:g/e vfs_read%return ret=$retval", Fprobe, true, "vfs_read", "ret"),
+            ("t:g/e sched_switch", Fprobe, false, "sched_switch", ""),
+        ] {
+            let probe = ListedProbe::parse(line).unwrap();
+            assert_eq!((&*probe.group, &*probe.event), ("g", "e"));
+            let found = (probe.kind, probe.is_return, &*probe.place, &*probe.arguments.join(" "));
+            assert_eq!(found, (kind, is_return, place, fields), "{line}");
+        }
     }
-    if !arguments.is_empty() {
-        let _ = write!(line, " with {}", arguments.join(" "));
+
+    #[test]
+    fn other_dynamic_events_are_not_probes() {
+        for line in ["s:synthetic/wait u64 time", "e:g/e sched.sched_switch", "u:test u32 count", "-:g/e", ""]
+        {
+            assert_eq!(ListedProbe::parse(line), None, "{line}");
+        }
     }
-    format!("{})\n", printable(&line))
 }

@@ -1,8 +1,10 @@
-//! What the running kernel says of itself.
+//! What the running kernel says about itself in `/proc` and `/sys`.
 
 use std::path::Path;
 
-const NT_GNU_BUILD_ID: u32 = 3;
+use object::NativeEndian;
+use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
+use object::read::elf::NoteIterator;
 
 /// The code symbols of the kernel, without its modules, in address order.
 pub struct TextSymbols {
@@ -11,12 +13,16 @@ pub struct TextSymbols {
 }
 
 impl TextSymbols {
-    /// There are none for a user from whom the kernel hides its addresses.
+    /// Reads `/proc/kallsyms`. There are no symbols for a user from whom the kernel hides its addresses.
     pub fn read() -> Self {
-        let text = std::fs::read_to_string("/proc/kallsyms").unwrap_or_default();
+        Self::parse(&std::fs::read_to_string("/proc/kallsyms").unwrap_or_default())
+    }
+
+    fn parse(text: &str) -> Self {
         let symbol = |line: &str| {
             let (address, name) = line.split_once(" t ").or_else(|| line.split_once(" T "))?;
             let address = u64::from_str_radix(address, 16).ok()?;
+            // A hidden address reads as 0, and a module's symbol ends in `[MODULE]`.
             (address != 0 && !name.contains('[')).then(|| (address, name.to_owned()))
         };
         let mut symbols: Vec<_> = text.lines().filter_map(symbol).collect();
@@ -28,7 +34,7 @@ impl TextSymbols {
     }
 
     /// The symbol that holds `_stext+offset`, and the offset in it.
-    pub fn holder(&self, offset: u64) -> Option<(&str, u64)> {
+    pub fn symbol_at(&self, offset: u64) -> Option<(&str, u64)> {
         let address = self.text_start?.checked_add(offset)?;
         let (start, name) =
             self.symbols[..self.symbols.partition_point(|symbol| symbol.0 <= address)].last()?;
@@ -36,35 +42,61 @@ impl TextSymbols {
     }
 }
 
-/// As `uname -r` prints it.
+/// The kernel's release, as `uname -r` prints it.
 pub fn release() -> Option<String> {
     Some(std::fs::read_to_string("/proc/sys/kernel/osrelease").ok()?.trim().into())
 }
 
+/// The kernel's build ID, in hex.
 pub fn build_id() -> Option<String> {
-    build_id_in_notes(Path::new("/sys/kernel/notes"))
+    build_id_in_notes(&std::fs::read("/sys/kernel/notes").ok()?)
 }
 
-/// Built-in modules can have a folder too, but none with a state.
+/// Whether the module is loaded.
 pub fn has_module(name: &str) -> bool {
+    // A module that is built into the kernel can have a folder too, but it has no `initstate`.
     Path::new("/sys/module").join(name).join("initstate").exists()
 }
 
+/// The build ID of a loaded module, in hex.
 pub fn module_build_id(name: &str) -> Option<String> {
-    build_id_in_notes(&Path::new("/sys/module").join(name).join("notes/.note.gnu.build-id"))
+    let path = Path::new("/sys/module").join(name).join("notes/.note.gnu.build-id");
+    build_id_in_notes(&std::fs::read(path).ok()?)
 }
 
-/// The GNU build ID in a file of ELF notes, as sysfs has for the kernel and for each module.
-fn build_id_in_notes(path: &Path) -> Option<String> {
-    let notes = std::fs::read(path).ok()?;
-    let mut rest = &notes[..];
-    loop {
-        let word = |number: usize| Some(u32::from_ne_bytes(*rest.get(number * 4..)?.first_chunk()?));
-        let (name_size, size, kind) = (word(0)? as usize, word(1)? as usize, word(2)?);
-        let (name, after_name) = rest.get(12..)?.split_at_checked(name_size.next_multiple_of(4))?;
-        if kind == NT_GNU_BUILD_ID && name == b"GNU\0" {
-            return after_name.get(..size).map(hex::encode);
+/// The GNU build ID among ELF notes, which sysfs has for the kernel and for each module.
+fn build_id_in_notes(notes: &[u8]) -> Option<String> {
+    // A note has the same layout in 32-bit and 64-bit files, and the kernel aligns its notes to 4 bytes.
+    let notes = NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, 4, notes).ok()?;
+    notes
+        .map_while(Result::ok)
+        .find(|note| note.name() == ELF_NOTE_GNU && note.n_type(NativeEndian) == NT_GNU_BUILD_ID)
+        .map(|note| hex::encode(note.desc()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_offset_from_stext_is_in_the_last_symbol_before_it() {
+        let symbols = TextSymbols::parse(
+            "1000 T startup\n1000 T _stext\n1040 t helper\n1060 d data\n1080 t in_module\t[veth]\n",
+        );
+        for (offset, expected) in [(0, ("startup", 0)), (0x3f, ("startup", 0x3f)), (0x90, ("helper", 0x50))] {
+            assert_eq!(symbols.symbol_at(offset), Some(expected));
         }
-        rest = after_name.get(size.next_multiple_of(4)..)?;
+        assert_eq!(TextSymbols::parse("0000 T _stext\n").symbol_at(0), None);
+    }
+
+    #[test]
+    fn the_build_id_is_the_gnu_note_of_type_3() {
+        let note = |name: &[u8; 4], kind: u32, value: [u8; 4]| {
+            [4u32.to_ne_bytes(), 4u32.to_ne_bytes(), kind.to_ne_bytes(), *name, value].concat()
+        };
+        let others = [note(b"Xen\0", 3, [1; 4]), note(b"GNU\0", 5, [2; 4])].concat();
+        assert_eq!(build_id_in_notes(&others), None);
+        let notes = [others, note(b"GNU\0", 3, [0xab, 0xcd, 0, 1])].concat();
+        assert_eq!(build_id_in_notes(&notes).as_deref(), Some("abcd0001"));
     }
 }

@@ -1,19 +1,22 @@
-//! `--list`.
+//! `probe --list`.
+
+mod places;
 
 use anyhow::Result;
+use probedex_live::ListedProbe;
 use probedex_query::{Origin, ProbeKind};
 use serde::Serialize;
 
-use super::event::{Listed, any_of, report_line};
-use super::places::{self, Home, Located};
-use super::tracefs::Tracefs;
-use crate::args::ProbeArgs;
-use crate::inputs::{Choice, Inputs};
+use self::places::{Home, Located};
+use crate::args::action::List;
+use crate::inputs::{self, Inputs};
 use crate::output;
+use crate::render::events::probe_line;
 
 /// perf shows this much of the end of a path.
 const PATH_LENGTH: usize = 30;
 
+/// The JSON form of a probe.
 #[derive(Serialize)]
 struct Entry<'a> {
     definition: &'a str,
@@ -30,18 +33,15 @@ struct Entry<'a> {
     arguments: &'a [String],
 }
 
-pub fn run(args: &ProbeArgs) -> Result<()> {
-    let filter = any_of(&args.list)?;
-    let mut probes = Tracefs::find(args.tracefs.as_deref())?.probes()?;
-    probes.retain(|probe| probe.passes(&filter));
+pub fn run(action: &List) -> Result<()> {
+    let mut probes = inputs::open_tracefs(action.tracefs.as_deref())?.probes()?;
+    probes.retain(|probe| probe.passes(&action.filter));
     probes.sort_by_cached_key(|probe| {
         (probe.kind == ProbeKind::Uprobe, probe.group.clone(), probe.event.clone())
     });
-    let modules = args.target.module.iter().cloned().map(Choice::Module);
-    let named: Vec<_> = modules.chain(args.target.exec.iter().cloned().map(Choice::Program)).collect();
-    let located = places::locate(&probes, &Inputs::new(&args.target, &named), &named)?;
-    output::deliver(args.output.as_deref(), |out| {
-        if !args.json {
+    let located = places::locate(&probes, &Inputs::new(&action.inputs), &action.targets)?;
+    output::deliver(action.destination.file.as_deref(), |out| {
+        if !action.destination.json {
             return located.iter().try_for_each(|probe| Ok(out.write_all(line(probe).as_bytes())?));
         }
         out.write_all(b"{\"probes\":")?;
@@ -51,7 +51,7 @@ pub fn run(args: &ProbeArgs) -> Result<()> {
 }
 
 /// The kernel lists a probe on a return instruction like any other, so only the index can tell.
-fn is_return(probe: &Listed, origin: &Option<Origin>) -> bool {
+fn is_return(probe: &ListedProbe, origin: &Option<Origin>) -> bool {
     probe.is_return || origin.as_ref().is_some_and(|origin| origin.is_return)
 }
 
@@ -67,10 +67,10 @@ fn line(Located { probe, home, label, origin }: &Located<'_>) -> String {
         place += &format!("@{}", path_end(file));
     }
     let home = if let Home::Module(name) | Home::Program(name) = home { Some(*name) } else { None };
-    report_line(&probe.group, &probe.event, &place, home, &probe.arguments)
+    probe_line(&probe.group, &probe.event, &place, home, &probe.arguments)
 }
 
-/// As many whole components as fit, so that the end still works in `FUNC@FILE`.
+/// The end of `path`, in as many whole components as fit, so that it still works in a `FUNC@FILE` spec.
 fn path_end(mut path: &str) -> &str {
     while let Some((_, rest)) = path.split_once('/').filter(|_| path.len() > PATH_LENGTH) {
         path = rest;

@@ -1,17 +1,17 @@
-//! From the place that the kernel lists for a probe back to the source, as far as what is at hand allows.
+//! From the place that the kernel lists for a probe back to the source, using only indexes that exist already.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+use probedex_live::running::TextSymbols;
+use probedex_live::{ListedProbe, builds};
 use probedex_query::{ImageKind, Index, Origin, ProbeKind, Target};
 use probedex_schema::FileOffset;
 
-use super::builds;
-use super::event::Listed;
-use crate::inputs::{Choice, Inputs};
-use crate::running::TextSymbols;
+use crate::args::TargetArg;
+use crate::inputs::Inputs;
 
 /// The object that a probe is in.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +31,7 @@ struct Spelling<'a> {
 
 /// A probe with what is known of its place.
 pub struct Located<'a> {
-    pub probe: &'a Listed,
+    pub probe: &'a ListedProbe,
     pub home: Home<'a>,
     /// `SYMBOL[+OFFSET]`, or a file offset.
     pub label: String,
@@ -39,7 +39,7 @@ pub struct Located<'a> {
 }
 
 impl<'a> Spelling<'a> {
-    fn of(probe: &'a Listed) -> Option<Self> {
+    fn of(probe: &'a ListedProbe) -> Option<Self> {
         if probe.kind == ProbeKind::Uprobe {
             let (path, rest) = probe.place.rsplit_once(":0x")?;
             let offset = u64::from_str_radix(rest.split('(').next()?, 16).ok()?;
@@ -78,25 +78,30 @@ fn is_at(target: &Target<'_>, home: Home<'_>) -> bool {
 
 /// Locates `probes` with the indexes that were `named` and those in the cache. It indexes nothing else,
 /// and never uses the index of another build.
-pub fn locate<'a>(probes: &'a [Listed], inputs: &Inputs<'_>, named: &[Choice]) -> Result<Vec<Located<'a>>> {
+pub fn locate<'a>(
+    probes: &'a [ListedProbe],
+    inputs: &Inputs<'_>,
+    named: &[TargetArg],
+) -> Result<Vec<Located<'a>>> {
     let named_kernel = inputs.named_kernel()?;
-    named_kernel.map(|kernel| builds::check_loaded(&Target::new(kernel)?)).transpose()?;
+    if let Some(kernel) = named_kernel {
+        builds::check_loaded(&Target::new(kernel)?)?;
+    }
     let spellings: Vec<_> = probes.iter().map(Spelling::of).collect();
     let mut cached = BTreeMap::<Home<'_>, Option<Index>>::new();
     for spelling in spellings.iter().flatten() {
         let home = if let Home::Module(_) = spelling.home { Home::Kernel } else { spelling.home };
         cached.entry(home).or_insert_with(|| match home {
-            Home::Program(path) => inputs.at_hand(Path::new(path)),
+            Home::Program(path) => inputs.existing_index(Path::new(path)),
             _ if named_kernel.is_some() => None,
-            _ => inputs.at_hand(&inputs.kernel_path().ok()?),
+            _ => inputs.existing_index(&inputs.kernel_path().ok()?),
         });
     }
     let kernel = named_kernel.or(cached.get(&Home::Kernel).and_then(Option::as_ref));
     let mut targets = BTreeMap::<Home<'_>, Option<Target<'_>>>::new();
     for Spelling { home, .. } in spellings.iter().flatten() {
         if !targets.contains_key(home) {
-            let mut candidates =
-                named.iter().map(|choice| inputs.target(choice)).collect::<Result<Vec<_>>>()?;
+            let mut candidates = named.iter().map(|arg| inputs.target(arg)).collect::<Result<Vec<_>>>()?;
             candidates.extend(match home {
                 Home::Kernel => kernel.map(Target::new).transpose()?,
                 Home::Module(name) => kernel.and_then(|kernel| Target::module(kernel, name).ok()),
@@ -107,7 +112,7 @@ pub fn locate<'a>(probes: &'a [Listed], inputs: &Inputs<'_>, named: &[Choice]) -
     }
 
     let text_symbols = LazyCell::new(TextSymbols::read);
-    let locate_one = |(probe, spelling): (&'a Listed, Option<Spelling<'a>>)| {
+    let locate_one = |(probe, spelling): (&'a ListedProbe, Option<Spelling<'a>>)| {
         let Some(spelling) = spelling else {
             return Ok(Located { probe, home: Home::Kernel, label: probe.place.clone(), origin: None });
         };
@@ -117,7 +122,7 @@ pub fn locate<'a>(probes: &'a [Listed], inputs: &Inputs<'_>, named: &[Choice]) -
         let label = match symbol {
             None => format!("{offset:#x}"),
             Some(symbol @ "_stext") if origin.is_none() => {
-                let (symbol, offset) = text_symbols.holder(offset).unwrap_or((symbol, offset));
+                let (symbol, offset) = text_symbols.symbol_at(offset).unwrap_or((symbol, offset));
                 label(symbol, offset)
             }
             Some(symbol) => label(symbol, offset),

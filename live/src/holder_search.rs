@@ -1,19 +1,12 @@
-//! What keeps an event from being removed, and the commands that make it let go.
+//! Finding out what keeps an event busy, and which commands would free it.
 
 use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::tracefs::Tracefs;
-
-/// Something in tracefs that uses an event.
-pub struct Holder {
-    /// Completes "the event is busy: …".
-    pub reason: &'static str,
-    /// A shell command that ends the use.
-    pub remedy: String,
-}
+use crate::holder::{Holder, HolderKind};
+use crate::tracefs::Tracefs;
 
 /// A line of an event's `trigger` file.
 struct Trigger {
@@ -21,8 +14,8 @@ struct Trigger {
     line: String,
 }
 
-/// Looks for the holders of any number of events, and reads what they share only once.
-pub struct Survey<'a> {
+/// Looks for the holders of any number of events, and reads the files that concern all of them only once.
+pub struct HolderSearch<'a> {
     tracefs: &'a Tracefs,
     /// The `events` folder of the top instance, and of each other one.
     event_folders: Vec<PathBuf>,
@@ -30,7 +23,8 @@ pub struct Survey<'a> {
     is_perf_running: OnceCell<bool>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> HolderSearch<'a> {
+    /// Lists the tracing instances that exist now.
     pub fn new(tracefs: &'a Tracefs) -> Self {
         let instances = [tracefs.path("")].into_iter().chain(entries(&tracefs.path("instances")));
         Self {
@@ -47,21 +41,22 @@ impl<'a> Survey<'a> {
         let mut holders = Vec::new();
         for events in &self.event_folders {
             let folder = events.join(group).join(event);
-            // It reads `0` or `1`, and then `*` while a trigger keeps the event ready to fire.
+            // `enable` holds `0` or `1`, followed by `*` while a trigger keeps the event ready to fire.
             let state = fs::read_to_string(folder.join("enable")).unwrap_or_default();
             if state.contains('*') {
                 let own = folder.join("trigger");
                 let others = self.all_triggers().iter().filter(|trigger| {
                     trigger.file != own && trigger.file.starts_with(events) && trigger.names(group, event)
                 });
-                holders.extend(others.map(|trigger| trigger.holder("another event's trigger names it")));
+                holders.extend(others.map(|trigger| trigger.holder(HolderKind::OtherTrigger)));
                 // A later histogram can use the variables of an earlier one, so it goes first.
-                holders
-                    .extend(triggers_in(own).iter().rev().map(|trigger| trigger.holder("it has a trigger")));
+                holders.extend(
+                    triggers_in(own).iter().rev().map(|trigger| trigger.holder(HolderKind::OwnTrigger)),
+                );
             }
             if state.starts_with('1') {
                 holders.push(Holder {
-                    reason: "it is enabled",
+                    kind: HolderKind::Enabled,
                     remedy: format!("echo 0 > {}", quoted(&folder.join("enable").to_string_lossy())),
                 });
             }
@@ -79,10 +74,10 @@ impl<'a> Survey<'a> {
 
     /// Whether perf or a BPF program has a uprobe event open. The event must have no other holder.
     ///
-    /// The one sign of it is that the kernel then refuses to enable the event, with `EINTR`
+    /// The only sign of that is that the kernel then refuses to enable the event, with `EINTR`
     /// (`probe_event_enable` in kernel/trace/trace_uprobe.c). So this enables it for an instant, but only
     /// while some process has a perf event open at all.
-    pub fn perf_holds_uprobe(&self, group: &str, event: &str) -> bool {
+    pub(crate) fn perf_holds_uprobe(&self, group: &str, event: &str) -> bool {
         if !self.is_perf_running.get_or_init(is_any_perf_event_open) {
             return false;
         }
@@ -114,9 +109,9 @@ impl Trigger {
         format!("!{}", command.split_once(":count=").map_or(command, |(command, _)| command))
     }
 
-    fn holder(&self, reason: &'static str) -> Holder {
+    fn holder(&self, kind: HolderKind) -> Holder {
         let remedy = format!("echo {} >> {}", quoted(&self.removal()), quoted(&self.file.to_string_lossy()));
-        Holder { reason, remedy }
+        Holder { kind, remedy }
     }
 }
 
@@ -131,7 +126,7 @@ fn is_any_perf_event_open() -> bool {
     let mut descriptors =
         entries(Path::new("/proc")).into_iter().flat_map(|process| entries(&process.join("fd")));
     descriptors.any(|descriptor| {
-        // A BPF link keeps its perf event open after the descriptor of that is closed.
+        // A BPF link keeps its perf event open even after the event's own descriptor is closed.
         let kinds = ["anon_inode:[perf_event]", "anon_inode:bpf_link"].map(PathBuf::from);
         descriptor.read_link().is_ok_and(|kind| kinds.contains(&kind))
     })
@@ -152,9 +147,32 @@ fn quoted(word: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::FakeTracefs;
 
     fn trigger(line: &str) -> Trigger {
         Trigger { file: PathBuf::new(), line: line.into() }
+    }
+
+    #[test]
+    fn holders_come_in_the_order_in_which_they_can_be_released() {
+        use HolderKind::{Enabled, OtherTrigger, OwnTrigger};
+        let (enable, trigger) = ("events/probe/read/enable", "events/probe/read/trigger");
+        let other = ("events/sched/sched_switch/trigger", "enable_event:probe:read:unlimited\n");
+        let cases: [(&[(&str, &str)], &[HolderKind]); 5] = [
+            (&[(enable, "0\n"), (trigger, "# Available triggers:\n")], &[]),
+            (&[(enable, "1\n")], &[Enabled]),
+            (&[(enable, "0\n"), ("instances/mine/events/probe/read/enable", "1\n")], &[Enabled]),
+            (&[(enable, "0*\n"), other], &[OtherTrigger]),
+            (
+                &[(enable, "1*\n"), (trigger, "stacktrace:unlimited\n"), other],
+                &[OtherTrigger, OwnTrigger, Enabled],
+            ),
+        ];
+        for (files, expected) in cases {
+            let fake = FakeTracefs::with(files);
+            let holders = HolderSearch::new(&fake.tracefs).holders("probe", "read");
+            assert_eq!(holders.iter().map(|holder| holder.kind).collect::<Vec<_>>(), expected, "{files:?}");
+        }
     }
 
     #[test]

@@ -1,0 +1,17 @@
+//! What one spec has come to.
+
+use std::rc::Rc;
+
+use probedex_query::{Definition, Probe, Spec, Target};
+
+pub struct Answer<'a> {
+    pub spec: &'a Spec,
+    pub target: Rc<Target<'a>>,
+    /// It has no sites if the kernel would refuse them all.
+    pub probe: Probe,
+}
+
+/// Every line that `answers` have for the kernel.
+pub fn definitions<'a>(answers: &'a [Answer<'_>]) -> impl Iterator<Item = &'a Definition> {
+    answers.iter().flat_map(|answer| &answer.probe.sites).map(|site| &site.definition)
+}

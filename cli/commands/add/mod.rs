@@ -1,0 +1,86 @@
+//! `probe --add`.
+
+mod transaction;
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use anyhow::Result;
+use probedex_live::{EventGuard, builds};
+use probedex_query::{Definition, Request, Target};
+
+use crate::answers::{self, Answer};
+use crate::args::action::{Add, Destination, Probes};
+use crate::args::{SpecArg, TargetArg};
+use crate::inputs::{self, Inputs};
+use crate::output::{self, terminal};
+use crate::render::{added, sites};
+
+pub fn run(Add { probes, renumber, dry_run, tracefs, destination }: Add) -> Result<()> {
+    let Probes { specs, inputs: input_options, options, strict } = probes;
+    let tracefs = inputs::open_tracefs(tracefs.as_deref())?;
+    let guard = if dry_run { None } else { Some(EventGuard::new(&tracefs)?) };
+    let names_in_use = match &guard {
+        Some(guard) => guard.names_in_use(),
+        None => &tracefs.names_in_use()?,
+    };
+
+    let inputs = Inputs::new(&input_options);
+    check_builds(&inputs, &specs)?;
+    let mut request = Request::new(options);
+    if renumber {
+        names_in_use.iter().for_each(|name| request.reserve(name));
+    }
+    let answers = answers::resolve(&inputs, &specs, &mut request, strict)?;
+    let definitions: Vec<&Definition> = answers::definitions(&answers).collect();
+    for definition in &definitions {
+        names_in_use.check_free(&definition.event)?;
+    }
+
+    // If the JSON cannot be written, the caller would not learn of the events, so they are taken back.
+    let finish = || if destination.json { write_json(&destination, &answers) } else { Ok(()) };
+    match guard {
+        Some(guard) => transaction::add_all(guard, &definitions, finish)?,
+        None => finish()?,
+    }
+    if !destination.json && !terminal::is_quiet() {
+        terminal::write_styled(&added::report(&answers, &definitions));
+    }
+    Ok(())
+}
+
+/// Fails unless every index of the run describes the code that the probes would go into.
+fn check_builds(inputs: &Inputs<'_>, specs: &[SpecArg]) -> Result<()> {
+    if let Some(kernel) = inputs.named_kernel()? {
+        builds::check_loaded(&Target::new(kernel)?)?;
+    }
+    let mut checked: Vec<&TargetArg> = Vec::new();
+    for SpecArg { target: arg, .. } in specs {
+        if checked.contains(&arg) {
+            continue;
+        }
+        let target = inputs.target(arg)?;
+        match (arg, target.path()) {
+            // The cache gives an index only for the file that it was made from, so this needs no build ID.
+            (TargetArg::Program(named), Some(probed)) if is_same_binary(named, probed) => {}
+            (TargetArg::Program(_), Some(probed)) => builds::check_installed(&target, probed)?,
+            _ => builds::check_loaded(&target)?,
+        }
+        checked.push(arg);
+    }
+    Ok(())
+}
+
+fn is_same_binary(named: &Path, probed: &Path) -> bool {
+    let is_same_file =
+        named.canonicalize().is_ok_and(|named| probed.canonicalize().is_ok_and(|probed| named == probed));
+    is_same_file && !probedex_schema::is_sqlite(probed)
+}
+
+/// A reader that has gone is no reason to take the probes back.
+fn write_json(destination: &Destination, answers: &[Answer<'_>]) -> Result<()> {
+    match output::deliver(destination.file.as_deref(), |out| sites::write_json(out, answers)) {
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
+        result => result,
+    }
+}

@@ -1,0 +1,25 @@
+//! `probe -F`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::args::action::Functions;
+use crate::inputs::Inputs;
+use crate::output;
+use crate::render::names::NameLines;
+
+pub fn run(action: &Functions) -> Result<()> {
+    let (inputs, file) = (Inputs::new(&action.inputs), action.destination.file.as_deref());
+    if action.destination.json {
+        let mut names = Vec::new();
+        for (target, listing) in &action.listings {
+            inputs.target(target)?.each_function(listing, |name| names.push(name.to_owned()))?;
+        }
+        return output::deliver(file, |out| output::json(out, &json!({ "functions": names })));
+    }
+    let mut lines = NameLines::new();
+    for (target, listing) in &action.listings {
+        inputs.target(target)?.each_function(listing, |name| lines.push(name))?;
+    }
+    output::deliver(file, |out| Ok(lines.write(out)?))
+}

@@ -1,0 +1,38 @@
+//! `probe -L`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::args::action::{Lines, RangeArg};
+use crate::inputs::Inputs;
+use crate::output::{self, overwrite, terminal};
+use crate::render::source;
+
+pub fn run(action: &Lines) -> Result<()> {
+    let inputs = Inputs::new(&action.inputs);
+    let mut listings = Vec::new();
+    for RangeArg { text, range, target } in &action.ranges {
+        let listing = inputs.target(target)?.lines(range, &action.options);
+        let listing = listing.map_err(|error| text.point_at(error, text.text.trim()))?;
+        if let Some(path) = &listing.source {
+            overwrite::check_input(path)?;
+        }
+        listings.push(listing);
+    }
+    for listing in listings.iter().filter(|listing| listing.source.is_none()) {
+        terminal::warn(format_args!(
+            "cannot find {}, so only line numbers are shown; name its tree with -s DIR",
+            listing.file
+        ));
+    }
+    output::deliver(action.destination.file.as_deref(), |out| {
+        if action.destination.json {
+            output::json(
+                out,
+                &json!({ "listings": listings.iter().map(source::as_json).collect::<Vec<_>>() }),
+            )
+        } else {
+            listings.iter().try_for_each(|listing| source::write(out, listing))
+        }
+    })
+}

@@ -1,0 +1,34 @@
+//! `probe -V`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::answers::omissions;
+use crate::args::SpecArg;
+use crate::args::action::Variables;
+use crate::errors::UserText;
+use crate::inputs::Inputs;
+use crate::output::{self, overwrite};
+use crate::render::variables::PlaceVariables;
+
+pub fn run(action: &Variables) -> Result<()> {
+    let inputs = Inputs::new(&action.inputs);
+    let mut places = Vec::new();
+    for SpecArg { spec, target, .. } in &action.places {
+        let target = inputs.target(target)?;
+        let found = target.variables_at(spec, &action.listing, &action.options);
+        let (sites, skipped) =
+            found.map_err(|error| UserText::argument(spec.text()).point_at(error, spec.place_text()))?;
+        overwrite::check_searched_sources(&target, spec, sites.iter().map(|site| &site.spot))?;
+        omissions::summarise_sites(&skipped);
+        places.push(PlaceVariables { spec, target, sites, skipped });
+    }
+    output::deliver(action.destination.file.as_deref(), |out| {
+        if action.destination.json {
+            let places = places.iter().map(PlaceVariables::as_json).collect::<Result<Vec<_>>>()?;
+            output::json(out, &json!({ "places": places }))
+        } else {
+            places.iter().try_for_each(|place| place.write(out, action.show_ranges))
+        }
+    })
+}

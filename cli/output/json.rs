@@ -1,0 +1,47 @@
+//! Writing JSON that is safe to show on a terminal.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+/// JSON needs only the C0 controls escaped, but a terminal acts on DEL and the C1 ones too.
+struct EscapeAllControls;
+
+impl serde_json::ser::Formatter for EscapeAllControls {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        if fragment.bytes().all(|byte| byte < 0x7f) {
+            return out.write_all(fragment.as_bytes());
+        }
+        fragment.chars().try_for_each(|c| {
+            if c.is_control() { write!(out, "\\u{:04x}", c as u32) } else { write!(out, "{c}") }
+        })
+    }
+}
+
+/// Writes `value` as JSON, with no line end.
+pub fn json_part(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    let mut text = Vec::with_capacity(1024);
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, EscapeAllControls))?;
+    Ok(out.write_all(&text)?)
+}
+
+/// Writes `value` as a line of JSON.
+pub fn json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    json_part(out, value)?;
+    Ok(writeln!(out)?)
+}
+
+/// Writes a JSON array, one item on each line, without holding all of them.
+pub fn json_array<T>(
+    out: &mut dyn Write,
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(&mut dyn Write, T) -> Result<()>,
+) -> Result<()> {
+    out.write_all(b"[")?;
+    for (position, item) in items.into_iter().enumerate() {
+        out.write_all(if position == 0 { b"\n" } else { b",\n" })?;
+        write(out, item)?;
+    }
+    Ok(out.write_all(b"]")?)
+}

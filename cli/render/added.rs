@@ -1,0 +1,43 @@
+//! What `--add` says that it has done, in perf's form.
+
+use probedex_query::{Argument, Definition, ImageKind, Site, Spec};
+
+use super::events::probe_line;
+use crate::answers::Answer;
+
+pub fn report(answers: &[Answer<'_>], definitions: &[&Definition]) -> String {
+    let mut text = format!("Added new event{}:\n", if definitions.len() > 1 { "s" } else { "" });
+    for Answer { spec, target, probe } in answers {
+        let object = match target.kind() {
+            ImageKind::Kernel => None,
+            ImageKind::Module => Some(target.object().name.clone()),
+            ImageKind::Program => target.path().map(|path| path.display().to_string()),
+        };
+        for site in &probe.sites {
+            let Definition { group, event, arguments, .. } = &site.definition;
+            let arguments: Vec<String> = arguments.iter().map(|argument| as_typed(spec, argument)).collect();
+            text += &probe_line(group, event, &place(spec, site), object.as_deref(), &arguments);
+        }
+    }
+    if let Some(Definition { group, event, .. }) = definitions.last() {
+        text += "\nYou can now use it in all perf tools, such as:\n\n";
+        text += &format!("\tperf record -e {group}:{event} -aR sleep 1\n\n");
+    }
+    text
+}
+
+/// The place as it was typed, with the function that a glob matched.
+fn place(spec: &Spec, site: &Site) -> String {
+    let typed = spec.place_text();
+    let (name, rest) = typed.split_at(typed.find(['@', ':', '+', '%', ';']).unwrap_or(typed.len()));
+    match site.spot.function().filter(|_| name.contains(['*', '?', '['])) {
+        Some(function) => format!("{function}{rest}"),
+        None => typed.into(),
+    }
+}
+
+/// An argument is shown with its name only if the user gave it one.
+fn as_typed(spec: &Spec, Argument { name, expression, .. }: &Argument) -> String {
+    let named = format!("{name}={expression}");
+    if spec.text().contains(&format!(" {named}")) { named } else { expression.to_string() }
+}
