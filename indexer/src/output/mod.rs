@@ -33,17 +33,13 @@ pub(crate) fn write(
     let failure =
         |error: probedex_schema::Error| Error::Output { path: file.target().into(), cause: error.into() };
     let run = |jobs: Vec<Job<'_>>, writer: &mut Writer| {
-        pipeline::in_order(
-            jobs,
-            |job| timing::parallel(job),
-            |batch| match batch {
-                Ok(Batch::Rows(tables)) => {
-                    tables.into_iter().try_for_each(|rows| writer.write(rows)).map_err(failure)
-                }
-                Ok(Batch::Keys(keys)) => writer.write_keys(&keys).map_err(failure),
-                Err(overflow) => Err(Problem::from(overflow).at(input)),
-            },
-        )
+        pipeline::in_order(jobs, timing::parallel, |batch| match batch {
+            Ok(Batch::Rows(tables)) => {
+                tables.into_iter().try_for_each(|rows| writer.write(rows)).map_err(failure)
+            }
+            Ok(Batch::Keys(keys)) => writer.write_keys(&keys).map_err(failure),
+            Err(overflow) => Err(Problem::from(overflow).at(input)),
+        })
     };
     syncing_meanwhile(file.path(), || {
         let mut writer = Writer::create(file.path()).map_err(failure)?;
