@@ -4,6 +4,8 @@ pub(crate) mod bytes;
 pub(crate) mod call_frames;
 pub(crate) mod dynamic;
 pub(crate) mod elf;
+#[cfg(test)]
+pub(crate) mod handmade;
 pub(crate) mod layout;
 pub(crate) mod locate;
 pub(crate) mod mangling;

@@ -159,3 +159,81 @@ fn classify(arch: Arch, relocation: &Relocation) -> Option<(Change, Encoding)> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::input::handmade::{self, EM_RISCV, EM_X86_64, ET_REL, Section, bytes};
+
+    /// Symbols. A module's first section is given the address 0x10000.
+    const START: u64 = 1;
+    const START_PLUS_200: u64 = 2;
+
+    /// A relocation's offset, type, symbol and addend.
+    type Rela = [u64; 4];
+
+    /// A name, a machine, the section before, its relocations, and the section after, unless they fail.
+    type Case<'a> = (&'a str, u16, &'a str, &'a [Rela], Option<&'a str>);
+
+    /// A debug section that holds `before`, once it is relocated.
+    fn relocated(machine: u16, before: &str, relocations: &[Rela]) -> Option<Vec<u8>> {
+        const SHT_SYMTAB: u32 = 2;
+        const SHT_RELA: u32 = 4;
+        // No name and no type, then the section, the value and no size.
+        let symbol = |section: u64, value: u64| [section << 48, value, 0].map(u64::to_le_bytes).concat();
+        let rela = |&[offset, kind, symbol, addend]: &Rela| {
+            [offset, symbol << 32 | kind, addend].map(u64::to_le_bytes).concat()
+        };
+        let symbols = [symbol(0, 0), symbol(1, 0), symbol(1, 200)].concat();
+        let relocations = relocations.iter().flat_map(rela).collect();
+        let elf = handmade::elf(
+            ET_REL,
+            machine,
+            &[
+                Section::text(0, 256),
+                Section::strings(".strtab", vec![0]),
+                Section { kind: SHT_SYMTAB, link: 2, ..Section::new(".symtab", symbols) },
+                Section::new(".debug_info", bytes(before)),
+                Section { kind: SHT_RELA, link: 3, info: 4, ..Section::new(".rela.debug_info", relocations) },
+            ],
+        );
+        elf.data_of(".debug_info").ok().map(Vec::from)
+    }
+
+    /// The numbers and the formulas of the types are those of each architecture's psABI.
+    #[test]
+    fn each_kind_changes_its_field_alone() {
+        let distance = |add, subtract| [[0, add, START_PLUS_200, 0], [0, subtract, START, 0]];
+        let cases: [Case<'_>; 9] = [
+            (
+                "R_X86_64_64",
+                EM_X86_64,
+                "ffffffffffffffff ee",
+                &[[0, 1, START, 4]],
+                Some("0400010000000000 ee"),
+            ),
+            (
+                "R_X86_64_32",
+                EM_X86_64,
+                "ee 00000000 ee",
+                &[[1, 10, START_PLUS_200, 0]],
+                Some("ee c8000100 ee"),
+            ),
+            ("R_X86_64_PC32", EM_X86_64, "eeee 00000000", &[[2, 2, START, 0]], Some("eeee feff0000")),
+            ("R_X86_64_NONE", EM_X86_64, "ee", &[[0, 0, 0, 0]], Some("ee")),
+            ("R_RISCV_ADD16 and SUB16", EM_RISCV, "0100 ee", &distance(34, 38), Some("c900 ee")),
+            ("R_RISCV_SET6 and SUB6", EM_RISCV, "40", &distance(53, 52), Some("48")),
+            (
+                "R_RISCV_SET_ULEB128 and SUB_ULEB128",
+                EM_RISCV,
+                "808000 ee",
+                &distance(60, 61),
+                Some("c88100 ee"),
+            ),
+            ("a field past the end", EM_X86_64, "000000", &[[0, 10, START, 0]], None),
+            ("an unknown type", EM_X86_64, "00000000", &[[0, 200, START, 0]], None),
+        ];
+        for (name, machine, before, relocations, expected) in cases {
+            assert_eq!(relocated(machine, before, relocations), expected.map(bytes), "{name}");
+        }
+    }
+}

@@ -306,3 +306,140 @@ impl Evaluator<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use probedex_schema::Address;
+
+    use super::Location::{Memory, Pieces};
+    use super::*;
+    use crate::input::handmade::bytes;
+    use crate::sources::dwarf::handmade::{Program, Value::Byte};
+
+    const RDI: u16 = 5;
+    const RBP: u16 = 6;
+    const RSP: u16 = 7;
+    const UNDECODED: Location = Location::Opaque(Opaque::Undecoded);
+    const COMPUTED: Location = Location::Opaque(Opaque::Computed);
+    const OPTIMIZED_OUT: Location = Location::Opaque(Opaque::OptimizedOut);
+    const UNKNOWN_FRAME: Location = Location::Opaque(Opaque::UnknownFrame);
+
+    fn at(number: u16, offset: i64) -> Chain {
+        register(gimli::Register(number), offset)
+    }
+
+    fn literal(value: i64) -> Location {
+        Location::Value(Chain::new(Base::Zero, value))
+    }
+
+    /// The unit has a 32-bit integer type at offset 0x15.
+    #[track_caller]
+    fn check(frame: &Frame, cases: &[(&str, &str, Location)]) {
+        let int = [(gimli::DW_AT_byte_size, Byte(4)), (gimli::DW_AT_encoding, Byte(gimli::DW_ATE_signed.0))];
+        let program = Program::new(&[(1, gimli::DW_TAG_base_type, &int)], &[]);
+        for (text, hex, expected) in cases {
+            let found = program.with_unit(|unit, _| {
+                decode(Expression(Slice::new(&bytes(hex), unit.endian)), unit, &program.space, frame)
+            });
+            assert_eq!(found.location, *expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn operations_build_a_chain() {
+        let at_entry = Chain::new(Base::EntryRegister(Register(RDI)), 0);
+        check(
+            &Frame::default(),
+            &[
+                ("reg5", "55", Location::Value(at(RDI, 0))),
+                ("breg5 -8", "75 78", Memory(at(RDI, -8))),
+                ("breg5 8; stack_value", "75 08 9f", Location::Value(at(RDI, 8))),
+                ("breg5 8; deref; plus_uconst 16", "75 08 06 23 10", Memory(at(RDI, 8).load(8).plus(16))),
+                ("breg5 0; deref_size 2; stack_value", "75 00 94 02 9f", Location::Value(at(RDI, 0).load(2))),
+                ("breg5 0; lit3; minus", "75 00 33 1c", Memory(at(RDI, -3))),
+                ("lit3; breg5 0; plus", "33 75 00 22", Memory(at(RDI, 3))),
+                ("addr 0x1010", "03 1010000000000000", Memory(Chain::address(Address(0x1010)))),
+                ("entry_value(reg5); stack_value", "a3 01 55 9f", Location::Value(at_entry)),
+            ],
+        );
+    }
+
+    #[test]
+    fn constants_are_folded() {
+        check(
+            &Frame::default(),
+            &[
+                ("lit1; const1u 40; shl; stack_value", "31 08 28 24 9f", literal(1 << 40)),
+                ("lit0; not; stack_value", "30 20 9f", literal(-1)),
+                ("lit2; lit7; swap; minus; stack_value", "32 37 16 1c 9f", literal(5)),
+                ("lit1; lit2; lit3; rot; stack_value", "31 32 33 17 9f", literal(2)),
+                ("implicit_value 0x1234", "9e 02 3412", literal(0x1234)),
+            ],
+        );
+    }
+
+    #[test]
+    fn what_is_no_chain_has_a_reason() {
+        check(
+            &Frame::default(),
+            &[
+                ("nothing", "", OPTIMIZED_OUT),
+                ("breg5 0; lit7; and; stack_value", "75 00 37 1a 9f", COMPUTED),
+                ("breg5 0; breg4 0; plus", "75 00 74 00 22", COMPUTED),
+                ("lit3; breg5 0; minus", "33 75 00 1c", COMPUTED),
+                ("addr 0, of a discarded variable", "03 0000000000000000", OPTIMIZED_OUT),
+                ("reg5; GNU_uninit", "55 f0", OPTIMIZED_OUT),
+                ("const1u 8; form_tls_address", "08 08 9b", Location::Opaque(Opaque::ThreadLocal)),
+                ("implicit_pointer", "a0 15000000 00", Location::Opaque(Opaque::ImplicitPointer)),
+                ("reg5; deref", "55 06", UNDECODED),
+                ("deref of an empty stack", "06", UNDECODED),
+                ("an unassigned opcode", "55 01", UNDECODED),
+                ("fbreg 0 with no frame base", "91 00", UNKNOWN_FRAME),
+            ],
+        );
+    }
+
+    #[test]
+    fn pieces_and_conversions_keep_their_widths() {
+        let piece = |bits, location| Piece { bits, location };
+        let rdi = || Location::Value(at(RDI, 0));
+        check(
+            &Frame::default(),
+            &[
+                (
+                    "piece 4; reg5; piece 8",
+                    "93 04 55 93 08",
+                    Pieces(vec![piece(32, OPTIMIZED_OUT), piece(64, rdi())]),
+                ),
+                ("reg5; bit_piece 8 at bit 8", "55 9d 08 08", Pieces(vec![piece(8, UNDECODED)])),
+                ("breg5 0; convert to int; stack_value", "75 00 a8 15 9f", Pieces(vec![piece(32, rdi())])),
+                (
+                    "the same, as a piece of 8 bytes",
+                    "75 00 a8 15 9f 93 08",
+                    Pieces(vec![piece(64, COMPUTED)]),
+                ),
+            ],
+        );
+    }
+
+    #[test]
+    fn slots_follow_the_frame() {
+        let (base, cfa) = (Some(at(RSP, 32)), Some(at(RSP, 48)));
+        let frame = Frame {
+            base,
+            cfa,
+            base_register: Some(Register(RBP)),
+            stack_has_moved: true,
+            ..Frame::default()
+        };
+        check(
+            &frame,
+            &[
+                ("fbreg -8", "91 78", Memory(at(RSP, 24))),
+                ("call_frame_cfa", "9c", Memory(at(RSP, 48))),
+                ("breg6 -8, from the base register", "76 78", Memory(at(RSP, 24))),
+                ("breg7 0, where the stack has moved", "77 00", UNKNOWN_FRAME),
+            ],
+        );
+    }
+}

@@ -226,3 +226,94 @@ impl Builder<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use probedex_schema::FileId;
+
+    use super::*;
+    use crate::input::handmade::{Section, bytes};
+    use crate::sources::dwarf::handmade::{Program, with_length};
+
+    const AT_0: &str = "00 09 02 0000000000000000";
+    const AT_1000: &str = "00 09 02 0010000000000000";
+    const AT_1FFE: &str = "00 09 02 fe1f000000000000";
+    const ROW: &str = "01";
+    const PC_PLUS_4: &str = "02 04";
+    const FIXED_PC_PLUS_4: &str = "09 0400";
+    const NEXT_LINE: &str = "03 01";
+    const LINE_0: &str = "03 7f";
+    const NO_STATEMENT: &str = "06";
+
+    /// A row's address, view, size and line, and whether it begins a statement.
+    type Row = (u64, u32, u32, u32, bool);
+
+    /// Runs `instructions` from line 1 of `a.c`. The sequence ends four bytes after its last row.
+    fn rows(instructions: &[&str]) -> Vec<Row> {
+        // DWARF 4's usual parameters and opcode lengths, no folders, and one file.
+        let header = bytes("01 01 01 fb 0e 0d  000101010100000001000001  00  612e6300 000000 00");
+        let body = bytes(&[&instructions.concat(), PC_PLUS_4, "00 01 01"].concat());
+        let table = with_length(&[bytes("0400"), with_length(&header), body].concat());
+        let program = Program::new(&[], &[Section::new(".debug_line", table)]);
+        let code = Memory::stored_code(&program.elf, &program.space).unwrap();
+        let lines = program.with_unit(|unit, _| {
+            read(
+                unit,
+                Codegen::Unoptimized,
+                &program.space,
+                &code,
+                &mut Pool::default(),
+                &mut Files::default(),
+            )
+        });
+        let blocks = lines
+            .blocks
+            .into_iter()
+            .map(|(_, lines)| LineBlock { file: FileId(0), lines })
+            .collect::<Vec<_>>();
+        let rows = blocks.iter().flat_map(LineBlock::rows);
+        let mut rows: Vec<Row> = rows
+            .map(|row| (row.point.address.0, row.point.view, row.size, row.line, row.statement))
+            .collect();
+        rows.sort_unstable();
+        rows
+    }
+
+    #[test]
+    fn each_line_gets_its_code_and_each_statement_its_view() {
+        let first = (0x1000, 0, 4, 1, true);
+        let cases: [(&str, &[&str], &[Row]); 8] = [
+            ("two statements", &[AT_1000, ROW, PC_PLUS_4, NEXT_LINE, ROW], &[first, (0x1004, 0, 4, 2, true)]),
+            (
+                "the last row at an address has the code",
+                &[AT_1000, ROW, NEXT_LINE, ROW],
+                &[(0x1000, 0, 0, 1, true), (0x1000, 1, 4, 2, true)],
+            ),
+            (
+                "views count on over a fixed advance",
+                &[AT_1000, ROW, FIXED_PC_PLUS_4, NEXT_LINE, ROW],
+                &[first, (0x1004, 1, 4, 2, true)],
+            ),
+            (
+                "more code of one statement",
+                &[AT_1000, ROW, PC_PLUS_4, NO_STATEMENT, ROW],
+                &[(0x1000, 0, 8, 1, true)],
+            ),
+            (
+                "code of another line",
+                &[AT_1000, ROW, PC_PLUS_4, NO_STATEMENT, NEXT_LINE, ROW],
+                &[first, (0x1004, 0, 4, 2, false)],
+            ),
+            ("line 0 owns nothing", &[AT_1000, ROW, PC_PLUS_4, LINE_0, ROW], &[first]),
+            (
+                "code is cut at a page's end",
+                &[AT_1FFE, ROW],
+                &[(0x1ffe, 0, 2, 1, true), (0x2000, 0, 2, 1, false)],
+            ),
+            ("the linker discarded the code", &[AT_0, ROW], &[]),
+        ];
+        for (name, instructions, expected) in cases {
+            assert_eq!(rows(instructions), expected, "{name}");
+        }
+    }
+}

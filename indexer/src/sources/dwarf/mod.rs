@@ -15,6 +15,8 @@
 mod expression;
 mod files;
 mod frames;
+#[cfg(test)]
+mod handmade;
 mod lines;
 mod names;
 mod object;

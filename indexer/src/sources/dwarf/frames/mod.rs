@@ -191,3 +191,59 @@ impl<'a> Frames<'a> {
         FromInstructions { states, overwritten }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::handmade::{Section, bytes};
+    use crate::sources::dwarf::handmade::{Program, Value, with_length};
+
+    /// The offset from `%rsp` of the frame base, from each address on, in this function:
+    ///
+    /// ```text
+    /// 1000: push %rbx
+    /// 1001: sub  $0x20,%rsp
+    /// 1005: ...
+    /// 1011: add  $0x20,%rsp
+    /// 1015: pop  %rbx
+    /// 1016: ret
+    /// ```
+    fn bases(frame_base: &'static str, prologue_end: Option<u64>) -> Vec<(u64, i64)> {
+        // The CFA starts as %rsp+8. Each later pair is an advance and a new offset.
+        let common = with_length(&bytes("ffffffff 01 00 01 78 10  0c0708"));
+        let entry = with_length(&bytes(
+            "00000000 0010000000000000 1700000000000000  41 0e10  44 0e30  50 0e10  41 0e08",
+        ));
+        let function =
+            (1, gimli::DW_TAG_subprogram, &[(gimli::DW_AT_frame_base, Value::Operations(frame_base))][..]);
+        let program = Program::new(&[function], &[Section::new(".debug_frame", [common, entry].concat())]);
+        let frames = Frames::load(&program.elf, &program.elf, &program.space).unwrap();
+        let code = [AddressRange::sized(Address(0x1000), 0x17)];
+        let found =
+            program.with_unit(|unit, _| frames.of_body(unit.entry(1), &code, prologue_end.map(Address)));
+        let offset = |(range, frame): (AddressRange, Frame)| {
+            let base = frame.base.unwrap();
+            assert_eq!(base, Chain::new(Base::Register(Register(7)), base.offset));
+            (range.start.0, base.offset)
+        };
+        found.into_iter().map(offset).collect()
+    }
+
+    #[test]
+    fn a_base_that_is_the_cfa_follows_the_rows() {
+        let call_frame_cfa = "9c";
+        assert_eq!(
+            bases(call_frame_cfa, None),
+            [(0x1000, 8), (0x1001, 16), (0x1005, 48), (0x1015, 16), (0x1016, 8)]
+        );
+    }
+
+    #[test]
+    fn a_base_in_the_stack_pointer_means_its_value_after_the_prologue() {
+        let reg7 = "57";
+        let expected = [(0x1000, -40), (0x1001, -32), (0x1005, 0), (0x1015, -32), (0x1016, -40)];
+        for prologue_end in [Some(0x1005), Some(0x1000), None] {
+            assert_eq!(bases(reg7, prologue_end), expected, "{prologue_end:x?}");
+        }
+    }
+}

@@ -100,3 +100,36 @@ impl Prologue<'_> {
             .then(|| Chain::new(Base::Register(register), 0))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RBP: Register = Register(6);
+    const RSP: Register = Register(7);
+
+    #[test]
+    fn the_distance_to_the_cfa_is_that_of_the_settled_frame() {
+        // Each row is its size in bytes, its register and its offset.
+        type Rows = &'static [(u64, Register, i64)];
+        let with_frame_pointer: Rows = &[(1, RSP, 8), (3, RSP, 16), (40, RBP, 16)];
+        let cases: [(&str, Rows, Register, Option<i64>); 5] = [
+            ("a leaf", &[(20, RSP, 8)], RSP, Some(8)),
+            ("arguments are pushed for a call", &[(1, RSP, 8), (30, RSP, 16), (9, RSP, 24)], RSP, Some(16)),
+            ("no row lasts", &[(1, RSP, 8), (1, RSP, 16), (6, RSP, 24), (1, RSP, 16)], RSP, Some(24)),
+            ("the base is the frame pointer", with_frame_pointer, RBP, Some(16)),
+            ("the rows stop following the stack pointer", with_frame_pointer, RSP, None),
+        ];
+        for (name, sized, base, expected) in cases {
+            let mut next = Address(0x1000);
+            let row = |&(size, register, offset): &(u64, Register, i64)| {
+                let range = AddressRange::sized(next, size);
+                next = range.end;
+                CfaRow { range, register, offset }
+            };
+            let rows: Vec<CfaRow> = sized.iter().map(row).collect();
+            let prologue = Prologue { rows: &rows, start: None, end: None };
+            assert_eq!(prologue.distance_to_cfa(base, Arch::X86_64), expected, "{name}");
+        }
+    }
+}

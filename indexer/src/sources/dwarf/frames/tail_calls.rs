@@ -77,3 +77,34 @@ pub(crate) fn without_arguments(location: Location, cfa: &Chain) -> Location {
         other => other,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use probedex_schema::Register;
+
+    use super::*;
+    use crate::code::arch::arm64;
+
+    #[test]
+    fn only_a_store_that_leads_to_a_tail_call_loses_the_arguments() {
+        const TO_ARGUMENT: u32 = 0xf900_0fe8; // str x8, [sp, #24]
+        const TO_LOCAL: u32 = 0xf900_07e0; // str x0, [sp, #8]
+        const JUMP_AWAY: u32 = 0x1400_0100;
+        const CALL: u32 = 0x9400_0100;
+        const RET: u32 = 0xd65f_03c0;
+        let cases: [(&str, &[u32], &[u64]); 5] = [
+            ("a tail call", &[TO_ARGUMENT, Word::NOP.0, JUMP_AWAY], &[4, 8]),
+            ("one in a module", &[TO_ARGUMENT, Word::JUMP_TO_ITSELF.0], &[4]),
+            ("a store to a local", &[TO_LOCAL, JUMP_AWAY], &[]),
+            ("an assignment to the parameter", &[TO_ARGUMENT, RET], &[]),
+            ("a call comes between", &[TO_ARGUMENT, CALL, JUMP_AWAY], &[]),
+        ];
+        for (name, words, expected) in cases {
+            let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            let lost = after_argument_stores(&arm64::steps(&bytes, Address(0)), &bytes, |_| {
+                Some((Register(31), 16))
+            });
+            assert_eq!(lost.iter().map(|range| range.start.0).collect::<Vec<_>>(), expected, "{name}");
+        }
+    }
+}

@@ -99,3 +99,70 @@ pub(super) fn follow(
     }
     spans
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::code::arch::arm64;
+
+    const SP: Register = Register(31);
+    const PUSH: u32 = 0xa9bf_7bfd; // stp x29, x30, [sp, #-16]!
+    const CALL: u32 = 0x9400_0100;
+    const POP: u32 = 0xa8c1_7bfd; // ldp x29, x30, [sp], #16
+    const RET: u32 = 0xd65f_03c0;
+
+    /// Each instruction comes with the CFA's true offset from `sp` before it, where that can be known, and with
+    /// whether `sp` is as the prologue left it. The CFI says 0 up to the push, and 16 for all the rest.
+    #[track_caller]
+    fn check(code: &[(u32, Option<i64>, bool)]) {
+        let bytes: Vec<u8> = code.iter().flat_map(|instruction| instruction.0.to_le_bytes()).collect();
+        let push = 4 * code.iter().position(|instruction| instruction.0 == PUSH).unwrap() as u64;
+        let stated = |address: Address| Some((SP, if address.0 <= push { 0 } else { 16 }));
+        let spans = follow(&arm64::steps(&bytes, Address(0)), stated, SP, None);
+        for (address, &(_, offset, is_settled)) in (0..).step_by(4).zip(code) {
+            let (_, state) = spans.iter().find(|span| span.0.contains(Address(address))).unwrap();
+            assert_eq!(
+                (state.cfa, state.is_settled),
+                (offset.map(|offset| (SP, offset)), is_settled),
+                "at {address}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_path_that_skips_the_prologue_has_no_frame() {
+        let cbz_to_the_last = 0xb400_00a0;
+        check(&[
+            (cbz_to_the_last, Some(0), false),
+            (PUSH, Some(0), false),
+            (CALL, Some(16), true),
+            (POP, Some(16), true),
+            (RET, None, false),
+            (RET, Some(0), false),
+        ]);
+    }
+
+    #[test]
+    fn code_after_an_epilogue_has_the_frame_of_the_jump_to_it() {
+        let cbz_past_the_return = 0xb400_0060;
+        check(&[
+            (PUSH, Some(0), false),
+            (cbz_past_the_return, Some(16), true),
+            (POP, Some(16), true),
+            (RET, None, false),
+            (CALL, Some(16), true),
+        ]);
+    }
+
+    #[test]
+    fn the_cases_of_a_switch_have_the_frame_of_its_jump() {
+        let br_x3 = 0xd61f_0060;
+        check(&[
+            (PUSH, Some(0), false),
+            (br_x3, Some(16), true),
+            (POP, Some(16), true),
+            (RET, None, false),
+            (CALL, Some(16), true),
+        ]);
+    }
+}

@@ -118,3 +118,82 @@ pub(crate) fn locations<'u>(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::handmade::{Section, bytes};
+    use crate::sources::dwarf::handmade::{Program, Value};
+
+    /// The address and view at which each item starts and ends, and its one operation.
+    type Item = ((u64, u32), (u64, u32), u8);
+
+    fn items(views: Option<&str>, list: &str) -> Vec<Item> {
+        let before = bytes(views.unwrap_or_default());
+        let mut attributes = vec![(gimli::DW_AT_location, Value::Offset(before.len() as u32))];
+        attributes.extend(views.map(|_| (gimli::DW_AT_GNU_locviews, Value::Offset(0))));
+        let section = Section::new(".debug_loclists", [before, bytes(list)].concat());
+        let program = Program::new(&[(1, gimli::DW_TAG_variable, &attributes)], &[section]);
+        let mut found = Vec::new();
+        program.with_unit(|unit, _| {
+            let variable = unit.entry(1);
+            locations(
+                variable,
+                variable.value(At::Location).unwrap(),
+                &program.space,
+                |start, end, expression| {
+                    found.push(((start.address.0, start.view), (end.address.0, end.view), expression.0[0]));
+                    Ok(())
+                },
+            )
+        });
+        found
+    }
+
+    /// The kinds of item are 4 for a pair of offsets, 6 for a base address, and 8 for a start and a length.
+    #[test]
+    fn a_location_list_gives_points_with_their_views() {
+        let cases: [(&str, Option<&str>, &str, &[Item]); 5] = [
+            (
+                "offsets count from the unit's base",
+                None,
+                "04 00 08 0155 00",
+                &[((0x1000, 0), (0x1008, 0), 0x55)],
+            ),
+            (
+                "a start and a length",
+                None,
+                "08 0020000000000000 04 0153 00",
+                &[((0x2000, 0), (0x2004, 0), 0x53)],
+            ),
+            ("an empty range without views holds nowhere", None, "04 04 04 0155 00", &[]),
+            (
+                "one with views holds between them",
+                Some("01 03"),
+                "04 04 04 0155 00",
+                &[((0x1004, 1), (0x1004, 3), 0x55)],
+            ),
+            (
+                "a base address takes no views, and a dropped item does",
+                Some("02 02 05 00"),
+                "06 0020000000000000 04 00 00 0155 04 00 02 0153 00",
+                &[((0x2000, 5), (0x2002, 0), 0x53)],
+            ),
+        ];
+        for (name, views, list, expected) in cases {
+            assert_eq!(items(views, list), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_range_list_keeps_empty_ranges_and_drops_backward_ones() {
+        // Three pairs of offsets, a base address, and another pair.
+        let list = bytes("04 00 08  04 10 10  04 20 18  05 0020000000000000  04 01 02  00");
+        let block = (1, gimli::DW_TAG_lexical_block, &[(gimli::DW_AT_ranges, Value::Offset(0))][..]);
+        let program = Program::new(&[block], &[Section::new(".debug_rnglists", list)]);
+        let mut found = Vec::new();
+        program.with_unit(|unit, _| ranges(unit.entry(1), &program.space, |_| true, &mut found));
+        let found: Vec<_> = found.iter().map(|range| range.start.0..range.end.0).collect();
+        assert_eq!(found, [0x1000..0x1008, 0x1010..0x1010, 0x2001..0x2002]);
+    }
+}

@@ -223,3 +223,92 @@ pub(super) fn array_summary(dimensions: &[Dimension], element: KeyAndSize) -> Ke
 pub(super) fn known_size(size: u64) -> Option<u64> {
     (size != UNKNOWN).then_some(size)
 }
+
+#[cfg(test)]
+mod tests {
+    use gimli::{
+        DW_AT_byte_size, DW_AT_data_member_location, DW_AT_declaration, DW_AT_name, DW_AT_type,
+        DW_TAG_member, DW_TAG_structure_type,
+    };
+
+    use super::*;
+    use crate::sources::dwarf::handmade::Program;
+    use crate::sources::dwarf::handmade::Value::{Byte, Reference, Text};
+
+    /// `struct NAME { struct TARGET *MEMBER; }`, with the member at `offset`.
+    #[derive(Clone, Copy)]
+    struct Source {
+        name: &'static str,
+        member: &'static str,
+        offset: u8,
+        target: &'static str,
+        is_target_defined: bool,
+    }
+
+    const USUAL: Source =
+        Source { name: "list", member: "head", offset: 0, target: "node", is_target_defined: false };
+
+    /// The key by which the struct is referred to, and that of its definition.
+    fn keys(source: Source) -> (Key, Key) {
+        let target =
+            if source.is_target_defined { (DW_AT_byte_size, Byte(0)) } else { (DW_AT_declaration, Byte(1)) };
+        let member = [
+            (DW_AT_name, Text(source.member)),
+            (DW_AT_type, Reference(3)),
+            (DW_AT_data_member_location, Byte(source.offset)),
+        ];
+        let program = Program::new(
+            &[
+                (1, DW_TAG_structure_type, &[(DW_AT_name, Text(source.name)), (DW_AT_byte_size, Byte(16))]),
+                (2, DW_TAG_member, &member),
+                (1, gimli::DW_TAG_pointer_type, &[(DW_AT_type, Reference(4))]),
+                (1, DW_TAG_structure_type, &[(DW_AT_name, Text(source.target)), target]),
+            ],
+            &[],
+        );
+        program.with_unit(|unit, units| {
+            let mut types = Types::new(unit, units, Default::default(), Default::default());
+            types.define_among(unit, &[1, 3, 4])?;
+            let reference = types.summary(unit.entry(1))?.key;
+            let (.., definitions) = types.finish();
+            Ok((reference, definitions[0]))
+        })
+    }
+
+    #[test]
+    fn a_reference_is_keyed_by_name_and_a_definition_by_layout() {
+        // Whether the reference stays the same, and whether the definition does.
+        let cases = [
+            ("another unit", USUAL, true, true),
+            ("the target is defined", Source { is_target_defined: true, ..USUAL }, true, true),
+            ("another target", Source { target: "page", ..USUAL }, true, false),
+            ("another member", Source { member: "tail", ..USUAL }, true, false),
+            ("another offset", Source { offset: 8, ..USUAL }, true, false),
+            ("another name", Source { name: "queue", ..USUAL }, false, false),
+        ];
+        let usual = keys(USUAL);
+        for (name, source, same_reference, same_definition) in cases {
+            let found = keys(source);
+            assert_eq!((found.0 == usual.0, found.1 == usual.1), (same_reference, same_definition), "{name}");
+        }
+    }
+
+    #[test]
+    fn arrays_differ_by_their_dimensions() {
+        let array = |counts: &[Option<u64>]| {
+            let dimensions: Vec<_> =
+                counts.iter().map(|&count| Dimension { count, ..Dimension::default() }).collect();
+            array_summary(&dimensions, KeyAndSize { key: Key::of("int"), size: 4 })
+        };
+        let all = [
+            array(&[Some(2), Some(3)]),
+            array(&[Some(3), Some(2)]),
+            array(&[Some(6)]),
+            array(&[Some(0)]),
+            array(&[None]),
+        ];
+        assert_eq!(all.map(|array| array.size), [24, 24, 24, 0, 0]);
+        let keys: std::collections::BTreeSet<Key> = all.iter().map(|array| array.key).collect();
+        assert_eq!(keys.len(), all.len());
+    }
+}
