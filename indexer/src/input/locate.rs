@@ -64,8 +64,14 @@ impl Locator<'_> {
         self.first_matching(binary, self.debug_file_candidates(binary, link), proof)
     }
 
+    /// The places for the debug file of `/usr/bin/ls`, in order, where `link` is its `.gnu_debuglink`:
+    ///
+    /// 1. `/usr/lib/debug/.build-id/ab/cdef.debug`
+    /// 2. `link` and `ls.debug`, in `/usr/bin` and in `/usr/bin/.debug`
+    /// 3. Those two and `ls`, in `/usr/lib/debug/usr/bin` and in `/usr/lib/debug/bin`
     fn debug_file_candidates(&self, binary: &Elf, link: Option<&Path>) -> Vec<PathBuf> {
         let mut path = binary.path.canonicalize().unwrap_or_else(|_| binary.path.clone());
+        // A compressed module, such as `m.ko.xz`, has the debug file of `m.ko`.
         if path.file_stem().is_some_and(|stem| stem.as_bytes().ends_with(b".ko")) {
             path.set_extension("");
         }

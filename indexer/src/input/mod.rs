@@ -1,4 +1,4 @@
-//! Finding and opening ELF files, and reading all but their DWARF.
+//! Finding and opening ELF files, and reading what every source of drafts needs of them.
 
 pub(crate) mod bytes;
 pub(crate) mod call_frames;

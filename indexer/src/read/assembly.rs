@@ -1,7 +1,7 @@
-//! Joining what the DWARF says of an object with what its symbols and its code say.
+//! Joining what the debuginfo says of an object with what its symbols and its code say.
 
 use foldhash::HashMap;
-use probedex_schema::{Address, Ban, Code, ImageKind, Object, Symbol, SymbolKind, Uniqueness};
+use probedex_schema::{Address, Ban, Code, ImageKind, Object, SymbolKind};
 use rayon::prelude::*;
 
 use super::context::Context;
@@ -31,7 +31,7 @@ use crate::timing;
 /// Most stretches are too short to be worth a parallel job of their own.
 const STRETCHES_PER_JOB: usize = 256;
 
-/// The parts of an object that need no DWARF, and so can be read beside the walk.
+/// The parts of an object that need no debuginfo, and so can be read while the source is.
 pub(super) struct Prepared<'a> {
     /// It has no units, code or globals yet.
     draft: DraftObject,
@@ -56,22 +56,18 @@ impl Opened {
         let tables = KernelTables { elf: &self.binary, space: &self.space, symbols, debug, struct_size };
         let rules = facts.map(|facts| Rules::read(tables, &memory, facts)).transpose()?;
         let mut draft = DraftObject::empty(self.record(symbols)?);
-        draft.symbols = records::records(self.id, symbols);
+        draft.symbols = records::of_all(self.id, symbols);
         let slots = if self.kind == ImageKind::Program {
             dynamic::slots(&self.binary, &self.space)?
         } else {
             Vec::new()
         };
         let slot_targets = dynamic::definitions(&slots);
-        for (resolver, address) in ifunc::implementations(&slot_targets, &self.space, symbols, &memory) {
-            let named = records::record(self.id, resolver, Uniqueness::Ambiguous);
-            draft.symbols.push(Symbol {
-                address: Some(address),
-                size: 0,
-                kind: SymbolKind::Implementation,
-                ..named
-            });
-        }
+        let implementations =
+            ifunc::implementations(&slot_targets, &self.space, symbols, &memory).into_iter();
+        draft.symbols.extend(
+            implementations.map(|(resolver, address)| records::implementation(self.id, resolver, address)),
+        );
         let mut shared_variables = SharedVariables::default();
         let mut program = None;
         if self.kind == ImageKind::Program {
@@ -167,6 +163,7 @@ impl Opened {
         }
         Review { arch: self.space.arch, is_kernel: rules.is_some(), memory, restartable_sequences }
             .apply(&mut code);
+        // From here on the last unit holds the functions that have only a symbol.
         let bare = functions::without_debuginfo(
             self.id,
             symbols,

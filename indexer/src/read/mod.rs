@@ -62,7 +62,7 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>) -> Result<Drafts> {
         Context { locator, progress, pools: PerThread::default(), dwarf_scratch: PerThread::default() };
 
     let symbols = std::sync::OnceLock::new();
-    let beside_the_walk = || {
+    let beside_the_source = || {
         let (image, facts, prepared) = timing::parallel(|| {
             let read = main.symbols()?;
             let symbols = symbols.get_or_init(|| read);
@@ -74,7 +74,7 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>) -> Result<Drafts> {
             facts.map_or(Ok(Vec::new()), |facts| read_modules(&modules, &image, &facts, &context))?;
         Ok::<_, Error>((image, prepared, modules))
     };
-    let (rest, from_source) = rayon::join(beside_the_walk, || main.read_source(file_size(input), &context));
+    let (rest, from_source) = rayon::join(beside_the_source, || main.read_source(file_size(input), &context));
     let (image, prepared, modules) = rest?;
     let mut objects: Vec<_> =
         [main.finish(from_source?, prepared, &context)].into_iter().chain(modules).collect();

@@ -2,7 +2,8 @@
 
 use gimli::{DwAt, DwTag};
 
-use super::reader::catalog::{Catalog, Units};
+use super::reader::catalog::Catalog;
+use super::reader::entry::Units;
 use super::reader::sections::Sections;
 use super::reader::unit::{Unit, UnitBuffers};
 use crate::draft::UnitNumber;

@@ -1,6 +1,6 @@
 //! Drafts from DWARF. Each unit is walked once, by one thread.
 //!
-//! Each module imports only from those above it:
+//! Each module imports only from those above it in this table:
 //!
 //! | Module | Job |
 //! |---|---|

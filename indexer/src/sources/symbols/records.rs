@@ -1,13 +1,14 @@
 //! Symbol records, and how far each name identifies its symbol.
 
 use foldhash::HashMap;
-use probedex_schema::{ObjectId, Symbol, Uniqueness};
+use probedex_schema::{Address, ObjectId, Symbol, SymbolKind, Uniqueness};
 use rayon::prelude::*;
 
 use crate::draft::DraftObject;
 use crate::input::symbols::{RawSymbol, Symbols, name_hash};
 
-pub(crate) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
+/// A record for each symbol. A name counts as unique here until [`settle_uniqueness`] has seen all objects.
+pub(crate) fn of_all(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
     let judged = |symbol: &RawSymbol| {
         let mut record = record(object, symbol, Uniqueness::Ambiguous);
         // A kprobe's definition has no way to quote a name.
@@ -22,7 +23,17 @@ pub(crate) fn records(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
     symbols.list.iter().map(judged).collect()
 }
 
-pub(crate) fn record(object: ObjectId, symbol: &RawSymbol, uniqueness: Uniqueness) -> Symbol {
+/// A record that gives the name of an indirect function's `resolver` to one of the functions that it chooses among.
+pub(crate) fn implementation(object: ObjectId, resolver: &RawSymbol, address: Address) -> Symbol {
+    Symbol {
+        address: Some(address),
+        size: 0,
+        kind: SymbolKind::Implementation,
+        ..record(object, resolver, Uniqueness::Ambiguous)
+    }
+}
+
+fn record(object: ObjectId, symbol: &RawSymbol, uniqueness: Uniqueness) -> Symbol {
     Symbol {
         object,
         name: symbol.name.clone(),

@@ -87,13 +87,7 @@ impl Program<'_> {
                 Outcome::Returns(ExitKind::ConditionalReturn)
             }
             FlowKind::Branch(target) | FlowKind::Jump(target) if is_inside(target) => Outcome::Stays,
-            // LLVM sends the cases of a `switch` that cannot happen to the end of the function.
-            FlowKind::Branch(target) if target == range.end && self.symbols.at(target).is_empty() => {
-                Outcome::Stays
-            }
-            FlowKind::Branch(target) if self.symbols.at(target).iter().any(is_empty_cold_part) => {
-                Outcome::Stays
-            }
+            FlowKind::Branch(target) if self.is_unreachable_case(target, range) => Outcome::Stays,
             // With `-mfunction-return=thunk`, every `ret` becomes this jump.
             FlowKind::Jump(target) if self.has_name(target, "__x86_return_thunk") => {
                 Outcome::Returns(ExitKind::Return)
@@ -113,6 +107,18 @@ impl Program<'_> {
                 }
             }
         }
+    }
+
+    /// Whether a branch from the code at `range` to `target` is for a case that cannot happen, as after
+    /// `__builtin_unreachable`. Such a case has no code, so the branch only seems to leave the function:
+    ///
+    /// ```text
+    /// ja  .Lend        LLVM: the address just past the function, where no symbol is
+    /// ja  f.cold       GCC: a cold part of size 0
+    /// ```
+    fn is_unreachable_case(&self, target: Address, range: AddressRange) -> bool {
+        let symbols = self.symbols.at(target);
+        target == range.end && symbols.is_empty() || symbols.iter().any(is_empty_cold_part)
     }
 
     fn outcome_of_return(&self, run: &[Encoded<'_>]) -> Outcome {

@@ -88,6 +88,7 @@ impl Program<'_> {
                         }
                         false
                     }
+                    // It leads out of the file through a stub, or to code that is no known function.
                     (Some(target), None) => {
                         self.linkage.imports_reader
                             || !self.linkage.stubs.iter().any(|stubs| stubs.contains(target))
@@ -99,28 +100,40 @@ impl Program<'_> {
                 }
             }
         }
-        while let Some(callee) = jumped_to_without_address.pop() {
-            if std::mem::replace(&mut verdicts[callee], ReturnAddress::Absent) != ReturnAddress::Absent {
-                let targets = functions[callee].exits.iter().flat_map(|exits| &exits.tail_callees).flatten();
-                jumped_to_without_address
-                    .extend(targets.filter_map(|&target| function_holding(functions, target)));
-            }
-        }
-        let is_unsafe = |&function: &usize| verdicts[function] != ReturnAddress::Replaceable;
-        let mut pending: Vec<usize> = (0..functions.len()).filter(is_unsafe).collect();
-        while let Some(callee) = pending.pop() {
-            for &caller in &callers[callee] {
-                if verdicts[caller] == ReturnAddress::Replaceable {
-                    verdicts[caller] = verdicts[callee];
-                    pending.push(caller);
-                }
-            }
-        }
+        spread_to_callees(functions, jumped_to_without_address, verdicts);
+        spread_to_callers(&callers, verdicts);
     }
 
-    /// A static program holds the C library's readers, whether or not it calls them, and never by a pointer.
+    /// A static program holds the C library's functions that read their return address, whether or not it
+    /// calls them. They are taken not to be called through a pointer, so they put no such tail call in doubt.
     fn is_part_of_c_library(&self, function: &Function<'_>) -> bool {
         let is_reserved = |name: &str| name.starts_with('_') || name.starts_with("uw_") || is_reader(name);
         self.symbols.at(function.entry).iter().any(|symbol| is_reserved(&symbol.name))
+    }
+}
+
+/// A function that has no return address passes none to those that it jumps to, which are `pending`, and
+/// nor do they.
+fn spread_to_callees(functions: &[Function<'_>], mut pending: Vec<usize>, verdicts: &mut [ReturnAddress]) {
+    while let Some(callee) = pending.pop() {
+        if std::mem::replace(&mut verdicts[callee], ReturnAddress::Absent) != ReturnAddress::Absent {
+            let targets = functions[callee].exits.iter().flat_map(|exits| &exits.tail_callees).flatten();
+            pending.extend(targets.filter_map(|&target| function_holding(functions, target)));
+        }
+    }
+}
+
+/// A function that jumps to an unsafe one is unsafe for the same reason. `callers` lists, for each function,
+/// those that jump to it.
+fn spread_to_callers(callers: &[Vec<usize>], verdicts: &mut [ReturnAddress]) {
+    let is_unsafe = |&function: &usize| verdicts[function] != ReturnAddress::Replaceable;
+    let mut pending: Vec<usize> = (0..verdicts.len()).filter(is_unsafe).collect();
+    while let Some(callee) = pending.pop() {
+        for &caller in &callers[callee] {
+            if verdicts[caller] == ReturnAddress::Replaceable {
+                verdicts[caller] = verdicts[callee];
+                pending.push(caller);
+            }
+        }
     }
 }

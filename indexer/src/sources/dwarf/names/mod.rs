@@ -7,8 +7,7 @@ use std::borrow::Cow;
 
 use self::templates::whole_name;
 use super::Result;
-use super::reader::catalog::Units;
-use super::reader::entry::Entry;
+use super::reader::entry::{Entry, Units};
 use crate::error::Fault;
 use crate::input::text;
 use crate::limits;

@@ -7,8 +7,7 @@ use crate::input::text;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::reader::arrays::bounds;
 use crate::sources::dwarf::reader::attribute::At;
-use crate::sources::dwarf::reader::catalog::Units;
-use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::entry::{Entry, Units};
 
 /// The steps that one spelling may take. Types that share their parts can have a spelling of
 /// exponential length.

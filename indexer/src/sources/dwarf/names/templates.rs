@@ -14,8 +14,7 @@ use crate::error::Fault;
 use crate::input::text;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::reader::attribute::At;
-use crate::sources::dwarf::reader::catalog::Units;
-use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::entry::{Entry, Units};
 use crate::sources::dwarf::reader::type_entries::is_signed;
 
 /// How deep the arguments of a template may nest.

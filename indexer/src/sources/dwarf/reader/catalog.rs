@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use foldhash::HashMap;
 use gimli::{AttributeValue, UnitHeader, UnitType};
 
-use super::entry::Entry;
-use super::sections::DebugFile;
+use super::entry::{Entry, Units};
+use super::sections::{DebugFile, in_unit};
 use super::split::Skeleton;
 use super::unit::{Unit, UnitBuffers};
 use crate::draft::UnitNumber;
@@ -39,20 +39,6 @@ pub(crate) struct Catalog<'a> {
     bytes_walked: AtomicUsize,
     /// The units to walk.
     pub(crate) roots: Vec<UnitNumber>,
-}
-
-/// Follows a reference out of a unit.
-pub(crate) trait Units {
-    fn resolve<'u>(&'u self, from: &Unit<'_>, reference: AttributeValue<Slice<'_>>) -> Result<Entry<'u>>;
-}
-
-/// Names the file and the unit's offset in a failure.
-pub(crate) fn in_unit<T>(
-    file: &DebugFile<'_>,
-    offset: usize,
-    result: std::result::Result<T, impl Into<Fault>>,
-) -> error::Result<T> {
-    result.map_err(|fault| Problem::Dwarf { offset, fault: fault.into() }.at(&file.elf.path))
 }
 
 impl<'a> Catalog<'a> {

@@ -3,7 +3,6 @@
 use gimli::{Attribute, AttributeValue, Endianity, EntriesRaw, UnitOffset};
 
 use super::attribute::{At, Form, PlainMember, Shape, Slot};
-use super::catalog::Units;
 use super::unit::{Die, Unit};
 use crate::draft::{Key, UnitNumber};
 use crate::error::Fault;
@@ -14,6 +13,11 @@ use crate::sources::dwarf::{Result, Slice};
 pub(crate) struct Entry<'u> {
     pub(crate) unit: &'u Unit<'u>,
     pub(crate) index: u32,
+}
+
+/// Follows a reference out of a unit.
+pub(crate) trait Units {
+    fn resolve<'u>(&'u self, from: &Unit<'_>, reference: AttributeValue<Slice<'_>>) -> Result<Entry<'u>>;
 }
 
 /// Tells an entry from every other in its object.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use gimli::SectionId;
 use rayon::prelude::*;
 
-use crate::error::Result;
+use crate::error::{Fault, Problem, Result};
 use crate::input::elf::Elf;
 use crate::sources::dwarf::Slice;
 
@@ -49,6 +49,15 @@ impl DebugFile<'_> {
     pub(crate) fn has_merged_strings(&self) -> bool {
         self.elf.kind != object::ObjectKind::Relocatable
     }
+}
+
+/// Names the file and the unit's offset in a failure.
+pub(crate) fn in_unit<T>(
+    file: &DebugFile<'_>,
+    offset: usize,
+    result: std::result::Result<T, impl Into<Fault>>,
+) -> Result<T> {
+    result.map_err(|fault| Problem::Dwarf { offset, fault: fault.into() }.at(&file.elf.path))
 }
 
 impl<'a> Sections<'a> {

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use gimli::{DwoId, IndexSectionId, Reader, Section, SectionId, UnitHeader};
 use rayon::prelude::*;
 
-use super::catalog::in_unit;
-use super::sections::{DebugFile, Sections};
+use super::sections::{DebugFile, Sections, in_unit};
 use crate::error::{Problem, Result};
 use crate::input::elf::Elf;
 use crate::input::locate::{Locator, suffixed};

@@ -4,8 +4,7 @@ use gimli::{AttributeValue, Operation};
 use probedex_schema::TypeKind;
 
 use super::attribute::At;
-use super::catalog::Units;
-use super::entry::Entry;
+use super::entry::{Entry, Units};
 use crate::error::Fault;
 use crate::limits;
 use crate::sources::dwarf::Result;

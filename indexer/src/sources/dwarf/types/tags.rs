@@ -14,8 +14,7 @@ use probedex_schema::{AddressSpace, TypeKind};
 use crate::limits;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::reader::attribute::At;
-use crate::sources::dwarf::reader::catalog::Units;
-use crate::sources::dwarf::reader::entry::Entry;
+use crate::sources::dwarf::reader::entry::{Entry, Units};
 use crate::sources::dwarf::reader::type_entries::kind_of_tag;
 
 const DW_TAG_LLVM_ANNOTATION: gimli::DwTag = gimli::DwTag(0x6000);
