@@ -17,9 +17,9 @@ struct Caller {
     line: Option<u32>,
 }
 
-/// Where a site is. Addresses are hex strings, since JSON's numbers cannot hold a kernel's.
+/// The fields that every site has, whether it is probed or left out. Addresses are hex strings, since JSON's numbers cannot hold a kernel's.
 #[derive(Serialize)]
-pub struct Position<'a> {
+pub struct SiteFacts<'a> {
     address: String,
     entry: Option<String>,
     view: u32,
@@ -58,7 +58,7 @@ struct Probed<'a> {
     event: &'a str,
     place: &'a str,
     #[serde(flatten)]
-    position: Position<'a>,
+    facts: SiteFacts<'a>,
     arguments: Vec<Argument<'a>>,
     omitted: Vec<Omitted<'a>>,
 }
@@ -67,19 +67,19 @@ struct Probed<'a> {
 pub struct LeftOut<'a> {
     place: String,
     #[serde(flatten)]
-    position: Position<'a>,
+    facts: SiteFacts<'a>,
     reason: &'a str,
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     nearest_line: Option<u32>,
 }
 
-pub fn position<'a>(target: &'a Target<'_>, spot: &Spot) -> Result<Position<'a>> {
+pub fn site_facts<'a>(target: &'a Target<'_>, spot: &Spot) -> Result<SiteFacts<'a>> {
     let mut frames = spot.frames(target)?.into_iter();
     let (function, file, line) = frames.next().map_or((spot.function().map(Into::into), None, None), |own| {
         (Some(own.function), own.file, own.line)
     });
-    Ok(Position {
+    Ok(SiteFacts {
         address: spot.address().to_string(),
         entry: spot.entry().map(|entry| entry.address.to_string()),
         view: spot.entry().map_or(0, |entry| entry.view),
@@ -127,17 +127,17 @@ fn probed<'a>(target: &'a Target<'_>, site: &'a Site) -> Result<Probed<'a>> {
         group: &definition.group,
         event: &definition.event,
         place: &definition.place,
-        position: position(target, &site.spot)?,
+        facts: site_facts(target, &site.spot)?,
         arguments: arguments.collect::<Result<_>>()?,
         omitted: omitted.collect(),
     })
 }
 
 pub fn left_out<'a>(target: &'a Target<'_>, site: &Skipped) -> Result<LeftOut<'a>> {
-    let (place, position) = (target.label(site.spot.address())?, position(target, &site.spot)?);
+    let (place, facts) = (target.label(site.spot.address())?, site_facts(target, &site.spot)?);
     Ok(LeftOut {
         place,
-        position,
+        facts,
         reason: site.reason.label(),
         detail: site.reason.to_string(),
         nearest_line: site.spot.nearest_exact_line(),

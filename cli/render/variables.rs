@@ -50,7 +50,7 @@ fn site_as_json(target: &Target<'_>, site: &SiteVariables) -> Result<serde_json:
             "ranges": ranges,
         })
     });
-    let mut value = serde_json::to_value(sites::position(target, &site.spot)?)?;
+    let mut value = serde_json::to_value(sites::site_facts(target, &site.spot)?)?;
     (value["place"], value["variables"]) = (target.label(site.spot.address())?.into(), variables.collect());
     Ok(value)
 }

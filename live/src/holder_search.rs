@@ -147,7 +147,7 @@ fn quoted(word: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::FakeTracefs;
+    use crate::testing::{FakeTracefs, Files};
 
     fn trigger(line: &str) -> Trigger {
         Trigger { file: PathBuf::new(), line: line.into() }
@@ -158,7 +158,7 @@ mod tests {
         use HolderKind::{Enabled, OtherTrigger, OwnTrigger};
         let (enable, trigger) = ("events/probe/read/enable", "events/probe/read/trigger");
         let other = ("events/sched/sched_switch/trigger", "enable_event:probe:read:unlimited\n");
-        let cases: [(&[(&str, &str)], &[HolderKind]); 5] = [
+        let cases: [(Files<'_>, &[HolderKind]); 5] = [
             (&[(enable, "0\n"), (trigger, "# Available triggers:\n")], &[]),
             (&[(enable, "1\n")], &[Enabled]),
             (&[(enable, "0\n"), ("instances/mine/events/probe/read/enable", "1\n")], &[Enabled]),

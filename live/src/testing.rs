@@ -6,6 +6,9 @@ use tempfile::TempDir;
 
 use crate::tracefs::{DYNAMIC_EVENTS, Tracefs};
 
+/// Each file is a path and its text.
+pub type Files<'a> = &'a [(&'a str, &'a str)];
+
 /// A temporary folder of plain files. No kernel acts on them, so `dynamic_events` collects every command.
 pub struct FakeTracefs {
     pub tracefs: Tracefs,
@@ -13,8 +16,7 @@ pub struct FakeTracefs {
 }
 
 impl FakeTracefs {
-    /// Each file is a path and its text.
-    pub fn with(files: &[(&str, &str)]) -> Self {
+    pub fn with(files: Files<'_>) -> Self {
         let folder = TempDir::new().unwrap();
         for (name, text) in files {
             let path = folder.path().join(name);

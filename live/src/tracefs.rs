@@ -121,7 +121,7 @@ fn read_text(path: &Path) -> io::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::FakeTracefs;
+    use crate::testing::{FakeTracefs, Files};
 
     #[test]
     fn mounts_are_chosen_by_their_type() {
@@ -132,7 +132,7 @@ mod tests {
     #[test]
     fn each_probe_is_listed_once() {
         let (kprobes, uprobes) = ((KPROBE_EVENTS, "p:g/k f\n"), (UPROBE_EVENTS, "p:g/u /app:0x10\n"));
-        let cases: [(&[(&str, &str)], &[&str]); 3] = [
+        let cases: [(Files<'_>, &[&str]); 3] = [
             (&[(DYNAMIC_EVENTS, "p:g/k f\np:g/u /app:0x10\n"), kprobes, uprobes], &["k", "u"]),
             (&[kprobes, uprobes], &["k", "u"]),
             (&[uprobes], &["u"]),

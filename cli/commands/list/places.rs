@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::Path;
 
 use anyhow::Result;
@@ -76,6 +77,23 @@ fn is_at(target: &Target<'_>, home: Home<'_>) -> bool {
     }
 }
 
+/// Looks once for an existing index of each of `homes`. A module is covered by the index of the kernel.
+fn find_indexes<'a>(
+    homes: impl Iterator<Item = Home<'a>>,
+    inputs: &Inputs<'_>,
+    has_kernel: bool,
+) -> BTreeMap<Home<'a>, Option<Index>> {
+    let mut found = BTreeMap::new();
+    for home in homes {
+        if let Home::Program(path) = home {
+            found.entry(home).or_insert_with(|| inputs.existing_index(Path::new(path)));
+        } else if !has_kernel {
+            found.entry(Home::Kernel).or_insert_with(|| inputs.existing_index(&inputs.kernel_path().ok()?));
+        }
+    }
+    found
+}
+
 /// Locates `probes` with the indexes that were `named` and those in the cache. It indexes nothing else,
 /// and never uses the index of another build.
 pub fn locate<'a>(
@@ -88,29 +106,23 @@ pub fn locate<'a>(
         builds::check_loaded(&Target::new(kernel)?)?;
     }
     let spellings: Vec<_> = probes.iter().map(Spelling::of).collect();
-    let mut cached = BTreeMap::<Home<'_>, Option<Index>>::new();
-    for spelling in spellings.iter().flatten() {
-        let home = if let Home::Module(_) = spelling.home { Home::Kernel } else { spelling.home };
-        cached.entry(home).or_insert_with(|| match home {
-            Home::Program(path) => inputs.existing_index(Path::new(path)),
-            _ if named_kernel.is_some() => None,
-            _ => inputs.existing_index(&inputs.kernel_path().ok()?),
-        });
-    }
-    let kernel = named_kernel.or(cached.get(&Home::Kernel).and_then(Option::as_ref));
+    let homes = || spellings.iter().flatten().map(|spelling| spelling.home);
+    let found = find_indexes(homes(), inputs, named_kernel.is_some());
+    let kernel = named_kernel.or(found.get(&Home::Kernel).and_then(Option::as_ref));
     let mut targets = BTreeMap::<Home<'_>, Option<Target<'_>>>::new();
-    for Spelling { home, .. } in spellings.iter().flatten() {
-        if !targets.contains_key(home) {
+    for home in homes() {
+        if let Entry::Vacant(entry) = targets.entry(home) {
             let mut candidates = named.iter().map(|arg| inputs.target(arg)).collect::<Result<Vec<_>>>()?;
             candidates.extend(match home {
                 Home::Kernel => kernel.map(Target::new).transpose()?,
                 Home::Module(name) => kernel.and_then(|kernel| Target::module(kernel, name).ok()),
-                Home::Program(_) => cached[home].as_ref().map(Target::new).transpose()?,
+                Home::Program(_) => found[&home].as_ref().map(Target::new).transpose()?,
             });
-            targets.insert(*home, candidates.into_iter().find(|target| is_at(target, *home)));
+            entry.insert(candidates.into_iter().find(|target| is_at(target, home)));
         }
     }
 
+    // Without an index, kallsyms can still turn `_stext+N` into a function. It is large, so it is read only then.
     let text_symbols = LazyCell::new(TextSymbols::read);
     let locate_one = |(probe, spelling): (&'a ListedProbe, Option<Spelling<'a>>)| {
         let Some(spelling) = spelling else {
