@@ -105,7 +105,8 @@ impl<B: Copy> Stretches<'_, B> {
             code.mark_instruction(instruction.offset);
             let place = AddressRange::sized(start.plus(instruction.offset as u64), instruction.length as u64);
             if let Some(kind) = instruction.flow {
-                let leaves = matches!(kind, FlowKind::Jump(target) if !function.iter().any(|range| range.contains(target)));
+                let is_inside = |target| function.iter().any(|range| range.contains(target));
+                let leaves = matches!(kind, FlowKind::Jump(target) if !is_inside(target));
                 flows.push(Flow { end: place.end, kind: if leaves { FlowKind::Leave } else { kind } });
             }
             if let Some(refusal) = instruction.refusal {

@@ -95,7 +95,8 @@ impl SharedVariables {
             let has_local_alias =
                 || symbols.at(storage).iter().any(|alias| !alias.external && alias.kind == SymbolKind::Data);
             let preemption = match slot_of_storage.get(&storage) {
-                // The linker moves all the aliases of a variable that it copies, such as `environ` and `__environ`.
+                // The linker moves all the aliases of a variable that it copies, such as `environ` and
+                // `__environ`.
                 Some(&slot) => Preemption::Slot(slot),
                 None if is_constant(&file, &symbol) || has_local_alias() => continue,
                 None => Preemption::NoSlot,

@@ -1,4 +1,5 @@
-//! Decoding instructions. The functions here and in `effects`, `hooks` and `stack` choose an architecture's decoder.
+//! Decoding instructions. The functions here and in `effects`, `hooks` and `stack` choose an architecture's
+//! decoder.
 
 pub(crate) mod arm64;
 pub(crate) mod effects;

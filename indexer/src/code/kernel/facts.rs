@@ -42,8 +42,8 @@ impl KernelFacts {
             Some(readme) => Features::of_readme(&readme),
             None => Features::of_release(release.as_deref(), elf.arch),
         };
-        // Nothing records `CONFIG_KALLSYMS_ALL`, which adds data to kallsyms. It is taken to be set if the number
-        // of entries there is nearer to that of all symbols than to that of the code symbols.
+        // Nothing records `CONFIG_KALLSYMS_ALL`, which adds data to kallsyms. It is taken to be set if the
+        // number of entries there is nearer to that of all symbols than to that of the code symbols.
         let memory = Memory::load(elf, space, |section| section.name == ".rodata")?;
         let count = symbols
             .named("kallsyms_num_syms")

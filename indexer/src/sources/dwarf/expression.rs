@@ -40,7 +40,8 @@ pub(super) struct Decoded {
     pub(super) location: Location,
     /// Whether another frame would give another location.
     pub(super) uses_frame: bool,
-    /// Whether it names the stack or frame pointer, which counts as a use of the frame if that is its base register.
+    /// Whether it names the stack or frame pointer, which counts as a use of the frame if that is its base
+    /// register.
     pub(super) may_use_base_register: bool,
 }
 
@@ -234,7 +235,8 @@ impl Evaluator<'_> {
                 }
                 return Ok(());
             }
-            // This does not settle the location, so that the arithmetic that nearly always follows gives the reason.
+            // This does not settle the location, so that the arithmetic that nearly always follows gives the
+            // reason.
             Operation::TypedLiteral { .. } => Err(Opaque::Undecoded),
             Operation::Neg => self.fold_one(i64::wrapping_neg),
             Operation::Not => self.fold_one(|value| !value),
@@ -266,8 +268,8 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The width of the integer type at `offset`. A conversion to it keeps the low bits, which are the first piece
-    /// of a value only on a little-endian machine. So elsewhere this is `None`.
+    /// The width of the integer type at `offset`. A conversion to it keeps the low bits, which are the first
+    /// piece of a value only on a little-endian machine. So elsewhere this is `None`.
     fn integer_bits(&self, offset: gimli::UnitOffset<usize>) -> Option<u64> {
         let base =
             self.unit.entry_at(offset.0).ok().filter(|_| self.unit.endian == gimli::RunTimeEndian::Little)?;
@@ -291,8 +293,8 @@ impl Evaluator<'_> {
         number(fold(self.pop()?.as_constant().ok_or(Opaque::Computed)?))
     }
 
-    /// A chain can take on a constant, and two constants can be folded. GCC writes some large constants as shifts
-    /// of small ones, such as `DW_OP_lit1; DW_OP_const1u 40; DW_OP_shl`.
+    /// A chain can take on a constant, and two constants can be folded. GCC writes some large constants as
+    /// shifts of small ones, such as `DW_OP_lit1; DW_OP_const1u 40; DW_OP_shl`.
     fn combine(&mut self, operation: &Operation<Slice<'_>>) -> Value {
         let (right, left) = (self.pop(), self.pop());
         let (left, right) = (left?, right?);

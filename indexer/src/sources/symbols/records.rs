@@ -23,7 +23,8 @@ pub(crate) fn of_all(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
     symbols.list.iter().map(judged).collect()
 }
 
-/// A record that gives the name of an indirect function's `resolver` to one of the functions that it chooses among.
+/// A record that gives the name of an indirect function's `resolver` to one of the functions that it chooses
+/// among.
 pub(crate) fn implementation(object: ObjectId, resolver: &RawSymbol, address: Address) -> Symbol {
     Symbol {
         address: Some(address),

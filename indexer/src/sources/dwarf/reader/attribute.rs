@@ -208,7 +208,8 @@ impl Shape {
             .filter(|_| first_variable == sizes.len())
             .map_or(Size::Variable, Size::Fixed);
         for (position, &spec) in specs.iter().enumerate() {
-            // An attribute has a fixed place if no attribute of variable size is before it, or none is after it.
+            // An attribute has a fixed place if no attribute of variable size is before it, or none is after
+            // it.
             let offset = if position <= first_variable {
                 i16::try_from(before).ok()
             } else if position > last_variable && fixed > before {

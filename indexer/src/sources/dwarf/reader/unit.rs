@@ -47,7 +47,8 @@ impl Skip {
     const NULL: Self = Self { length: 1, descent: -1, is_known: true, ..Self::UNKNOWN };
 }
 
-/// The emptied tables of one unit, for the next to fill. Memory that the last unit used is still in the processor's cache.
+/// The emptied tables of one unit, for the next to fill. Memory that the last unit used is still in the
+/// processor's cache.
 #[derive(Default)]
 pub(crate) struct UnitBuffers {
     dies: Vec<Die>,

@@ -149,9 +149,9 @@ impl<'u> Types<'u> {
         self.fold_layout(entry, name, Entry::name_key)
     }
 
-    /// A cheaper stand-in for [`Self::layout_key`], by which a thread knows a definition that it has met before.
-    /// Where the linker has merged equal strings, it hashes the offsets of the members' names and not their
-    /// text. Equal fingerprints mean equal layouts, but equal layouts can have different fingerprints.
+    /// A cheaper stand-in for [`Self::layout_key`], by which a thread knows a definition that it has met
+    /// before. Where the linker has merged equal strings, it hashes the offsets of the members' names and not
+    /// their text. Equal fingerprints mean equal layouts, but equal layouts can have different fingerprints.
     pub(super) fn layout_fingerprint(&mut self, entry: Entry<'u>, name: Key) -> Result<Key> {
         if entry.unit.file.has_merged_strings() {
             self.fold_layout(entry, name, Entry::name_fingerprint)

@@ -165,8 +165,8 @@ impl<'u> Walk<'u> {
         if origin.is_compile_unit() { origin.number } else { self.draft.number }
     }
 
-    /// LLVM can drop the result of a static function that no caller uses, and still declare its type. It gives a
-    /// function whose arguments or result it has changed `DW_AT_calling_convention DW_CC_nocall`.
+    /// LLVM can drop the result of a static function that no caller uses, and still declare its type. It
+    /// gives a function whose arguments or result it has changed `DW_AT_calling_convention DW_CC_nocall`.
     pub(super) fn role_by_convention(&self, function: Entry<'u>) -> Result<Role> {
         let convention = function.giver_of(At::CallingConvention, self.units)?.number(At::CallingConvention);
         Ok(if convention == Some(gimli::DW_CC_nocall.0.into()) {
@@ -270,8 +270,8 @@ impl<'u> Walk<'u> {
         Ok(())
     }
 
-    /// Counts `ranges` against the unit's limit. Many entries can share one long list, so without a limit a small
-    /// file could unfold to fill the memory.
+    /// Counts `ranges` against the unit's limit. Many entries can share one long list, so without a limit a
+    /// small file could unfold to fill the memory.
     pub(super) fn count_ranges(&mut self, ranges: usize) -> Result<()> {
         self.ranges_left = self.ranges_left.checked_sub(ranges).ok_or(Fault::TooLarge)?;
         Ok(())

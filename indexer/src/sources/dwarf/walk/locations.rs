@@ -177,7 +177,8 @@ impl<'u> Walk<'u> {
         let code = body.ranges[0];
         let is_argument_register = || {
             let arguments = self.object.space.arch.facts().argument_registers;
-            matches!(self.first_operation(expression), Some(Operation::Register { register }) if arguments.contains(&register.0))
+            let first = self.first_operation(expression);
+            matches!(first, Some(Operation::Register { register }) if arguments.contains(&register.0))
         };
         self.draft.codegen == Some(Codegen::Optimized)
             && variable.tag() == gimli::DW_TAG_formal_parameter
@@ -210,7 +211,8 @@ impl<'u> Walk<'u> {
         matches!(first, Some(Operation::RegisterOffset { register, .. }) if register.0 == stack_pointer.0)
     }
 
-    /// Whether `expression` needs something to have been stored. One that only computes a pointer to a slot does not.
+    /// Whether `expression` needs something to have been stored. One that only computes a pointer to a slot
+    /// does not.
     fn reads_memory(&self, expression: Expression<Slice<'u>>) -> Result<bool> {
         let frame = Frame { base: Some(Chain::new(Base::Zero, 0)), ..Frame::default() };
         let location = expression::decode(expression, self.unit, self.object.space, &frame)?.location;
