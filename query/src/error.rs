@@ -1,11 +1,13 @@
 //! Why a request cannot be met.
+//!
+//! No message names a flag of the command. The command adds that advice itself.
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use crate::reason::Suggestions;
+use crate::reason::{SiteReason, Suggestions, Unavailable};
+use crate::site::Skipped;
 use crate::spec::Span;
-use crate::{SiteReason, Unavailable};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -18,19 +20,23 @@ pub enum Error {
     Index(#[from] probedex_schema::Error),
     #[error("the index has no module called {name}{}", Suggestions(similar))]
     NoSuchModule { name: String, similar: Vec<String> },
-    #[error("several modules in the index are called {0}; name the file with -m PATH")]
+    #[error("several modules in the index are called {0}")]
     AmbiguousModule(String),
     #[error("module {name} could not be indexed: {reason}")]
     UnreadableModule { name: String, reason: String },
     #[error("no function matches {name} in {object}{}{note}", Suggestions(similar))]
     NoSuchFunction { name: String, object: String, similar: Vec<String>, note: String },
-    #[error("{name} is not in {object}; it is in {}", homes.join(", "))]
-    InAnotherObject { name: String, object: String, homes: Vec<String> },
+    #[error("{name} is not in {object}; it is in {}", homes.iter().map(Home::to_string).collect::<Vec<_>>().join(", "))]
+    InAnotherObject { name: String, object: String, homes: Vec<Home> },
     #[error("{name} is not defined in {file}; it is in {}", files.join(", "))]
     InAnotherFile { name: String, file: String, files: Vec<String> },
-    #[error("{name} exists only as inlined copies, and {why}")]
-    OnlyInlined { name: String, why: &'static str },
-    #[error("no site of {0} is inside a function that --in matches")]
+    #[error("{name} exists only as inlined copies")]
+    OnlyInlined { name: String },
+    #[error(
+        "{name} exists only as inlined copies, and an offset needs a body; name the line, or the function that it is inlined in"
+    )]
+    OffsetInInlined { name: String },
+    #[error("no site of {0} is inside one of the functions that it was limited to")]
     NotInside(String),
     #[error("no source file with code in {object} matches {name}")]
     NoSuchFile { name: String, object: String },
@@ -44,12 +50,12 @@ pub enum Error {
     NoCodeAtLine { place: String, nearest: Vec<String> },
     #[error("no line of {0} takes a probe")]
     NoProbeableLine(String),
-    #[error("cannot find the source file {}; name its tree with -s DIR", .0.display())]
+    #[error("cannot find the source file {}", .0.display())]
     NoSource(PathBuf),
     #[error("no line in {0} matches the pattern, which has to match a whole line: try * at its ends")]
     NoPatternMatch(String),
     #[error(
-        "the pattern matches {} in {place}, but the compiler left no instruction that runs just when {}; -L shows the lines that take a probe",
+        "the pattern matches {} in {place}, but the compiler left no instruction that runs just when {}",
         Lines(lines),
         if lines.len() == 1 { "that does" } else { "one of those does" }
     )]
@@ -57,12 +63,12 @@ pub enum Error {
     #[error("no line of {place} takes a probe: {reason} [{}]", reason.label())]
     EveryLineRefused { place: String, reason: SiteReason },
     #[error(
-        "{} is not the text that was compiled, as its checksum shows; build again, or name the right tree with -s DIR",
+        "{} is not the text that was compiled, as its checksum shows; build again",
         .0.display()
     )]
     SourceChanged(PathBuf),
     #[error(
-        "{} was modified after the binary was built, so its lines may have moved; build again, or vouch for its tree with -s DIR",
+        "{} was modified after the binary was built, so its lines may have moved; build again",
         .0.display()
     )]
     SourceIsNewer(PathBuf),
@@ -75,8 +81,8 @@ pub enum Error {
     #[error("no SDT marker matches{}", if known.is_empty() { "; the file has none".into() } else { format!("; the file has {}", known.join(", ")) })]
     NoSuchMarker { known: Vec<String> },
     #[error("{place} cannot be probed: {reasons}")]
-    NoSiteLeft { place: String, reasons: String, probe: Box<crate::Probe> },
-    #[error("it has {sites} sites, past the limit of {limit}; narrow it, or pass --max-probes {sites}")]
+    NoSiteLeft { place: String, reasons: String, skipped: Vec<Skipped> },
+    #[error("it has {sites} sites, past the limit of {limit}; narrow it")]
     TooManySites { sites: usize, limit: usize },
     #[error("Failed to find '{expression}' {scope}: {reason}{hint}")]
     Argument { expression: String, scope: &'static str, reason: Unavailable, hint: String, span: Span },
@@ -86,6 +92,24 @@ pub enum Error {
     UnusablePath(PathBuf),
     #[error("{0}")]
     Unsupported(&'static str),
+}
+
+/// The part of a kernel that has a function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Home {
+    /// The kernel itself.
+    Vmlinux,
+    /// The module of this name.
+    Module(String),
+}
+
+impl Display for Home {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Vmlinux => f.write_str("vmlinux"),
+            Self::Module(name) => write!(f, "module {name}"),
+        }
+    }
 }
 
 impl Error {

@@ -12,46 +12,57 @@
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A [`Spec`] and a [`Target`] give a [`Plan`], which knows no rule of the kernel. [`Request::resolve`] makes
+//! the plan and lowers it to [`Definition`]s for tracefs.
 
 #![forbid(unsafe_code)]
 
-mod anchor;
-mod arguments;
-mod boot;
-mod definition;
+// Each of these imports only those that come before it in: reason, spec, options, site, error, target,
+// sites, values, plan, backend, explore.
+mod backend;
 mod error;
-mod events;
 mod explore;
-mod fetch;
-mod filter;
-mod formats;
-mod frames;
-mod functions;
-mod glob;
-pub mod limits;
-mod names;
-mod origin;
-mod probe;
+mod options;
+mod plan;
 mod reason;
-mod shared_code;
+mod site;
 mod sites;
-mod source;
 mod spec;
 mod target;
+mod values;
 
-pub use arguments::Omission;
-pub use boot::{BootError, bootconfig, command_line, command_line_room};
-pub use definition::{Argument, Definition, ProbeKind};
-pub use error::Error;
-pub use explore::{FunctionListing, Listing, ListingLine, SiteVariables, VariableListing, VisibleVariable};
-pub use fetch::{Element, FetchType, Format};
-pub use filter::Filter;
-pub use formats::{EventFormat, RecordLayout, RingBuffer};
-pub use frames::Frame;
-pub use glob::Glob;
-pub use origin::Origin;
-pub use probe::{Options, Probe, Request, Site, Skipped, Spot, share_max_active};
+pub use backend::tracefs::limits;
+pub use backend::tracefs::{
+    Argument, BootError, Definition, EventFormat, Omission, Origin, Place, Probe, ProbeKind, ProbedSite,
+    RecordLayout, Request, RingBuffer, TracefsRules, bootconfig, command_line, command_line_room, origin_of,
+    share_max_active,
+};
+pub use error::{Error, Home};
+pub use explore::{
+    FunctionListing, Listing, ListingLine, SiteVariables, VariableListing, VisibleVariable, list_functions,
+    list_lines, list_variables,
+};
+pub use options::Options;
+pub use plan::{NamedValue, Plan, Reading, ValueName};
 pub use probedex_schema::{Address, AddressRange, ImageKind, Index, Refusal, ReturnAddress};
-pub use reason::{SiteReason, Unavailable, UnknownMember};
-pub use spec::{LineRange, Span, Spec, SyntaxError};
-pub use target::Target;
+pub use reason::{KernelRule, SiteReason, Unavailable, UnknownMember};
+pub use site::{Site, SiteKey, Skipped};
+pub use sites::{ProbeRules, shared_with};
+pub use spec::{
+    Cast, Element, Fetch, FetchType, Filter, Format, Glob, LineRange, Read, Source, Span, Spec, SpecLimits,
+    SyntaxError,
+};
+pub use target::{Frame, Target, frames_at, frames_of, sources_named};
+pub use values::{
+    Access, AddressOwner, Operand, SiteContext, Start, Storage, Subscript, TypedValue, Value,
+    availability_hint,
+};
+
+// This is here, and not in `spec`, because it joins the parser to a back end.
+impl Spec {
+    /// Parses a spec for the tracefs back end.
+    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
+        Self::parse_within(text, &limits::OF_SPECS)
+    }
+}

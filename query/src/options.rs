@@ -1,8 +1,8 @@
 //! What a request can choose.
 
-use crate::Glob;
+use crate::spec::Glob;
 
-/// How to resolve specs.
+/// How to answer specs. A [`Plan`](crate::Plan) depends on `inlines` and `inside`; the rest is for the back end.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {

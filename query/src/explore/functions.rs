@@ -3,8 +3,8 @@
 use probedex_schema::NameClues;
 
 use crate::error::Result;
-use crate::functions::is_mangled;
-use crate::{Filter, Target};
+use crate::spec::Filter;
+use crate::target::{Target, is_mangled};
 
 /// Which functions to list.
 #[derive(Clone, Debug, Default)]
@@ -20,26 +20,28 @@ pub struct FunctionListing {
     pub all: bool,
 }
 
-impl Target<'_> {
-    /// Calls `visit`, in sorted order, with the name of each function that has a body to probe.
-    pub fn each_function(&self, listing: &FunctionListing, mut visit: impl FnMut(&str)) -> Result<()> {
-        let filter = listing.filter.as_ref();
-        Ok(self.index.each_function_name(
-            self.object.id,
-            NameClues { probeable: !listing.all, ..filter.map(Filter::clues).unwrap_or_default() },
-            |name, uses| {
-                let takes_probe = listing.all || uses.probeable || listing.at_boot && uses.probeable_at_boot;
-                let is_other_form = || {
-                    if listing.mangled {
-                        !uses.symbol && name.contains("::")
-                    } else {
-                        !uses.source && is_mangled(name)
-                    }
-                };
-                if takes_probe && !is_other_form() && filter.is_none_or(|filter| filter.matches(name)) {
-                    visit(name);
+/// Calls `visit`, in sorted order, with the name of each function that has a body to probe.
+pub fn list_functions(
+    target: &Target<'_>,
+    listing: &FunctionListing,
+    mut visit: impl FnMut(&str),
+) -> Result<()> {
+    let filter = listing.filter.as_ref();
+    Ok(target.index.each_function_name(
+        target.object.id,
+        NameClues { probeable: !listing.all, ..filter.map(Filter::clues).unwrap_or_default() },
+        |name, uses| {
+            let takes_probe = listing.all || uses.probeable || listing.at_boot && uses.probeable_at_boot;
+            let is_other_form = || {
+                if listing.mangled {
+                    !uses.symbol && name.contains("::")
+                } else {
+                    !uses.source && is_mangled(name)
                 }
-            },
-        )?)
-    }
+            };
+            if takes_probe && !is_other_form() && filter.is_none_or(|filter| filter.matches(name)) {
+                visit(name);
+            }
+        },
+    )?)
 }

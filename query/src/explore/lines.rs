@@ -5,10 +5,13 @@ use std::path::PathBuf;
 
 use foldhash::HashSet;
 
+use crate::backend::tracefs::TracefsRules;
 use crate::error::{Error, Result};
-use crate::sites::lines::{Outline, Passage, SourceFunction};
-use crate::spec::{FunctionSpec, RangeSubject};
-use crate::{LineRange, Options, SiteReason, Target};
+use crate::options::Options;
+use crate::reason::SiteReason;
+use crate::sites::{Finder, Outline, Passage, ProbeRules, SourceFunction, entry_sites, source_functions};
+use crate::spec::{FunctionSpec, LineRange, RangeSubject};
+use crate::target::{Target, source_file, source_lines, source_path};
 
 /// The lines shown after the last that takes a probe, in a range that names no end.
 const TRAILING_LINES: u32 = 3;
@@ -52,9 +55,9 @@ struct Probeable {
 }
 
 impl Probeable {
-    fn add(&mut self, passage: &Passage<'_>, wanted: &RangeInclusive<u32>, options: &Options) -> Result<()> {
+    fn add(&mut self, passage: &Passage<'_>, wanted: &RangeInclusive<u32>) -> Result<()> {
         for line in passage.lines()?.into_iter().filter(|line| wanted.contains(line)) {
-            match passage.takes_probe(line, options)? {
+            match passage.takes_probe(line)? {
                 Ok(()) => drop(self.lines.insert(line)),
                 Err(reason) => self.obstacle = self.obstacle.or(reason),
             }
@@ -63,97 +66,86 @@ impl Probeable {
     }
 }
 
-impl Target<'_> {
-    /// The lines of `range`.
-    pub fn lines(&self, range: &LineRange, options: &Options) -> Result<Listing> {
-        let from = |origin: u32| {
-            origin.saturating_add(range.first)
-                ..=range.last.map_or(u32::MAX, |last| origin.saturating_add(last))
-        };
-        let mut probeable = Probeable::default();
-        let (file, function, origin) = match &range.subject {
-            RangeSubject::File(name) => {
-                let (outline, wanted) = (Outline::new(self, self.source_file(name)?.id)?, from(0));
-                let mut next = Some(range.first);
-                while let Some(line) = next.filter(|line| wanted.contains(line)) {
-                    let function = outline.function_around(line);
-                    next = function.end().checked_add(1);
-                    probeable.add(&Passage::of_lines(&outline, function)?, &wanted, options)?;
-                }
-                (outline.file, None, 0)
+/// The lines of `range`.
+pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> Result<Listing> {
+    let from = |origin: u32| {
+        origin.saturating_add(range.first)..=range.last.map_or(u32::MAX, |last| origin.saturating_add(last))
+    };
+    let rules = TracefsRules::new(target, options);
+    let finder = Finder { target, rules: &rules };
+    let mut probeable = Probeable::default();
+    let (file, function, origin) = match &range.subject {
+        RangeSubject::File(name) => {
+            let (outline, wanted) = (Outline::new(finder, source_file(target, name)?.id)?, from(0));
+            let mut next = Some(range.first);
+            while let Some(line) = next.filter(|line| wanted.contains(line)) {
+                let function = outline.function_around(line);
+                next = function.end().checked_add(1);
+                probeable.add(&Passage::of_lines(&outline, function)?, &wanted)?;
             }
-            RangeSubject::Function(spec) => {
-                let function = self.only_source_function(spec)?;
-                let outline = Outline::new(self, function.file)?;
-                probeable.add(
-                    &Passage::of_function(&outline, &function.declarations)?,
-                    &from(function.line),
-                    options,
-                )?;
-                // Line 0 is the entry, whichever line has the first statement.
-                probeable.lines.remove(&function.line);
-                let entries = self.clear_obstacles(self.entries(spec, true)?, options)?;
-                if entries.iter().any(|entry| entry.obstacle.is_none()) {
-                    probeable.lines.insert(function.line);
-                } else {
-                    probeable.obstacle =
-                        entries.iter().find_map(|entry| entry.obstacle).or(probeable.obstacle);
-                }
-                (function.file, Some(function.declarations[0].qualified_name().into_owned()), function.line)
-            }
-        };
-        // A listing in which the kernel refuses every line would not show why.
-        if let Some(reason @ (SiteReason::Refused(_) | SiteReason::OldIndex)) = probeable.obstacle
-            && probeable.lines.is_empty()
-        {
-            let place = function.map_or_else(|| self.file(file).map(|file| file.path.clone()), Ok)?;
-            return Err(Error::EveryLineRefused { place, reason });
+            (outline.file, None, 0)
         }
-        let probeable = probeable.lines;
-        let file = self.file(file)?;
-        let first = origin.saturating_add(range.first).max(1);
-        let open_end = probeable.iter().max().map_or(first, |&last| last.saturating_add(TRAILING_LINES));
-        let wanted = first..=range.last.map_or(open_end, |last| origin.saturating_add(last));
-        let mut lines: Vec<ListingLine> = match self.source_lines(&file)? {
-            Some(text) => {
-                let line = |(line, text)| ListingLine {
-                    line,
-                    probeable: probeable.contains(&line),
-                    text: Some(text),
-                };
-                (1..).zip(text).filter(|(line, _)| wanted.contains(line)).map(line).collect()
+        RangeSubject::Function(spec) => {
+            let function = only_source_function(target, spec)?;
+            let outline = Outline::new(finder, function.file)?;
+            probeable.add(&Passage::of_function(&outline, &function.declarations)?, &from(function.line))?;
+            // Line 0 is the entry, whichever line has the first statement.
+            probeable.lines.remove(&function.line);
+            let entries = rules.avoid_obstacles(entry_sites(finder, spec, true)?)?;
+            if entries.iter().any(|entry| entry.obstacle.is_none()) {
+                probeable.lines.insert(function.line);
+            } else {
+                probeable.obstacle = entries.iter().find_map(|entry| entry.obstacle).or(probeable.obstacle);
             }
-            None => probeable
-                .into_iter()
-                .filter(|line| wanted.contains(line))
-                .map(|line| ListingLine { line, probeable: true, text: None })
-                .collect(),
-        };
-        lines.sort_by_key(|line| line.line);
-        if lines.is_empty() {
-            let place = format!("{} from line {first} to line {}", file.path, wanted.end().max(&first));
-            return Err(Error::NoProbeableLine(place));
+            (function.file, Some(function.declarations[0].qualified_name().into_owned()), function.line)
         }
-        Ok(Listing {
-            function,
-            file: file.path.clone(),
-            source: self.source_path(&file),
-            origin,
-            first: range.first,
-            lines,
-        })
+    };
+    // A listing in which the kernel refuses every line would not show why.
+    if let Some(reason @ (SiteReason::Refused(_) | SiteReason::OldIndex)) = probeable.obstacle
+        && probeable.lines.is_empty()
+    {
+        let place = function.map_or_else(|| target.file(file).map(|file| file.path.clone()), Ok)?;
+        return Err(Error::EveryLineRefused { place, reason });
     }
+    let probeable = probeable.lines;
+    let file = target.file(file)?;
+    let first = origin.saturating_add(range.first).max(1);
+    let open_end = probeable.iter().max().map_or(first, |&last| last.saturating_add(TRAILING_LINES));
+    let wanted = first..=range.last.map_or(open_end, |last| origin.saturating_add(last));
+    let mut lines: Vec<ListingLine> = match source_lines(target, &file)? {
+        Some(text) => {
+            let line =
+                |(line, text)| ListingLine { line, probeable: probeable.contains(&line), text: Some(text) };
+            (1..).zip(text).filter(|(line, _)| wanted.contains(line)).map(line).collect()
+        }
+        None => probeable
+            .into_iter()
+            .filter(|line| wanted.contains(line))
+            .map(|line| ListingLine { line, probeable: true, text: None })
+            .collect(),
+    };
+    lines.sort_by_key(|line| line.line);
+    if lines.is_empty() {
+        let place = format!("{} from line {first} to line {}", file.path, wanted.end().max(&first));
+        return Err(Error::NoProbeableLine(place));
+    }
+    Ok(Listing {
+        function,
+        file: file.path.clone(),
+        source: source_path(target, &file),
+        origin,
+        first: range.first,
+        lines,
+    })
+}
 
-    fn only_source_function(&self, spec: &FunctionSpec) -> Result<SourceFunction> {
-        <[SourceFunction; 1]>::try_from(self.source_functions(spec)?).map(|[only]| only).or_else(
-            |functions| {
-                let choice = |function: &SourceFunction| {
-                    let (name, file) = (function.declarations[0].qualified_name(), self.file(function.file)?);
-                    Ok(format!("{name}@{} (line {})", file.path, function.line))
-                };
-                let choices = functions.iter().take(12).map(choice).collect::<Result<_>>()?;
-                Err(Error::AmbiguousFunction { name: spec.text.clone(), choices })
-            },
-        )
-    }
+fn only_source_function(target: &Target<'_>, spec: &FunctionSpec) -> Result<SourceFunction> {
+    <[SourceFunction; 1]>::try_from(source_functions(target, spec)?).map(|[only]| only).or_else(|functions| {
+        let choice = |function: &SourceFunction| {
+            let (name, file) = (function.declarations[0].qualified_name(), target.file(function.file)?);
+            Ok(format!("{name}@{} (line {})", file.path, function.line))
+        };
+        let choices = functions.iter().take(12).map(choice).collect::<Result<_>>()?;
+        Err(Error::AmbiguousFunction { name: spec.text.clone(), choices })
+    })
 }

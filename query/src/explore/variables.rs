@@ -2,13 +2,21 @@
 
 use probedex_schema::{AddressRange, TypeKind};
 
-use crate::arguments::scope::is_usable;
-use crate::arguments::value::Value;
-use crate::arguments::{Here, answer};
+use crate::backend::tracefs::{
+    ProbeContext, Setup, adjust_function_start, check_subscripts, lower_reading, needs_return_instruction,
+    no_site_left, place_of, place_sites,
+};
 use crate::error::Result;
-use crate::probe::{Resolver, Skipped, Spot, needs_return_instruction, no_site_left};
-use crate::spec::Step;
-use crate::{Filter, Options, Spec, Target, Unavailable};
+use crate::options::Options;
+use crate::plan::{Plan, Reading};
+use crate::reason::Unavailable;
+use crate::site::{Site, Skipped};
+use crate::spec::{Filter, Spec, Step, is_identifier};
+use crate::target::Target;
+use crate::values::{
+    Value, Walk, all_members, answer, bare_type, expansion, find_variable, is_usable, local_value,
+    unit_globals,
+};
 
 /// A struct that no one fetch can hold is offered as its first members, down to this depth.
 const MEMBER_DEPTH: usize = 2;
@@ -30,7 +38,7 @@ pub struct VariableListing {
 #[non_exhaustive]
 pub struct SiteVariables {
     /// The site.
-    pub spot: Spot,
+    pub site: Site,
     /// The code of its function, or of its inlined copy.
     pub extent: Vec<AddressRange>,
     /// The variables in scope, sorted by type and name.
@@ -51,58 +59,60 @@ pub struct VisibleVariable {
     pub ranges: Option<Vec<AddressRange>>,
 }
 
-impl Target<'_> {
-    /// The variables at each site of `spec` that takes a probe, and the sites that take none.
-    pub fn variables_at(
-        &self,
-        spec: &Spec,
-        listing: &VariableListing,
-        options: &Options,
-    ) -> Result<(Vec<SiteVariables>, Vec<Skipped>)> {
-        let mut resolver = Resolver::new(self, spec, options)?;
-        resolver.wants_variables = true;
-        let (mut sites, mut skipped) = (Vec::new(), Vec::new());
-        let lacks_globals = |here: &Here<'_>| {
-            let mut reasons = visible(here, listing)?.into_iter().filter_map(|variable| variable.unavailable);
-            Ok(reasons.any(|reason| needs_return_instruction(&reason)))
-        };
-        for candidate in resolver.candidates_for(lacks_globals)? {
-            let spot = resolver.spot(candidate)?;
-            if let Err(reason) = resolver.place(&spot)? {
-                skipped.push(Skipped { spot, reason });
-                continue;
-            }
-            let variables =
-                visible(&Here::new(self, &spot.candidate, spot.address, resolver.mode, true)?, listing)?;
-            let ranges = spot.candidate.scope.iter().flat_map(|scope| scope.instance.ranges());
-            sites.push(SiteVariables { extent: joined(ranges.collect()), spot, variables });
+/// The variables at each site of `spec` that takes a probe, and the sites that take none.
+pub fn list_variables(
+    target: &Target<'_>,
+    spec: &Spec,
+    listing: &VariableListing,
+    options: &Options,
+) -> Result<(Vec<SiteVariables>, Vec<Skipped>)> {
+    let setup = Setup::new(target, spec, options)?;
+    let mut plan = Plan::new(target, spec, options, &setup.rules)?;
+    plan.reads_variables = true;
+    let planned = std::mem::take(&mut plan.sites);
+    let variables_at = |site: &Site| visible(&ProbeContext::new(&plan.context(site)?, setup.mode), listing);
+    let lacks_globals = |site: &Site| {
+        let mut reasons = variables_at(site)?.into_iter().filter_map(|variable| variable.unavailable);
+        Ok(reasons.any(|reason| needs_return_instruction(&reason)))
+    };
+    let (mut sites, mut skipped) = (Vec::new(), Vec::new());
+    for mut site in place_sites(&setup, planned, lacks_globals)? {
+        adjust_function_start(&setup, &plan, &mut site)?;
+        if let Err(reason) = place_of(&setup, &site)? {
+            skipped.push(Skipped { site, reason });
+            continue;
         }
-        if sites.is_empty() { Err(no_site_left(spec, skipped)) } else { Ok((sites, skipped)) }
+        let variables = variables_at(&site)?;
+        let ranges = site.scope.iter().flat_map(|scope| scope.instance.ranges());
+        sites.push(SiteVariables { extent: joined(ranges.collect()), site, variables });
     }
+    if sites.is_empty() { Err(no_site_left(spec, skipped)) } else { Ok((sites, skipped)) }
 }
 
-fn visible(here: &Here<'_>, listing: &VariableListing) -> Result<Vec<VisibleVariable>> {
+fn visible(probe: &ProbeContext<'_>, listing: &VariableListing) -> Result<Vec<VisibleVariable>> {
+    let context = probe.context;
     let passes = |name: &str| listing.filter.as_ref().is_none_or(|filter| filter.matches(name));
-    let (locals, mut found) = (here.expansion(true)?, Vec::new());
+    let (locals, mut found) = (expansion(context, true)?, Vec::new());
     for variable in locals.iter().filter(|variable| passes(&variable.name)) {
         let mut ranges = Vec::new();
-        for range in here.locations.iter().filter(|range| range.variable == variable.position) {
+        for range in context.locations.iter().filter(|range| range.variable == variable.position) {
             let code = AddressRange { start: range.start.address, end: range.end.address };
-            ranges.extend(is_usable(&*here.target.location(range.location)?).then_some(code));
+            if is_usable(&*context.target.location(range.location)?) {
+                ranges.push(code);
+            }
         }
-        if let Ok(value) = answer(here.local(variable))? {
-            offer(here, variable.name.to_string(), value, &Some(joined(ranges)), 0, &mut found)?;
-        }
+        let value = local_value(context, variable)?;
+        offer(probe, variable.name.to_string(), value, &Some(joined(ranges)), 0, &mut found)?;
     }
-    for global in if listing.externs { here.unit_globals()? } else { Vec::new() } {
+    for global in if listing.externs { unit_globals(context)? } else { Vec::new() } {
         let name = global.scope.map_or(global.name.clone(), |scope| format!("{scope}::{}", global.name));
-        let can_be_typed = name.split("::").all(crate::spec::is_identifier);
+        let can_be_typed = name.split("::").all(is_identifier);
         if can_be_typed
             && passes(&name)
             && !locals.iter().any(|local| local.name == name)
-            && let Ok(value) = answer(here.variable(&name))?
+            && let Ok(value) = answer(find_variable(context, &name))?
         {
-            offer(here, name, value, &None, 0, &mut found)?;
+            offer(probe, name, value, &None, 0, &mut found)?;
         }
     }
     found.sort_by(|a, b| (&a.type_name, &a.name).cmp(&(&b.type_name, &b.name)));
@@ -112,41 +122,44 @@ fn visible(here: &Here<'_>, listing: &VariableListing) -> Result<Vec<VisibleVari
 
 /// Lists `value`, or the parts of it that can be read where the whole cannot.
 fn offer(
-    here: &Here<'_>,
+    probe: &ProbeContext<'_>,
     name: String,
     value: Value,
     ranges: &Option<Vec<AddressRange>>,
     depth: usize,
     found: &mut Vec<VisibleVariable>,
 ) -> Result<()> {
-    let unavailable =
-        answer(here.fetch(value.clone(), None).and_then(|fetched| here.accepts(&fetched)))?.err();
+    let context = probe.context;
+    let typed = Walk::new(context, false).finish(value.clone(), None);
+    let unavailable = answer(typed.and_then(|typed| lower_reading(probe, Reading::Typed(typed))))?.err();
     let before = found.len();
     if matches!(unavailable, Some(Unavailable::Aggregate | Unavailable::Split)) && depth < MEMBER_DEPTH {
-        let steps = match answer(here.bare_type(value.type_id, value.unit))?.ok().flatten() {
+        let steps = match answer(bare_type(context.target, value.type_id, value.unit))?.ok().flatten() {
             Some(array) if array.kind == TypeKind::Array => vec![(Step::Index(0), "[0]".to_owned())],
             Some(record) => {
-                let members = answer(here.all_members(&record, value.unit))?.unwrap_or_default();
+                let members = answer(all_members(context.target, &record, value.unit))?.unwrap_or_default();
                 let names = members
                     .iter()
                     .filter_map(|member| member.name.as_ref())
-                    .filter(|name| crate::spec::is_identifier(name));
+                    .filter(|name| is_identifier(name));
                 names.take(MEMBERS_TRIED).map(|name| (Step::Dot(name.clone()), format!(".{name}"))).collect()
             }
             None => Vec::new(),
         };
         for (step, text) in steps {
+            let mut walk = Walk::new(context, false);
             if found.len() - before < MEMBERS_SHOWN
-                && let Ok(part) = answer(here.step(value.clone(), &step, false))?
+                && let Ok(part) = answer(walk.step(value.clone(), &step, None))?
+                && check_subscripts(&walk.subscripts).is_ok()
             {
-                offer(here, name.clone() + &text, part, ranges, depth + 1, found)?;
+                offer(probe, name.clone() + &text, part, ranges, depth + 1, found)?;
             }
         }
     }
     if found.len() == before && (depth == 0 || unavailable.is_none()) {
         found.push(VisibleVariable {
             name,
-            type_name: here.target.type_name(value.type_id)?,
+            type_name: context.target.type_name(value.type_id)?,
             unavailable,
             ranges: ranges.clone(),
         });

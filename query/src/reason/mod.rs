@@ -1,12 +1,11 @@
-//! Why a site or an argument is left out.
+//! Why a site or an argument is left out. That is data in an answer, and not an error.
 
+mod kernel_rule;
 mod site;
 mod suggestions;
 mod value;
 
-pub use site::SiteReason;
-pub(crate) use suggestions::{Suggestions, closest, distance, similar};
-pub use value::{Unavailable, UnknownMember};
-
-const OLD_INDEX: &str =
-    "an earlier probedex wrote this index, and it lacks the facts to vouch for this; index the binary again";
+pub use self::kernel_rule::KernelRule;
+pub use self::site::SiteReason;
+pub(crate) use self::suggestions::{Suggestions, closest, distance, similar};
+pub use self::value::{Unavailable, UnknownMember};

@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 
 use probedex_schema::{Feature, Refusal, ReturnAddress};
 
-use super::OLD_INDEX;
+pub(super) const OLD_INDEX: &str =
+    "an earlier probedex wrote this index, and it lacks the facts to vouch for this; index the binary again";
 
 /// Why a site gets no probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,9 @@ use std::fmt::{self, Display};
 use compact_str::CompactString;
 use probedex_schema::{Address, Feature, TypeId, UnitId};
 
-use super::{OLD_INDEX, Suggestions};
+use super::kernel_rule::KernelRule;
+use super::site::OLD_INDEX;
+use super::suggestions::Suggestions;
 
 /// A name that a struct or a union does not have.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,7 +95,7 @@ pub enum Unavailable {
         /// Names that are close.
         similar: Vec<String>,
     },
-    /// A struct or a union has no member of this name. [`Target::availability_hint`](crate::Target::availability_hint) gives close ones.
+    /// A struct or a union has no member of this name. [`availability_hint`](crate::availability_hint) gives close ones.
     NoSuchMember(Box<UnknownMember>),
     /// The expression does not fit the types; the text says how.
     Mismatch(String),
@@ -103,8 +105,8 @@ pub enum Unavailable {
     Incomplete(String),
     /// The kernel lacks a form that the fetch needs.
     Lacks(Feature),
-    /// The kernel would refuse the fetch; the text says why.
-    Refused(String),
+    /// The kernel would refuse the fetch.
+    Refused(KernelRule),
     /// The index has an earlier format, which lacks a fact that would show the value to be right.
     OldIndex,
 }
@@ -179,7 +181,7 @@ impl Display for Unavailable {
             Self::DeviceMemory => "it is behind an __iomem pointer, and a read could disturb the device",
             Self::External => "it is defined in another module or library",
             Self::Preemptible => "the program may use its own copy of it, and the library has no pointer to that; probe the program instead",
-            Self::NoAnchor => "no symbol that is known to be unique leads to it (for a lone module, name its kernel with -k)",
+            Self::NoAnchor => "no symbol that is known to be unique leads to it",
             Self::InitData => "it is init data, which is freed after start-up",
             Self::Aggregate => "it is too large for one fetch; name a member or an element, or give a type such as :string",
             Self::SignedBitfield => "it is a signed bitfield or an upper part of a register, and the kernel's fetch of some bits has no sign; :u or :x gives its raw bits",
@@ -189,7 +191,8 @@ impl Display for Unavailable {
             Self::NoDebugInfo => "there is no DWARF for this place; build with -g or install the debug package",
             Self::OldIndex => OLD_INDEX,
             Self::NoReturnValue(text) | Self::NoLoadAddress(text) => text,
-            Self::Mismatch(text) | Self::Ambiguous(text) | Self::Refused(text) => text,
+            Self::Mismatch(text) | Self::Ambiguous(text) => text,
+            Self::Refused(rule) => return rule.fmt(f),
             Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
             Self::NoSuchMember(unknown) => return write!(f, "{} has no member {}", unknown.spelling, unknown.name),
             Self::Incomplete(name) => return write!(f, "{name} is declared but never defined"),

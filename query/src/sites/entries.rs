@@ -1,206 +1,124 @@
-//! The entries of functions, offsets from them, and bare addresses.
+//! The sites at which calls of a function start: one for each body and each inlined copy.
 
 use foldhash::HashSet;
-use probedex_schema::{Address, FileOffset, ImageKind, Point, Refusal, Role, Symbol, SymbolKind};
+use probedex_schema::{Address, Point, Role, Symbol, SymbolKind};
 
-use super::{Candidate, Scope};
+use super::functions::find_functions;
+use super::rules::Finder;
+use super::shared_code::function_of_symbol;
 use crate::error::{Error, Result};
-use crate::functions::is_mangled;
+use crate::reason::SiteReason;
+use crate::site::{Scope, Site};
 use crate::spec::FunctionSpec;
-use crate::{SiteReason, Target};
+use crate::target::{Target, innermost_at, is_mangled, line_at};
 
-fn entry_of(scope: Scope) -> Candidate {
-    let (instance, declaration) = (scope.instance.clone(), scope.declaration.clone());
-    let mut candidate = Candidate::at(instance.entry(), Some(scope), instance.refusal);
-    (candidate.is_entry, candidate.line) = (true, declaration.file.map(|file| (file, declaration.line)));
-    match instance.role {
-        Role::Continuation => candidate.obstacle = Some(SiteReason::Continuation),
-        Role::Wrapper => candidate.obstacle = Some(SiteReason::Wrapper),
-        Role::Call | Role::CallWithoutResult => {}
+/// The entries of the functions that `spec` names, first from the DWARF and then from the symbol table.
+pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool) -> Result<Vec<Site>> {
+    let functions = find_functions(finder.target, spec)?;
+    let mut sites = Vec::new();
+    for declaration in &functions.declarations {
+        let instances = finder.target.index.instances_of(declaration, inlines)?.into_iter();
+        sites.extend(instances.map(|instance| {
+            entry_of(finder, Scope { declaration: declaration.clone(), instance: instance.into() })
+        }));
     }
-    candidate
+    add_symbols(finder, &functions.symbols, spec.name.as_literal().is_some(), &mut sites)?;
+
+    // Whoever names `_ZN4ItemD0Ev` itself wants that variant of the destructor.
+    let names_one_variant = spec.name.as_literal().is_some_and(is_mangled);
+    for site in &mut sites {
+        let Some(scope) = &site.scope else { continue };
+        if names_one_variant && scope.instance.role == Role::Wrapper {
+            site.obstacle = finder.rules.refusal_at_entry(&scope.instance).map(SiteReason::Refused);
+        } else if !names_one_variant && may_be_wrapper_in_old_index(finder.target, scope)? {
+            site.obstacle = Some(SiteReason::OldIndex);
+        }
+    }
+    if sites.is_empty() { Err(Error::OnlyInlined { name: spec.text.clone() }) } else { Ok(sites) }
 }
 
-impl Target<'_> {
-    pub(crate) fn entries(&self, spec: &FunctionSpec, inlines: bool) -> Result<Vec<Candidate>> {
-        let matches = self.functions(spec)?;
-        let mut candidates = Vec::new();
-        for declaration in &matches.declarations {
-            let instances = self.index.instances_of(declaration, inlines)?.into_iter();
-            candidates.extend(instances.map(|instance| {
-                entry_of(Scope { declaration: declaration.clone(), instance: instance.into() })
-            }));
+/// The site at the entry of `scope`.
+///
+/// One call has to be one hit. GCC can split `foo` into a head and `foo.part.0`, and a C++ destructor has
+/// variants that call each other. Only the piece where a call is counted is probed.
+fn entry_of(finder: Finder<'_>, scope: Scope) -> Site {
+    let Scope { declaration, instance } = &scope;
+    let obstacle = match instance.role {
+        Role::Continuation => Some(SiteReason::Continuation),
+        Role::Wrapper => Some(SiteReason::Wrapper),
+        Role::Call | Role::CallWithoutResult => {
+            finder.rules.refusal_at_entry(instance).map(SiteReason::Refused)
         }
-        let bodies = candidates.iter().filter(|candidate| candidate.is_function_start());
-        let mut seen: HashSet<Address> = bodies.map(|body| body.point.address).collect();
-        let is_named = spec.name.as_literal().is_some();
-        for symbol in &matches.symbols {
-            let is_resolved = || {
-                matches
-                    .symbols
-                    .iter()
-                    .any(|other| other.kind == SymbolKind::Implementation && other.name == symbol.name)
-            };
-            let Some(address) = symbol.address else { continue };
-            if symbol.kind == SymbolKind::Resolver {
-                // A resolver can have the name of its function in the DWARF too.
-                candidates.retain(|candidate| candidate.point.address != address);
-                let unknown = Candidate {
-                    obstacle: Some(SiteReason::Resolver),
-                    ..self.at_symbol(symbol, address, false)?
-                };
-                candidates.extend((!is_resolved()).then_some(unknown));
-            } else if seen.insert(address) {
-                candidates.push(self.at_symbol(symbol, address, is_named)?);
+    };
+    let (point, line) = (instance.entry(), declaration.file.map(|file| (file, declaration.line)));
+    Site { is_entry: true, line, obstacle, ..Site::at(point, Some(scope), None) }
+}
+
+/// Adds a site for each of `symbols` whose address has none yet: an alias, or a function without DWARF.
+/// `is_named` tells that the spec has no wildcard.
+fn add_symbols(finder: Finder<'_>, symbols: &[Symbol], is_named: bool, sites: &mut Vec<Site>) -> Result<()> {
+    let bodies = sites.iter().filter(|site| site.is_function_start());
+    let mut seen: HashSet<Address> = bodies.map(|body| body.point.address).collect();
+    for symbol in symbols {
+        let Some(address) = symbol.address else { continue };
+        if symbol.kind == SymbolKind::Resolver {
+            // The symbol of an indirect function (IFUNC), such as glibc's `memcpy`, points to a resolver that
+            // runs once, to pick an implementation. The DWARF can give the resolver that name too.
+            sites.retain(|site| site.point.address != address);
+            let implements =
+                |other: &Symbol| other.kind == SymbolKind::Implementation && other.name == symbol.name;
+            let resolver = site_at_symbol(finder, symbol, address, false)?;
+            if !symbols.iter().any(implements) {
+                sites.push(Site { obstacle: Some(SiteReason::Resolver), ..resolver });
             }
-        }
-        // Whoever names `_ZN4ItemD0Ev` itself wants that variant of the destructor.
-        let names_one_variant = spec.name.as_literal().is_some_and(is_mangled);
-        for candidate in &mut candidates {
-            let Some(scope) = &candidate.scope else { continue };
-            if names_one_variant && scope.instance.role == Role::Wrapper {
-                candidate.obstacle = scope.instance.refusal.map(SiteReason::Refused);
-            } else if !names_one_variant && self.may_be_wrapper_in_old_index(scope)? {
-                candidate.obstacle = Some(SiteReason::OldIndex);
-            }
-        }
-        let why = "--no-inlines leaves those out";
-        if candidates.is_empty() {
-            Err(Error::OnlyInlined { name: spec.text.clone(), why })
-        } else {
-            Ok(candidates)
+        } else if seen.insert(address) {
+            sites.push(site_at_symbol(finder, symbol, address, is_named)?);
         }
     }
+    Ok(())
+}
 
-    /// Format 1 does not mark a deleting destructor, which mostly goes on to the plain one. Its symbol shows
-    /// which body that is. An inlined copy can be either.
-    fn may_be_wrapper_in_old_index(&self, scope: &Scope) -> Result<bool> {
-        if self.index.format_version() >= 2 || !scope.declaration.name.starts_with('~') {
-            return Ok(false);
-        }
-        let is_deleting = |symbol: &Symbol| symbol.name.ends_with("D0Ev");
-        if !scope.instance.is_inlined() {
-            return Ok(self.holders(scope.instance.address)?.iter().any(is_deleting));
-        }
-        for body in self.index.instances_of(&scope.declaration, false)? {
-            if self.holders(body.address)?.iter().any(is_deleting) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+fn site_at_symbol(finder: Finder<'_>, symbol: &Symbol, address: Address, is_named: bool) -> Result<Site> {
+    let mut site = match function_of_symbol(finder.target, &symbol.name, address)? {
+        Some(instance) => entry_of(finder, finder.target.scope_of(instance)?),
+        None => site_at_address(finder, address)?,
+    };
+    // Whoever names `f.part.0` itself wants that code.
+    if is_named && site.obstacle == Some(SiteReason::Continuation) {
+        site.obstacle = finder.rules.refusal_at(address)?.map(SiteReason::Refused);
+        site.is_entry = !symbol.name.contains(".cold");
     }
+    Ok(Site { alias: Some(symbol.name.as_str().into()), ..site })
+}
 
-    fn at_symbol(&self, symbol: &Symbol, address: Address, is_named: bool) -> Result<Candidate> {
-        let mut candidate = match self.function_of_symbol(&symbol.name, address)? {
-            Some(instance) => entry_of(self.scope_of(instance)?),
-            None => self.at_address(address)?,
-        };
-        // Whoever names `f.part.0` itself wants that code.
-        if is_named && candidate.obstacle == Some(SiteReason::Continuation) {
-            candidate.obstacle = self.refusal_at(address)?.map(SiteReason::Refused);
-            candidate.is_entry = !symbol.name.contains(".cold");
+/// The site at the instruction at `address`: a function's entry, or else a point in the innermost function there.
+pub(super) fn site_at_address(finder: Finder<'_>, address: Address) -> Result<Site> {
+    let Finder { target, rules } = finder;
+    if let Some(function) = target.function_entered_at(address)? {
+        let obstacle = rules.refusal_at_entry(&function).map(SiteReason::Refused);
+        return Ok(Site { obstacle, ..entry_of(finder, target.scope_of(function)?) });
+    }
+    let scope = innermost_at(target, address)?.map(|instance| target.scope_of(instance)).transpose()?;
+    Ok(Site {
+        line: line_at(target, address)?,
+        ..Site::at(Point::last(address), scope, rules.refusal_at(address)?)
+    })
+}
+
+/// Format 1 does not mark a deleting destructor, which mostly goes on to the plain one. Its symbol shows
+/// which body that is. An inlined copy can be either.
+fn may_be_wrapper_in_old_index(target: &Target<'_>, scope: &Scope) -> Result<bool> {
+    if !target.has_old_index() || !scope.declaration.name.starts_with('~') {
+        return Ok(false);
+    }
+    let is_deleting = |symbol: &Symbol| symbol.name.ends_with("D0Ev");
+    if !scope.instance.is_inlined() {
+        return Ok(target.holders(scope.instance.address)?.iter().any(is_deleting));
+    }
+    for body in target.index.instances_of(&scope.declaration, false)? {
+        if target.holders(body.address)?.iter().any(is_deleting) {
+            return Ok(true);
         }
-        Ok(Candidate { alias: Some(symbol.name.as_str().into()), ..candidate })
     }
-
-    pub(super) fn offsets(&self, spec: &FunctionSpec, offset: u64) -> Result<Vec<Candidate>> {
-        let why = "an offset needs a body; name the line, or the function that it is inlined in";
-        let entries = self.entries(spec, false).map_err(|error| match error {
-            Error::OnlyInlined { name, .. } => Error::OnlyInlined { name, why },
-            other => other,
-        })?;
-        // An offset from a marker such as `_stext` can lead anywhere.
-        let is_marker =
-            self.index.symbols_named(&spec.text)?.iter().any(|symbol| symbol.kind == SymbolKind::Label);
-        let (mut candidates, mut failure) = (Vec::new(), None);
-        for entry in entries {
-            let (start, is_skipped) = (
-                entry.point.address,
-                matches!(
-                    entry.obstacle,
-                    Some(SiteReason::Continuation | SiteReason::Wrapper | SiteReason::Resolver)
-                ),
-            );
-            let (address, place) = (start.plus(offset), format!("{}+{offset}", spec.text));
-            let size = self.code_at(start)?.map_or(0, |code| code.size.saturating_sub(code.padding));
-            let candidate = match entry.scope.clone() {
-                _ if offset == 0 || is_skipped => entry,
-                _ if is_marker => self.at_address(address)?,
-                _ if offset >= size => {
-                    failure = failure.or(Some(Error::PastTheEnd { place, size }));
-                    continue;
-                }
-                scope => {
-                    let line = scope
-                        .as_ref()
-                        .map(|scope| self.line_in(&scope.instance, address))
-                        .transpose()?
-                        .flatten();
-                    Candidate {
-                        line,
-                        alias: entry.alias,
-                        ..Candidate::at(Point::last(address), scope, self.refusal_at(address)?)
-                    }
-                }
-            };
-            failure = failure.or(self.boundary_error(&candidate, |boundary| {
-                format!("{}+{}", spec.text, boundary.offset_from(start))
-            })?);
-            candidates.push(candidate);
-        }
-        // Where the offset is an instruction of one body, that it misses a namesake is not the reason to give.
-        let misses = |candidate: &Candidate| match candidate.obstacle {
-            Some(SiteReason::Refused(refusal)) => {
-                matches!(refusal, Refusal::InsideInstruction | Refusal::Padding)
-            }
-            other => other.is_some(),
-        };
-        failure.filter(|_| candidates.iter().all(misses)).map_or(Ok(candidates), Err)
-    }
-
-    /// A kernel address, or an offset in a program's file.
-    pub(super) fn at_number(&self, number: u64) -> Result<Candidate> {
-        let address = if self.kind() == ImageKind::Program {
-            self.address_at(FileOffset(number))
-        } else {
-            Some(Address(number))
-        };
-        let code = address.map(|address| self.code_at(address)).transpose()?.flatten();
-        let address =
-            address.filter(|_| code.is_some()).ok_or_else(|| Error::NotCode(format!("{number:#x}")))?;
-        let candidate = self.at_address(address)?;
-        let spell =
-            |boundary: Address| format!("{:#x}", number.wrapping_add_signed(boundary.offset_from(address)));
-        self.boundary_error(&candidate, spell)?.map_or(Ok(candidate), Err)
-    }
-
-    pub(super) fn at_address(&self, address: Address) -> Result<Candidate> {
-        if let Some(function) = self.function_entered_at(address)? {
-            let obstacle = function.refusal.map(SiteReason::Refused);
-            return Ok(Candidate { obstacle, ..entry_of(self.scope_of(function)?) });
-        }
-        let scope = self.innermost_at(address)?.map(|instance| self.scope_of(instance)).transpose()?;
-        Ok(Candidate {
-            line: self.line_at(address)?,
-            ..Candidate::at(Point::last(address), scope, self.refusal_at(address)?)
-        })
-    }
-
-    fn boundary_error(
-        &self,
-        candidate: &Candidate,
-        spell: impl Fn(Address) -> String,
-    ) -> Result<Option<Error>> {
-        let address = candidate.point.address;
-        let is_inside = candidate.obstacle == Some(SiteReason::Refused(Refusal::InsideInstruction));
-        let Some(code) = self.code_at(address)?.filter(|_| is_inside) else { return Ok(None) };
-        let before = code.instructions().take_while(|&start| start < address).last().unwrap_or(code.address);
-        let end = code.address.plus(code.size.saturating_sub(code.padding));
-        let after = code.instructions().find(|&start| start > address).unwrap_or(end);
-        Ok(Some(Error::InsideInstruction {
-            place: spell(address),
-            before: spell(before),
-            after: spell(after),
-        }))
-    }
+    Ok(false)
 }

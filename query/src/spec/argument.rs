@@ -4,15 +4,21 @@ use winnow::ascii::{alphanumeric1, digit1};
 use winnow::combinator::{alt, cut_err, delimited, eof, opt, preceded, repeat, separated, terminated};
 use winnow::error::{StrContext, StrContextValue};
 use winnow::prelude::*;
-use winnow::stream::LocatingSlice;
+use winnow::stream::{LocatingSlice, Stateful};
 use winnow::token::{one_of, take_till, take_while};
 
-use super::{PlaceSpec, Span, SyntaxError, c_number, is_identifier};
-use crate::fetch::{Element, Fetch, FetchType, Format, Read, Source};
-use crate::limits;
+use super::fetch::{Element, Fetch, FetchType, Format, Read, Source};
+use super::limits::SpecLimits;
+use super::place::PlaceSpec;
+use super::syntax_error::{Span, SyntaxError};
+use super::words::{c_number, is_identifier};
 
-type Input<'a> = LocatingSlice<&'a str>;
+type Input<'a> = Stateful<LocatingSlice<&'a str>, &'a SpecLimits>;
 
+/// Marks an error in an array's length. Its message has a limit in it, so it cannot be a constant.
+const BAD_LENGTH: StrContext = StrContext::Label("length");
+
+/// `[NAME=]EXPRESSION`.
 #[derive(Clone, Debug)]
 pub(crate) struct ArgumentSpec {
     pub(crate) name: Option<String>,
@@ -24,18 +30,22 @@ pub(crate) struct ArgumentSpec {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Expression {
+    /// `$params`.
     Parameters,
+    /// `$vars`.
     Variables,
-    Path(Path),
+    Path(PathSpec),
     /// In the kernel's own syntax.
     Raw(Fetch, Option<FetchType>),
 }
 
+/// A way from a variable to a value, as C writes it: `file->f_path.dentry->d_iname:string`.
 #[derive(Clone, Debug)]
-pub(crate) struct Path {
+pub(crate) struct PathSpec {
     pub(crate) root: Root,
     pub(crate) steps: Vec<(Step, Span)>,
     pub(crate) cast: Option<Cast>,
+    /// `@user`: its pointers lead to the memory of the current process.
     pub(crate) user: bool,
 }
 
@@ -52,30 +62,53 @@ pub(crate) enum Step {
     Index(i64),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Cast {
+/// The type that a spec gives a value after a `:`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cast {
     /// `:s`, `:u` or `:x`, which keep the size.
     Format(Format),
+    /// A whole type, such as `:u8` or `:string`.
     Type(FetchType),
+}
+
+impl Expression {
+    pub(super) fn reads_variables(&self) -> bool {
+        match self {
+            Self::Parameters | Self::Variables => true,
+            Self::Path(path) => matches!(path.root, Root::Variable(_)),
+            Self::Raw(..) => false,
+        }
+    }
+
+    pub(super) fn reads_return_value(&self) -> bool {
+        match self {
+            Self::Parameters | Self::Variables => false,
+            Self::Path(path) => matches!(path.root, Root::ReturnValue),
+            Self::Raw(fetch, _) => fetch.source == Source::ReturnValue,
+        }
+    }
 }
 
 fn expecting(what: &'static str) -> StrContext {
     StrContext::Expected(StrContextValue::Description(what))
 }
 
-pub(super) fn parse(spec: &str, span: Span) -> Result<ArgumentSpec, SyntaxError> {
+pub(super) fn parse(spec: &str, span: Span, limits: &SpecLimits) -> Result<ArgumentSpec, SyntaxError> {
     let word = &spec[span.clone()];
     let (name, text) = word
         .split_once('=')
         .filter(|(name, _)| !name.contains('"'))
         .map_or((None, word), |(name, text)| (Some(name), text));
     if let Some(name) = name {
-        check_name(name).map_err(|message| SyntaxError::new(span.start..span.start + name.len(), message))?;
+        check_name(name, limits)
+            .map_err(|message| SyntaxError::new(span.start..span.start + name.len(), message))?;
     }
     let start = span.end - text.len();
-    let mut expression = expression.parse(LocatingSlice::new(text)).map_err(|error| {
+    let input = Stateful { input: LocatingSlice::new(text), state: limits };
+    let mut expression = expression.parse(input).map_err(|error| {
         let expected = error.inner().context().find_map(|context| match context {
             StrContext::Expected(what) => Some(what.to_string()),
+            &BAD_LENGTH => Some(format!("a length from 1 to {}, then `]`", limits.array_length)),
             _ => None,
         });
         let expected = expected.unwrap_or_else(|| "`->`, `.`, `[`, `:` or the end of the argument".into());
@@ -96,39 +129,34 @@ pub(super) fn parse(spec: &str, span: Span) -> Result<ArgumentSpec, SyntaxError>
     Ok(ArgumentSpec { name: name.map(Into::into), expression, text: text.into(), span })
 }
 
-fn check_name(name: &str) -> Result<(), String> {
-    match () {
-        () if !is_identifier(name) => Err("an argument's name must be a C identifier".into()),
-        () if name.len() > limits::ARGUMENT_NAME => {
-            Err(format!("an argument's name may have at most {} characters", limits::ARGUMENT_NAME))
-        }
-        () if limits::RESERVED_NAMES.contains(&name) => {
-            Err("the kernel keeps this name for a field of its own".into())
-        }
-        () => Ok(()),
+fn check_name(name: &str, limits: &SpecLimits) -> Result<(), String> {
+    if !is_identifier(name) {
+        Err("an argument's name must be a C identifier".into())
+    } else if name.len() > limits.argument_name {
+        Err(format!("an argument's name may have at most {} characters", limits.argument_name))
+    } else if limits.reserved_names.contains(&name) {
+        Err("the kernel keeps this name for a field of its own".into())
+    } else {
+        Ok(())
     }
 }
 
-pub(super) fn check_together(arguments: &[ArgumentSpec], place: &PlaceSpec) -> Result<(), SyntaxError> {
+/// The rules that an argument can only break together with the place or with other arguments.
+pub(super) fn check_together(
+    arguments: &[ArgumentSpec],
+    place: &PlaceSpec,
+    limits: &SpecLimits,
+) -> Result<(), SyntaxError> {
     for (position, argument) in arguments.iter().enumerate() {
-        let needs_return = match &argument.expression {
-            Expression::Path(path) => matches!(path.root, Root::ReturnValue),
-            Expression::Raw(fetch, _) => fetch.source == Source::ReturnValue,
-            _ => false,
-        };
-        let problem = match () {
-            () if position == limits::ARGUMENTS => {
-                format!("a probe may have at most {} arguments", limits::ARGUMENTS)
-            }
-            () if needs_return && !place.is_return() => {
-                "`$retval` needs a return probe; add `%return` to the function".into()
-            }
-            () if argument.name.is_some()
-                && arguments[..position].iter().any(|other| other.name == argument.name) =>
-            {
-                "an earlier argument has this name".into()
-            }
-            () => continue,
+        let has_its_name = |other: &ArgumentSpec| other.name == argument.name;
+        let problem = if position == limits.arguments {
+            format!("a probe may have at most {} arguments", limits.arguments)
+        } else if argument.expression.reads_return_value() && !place.is_return() {
+            "`$retval` needs a return probe; add `%return` to the function".into()
+        } else if argument.name.is_some() && arguments[..position].iter().any(has_its_name) {
+            "an earlier argument has this name".into()
+        } else {
+            continue;
         };
         return Err(SyntaxError::new(argument.span.clone(), problem));
     }
@@ -136,12 +164,12 @@ pub(super) fn check_together(arguments: &[ArgumentSpec], place: &PlaceSpec) -> R
 }
 
 fn expression(input: &mut Input<'_>) -> ModalResult<Expression> {
-    let raw = (|input: &mut Input<'_>| fetch(input, 0), opt(preceded(':', fetch_type)));
+    let raw = ((|input: &mut Input<'_>| fetch(input, 0)).with_taken(), opt(preceded(':', fetch_type)));
     alt((
         terminated("$params", eof).value(Expression::Parameters),
         terminated("$vars", eof).value(Expression::Variables),
         path.map(Expression::Path),
-        raw.map(|(fetch, fetch_type)| Expression::Raw(fetch, fetch_type)),
+        raw.map(|((fetch, text), fetch_type)| Expression::Raw(fetch.spelled(text), fetch_type)),
     ))
     .parse_next(input)
 }
@@ -163,7 +191,7 @@ fn signed(input: &mut Input<'_>) -> ModalResult<i64> {
     cut_err(number).context(expecting("a number that fits in 63 bits")).parse_next(input)
 }
 
-fn path(input: &mut Input<'_>) -> ModalResult<Path> {
+fn path(input: &mut Input<'_>) -> ModalResult<PathSpec> {
     let qualified = (opt("::"), separated::<_, _, (), _, _, _, _>(1.., identifier, "::")).take();
     let root =
         alt(("$retval".value(Root::ReturnValue), qualified.map(|name: &str| Root::Variable(name.into()))));
@@ -185,7 +213,7 @@ fn path(input: &mut Input<'_>) -> ModalResult<Path> {
     let (root, steps, early, cast, late) =
         (root, repeat(0.., step.with_span()), opt("@user"), opt(preceded(':', cast)), opt("@user"))
             .parse_next(input)?;
-    Ok(Path { root, steps, cast, user: early.or(late).is_some() })
+    Ok(PathSpec { root, steps, cast, user: early.or(late).is_some() })
 }
 
 fn format(input: &mut Input<'_>) -> ModalResult<Format> {
@@ -213,20 +241,19 @@ fn fetch_type(input: &mut Input<'_>) -> ModalResult<FetchType> {
     ));
     let types =
         "a type: u8 to u64, s8 to s64, x8 to x64, string, ustring, symbol, symstr, char, %pd, %pD or bW@O/C";
-    let length = digit1
-        .verify_map(c_number)
-        .verify_map(|length| (1..=limits::ARRAY_LENGTH).contains(&length).then_some(length as u8));
+    let lengths = 1..=u64::from(input.state.array_length);
     let length =
-        preceded('[', cut_err(terminated(length, ']')).context(expecting("a length from 1 to 64, then `]`")));
+        digit1.verify_map(c_number).verify_map(|length| lengths.contains(&length).then_some(length as u8));
+    let length = preceded('[', cut_err(terminated(length, ']')).context(BAD_LENGTH));
     (cut_err(element).context(expecting(types)), opt(length))
         .map(|(element, length)| FetchType { element, length })
         .parse_next(input)
 }
 
 fn fetch(input: &mut Input<'_>, depth: usize) -> ModalResult<Fetch> {
-    let Some(sign) = opt(one_of(['+', '-']).verify(|_| depth < limits::FETCH_STEPS)).parse_next(input)?
-    else {
-        return source.map(|source| Fetch { source, reads: Default::default() }).parse_next(input);
+    let may_nest = depth < input.state.dereferences;
+    let Some(sign) = opt(one_of(['+', '-']).verify(|_| may_nest)).parse_next(input)? else {
+        return source.map(Fetch::of).parse_next(input);
     };
     let bracket =
         |bracket| cut_err(bracket).context(StrContext::Expected(StrContextValue::CharLiteral(bracket)));

@@ -1,41 +1,55 @@
-//! The kernel's fetch arguments and their types.
+//! The kernel's syntax for a fetch and for its type. A spec can hold both, and a definition is made of them.
 
 use std::fmt::{self, Display, Write};
+use std::hash::Hash;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
-/// How the kernel gets an argument's value.
+/// How the kernel gets an argument's value. `+8(+0(%di))` has the source `%di`, and reads at 0 and then at 8.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Fetch {
+pub struct Fetch {
+    /// What it starts from.
     pub(crate) source: Source,
     /// Innermost first.
     pub(crate) reads: SmallVec<[Read; 1]>,
+    /// Its text, where that has to be written in a certain way. A user's `+0x10(%di)` stays in hex.
+    spelling: Option<Arc<str>>,
 }
 
+/// What a [`Fetch`] starts from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Source {
-    /// With its `%`.
+pub enum Source {
+    /// A register, named with its `%`.
     Register(CompactString),
-    /// The stack pointer, or a word on the stack.
+    /// `$stack`, the stack pointer, or `$stackN`, a word on the stack.
     Stack(Option<u32>),
-    /// Counted from 1.
+    /// `$argN`, counted from 1.
     Argument(u32),
+    /// `$retval`.
     ReturnValue,
+    /// `$comm`, the name of the current task.
     Comm,
+    /// `\NUMBER`.
     Immediate(i128),
+    /// `\"TEXT"`.
     Text(CompactString),
-    /// These three read memory themselves.
+    /// `@ADDRESS`, the memory there.
     Address(u64),
+    /// `@SYMBOL+OFFSET`, the memory there.
     Symbol(CompactString, i64),
+    /// `@+OFFSET`, the memory at that offset in a program's file.
     FileOffset(i64),
 }
 
-/// `+OFFSET(…)`.
+/// `+OFFSET(…)`: a read of memory, at the result so far plus an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Read {
-    pub(crate) offset: i64,
-    pub(crate) user: bool,
+pub struct Read {
+    /// The offset.
+    pub offset: i64,
+    /// Whether it is `+uOFFSET(…)`, which reads the memory of the current process.
+    pub user: bool,
 }
 
 /// How an integer is shown.
@@ -90,7 +104,52 @@ pub struct FetchType {
 
 impl Fetch {
     pub(crate) fn of(source: Source) -> Self {
-        Self { source, reads: SmallVec::new() }
+        Self { source, reads: SmallVec::new(), spelling: None }
+    }
+
+    /// The same fetch, which displays as `text`.
+    pub(crate) fn spelled(self, text: &str) -> Self {
+        Self { spelling: Some(text.into()), ..self }
+    }
+
+    /// What it starts from.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// The reads of memory that follow, the innermost first.
+    pub fn reads(&self) -> &[Read] {
+        &self.reads
+    }
+
+    /// The bytes of its text.
+    pub(crate) fn text_length(&self) -> usize {
+        TextLength::of(|out| self.write_to(out))
+    }
+
+    fn write_to(&self, f: &mut impl Write) -> fmt::Result {
+        if let Some(text) = &self.spelling {
+            return f.write_str(text);
+        }
+        for read in self.reads.iter().rev() {
+            write_offset(f, if read.user { "u" } else { "" }, read.offset)?;
+            f.write_char('(')?;
+        }
+        match &self.source {
+            Source::Register(name) => f.write_str(name)?,
+            Source::Stack(None) => f.write_str("$stack")?,
+            Source::Stack(Some(word)) => write!(f, "$stack{word}")?,
+            Source::Argument(number) => write!(f, "$arg{number}")?,
+            Source::ReturnValue => f.write_str("$retval")?,
+            Source::Comm => f.write_str("$comm")?,
+            Source::Immediate(number) => write!(f, "\\{}", itoa::Buffer::new().format(*number))?,
+            Source::Text(text) => write!(f, "\\\"{text}\"")?,
+            Source::Address(address) => write!(f, "@{address:#x}")?,
+            Source::Symbol(name, offset) => write!(f, "@{name}{offset:+}")?,
+            Source::FileOffset(offset) if *offset < 0 => write!(f, "@+{offset}")?,
+            Source::FileOffset(offset) => write!(f, "@+{offset:#x}")?,
+        }
+        self.reads.iter().try_for_each(|_| f.write_char(')'))
     }
 
     /// Whether its last step reads memory, as a string or an array needs.
@@ -98,11 +157,16 @@ impl Fetch {
         !self.reads.is_empty()
             || matches!(self.source, Source::Address(_) | Source::Symbol(..) | Source::FileOffset(_))
     }
+}
 
-    /// The type that the kernel gives the argument when the definition names none.
-    pub(crate) fn default_type(&self, word_size: u8) -> FetchType {
-        let is_text = matches!(self.source, Source::Comm | Source::Text(_));
-        if is_text { Element::String } else { Element::Integer(Format::Hex, word_size * 8) }.into()
+impl Format {
+    /// The letter that starts a type of this format.
+    pub(crate) fn letter(self) -> char {
+        match self {
+            Self::Unsigned => 'u',
+            Self::Signed => 's',
+            Self::Hex => 'x',
+        }
     }
 }
 
@@ -131,16 +195,6 @@ impl FetchType {
     pub fn size(self, word_size: u8) -> usize {
         self.element.size(word_size) * usize::from(self.length.unwrap_or(1))
     }
-
-    /// What the kernel compares when probes share an event.
-    pub(crate) fn as_field(self) -> Self {
-        match self.element {
-            Element::Bitfield { container, .. } => {
-                Self { element: Element::Integer(Format::Unsigned, container), ..self }
-            }
-            _ => self,
-        }
-    }
 }
 
 impl From<Element> for FetchType {
@@ -156,27 +210,28 @@ pub(crate) fn write_offset(out: &mut impl Write, infix: &str, offset: i64) -> fm
     out.write_str(itoa::Buffer::new().format(offset.unsigned_abs()))
 }
 
+/// Counts the bytes of a text without making it.
+pub(crate) struct TextLength(usize);
+
+impl TextLength {
+    pub(crate) fn of(write: impl FnOnce(&mut Self) -> fmt::Result) -> usize {
+        let mut length = Self(0);
+        // Counting cannot fail.
+        let _ = write(&mut length);
+        length.0
+    }
+}
+
+impl Write for TextLength {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0 += text.len();
+        Ok(())
+    }
+}
+
 impl Display for Fetch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for read in self.reads.iter().rev() {
-            write_offset(f, if read.user { "u" } else { "" }, read.offset)?;
-            f.write_char('(')?;
-        }
-        match &self.source {
-            Source::Register(name) => f.write_str(name)?,
-            Source::Stack(None) => f.write_str("$stack")?,
-            Source::Stack(Some(word)) => write!(f, "$stack{word}")?,
-            Source::Argument(number) => write!(f, "$arg{number}")?,
-            Source::ReturnValue => f.write_str("$retval")?,
-            Source::Comm => f.write_str("$comm")?,
-            Source::Immediate(number) => write!(f, "\\{}", itoa::Buffer::new().format(*number))?,
-            Source::Text(text) => write!(f, "\\\"{text}\"")?,
-            Source::Address(address) => write!(f, "@{address:#x}")?,
-            Source::Symbol(name, offset) => write!(f, "@{name}{offset:+}")?,
-            Source::FileOffset(offset) if *offset < 0 => write!(f, "@+{offset}")?,
-            Source::FileOffset(offset) => write!(f, "@+{offset:#x}")?,
-        }
-        self.reads.iter().try_for_each(|_| f.write_char(')'))
+        self.write_to(f)
     }
 }
 
@@ -184,11 +239,7 @@ impl Display for FetchType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.element {
             Element::Integer(format, bits) => {
-                f.write_char(match format {
-                    Format::Unsigned => 'u',
-                    Format::Signed => 's',
-                    Format::Hex => 'x',
-                })?;
+                f.write_char(format.letter())?;
                 f.write_str(itoa::Buffer::new().format(bits))?;
             }
             Element::Bitfield { width, offset, container } => write!(f, "b{width}@{offset}/{container}")?,

@@ -7,8 +7,8 @@ use winnow::error::{ContextError, ErrMode};
 use winnow::prelude::*;
 use winnow::token::{any, none_of, take_till};
 
-use crate::Glob;
-use crate::spec::SyntaxError;
+use super::glob::Glob;
+use super::syntax_error::SyntaxError;
 
 /// How deep a filter may nest.
 const DEPTH: usize = 64;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use probedex_schema::NameClues;
 
-use crate::spec::SyntaxError;
+use super::syntax_error::SyntaxError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Part {

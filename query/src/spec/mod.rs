@@ -1,41 +1,32 @@
 //! The probe language: what a user types, as values.
+//!
+//! The language includes the kernel's own syntax for fetches and their types (`fetch`), as perf's does.
+//! What a kernel accepts of those is for a back end to say.
 
 mod argument;
+mod fetch;
+mod filter;
+mod glob;
+mod limits;
 mod place;
 mod range;
+mod syntax_error;
+mod words;
 
-use std::ops::Range;
-
-pub(crate) use argument::{ArgumentSpec, Cast, Expression, Path, Root, Step};
-pub(crate) use place::{FunctionSpec, PlaceSpec, Position};
-pub use range::LineRange;
-pub(crate) use range::RangeSubject;
-
-use crate::limits;
-
-/// A part of the text that was parsed, in bytes.
-pub type Span = Range<usize>;
-
-/// Text that is not in the probe language.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct SyntaxError {
-    /// The bad part.
-    pub span: Span,
-    /// What is wrong with it.
-    pub message: String,
-}
-
-impl SyntaxError {
-    pub(crate) fn new(span: Span, message: impl Into<String>) -> Self {
-        Self { span, message: message.into() }
-    }
-
-    /// The error, for text that starts `start` bytes into what the user typed.
-    fn shifted(self, start: usize) -> Self {
-        Self { span: self.span.start + start..self.span.end + start, ..self }
-    }
-}
+use self::argument::ArgumentSpec;
+pub use self::argument::Cast;
+pub(crate) use self::argument::{Expression, PathSpec, Root, Step};
+pub use self::fetch::{Element, Fetch, FetchType, Format, Read, Source};
+pub(crate) use self::fetch::{TextLength, write_offset};
+pub use self::filter::Filter;
+pub use self::glob::Glob;
+pub use self::limits::SpecLimits;
+pub(crate) use self::place::{FunctionSpec, PlaceSpec, Position};
+pub use self::range::LineRange;
+pub(crate) use self::range::RangeSubject;
+pub use self::syntax_error::{Span, SyntaxError};
+pub(crate) use self::words::is_identifier;
+use self::words::split_words;
 
 /// A probe as a user writes it: `[[GROUP:]EVENT=]PLACE [ARGUMENT…]`.
 #[derive(Clone, Debug)]
@@ -49,17 +40,21 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Parses a spec.
-    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        let mut words = words(text)?.into_iter();
+    /// The most bytes in a spec.
+    pub const MAX_LENGTH: usize = words::SPEC_LENGTH;
+
+    /// Parses a spec for a back end that has these `limits`.
+    pub fn parse_within(text: &str, limits: &SpecLimits) -> Result<Self, SyntaxError> {
+        let mut words = split_words(text)?.into_iter();
         let first = words
             .next()
             .ok_or_else(|| SyntaxError::new(0..text.len(), "the spec is empty; name a function"))?;
-        let (group, event, place_span) = place::split_name(text, first)?;
+        let (group, event, place_span) = place::split_name(text, first, limits)?;
         let place =
             place::parse(&text[place_span.clone()]).map_err(|error| error.shifted(place_span.start))?;
-        let arguments: Vec<_> = words.map(|span| argument::parse(text, span)).collect::<Result<_, _>>()?;
-        argument::check_together(&arguments, &place)?;
+        let arguments: Vec<_> =
+            words.map(|span| argument::parse(text, span, limits)).collect::<Result<_, _>>()?;
+        argument::check_together(&arguments, &place, limits)?;
         Ok(Self { text: text.into(), group, event, place, place_span, arguments })
     }
 
@@ -83,6 +78,16 @@ impl Spec {
         self.arguments.first().map(|argument| argument.span.clone())
     }
 
+    /// Whether an argument needs the variables of a site, by name or as `$params` or `$vars`.
+    pub(crate) fn reads_variables(&self) -> bool {
+        self.arguments.iter().any(|argument| argument.expression.reads_variables())
+    }
+
+    /// Whether an argument starts from `$retval`.
+    pub(crate) fn reads_return_value(&self) -> bool {
+        self.arguments.iter().any(|argument| argument.expression.reads_return_value())
+    }
+
     /// The specs in a file that has one on each line, with their line numbers. A `#` at the start of
     /// a word begins a comment.
     pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
@@ -95,37 +100,4 @@ impl Spec {
             (!spec.is_empty()).then_some((number, spec))
         })
     }
-}
-
-/// Splits at white space that is neither quoted nor escaped.
-fn words(text: &str) -> Result<Vec<Span>, SyntaxError> {
-    if text.len() > limits::SPEC_LENGTH {
-        return Err(SyntaxError::new(0..0, format!("a spec may have at most {} bytes", limits::SPEC_LENGTH)));
-    }
-    if let Some((at, control)) = text.char_indices().find(|&(_, c)| c.is_control() && !c.is_whitespace()) {
-        return Err(SyntaxError::new(at..at + control.len_utf8(), "a spec cannot hold a control character"));
-    }
-    let first = text.len() - text.trim_start().len();
-    let place = place::characters(&text[first..]).map_err(|error| error.shifted(first))?;
-    let end =
-        place.iter().find(|c| c.is_syntax() && c.value.is_whitespace()).map_or(text.len(), |c| first + c.at);
-    let arguments = text[end..].split_whitespace().map(|word| {
-        let start = word.as_ptr().addr() - text.as_ptr().addr();
-        start..start + word.len()
-    });
-    Ok(std::iter::once(first..end).chain(arguments).filter(|span| !span.is_empty()).collect())
-}
-
-pub(crate) fn is_identifier(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
-}
-
-/// A number as C writes it: `0x` is hex, and a leading 0 is octal.
-pub(crate) fn c_number(text: &str) -> Option<u64> {
-    let (digits, radix) = match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(hex) => (hex, 16),
-        None => (text, if text.starts_with('0') { 8 } else { 10 }),
-    };
-    u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
 }

@@ -1,8 +1,11 @@
 //! Parsing the place of a probe.
 
-use super::{Span, SyntaxError, c_number, is_identifier};
-use crate::{Glob, limits};
+use super::glob::Glob;
+use super::limits::SpecLimits;
+use super::syntax_error::{Span, SyntaxError};
+use super::words::{Character, c_number, characters, is_identifier};
 
+/// Where a spec puts its probe.
 #[derive(Clone, Debug)]
 pub(crate) enum PlaceSpec {
     Function(FunctionSpec, Position),
@@ -20,6 +23,7 @@ pub(crate) enum PlaceSpec {
     },
 }
 
+/// `NAME[@FILE]`, where the name can be a glob.
 #[derive(Clone, Debug)]
 pub(crate) struct FunctionSpec {
     pub(crate) name: Glob,
@@ -28,6 +32,7 @@ pub(crate) struct FunctionSpec {
     pub(crate) file: Option<String>,
 }
 
+/// Where in a function or a file a probe goes.
 #[derive(Clone, Debug)]
 pub(crate) enum Position {
     Entry,
@@ -44,54 +49,6 @@ impl PlaceSpec {
     }
 }
 
-/// A character of a place, with what its quotes and escapes have made of it.
-#[derive(Clone, Copy)]
-pub(super) struct Character {
-    pub(super) value: char,
-    pub(super) at: usize,
-    escaped: bool,
-    quoted: bool,
-}
-
-impl Character {
-    pub(super) fn is_syntax(self) -> bool {
-        !self.escaped && !self.quoted
-    }
-
-    fn is(self, wanted: char) -> bool {
-        self.value == wanted && self.is_syntax()
-    }
-}
-
-/// The characters up to and including the first bare white space. A quote counts only at the start
-/// of a name, since a pattern or a Rust name can hold one.
-pub(super) fn characters(text: &str) -> Result<Vec<Character>, SyntaxError> {
-    let (mut list, mut input) = (Vec::<Character>::new(), text.char_indices());
-    let mut quote: Option<(usize, char)> = None;
-    let mut in_pattern = false;
-    while let Some((at, value)) = input.next() {
-        let starts_name =
-            list.last().is_none_or(|last| last.is(';') || !in_pattern && (last.is('=') || last.is('@')));
-        match (value, quote) {
-            ('\\', _) => {
-                let (_, value) =
-                    input.next().ok_or_else(|| SyntaxError::new(at..at + 1, "nothing follows this `\\`"))?;
-                list.push(Character { value, at, escaped: true, quoted: quote.is_some() });
-            }
-            (_, Some((_, closing))) if value == closing => quote = None,
-            ('"' | '\'', None) if starts_name => quote = Some((at, value)),
-            _ => {
-                list.push(Character { value, at, escaped: false, quoted: quote.is_some() });
-                in_pattern |= value == ';' && quote.is_none();
-                if value.is_whitespace() && quote.is_none() {
-                    break;
-                }
-            }
-        }
-    }
-    quote.map_or(Ok(list), |(at, _)| Err(SyntaxError::new(at..at + 1, "this quote is never closed")))
-}
-
 /// Whether the `=` between `before` and `after` belongs to a C++ name such as `operator==`.
 fn is_operator(before: &str, after: &str) -> bool {
     match before.strip_prefix("operator") {
@@ -105,6 +62,7 @@ fn is_operator(before: &str, after: &str) -> bool {
 pub(super) fn split_name(
     text: &str,
     span: Span,
+    limits: &SpecLimits,
 ) -> Result<(Option<String>, Option<String>, Span), SyntaxError> {
     let word = &text[span.clone()];
     let is_name = |name: &&str| !name.contains([';', '\\', '"', '\'', '<']) && !name.contains("::");
@@ -115,12 +73,12 @@ pub(super) fn split_name(
     for (what, part, start) in
         group.map(|group| ("group", group, span.start)).into_iter().chain([("event", event, event_start)])
     {
-        let problem = match () {
-            () if !is_identifier(part) => format!("the {what} name must be a C identifier"),
-            () if part.len() > limits::EVENT_NAME => {
-                format!("the {what} name may have at most {} characters", limits::EVENT_NAME)
-            }
-            () => continue,
+        let problem = if !is_identifier(part) {
+            format!("the {what} name must be a C identifier")
+        } else if part.len() > limits.event_name {
+            format!("the {what} name may have at most {} characters", limits.event_name)
+        } else {
+            continue;
         };
         return Err(SyntaxError::new(start..start + part.len(), problem));
     }
@@ -151,8 +109,10 @@ impl<'a> Field<'a> {
     fn glob(self, keep: impl Fn(char) -> bool, literal: bool) -> Result<Glob, SyntaxError> {
         let (mut pattern, mut origins) = (String::new(), Vec::new());
         for character in self.characters.iter().filter(|character| keep(character.value)) {
-            pattern
-                .extend((character.escaped || literal).then_some('\\').into_iter().chain([character.value]));
+            if character.escaped || literal {
+                pattern.push('\\');
+            }
+            pattern.push(character.value);
             origins.resize(pattern.len(), character.at);
         }
         Glob::parse(&pattern).map_err(|error| SyntaxError {

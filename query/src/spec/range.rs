@@ -1,7 +1,8 @@
 //! Parsing the range of lines that `-L` shows.
 
-use super::place::{Field, characters};
-use super::{FunctionSpec, SyntaxError};
+use super::place::{Field, FunctionSpec};
+use super::syntax_error::SyntaxError;
+use super::words::{characters, split_words};
 
 /// `FUNC[@FILE][:FIRST[+COUNT|-LAST]]` or `FILE[:FIRST[+COUNT|-LAST]]`.
 #[derive(Clone, Debug)]
@@ -21,7 +22,7 @@ pub(crate) enum RangeSubject {
 impl LineRange {
     /// Parses a range.
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        let words = super::words(text)?;
+        let words = split_words(text)?;
         if let Some(extra) = words.get(1) {
             return Err(SyntaxError::new(
                 extra.clone(),

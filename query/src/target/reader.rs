@@ -1,96 +1,47 @@
 //! One object of an index, as the thing to probe, with what has been read of it so far.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use probedex_schema::{
-    Address, AddressRange, ArchFacts, Code, Codegen, Declaration, DeclarationId, Feature, File, FileId,
-    ImageKind, Index, Instance, InstanceId, Location, LocationId, Member, Object, ObjectId, Type, TypeId,
-    Unit, UnitId, Variable,
+    Address, AddressRange, ArchFacts, Code, Codegen, Declaration, DeclarationId, Effect, Feature, File,
+    FileId, FileOffset, Flow, Global, ImageKind, Index, Instance, InstanceId, LineBlock, LineRow, Location,
+    LocationId, Member, Object, ObjectId, Symbol, SymbolKind, Type, TypeId, TypeKind, Unit, UnitId, Variable,
 };
 
+use super::cache::{Cache, RangeCache};
+use super::graph::Graph;
 use crate::error::{Error, Result};
 use crate::reason::similar;
-use crate::sites::flow::Graph;
-use crate::sites::format_1::{Doubts, KernelDoubts};
+use crate::site::Scope;
 
-/// Records that have been read, by id.
-pub(crate) struct Cache<K, V>(RefCell<HashMap<K, V>>);
-
-impl<K, V> Default for Cache<K, V> {
-    fn default() -> Self {
-        Self(RefCell::default())
-    }
-}
-
-impl<K: Hash + Eq, V: Clone> Cache<K, V> {
-    pub(crate) fn get<E: Into<Error>>(
-        &self,
-        key: K,
-        load: impl FnOnce() -> std::result::Result<V, E>,
-    ) -> Result<V> {
-        if let Some(known) = self.0.borrow().get(&key) {
-            return Ok(known.clone());
-        }
-        let value = load().map_err(Into::into)?;
-        self.0.borrow_mut().insert(key, value.clone());
-        Ok(value)
-    }
-}
-
-/// Records that have been read, by the addresses that they cover.
-pub(crate) struct RangeCache<V>(RefCell<BTreeMap<Address, (Address, V)>>);
-
-impl<V> Default for RangeCache<V> {
-    fn default() -> Self {
-        Self(RefCell::default())
-    }
-}
-
-impl<V: Clone> RangeCache<V> {
-    pub(crate) fn get(
-        &self,
-        address: Address,
-        load: impl FnOnce() -> Result<Option<(AddressRange, V)>>,
-    ) -> Result<Option<V>> {
-        if let Some((_, (_, known))) =
-            self.0.borrow().range(..=address).next_back().filter(|(_, (end, _))| address < *end)
-        {
-            return Ok(Some(known.clone()));
-        }
-        let Some((range, value)) = load()? else { return Ok(None) };
-        self.0.borrow_mut().insert(range.start, (range.end, value.clone()));
-        Ok(Some(value))
-    }
-}
+/// No real chain of typedefs is this long. A damaged index could make one endless.
+const TYPEDEF_CHAIN: usize = 4096;
 
 #[derive(Default)]
-pub(crate) struct Caches {
+struct Caches {
     declarations: Cache<DeclarationId, Arc<Declaration>>,
     variables: Cache<DeclarationId, Arc<[Variable]>>,
     instances: Cache<InstanceId, Arc<Instance>>,
     locations: Cache<LocationId, Arc<Location>>,
     types: Cache<TypeId, Arc<Type>>,
+    stripped_types: Cache<TypeId, Option<Arc<Type>>>,
+    definitions: Cache<TypeId, Arc<[Arc<Type>]>>,
     members: Cache<TypeId, Arc<[Member]>>,
+    globals: Cache<String, Arc<[Global]>>,
     units: Cache<UnitId, Arc<Unit>>,
     files: Cache<FileId, Arc<File>>,
     objects: Cache<ObjectId, Arc<Object>>,
     code: RangeCache<Arc<Code>>,
-    pub(crate) bare_types: Cache<TypeId, Option<Arc<Type>>>,
-    pub(crate) namesakes: Cache<TypeId, Arc<[Arc<Type>]>>,
-    pub(crate) anchors: RangeCache<Arc<[probedex_schema::Symbol]>>,
-    pub(crate) graphs: Cache<InstanceId, Arc<Graph>>,
-    pub(crate) doubts: Cache<Address, Arc<Doubts>>,
-    pub(crate) kernel_doubts: Cache<(), KernelDoubts>,
-    pub(crate) effects: Cache<Address, Arc<[probedex_schema::Effect]>>,
-    pub(crate) line_pages: Cache<Address, Arc<[(FileId, probedex_schema::LineRow)]>>,
-    pub(crate) sharers: Cache<Address, crate::shared_code::Sharers>,
-    pub(crate) globals: Cache<String, Arc<[probedex_schema::Global]>>,
+    holders: RangeCache<Arc<[Symbol]>>,
+    graphs: Cache<InstanceId, Arc<Graph>>,
+    sharers: Cache<Address, Sharers>,
+    effects: Cache<Address, Arc<[Effect]>>,
+    line_pages: Cache<Address, Arc<[(FileId, LineRow)]>>,
 }
+
+/// The functions that are entered at one address.
+pub(crate) type Sharers = Arc<[Arc<Instance>]>;
 
 /// A kernel, a module or a program to ask about.
 pub struct Target<'a> {
@@ -102,7 +53,7 @@ pub struct Target<'a> {
     pub(crate) source_root: Option<PathBuf>,
     /// The file that was indexed, if it is at hand.
     pub(crate) binary: Option<PathBuf>,
-    pub(crate) caches: Caches,
+    caches: Caches,
 }
 
 impl<'a> Target<'a> {
@@ -188,10 +139,22 @@ impl<'a> Target<'a> {
         self.index.image().arch.facts()
     }
 
+    /// Whether the index has format 1, which lacks some of the facts that answers rest on.
+    pub(crate) fn has_old_index(&self) -> bool {
+        self.index.format_version() < 2
+    }
+
+    /// The index that knows most about the kernel: that of the kernel, if one was named.
+    pub(crate) fn kernel_index(&self) -> &'a Index {
+        self.kernel.unwrap_or(self.index)
+    }
+
+    /// Whether the kernel has `feature`.
     pub(crate) fn has(&self, feature: Feature) -> bool {
         self.kernel.unwrap_or(self.index).image().features.has(feature)
     }
 
+    /// The addresses of the object.
     pub(crate) fn extent(&self) -> AddressRange {
         AddressRange { start: self.object.start, end: self.object.end }
     }
@@ -233,12 +196,168 @@ impl<'a> Target<'a> {
         self.caches.files.get(id, || self.index.file(id).map(Arc::new))
     }
 
+    /// Any object of the same index.
     pub(crate) fn other_object(&self, id: ObjectId) -> Result<Arc<Object>> {
         self.caches.objects.get(id, || self.index.object(id).map(Arc::new))
     }
 
+    /// The instructions of the function, or the part of one, that holds `address`.
     pub(crate) fn code_at(&self, address: Address) -> Result<Option<Arc<Code>>> {
         let load = || Ok(self.index.code_at(address)?.map(|code| (code.range(), Arc::new(code))));
         if self.extent().contains(address) { self.caches.code.get(address, load) } else { Ok(None) }
+    }
+
+    /// The symbols at the highest address at or below `address`, the kernel's preferred one first.
+    pub(crate) fn holders(&self, address: Address) -> Result<Arc<[Symbol]>> {
+        let load = || {
+            let mut aliases: Vec<Symbol> = Vec::new();
+            self.index.symbols_downward(
+                AddressRange { start: self.object.start, end: address.plus(1) },
+                |symbol| {
+                    let is_alias = aliases.first().is_none_or(|first| first.address == symbol.address);
+                    if is_alias && symbol.kind != SymbolKind::Implementation {
+                        aliases.push(symbol);
+                    }
+                    is_alias
+                },
+            )?;
+            aliases.reverse();
+            let size = aliases.iter().map(|symbol| symbol.size).max().unwrap_or(0);
+            let range =
+                aliases.first().and_then(|first| first.address).map(|start| AddressRange::sized(start, size));
+            Ok(range.map(|range| (range, Arc::from(aliases))))
+        };
+        Ok(self.caches.holders.get(address, load)?.unwrap_or_default())
+    }
+
+    /// `address` as a reader would name it: its symbol and offset, unique or not.
+    pub fn label(&self, address: Address) -> Result<String> {
+        Ok(self
+            .holder(address)?
+            .map_or(address.to_string(), |(name, start)| format!("{name}+{}", address.offset_from(start))))
+    }
+
+    /// The name and the address of the nearest symbol at or below `address`.
+    pub fn holder(&self, address: Address) -> Result<Option<(String, Address)>> {
+        Ok(self.holders(address)?.first().and_then(|symbol| Some((symbol.name.clone(), symbol.address?))))
+    }
+
+    /// The address of the symbol `name`, if this object has exactly one of that name.
+    pub fn address_of(&self, name: &str) -> Result<Option<Address>> {
+        let mut symbols = self.index.symbols_named(name)?;
+        symbols.retain(|symbol| symbol.object == self.object.id);
+        Ok(symbols.first().filter(|_| symbols.len() == 1).and_then(|symbol| symbol.address))
+    }
+
+    /// Where the byte at `address` is in a program's file.
+    pub fn file_offset(&self, address: Address) -> Option<FileOffset> {
+        self.object.segments.iter().find_map(|segment| segment.file_offset(address))
+    }
+
+    /// The address of the byte at `offset` in a program's file.
+    pub fn address_at(&self, offset: FileOffset) -> Option<Address> {
+        self.object.segments.iter().find_map(|segment| segment.address(offset))
+    }
+
+    /// Every function whose entry is `address`. If several share the code, the one that it belongs to comes first.
+    pub(crate) fn functions_entered_at(&self, address: Address) -> Result<Vec<Arc<Instance>>> {
+        let instances = self.index.instances_entered_in(AddressRange::sized(address, 1))?.into_iter();
+        let mut functions: Vec<_> =
+            instances.filter(|instance| !instance.is_inlined()).map(Arc::new).collect();
+        if functions.len() > 1 {
+            let owner = self.code_at(address)?.and_then(|code| code.body);
+            functions.sort_by_key(|function| Some(function.id) != owner);
+        }
+        Ok(functions)
+    }
+
+    /// The body or the bare function symbol whose entry is `address`.
+    pub(crate) fn function_entered_at(&self, address: Address) -> Result<Option<Arc<Instance>>> {
+        Ok(self.functions_entered_at(address)?.into_iter().next())
+    }
+
+    /// The rows of every file in the page that holds `address`, in the order of the code.
+    pub(crate) fn rows_near(&self, address: Address) -> Result<Arc<[(FileId, LineRow)]>> {
+        let page = LineBlock::page_of(address);
+        self.caches.line_pages.get(page, || {
+            let blocks = self.index.line_blocks_at(AddressRange::sized(page, 1))?;
+            let mut rows: Vec<_> =
+                blocks.iter().flat_map(|block| block.rows().map(|row| (block.file, row))).collect();
+            rows.sort_by_key(|(_, row)| row.point);
+            Result::Ok(rows.into())
+        })
+    }
+
+    /// The calls and stores in `instance`, in order, if the index has them.
+    pub(crate) fn effects_in(&self, instance: &Instance) -> Result<Vec<Effect>> {
+        let mut effects = Vec::new();
+        for range in instance.ranges() {
+            for page in
+                (LineBlock::page_of(range.start).0..range.end.0).step_by(LineBlock::PAGE_SIZE as usize)
+            {
+                let in_page = self.caches.effects.get(Address(page), || {
+                    let blocks = self.index.line_blocks_at(AddressRange::sized(Address(page), 1))?;
+                    Result::Ok(blocks.iter().flat_map(LineBlock::effects).collect())
+                })?;
+                effects.extend(in_page.iter().filter(|effect| range.contains(effect.address)));
+            }
+        }
+        effects.sort_unstable();
+        Ok(effects)
+    }
+
+    /// The same as [`Self::functions_entered_at`], but cached: a linker can fold thousands of empty functions together.
+    pub(crate) fn sharers_at(&self, entry: Address) -> Result<Sharers> {
+        self.caches.sharers.get(entry, || self.functions_entered_at(entry).map(Arc::from))
+    }
+
+    pub(crate) fn scope_of(&self, instance: Arc<Instance>) -> Result<Scope> {
+        Ok(Scope { declaration: self.declaration(instance.declaration)?, instance })
+    }
+
+    /// Where control can go in the function `body`.
+    pub(crate) fn graph(&self, body: InstanceId) -> Result<Arc<Graph>> {
+        self.caches.graphs.get(body, || {
+            let instance = self.instance(body)?;
+            let (ranges, mut flows): (Vec<_>, Vec<Flow>) = (instance.ranges().collect(), Vec::new());
+            for range in &ranges {
+                let mut next = range.start;
+                while let Some(code) = self.code_at(next)?.filter(|_| next < range.end) {
+                    flows.extend(code.flows());
+                    next = code.range().end;
+                }
+            }
+            Result::Ok(Arc::new(Graph::new(instance.address, ranges, flows)))
+        })
+    }
+
+    pub(crate) fn globals_named(&self, name: &str) -> Result<Arc<[Global]>> {
+        self.caches.globals.get(name.into(), || self.index.globals_named(name).map(Arc::from))
+    }
+
+    /// The type under any typedefs and qualifiers, or `None` for `void`.
+    pub(crate) fn stripped_type(&self, id: TypeId) -> Result<Option<Arc<Type>>> {
+        self.caches.stripped_types.get(id, || {
+            let mut next = Some(id);
+            for _ in 0..TYPEDEF_CHAIN {
+                match next.map(|id| self.type_(id)).transpose()? {
+                    Some(alias) if matches!(alias.kind, TypeKind::Typedef | TypeKind::Qualified) => {
+                        next = alias.target
+                    }
+                    found => return Result::Ok(found),
+                }
+            }
+            Ok(None)
+        })
+    }
+
+    /// Every definition that the struct, union or enum `declared`, which is only a name, may stand for.
+    pub(crate) fn definitions_of(&self, declared: &Type) -> Result<Arc<[Arc<Type>]>> {
+        self.caches.definitions.get(declared.id, || {
+            let namesakes = self.index.types_named(declared.name.as_deref().unwrap_or_default())?;
+            let defines =
+                |found: &Type| !found.declared && found.kind == declared.kind && !found.units.is_empty();
+            Result::Ok(namesakes.into_iter().filter(defines).map(Arc::new).collect())
+        })
     }
 }

@@ -1,37 +1,54 @@
-//! The members that a user may have meant by one that a struct lacks.
+//! What to try in place of a value that cannot be had.
 
 use probedex_schema::{TypeId, TypeKind, UnitId};
 
-use super::{Here, answer};
+use super::outcome::answer;
+use super::types::{all_members, bare_type};
 use crate::error::Result;
-use crate::reason::{closest, distance};
+use crate::reason::{Suggestions, Unavailable, closest, distance};
+use crate::site::Site;
+use crate::target::{Target, line_in};
 
 /// The most structs that are searched. `task_struct` holds about a hundred.
 const RECORDS: usize = 256;
 
-impl Here<'_> {
-    /// The paths from `record` to the members whose names are closest to `wanted`. The structs inside it
-    /// are searched too, since macros hide them: the kernel's `sk_state` is `__sk_common.skc_state`.
-    pub(crate) fn members_near(&self, record: TypeId, unit: UnitId, wanted: &str) -> Result<Vec<String>> {
-        let mut records = vec![(self.target.type_(record)?, String::new(), 0)];
-        let mut close = Vec::new();
-        for next in 0..RECORDS {
-            let Some((record, path, depth)) = records.get(next).cloned() else { break };
-            for member in answer(self.all_members(&record, unit))?.unwrap_or_default().iter() {
-                let Some(name) = &member.name else { continue };
-                if let Some(distance) = distance(wanted, name) {
-                    close.push(((distance, depth), format!("{path}{name}")));
-                }
-                if let Ok(Some(inner)) = answer(self.bare_type(member.type_id, unit))?
-                    && matches!(inner.kind, TypeKind::Struct | TypeKind::Union)
-                    && records.len() < RECORDS
-                {
-                    records.push((inner, format!("{path}{name}."), depth + 1));
-                }
+/// The paths from `record` to the members whose names are closest to `wanted`. The structs inside it
+/// are searched too, since macros hide them: the kernel's `sk_state` is `__sk_common.skc_state`.
+fn members_near(target: &Target<'_>, record: TypeId, unit: UnitId, wanted: &str) -> Result<Vec<String>> {
+    let mut records = vec![(target.type_(record)?, String::new(), 0)];
+    let mut close = Vec::new();
+    for next in 0..RECORDS {
+        let Some((record, path, depth)) = records.get(next).cloned() else { break };
+        for member in answer(all_members(target, &record, unit))?.unwrap_or_default().iter() {
+            let Some(name) = &member.name else { continue };
+            if let Some(distance) = distance(wanted, name) {
+                close.push(((distance, depth), format!("{path}{name}")));
+            }
+            if let Ok(Some(inner)) = answer(bare_type(target, member.type_id, unit))?
+                && matches!(inner.kind, TypeKind::Struct | TypeKind::Union)
+                && records.len() < RECORDS
+            {
+                records.push((inner, format!("{path}{name}."), depth + 1));
             }
         }
-        let best = close.iter().map(|(rank, _)| *rank).min();
-        close.retain(|(rank, _)| Some(*rank) == best);
-        Ok(closest(close))
     }
+    let best = close.iter().map(|(rank, _)| *rank).min();
+    close.retain(|(rank, _)| Some(*rank) == best);
+    Ok(closest(close))
+}
+
+/// For a variable that is not live at `site`, `; it is available at …`. For an unknown member,
+/// `; did you mean …?`. These take a search, so they are made only for a message that is shown.
+pub fn availability_hint(target: &Target<'_>, site: &Site, reason: &Unavailable) -> Result<String> {
+    if let Unavailable::NoSuchMember(unknown) = reason {
+        return Ok(
+            Suggestions(&members_near(target, unknown.record, unknown.unit, &unknown.name)?).to_string()
+        );
+    }
+    let (Unavailable::NotLiveHere { nearest: Some(nearest) }, Some(scope)) = (reason, &site.scope) else {
+        return Ok(String::new());
+    };
+    let line = line_in(target, &scope.instance, *nearest)?
+        .map(|(file, line)| Result::Ok(format!(" ({}:{line})", target.file(file)?.path)));
+    Ok(format!("; it is available at {}{}", target.label(*nearest)?, line.transpose()?.unwrap_or_default()))
 }

@@ -1,127 +1,93 @@
-//! Following a path through the types, and choosing how to record what it ends at.
+//! Following a path such as `file->f_path.dentry->d_iname[0]` through the types, one step at a time.
 
 use std::sync::Arc;
 
-use probedex_schema::{AddressSpace, Type, TypeId, TypeKind, UnitId};
+use probedex_schema::{AddressSpace, ArchFacts, ImageKind, Member, Type, TypeId, TypeKind, UnitId};
 
-use super::operand::Place;
-use super::{Fetched, Here, Outcome, Stop};
-use crate::fetch::{Element, Fetch, FetchType, Format, Source};
-use crate::reason::similar;
-use crate::spec::{Cast, Path, Root, Step};
-use crate::{ProbeKind, Unavailable};
+use super::context::SiteContext;
+use super::outcome::{Outcome, answer, mismatch};
+use super::storage::Holder;
+use super::types::{all_members, bare_type, is_indirect, is_record, type_size};
+use super::value::{Subscript, TypedValue, Value};
+use crate::error::Result;
+use crate::reason::{Unavailable, UnknownMember};
+use crate::spec::{Cast, Span, Step};
 
-/// A typed value. Its type can be followed even where it has no place, so that a wrong member is
-/// reported as such at every site.
-#[derive(Clone)]
-pub(crate) struct Value {
-    pub(super) place: Result<Place, Unavailable>,
-    pub(crate) type_id: Option<TypeId>,
-    /// The unit whose definitions of types hold.
-    pub(crate) unit: UnitId,
-    pub(super) bit_size: Option<u64>,
-    /// The position of the local variable that it is reached from.
-    pub(super) local: Option<u32>,
+/// What following a path has to know of the target.
+pub(crate) trait Types {
+    fn arch(&self) -> &'static ArchFacts;
+    /// A program has one kind of memory, whatever the kernel's headers call it.
+    fn has_address_spaces(&self) -> bool;
+    /// The type under any typedefs and qualifiers.
+    fn bare(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<Arc<Type>>>;
+    fn members(&self, record: &Type, unit: UnitId) -> Outcome<Arc<[Member]>>;
+    fn size(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>>;
+    /// Whether the index may describe the type wrongly.
+    fn lacks_layout_of(&self, found: &Type) -> Result<bool>;
 }
 
-pub(super) fn mismatch<T>(text: String) -> Outcome<T> {
-    Err(Unavailable::Mismatch(text).into())
+/// The source files of Fortran, Ada, Pascal and Modula-2, whose arrays are not laid out as C's are.
+const OTHER_LAYOUTS: &[&str] =
+    &["f", "for", "ftn", "f77", "f90", "f95", "f03", "f08", "adb", "ads", "pas", "pp", "mod"];
+
+impl Types for SiteContext<'_> {
+    fn arch(&self) -> &'static ArchFacts {
+        self.target.arch()
+    }
+
+    fn has_address_spaces(&self) -> bool {
+        self.target.kind() != ImageKind::Program
+    }
+
+    fn bare(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<Arc<Type>>> {
+        bare_type(self.target, id, unit)
+    }
+
+    fn members(&self, record: &Type, unit: UnitId) -> Outcome<Arc<[Member]>> {
+        all_members(self.target, record, unit)
+    }
+
+    fn size(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>> {
+        type_size(self.target, id, unit)
+    }
+
+    /// Format 1 describes every array as if it were C's.
+    fn lacks_layout_of(&self, found: &Type) -> Result<bool> {
+        if found.kind != TypeKind::Array || !self.target.has_old_index() {
+            return Ok(false);
+        }
+        // gfortran's types, such as `integer(kind=4)`, also show where the site is in C.
+        Ok(found.spelling.contains("(kind=") || self.is_written_in(OTHER_LAYOUTS)?)
+    }
 }
 
-pub(super) fn is_record(found: &Type) -> bool {
-    matches!(found.kind, TypeKind::Struct | TypeKind::Union)
+/// The steps of one path.
+pub(crate) struct Walk<'t, T> {
+    types: &'t T,
+    /// Whether the spec says that every pointer leads to the memory of the current process.
+    user: bool,
+    /// Those that have been passed so far.
+    pub(crate) subscripts: Vec<Subscript>,
 }
 
-pub(super) fn is_indirect(found: &Type) -> bool {
-    matches!(found.kind, TypeKind::Pointer | TypeKind::Reference)
-}
-
-impl Here<'_> {
-    pub(super) fn evaluate(&self, path: &Path) -> Outcome<Fetched> {
-        let mut value = match (&path.root, path.cast) {
-            // With a type of its own, `$retval` is the kernel's, whatever the DWARF says.
-            (Root::ReturnValue, Some(Cast::Type(given)))
-                if path.steps.is_empty() && !given.element.is_text() && given.length.is_none() =>
-            {
-                return Ok(Fetched {
-                    fetch: Fetch::of(Source::ReturnValue),
-                    fetch_type: given,
-                    source_type: None,
-                });
-            }
-            (Root::ReturnValue, None) if path.steps.is_empty() && !self.has_prototype()? => {
-                let fetch_type =
-                    Element::Integer(self.plain_format(), self.target.arch().word_size * 8).into();
-                return Ok(Fetched { fetch: Fetch::of(Source::ReturnValue), fetch_type, source_type: None });
-            }
-            (Root::ReturnValue, _) => self.return_value()?,
-            (Root::Variable(name), _) => self.variable(name)?,
-        };
-        for (step, span) in &path.steps {
-            value = self.step(value, step, path.user).map_err(|stop| match stop {
-                Stop::Unavailable(reason, _) => Stop::Unavailable(reason, Some(span.clone())),
-                failed => failed,
-            })?;
-        }
-        self.fetch(value, Some(path))
+impl<'t, T: Types> Walk<'t, T> {
+    pub(crate) fn new(types: &'t T, user: bool) -> Self {
+        Self { types, user, subscripts: Vec::new() }
     }
 
-    /// Looks from the innermost block outward, then among the members of `this`, then the globals.
-    pub(crate) fn variable(&self, name: &str) -> Outcome<Value> {
-        if let Some(local) = self.find_local(name) {
-            return self.local(local);
-        }
-        if let Some(this) = self.find_local("this")
-            && let Ok(member) = super::answer(self.step(self.local(this)?, &Step::Arrow(name.into()), false))?
-        {
-            return Ok(member);
-        }
-        if let Some(global) = self.global(name)? {
-            return Ok(global);
-        }
-        let similar = similar(name, self.names_in_scope());
-        Err(if self.has_dwarf() { Unavailable::NoSuchVariable { similar } } else { Unavailable::NoDebugInfo }
-            .into())
-    }
-
-    fn type_of(&self, value: &Value) -> Outcome<Arc<Type>> {
-        let Some(found) = self.bare_type(value.type_id, value.unit)? else {
-            return mismatch("it has the type void".into());
-        };
-        if found.irregular == Some(true) {
-            return Err(Unavailable::Layout.into());
-        }
-        if self.lacks_layout_of(&found)? {
-            return Err(Unavailable::OldIndex.into());
-        }
-        Ok(found)
-    }
-
-    pub(super) fn dereference(&self, value: Value, pointer: &Type, user: bool) -> Value {
-        // A program has one kind of memory, whatever the kernel's headers call it.
-        let space = pointer.address_space.filter(|_| self.mode.kind != ProbeKind::Uprobe);
-        let user = user || space == Some(AddressSpace::User);
-        let place = match space {
-            Some(AddressSpace::PerCpu) => Err(Unavailable::PerCpu),
-            Some(AddressSpace::Device) => Err(Unavailable::DeviceMemory),
-            _ => value.place.and_then(|place| Ok(place.through(self.pointer_at(&place)?, user))),
-        };
-        Value { place, type_id: pointer.target, bit_size: None, ..value }
-    }
-
-    pub(crate) fn step(&self, value: Value, step: &Step, user: bool) -> Outcome<Value> {
-        let mut found = self.type_of(&value)?;
-        let mut value = value;
+    /// The member or element of `value` that `step` names. `span` is where the spec has the step.
+    pub(crate) fn step(&mut self, mut value: Value, step: &Step, span: Option<&Span>) -> Outcome<Value> {
+        let mut found = type_of(self.types, &value)?;
         // A C++ reference stands for what it refers to. `->` reaches a struct's members through one too.
         let is_reference = found.kind == TypeKind::Reference;
         if is_reference {
-            value = self.dereference(value, &found, user);
-            found = self.type_of(&value)?;
+            value = dereference(self.types, value, &found, self.user);
+            found = type_of(self.types, &value)?;
         }
         let spelling = &found.spelling;
         match step {
             Step::Index(index) if matches!(found.kind, TypeKind::Array | TypeKind::Pointer) => {
-                self.element(value, &found, *index, user)
+                self.element(value, &found, *index, span)
             }
             Step::Index(_) => mismatch(format!("{spelling} is neither an array nor a pointer")),
             Step::Dot(name) if is_record(&found) => self.member(value, &found, name),
@@ -134,9 +100,9 @@ impl Here<'_> {
                 mismatch(format!("{spelling} is a pointer; write ->{name}"))
             }
             Step::Dot(name) | Step::Arrow(name) if is_indirect(&found) => {
-                match self.bare_type(found.target, value.unit)? {
+                match self.types.bare(found.target, value.unit)? {
                     Some(record) if is_record(&record) => {
-                        self.member(self.dereference(value, &found, user), &record, name)
+                        self.member(dereference(self.types, value, &found, self.user), &record, name)
                     }
                     _ => mismatch(format!("{spelling} does not point to a struct or a union")),
                 }
@@ -148,60 +114,108 @@ impl Here<'_> {
         }
     }
 
-    /// The fetch of `value`, with the type and the `@user` that `path` gives.
-    pub(crate) fn fetch(&self, value: Value, path: Option<&Path>) -> Outcome<Fetched> {
-        let (source_type, local) = (value.type_id, value.local);
-        match self.fetch_as(value, path.and_then(|path| path.cast), path.is_some_and(|path| path.user)) {
-            Ok((fetch, fetch_type)) => Ok(Fetched { fetch, fetch_type, source_type }),
-            Err(Stop::Unavailable(Unavailable::NotLiveHere { .. }, span)) => {
-                let nearest = local.map(|position| self.nearest_live(position)).transpose()?.flatten();
-                Err(Stop::Unavailable(Unavailable::NotLiveHere { nearest }, span))
-            }
-            Err(other) => Err(other),
-        }
+    fn member(&self, value: Value, record: &Type, name: &str) -> Outcome<Value> {
+        let members = self.types.members(record, value.unit)?;
+        let Some(member) = members.iter().find(|member| member.name.as_deref() == Some(name)) else {
+            let (spelling, name) = (record.spelling.as_str().into(), name.into());
+            let unknown = UnknownMember { record: record.id, unit: value.unit, spelling, name };
+            return Err(Unavailable::NoSuchMember(Box::new(unknown)).into());
+        };
+        let Member { type_id, bit_size, bit_offset, .. } = *member;
+        // A member of a virtual base class has no fixed offset.
+        let storage = value
+            .storage
+            .and_then(|whole| Ok(whole.part(bit_offset.ok_or(Unavailable::Computed)?, width_of(record))));
+        Ok(Value { storage, type_id, bit_size, ..value })
     }
 
-    fn fetch_as(&self, mut value: Value, cast: Option<Cast>, user: bool) -> Outcome<(Fetch, FetchType)> {
-        let mut found = self.type_of(&value)?;
-        // A reference to a struct is recorded as its address, like a pointer.
+    /// `container` is the type of `value`: an array or a pointer.
+    fn element(
+        &mut self,
+        mut value: Value,
+        container: &Type,
+        index: i64,
+        span: Option<&Span>,
+    ) -> Outcome<Value> {
+        let spelling = &container.spelling;
+        let Some(stride) = container.stride.or(self.types.size(container.target, value.unit)?) else {
+            return mismatch(format!("the elements of {spelling} have no size"));
+        };
+        let Some(position) = position(container, index) else {
+            let hint = container.first_index.map(|first| format!("; its first is [{first}]"));
+            return mismatch(format!("{spelling} has no element {index}{}", hint.unwrap_or_default()));
+        };
+        let bytes = i64::try_from(stride).ok().and_then(|stride| stride.checked_mul(position));
+        self.subscripts.push(Subscript { bytes: bytes.unwrap_or(i64::MAX), span: span.cloned() });
+        let bytes = bytes.ok_or(Unavailable::Computed)?;
+        if container.kind == TypeKind::Pointer {
+            value = dereference(self.types, value, container, self.user);
+        }
+        let storage = value.storage.and_then(|mut whole| {
+            if let Holder::Memory(address) = whole.holder {
+                whole.holder = Holder::Memory(address.plus(bytes));
+                return Ok(whole);
+            }
+            // A small array can be in registers, and nothing comes before its first element there.
+            let bytes = u64::try_from(bytes).map_err(|_| Unavailable::Split)?;
+            Ok(whole.part(bytes.saturating_mul(8), width_of(container)))
+        });
+        Ok(Value { storage, type_id: container.target, bit_size: None, ..value })
+    }
+
+    /// Ends the path at `value`. A C++ reference stands for what it refers to, but one to a struct or a
+    /// function stays an address, like a pointer.
+    pub(crate) fn finish(&self, mut value: Value, cast: Option<Cast>) -> Outcome<TypedValue> {
+        let (source_type, mut found) = (value.type_id, type_of(self.types, &value)?);
         if found.kind == TypeKind::Reference
-            && let Ok(Some(referent)) = super::answer(self.bare_type(found.target, value.unit))?
+            && let Ok(Some(referent)) = answer(self.types.bare(found.target, value.unit))?
             && !is_record(&referent)
             && referent.kind != TypeKind::Function
         {
-            (value, found) = (self.dereference(value, &found, user), referent);
+            (value, found) = (dereference(self.types, value, &found, self.user), referent);
         }
-        let format = match cast {
-            Some(Cast::Type(given))
-                if given.length.is_some()
-                    || matches!(given.element, Element::String | Element::UserString) =>
-            {
-                return Ok((self.fetch_sequence(value, &found, given, user)?, given));
-            }
-            Some(Cast::Type(given)) => return self.fetch_cast(value, &found, given),
-            Some(Cast::Format(format)) => format,
-            None if found.signed => Format::Signed,
-            None => self.plain_format(),
-        };
-        if found.kind == TypeKind::Array {
-            return self.fetch_array(value, &found, cast.map(|_| format));
-        }
-        let place = value.place?;
-        let type_bits = found.size.unwrap_or(0).saturating_mul(8);
-        let (fetch, element) = match value.bit_size {
-            Some(width) => self.fetch_bits(&place, width, type_bits, format, !found.signed)?,
-            None if matches!(type_bits, 8 | 16 | 32 | 64) => self.fetch_integer(&place, type_bits, format)?,
-            None => {
-                let reason = self.operand(&place, 8).err().filter(|reason| *reason != Unavailable::Split);
-                return Err(reason.unwrap_or(Unavailable::Aggregate).into());
-            }
-        };
-        Ok((fetch, element.into()))
+        Ok(TypedValue { value, bare_type: found, source_type, cast, user: self.user })
     }
 }
 
-/// The place `bits` into a value of `size` bytes.
-pub(super) fn part_of(place: Place, bits: u64, size: Option<u64>) -> Place {
-    let whole_bits = place.whole_bits.or(size.map(|size| size.saturating_mul(8)));
-    Place { bit_offset: place.bit_offset.saturating_add(bits), whole_bits, ..place }
+/// What `value`, which has the type `pointer`, points to. The kernel marks a pointer to another kind of
+/// memory as `__user`, `__percpu` or `__iomem`.
+pub(crate) fn dereference(types: &impl Types, value: Value, pointer: &Type, user: bool) -> Value {
+    let space = pointer.address_space.filter(|_| types.has_address_spaces());
+    let user = user || space == Some(AddressSpace::User);
+    let storage = match space {
+        Some(AddressSpace::PerCpu) => Err(Unavailable::PerCpu),
+        Some(AddressSpace::Device) => Err(Unavailable::DeviceMemory),
+        _ => value.storage.and_then(|storage| storage.pointee(user, types.arch())),
+    };
+    Value { storage, type_id: pointer.target, bit_size: None, ..value }
+}
+
+/// The bare type of `value`, if its layout is known and regular.
+fn type_of(types: &impl Types, value: &Value) -> Outcome<Arc<Type>> {
+    let Some(found) = types.bare(value.type_id, value.unit)? else {
+        return mismatch("it has the type void".into());
+    };
+    if found.irregular == Some(true) {
+        return Err(Unavailable::Layout.into());
+    }
+    if types.lacks_layout_of(&found)? {
+        return Err(Unavailable::OldIndex.into());
+    }
+    Ok(found)
+}
+
+fn width_of(found: &Type) -> Option<u64> {
+    found.size.map(|size| size.saturating_mul(8))
+}
+
+/// How many elements come before the one at `index`, if the array has it.
+fn position(array: &Type, index: i64) -> Option<i64> {
+    let position = index.checked_sub(array.first_index.unwrap_or(0))?;
+    let is_inside = match array.count {
+        Some(count @ 2..) => (position as u64) < count,
+        // Older code gives a flexible array a length of 0 or 1.
+        _ => position >= 0 || array.first_index.is_none(),
+    };
+    is_inside.then_some(position)
 }

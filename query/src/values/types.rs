@@ -5,143 +5,124 @@ use std::sync::Arc;
 
 use probedex_schema::{Member, ObjectId, Type, TypeId, TypeKind, UnitId};
 
-use super::{Here, Outcome};
-use crate::error::Result;
-use crate::{Target, Unavailable};
+use super::outcome::{Outcome, answer};
+use crate::reason::Unavailable;
+use crate::target::Target;
 
-/// No real chain of typedefs is this long, and no struct has this many anonymous parts and bases.
+/// No real type has this many parts or dimensions. A damaged index could give one endlessly many.
 const STEPS: usize = 4096;
 
-impl Target<'_> {
-    /// The type under any typedefs and qualifiers, or `None` for `void`.
-    fn stripped(&self, id: TypeId) -> Result<Option<Arc<Type>>> {
-        self.caches.bare_types.get(id, || {
-            let mut next = Some(id);
-            for _ in 0..STEPS {
-                match next.map(|id| self.type_(id)).transpose()? {
-                    Some(alias) if matches!(alias.kind, TypeKind::Typedef | TypeKind::Qualified) => {
-                        next = alias.target
-                    }
-                    found => return Result::Ok(found),
-                }
-            }
-            Ok(None)
-        })
+/// The type under any typedefs and qualifiers, as `unit` defines it.
+pub(crate) fn bare_type(target: &Target<'_>, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<Arc<Type>>> {
+    match id.map(|id| target.stripped_type(id)).transpose()?.flatten() {
+        Some(declared) if declared.declared => definition(target, &declared, unit).map(Some),
+        found => Ok(found),
     }
 }
 
-impl Here<'_> {
-    /// The type under any typedefs and qualifiers, as `unit` defines it.
-    pub(crate) fn bare_type(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<Arc<Type>>> {
-        match id.map(|id| self.target.stripped(id)).transpose()?.flatten() {
-            Some(declared) if declared.declared => self.definition(&declared, unit).map(Some),
-            found => Ok(found),
+/// The definition of a type that is only named. One name can have several, so this takes that of `unit`.
+/// A unit that only declares the type means the one that its object defines, or else the kernel.
+fn definition(target: &Target<'_>, declared: &Type, unit: UnitId) -> Outcome<Arc<Type>> {
+    let namesakes = target.definitions_of(declared)?;
+    let mut found: Vec<&Arc<Type>> =
+        namesakes.iter().filter(|found| found.units.binary_search(&unit).is_ok()).collect();
+    for object in [target.object.id, ObjectId(0)] {
+        if found.is_empty() {
+            let units = target.other_object(object)?.units();
+            found
+                .extend(namesakes.iter().filter(|found| found.units.iter().any(|unit| units.contains(unit))));
         }
     }
+    match found[..] {
+        [only] => Ok(only.clone()),
+        _ if namesakes.is_empty() => Err(Unavailable::Incomplete(declared.spelling.clone()).into()),
+        _ => Err(Unavailable::Ambiguous(format!(
+            "{} has several definitions, and this unit picks none",
+            declared.spelling
+        ))
+        .into()),
+    }
+}
 
-    /// A unit that only declares a type means the one that its object defines, or else the kernel.
-    fn definition(&self, declared: &Type, unit: UnitId) -> Outcome<Arc<Type>> {
-        let name = declared.name.as_deref().unwrap_or_default();
-        let namesakes = self.target.caches.namesakes.get(declared.id, || {
-            let all = self.target.index.types_named(name)?.into_iter();
-            Result::Ok(
-                all.filter(|found| !found.declared && found.kind == declared.kind && !found.units.is_empty())
-                    .map(Arc::new)
-                    .collect(),
-            )
-        })?;
-        let mut found: Vec<&Arc<Type>> =
-            namesakes.iter().filter(|found| found.units.binary_search(&unit).is_ok()).collect();
-        for object in [self.target.object.id, ObjectId(0)] {
-            if found.is_empty() {
-                let units = self.target.other_object(object)?.units();
-                found.extend(
-                    namesakes.iter().filter(|found| found.units.iter().any(|unit| units.contains(unit))),
-                );
+/// The named members of `owner`, those of its anonymous parts and bases too, with offsets from
+/// its start. A nearer one comes before one that it hides.
+pub(crate) fn all_members(target: &Target<'_>, owner: &Type, unit: UnitId) -> Outcome<Arc<[Member]>> {
+    let direct = target.members(owner.id)?;
+    if direct.iter().all(|member| member.name.is_some()) {
+        return Ok(direct);
+    }
+    let (mut named, mut parts) = (Vec::new(), vec![(owner.id, Some(0u64))]);
+    for next in 0..STEPS {
+        let Some(&(part, start)) = parts.get(next) else { break };
+        for member in target.members(part)?.iter() {
+            let bit_offset = start.zip(member.bit_offset).map(|(start, offset)| start.wrapping_add(offset));
+            if member.name.is_some() {
+                named.push(Member { bit_offset, ..member.clone() });
+            } else if let Ok(Some(inner)) = answer(bare_type(target, member.type_id, unit))?
+                // The members of a second part of one type are all hidden.
+                && !parts.iter().any(|&(known, _)| known == inner.id)
+            {
+                parts.push((inner.id, bit_offset));
             }
         }
-        match found[..] {
-            [only] => Ok(only.clone()),
-            _ if namesakes.is_empty() => Err(Unavailable::Incomplete(declared.spelling.clone()).into()),
-            _ => Err(Unavailable::Ambiguous(format!(
-                "{} has several definitions, and this unit picks none",
-                declared.spelling
-            ))
-            .into()),
-        }
     }
+    Ok(named.into())
+}
 
-    /// The named members of `owner`, those of its anonymous parts and bases too, with offsets from
-    /// its start. A nearer one comes before one that it hides.
-    pub(crate) fn all_members(&self, owner: &Type, unit: UnitId) -> Outcome<Arc<[Member]>> {
-        let direct = self.target.members(owner.id)?;
-        if direct.iter().all(|member| member.name.is_some()) {
-            return Ok(direct);
-        }
-        let (mut named, mut parts) = (Vec::new(), vec![(owner.id, Some(0u64))]);
-        for next in 0..STEPS {
-            let Some(&(part, start)) = parts.get(next) else { break };
-            for member in self.target.members(part)?.iter() {
-                let bit_offset =
-                    start.zip(member.bit_offset).map(|(start, offset)| start.wrapping_add(offset));
-                if member.name.is_some() {
-                    named.push(Member { bit_offset, ..member.clone() });
-                } else if let Ok(Some(inner)) = super::answer(self.bare_type(member.type_id, unit))?
-                    // The members of a second part of one type are all hidden.
-                    && !parts.iter().any(|&(known, _)| known == inner.id)
-                {
-                    parts.push((inner.id, bit_offset));
+/// The bits of each number, pointer and union in `whole`, in order. `None` if they are not all known.
+pub(super) fn scalars(target: &Target<'_>, whole: &Type, unit: UnitId) -> Outcome<Option<Vec<Range<u64>>>> {
+    let (mut found, mut pending) = (Vec::new(), vec![(Some(whole.id), Some(0u64), None)]);
+    for _ in 0..STEPS {
+        let Some((id, start, bit_size)) = pending.pop() else {
+            found.sort_by_key(|bits: &Range<u64>| bits.start);
+            return Ok(Some(found));
+        };
+        let (Some(part), Some(start)) = (bare_type(target, id, unit)?, start) else { break };
+        let Some(bits) = bit_size.or(type_size(target, id, unit)?.map(|size| size.saturating_mul(8))) else {
+            break;
+        };
+        match (part.kind, part.count) {
+            _ if bits == 0 => {}
+            (TypeKind::Struct, _) => {
+                for member in target.members(part.id)?.iter() {
+                    let offset = member.bit_offset.and_then(|offset| start.checked_add(offset));
+                    pending.push((member.type_id, offset, member.bit_size));
                 }
             }
+            (TypeKind::Array, Some(count)) => {
+                let element = |index| (part.target, start.checked_add(bits / count * index), None);
+                pending.extend((0..count.min(STEPS as u64)).map(element));
+            }
+            _ => found.push(start..start.saturating_add(bits)),
         }
-        Ok(named.into())
     }
+    Ok(None)
+}
 
-    /// The bits of each number, pointer and union in `whole`, in order. `None` if they are not all known.
-    pub(super) fn scalars(&self, whole: &Type, unit: UnitId) -> Outcome<Option<Vec<Range<u64>>>> {
-        let (mut found, mut pending) = (Vec::new(), vec![(Some(whole.id), Some(0u64), None)]);
-        for _ in 0..STEPS {
-            let Some((id, start, bit_size)) = pending.pop() else {
-                found.sort_by_key(|bits: &Range<u64>| bits.start);
-                return Ok(Some(found));
-            };
-            let (Some(part), Some(start)) = (self.bare_type(id, unit)?, start) else { break };
-            let Some(bits) = bit_size.or(self.size_of(id, unit)?.map(|size| size.saturating_mul(8))) else {
-                break;
-            };
-            match (part.kind, part.count) {
-                _ if bits == 0 => {}
-                (TypeKind::Struct, _) => {
-                    for member in self.target.members(part.id)?.iter() {
-                        let offset = member.bit_offset.and_then(|offset| start.checked_add(offset));
-                        pending.push((member.type_id, offset, member.bit_size));
-                    }
-                }
-                (TypeKind::Array, Some(count)) => {
-                    let element = |index| (part.target, start.checked_add(bits / count * index), None);
-                    pending.extend((0..count.min(STEPS as u64)).map(element));
-                }
-                _ => found.push(start..start.saturating_add(bits)),
-            }
+/// The bytes of a type, as `unit` defines it.
+pub(crate) fn type_size(target: &Target<'_>, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>> {
+    let (mut next, mut count) = (id, Some(1u64));
+    for _ in 0..STEPS {
+        let Some(found) = bare_type(target, next, unit)? else { break };
+        if found.kind != TypeKind::Array {
+            return Ok(count.zip(found.size).and_then(|(count, size)| count.checked_mul(size)));
         }
-        Ok(None)
+        // Its elements are spread out, so their number does not tell.
+        if found.stride.is_some() || found.irregular == Some(true) {
+            break;
+        }
+        (next, count) =
+            (found.target, count.zip(found.count).and_then(|(outer, inner)| outer.checked_mul(inner)));
     }
+    Ok(None)
+}
 
-    /// The bytes of a type, as `unit` defines it.
-    pub(super) fn size_of(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>> {
-        let (mut next, mut count) = (id, Some(1u64));
-        for _ in 0..STEPS {
-            let Some(found) = self.bare_type(next, unit)? else { break };
-            if found.kind != TypeKind::Array {
-                return Ok(count.zip(found.size).and_then(|(count, size)| count.checked_mul(size)));
-            }
-            // Its elements are spread out, so their number does not tell.
-            if found.stride.is_some() || found.irregular == Some(true) {
-                break;
-            }
-            (next, count) =
-                (found.target, count.zip(found.count).and_then(|(outer, inner)| outer.checked_mul(inner)));
-        }
-        Ok(None)
-    }
+/// Whether it is a struct or a union.
+pub(crate) fn is_record(found: &Type) -> bool {
+    matches!(found.kind, TypeKind::Struct | TypeKind::Union)
+}
+
+/// Whether it is a pointer or a reference.
+pub(super) fn is_indirect(found: &Type) -> bool {
+    matches!(found.kind, TypeKind::Pointer | TypeKind::Reference)
 }

@@ -1,23 +1,57 @@
-//! Finding the member that a step of a path names.
+//! A value of the source program: its type, and where it is stored.
 
-use probedex_schema::{Member, Type};
+use std::sync::Arc;
 
-use super::value::{Value, part_of};
-use super::{Here, Outcome};
-use crate::{Unavailable, UnknownMember};
+use probedex_schema::{Type, TypeId, UnitId};
 
-impl Here<'_> {
-    pub(super) fn member(&self, value: Value, record: &Type, name: &str) -> Outcome<Value> {
-        let members = self.all_members(record, value.unit)?;
-        let Some(member) = members.iter().find(|member| member.name.as_deref() == Some(name)) else {
-            let (spelling, name) = (record.spelling.as_str().into(), name.into());
-            let unknown = UnknownMember { record: record.id, unit: value.unit, spelling, name };
-            return Err(Unavailable::NoSuchMember(Box::new(unknown)).into());
-        };
-        let Member { type_id, bit_size, bit_offset, .. } = *member;
-        let place = value
-            .place
-            .and_then(|place| Ok(part_of(place, bit_offset.ok_or(Unavailable::Computed)?, record.size)));
-        Ok(Value { place, type_id, bit_size, ..value })
+use super::storage::Storage;
+use crate::reason::Unavailable;
+use crate::spec::{Cast, Span};
+
+/// A typed value. Its type can be followed even where it has no storage, so that a wrong member is
+/// reported as such at every site.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Value {
+    /// Where it is, or why it is nowhere.
+    pub storage: Result<Storage, Unavailable>,
+    /// Its type, or `None` for `void`.
+    pub type_id: Option<TypeId>,
+    /// The unit whose definitions of types hold.
+    pub unit: UnitId,
+    /// The width of a bitfield.
+    pub bit_size: Option<u64>,
+    /// The position of the local variable that it is reached from.
+    pub(crate) local: Option<u32>,
+}
+
+impl Value {
+    pub(super) fn new(storage: Result<Storage, Unavailable>, type_id: Option<TypeId>, unit: UnitId) -> Self {
+        Self { storage, type_id, unit, bit_size: None, local: None }
     }
+}
+
+/// The value that an argument ends at, with what the spec says about recording it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TypedValue {
+    /// The value. For a C++ reference to a number, that is the number.
+    pub value: Value,
+    /// Its type under any typedefs and qualifiers.
+    pub bare_type: Arc<Type>,
+    /// The type that the source gives the argument.
+    pub source_type: Option<TypeId>,
+    /// The type that the spec gives it.
+    pub cast: Option<Cast>,
+    /// Whether the spec says that its pointers lead to the memory of the current process.
+    pub user: bool,
+}
+
+/// An `[INDEX]` that a path has passed. A back end may be unable to go that far.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subscript {
+    /// The distance from the first element, or `i64::MAX` if that overflows.
+    pub bytes: i64,
+    /// Where the spec has it.
+    pub span: Option<Span>,
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use probedex_schema::{Feature, Index};
 
-use crate::{Definition, ProbeKind};
+use super::definition::{Definition, ProbeKind};
 
 /// The only group that a bootconfig can add kprobes to.
 const BOOTCONFIG_GROUP: &str = "kprobes";
@@ -24,13 +24,17 @@ pub enum BootError {
     NotKprobe,
     #[error("this kernel has no kprobe_event= parameter; it came with Linux 5.3")]
     NoParameter,
-    #[error("this kernel takes no return probes in a bootconfig; use --format cmdline")]
+    #[error("this kernel takes no return probes in a bootconfig")]
     NoReturnSuffix,
     #[error("{form} cannot hold {what}, as in {text}")]
     Character { form: &'static str, what: &'static str, text: String },
+    #[error(
+        "the parameter takes {size} bytes, and the kernel reads {limit}; ask for fewer sites or arguments"
+    )]
+    ParameterTooLong { size: usize, limit: usize },
     #[error("{what} takes {size} bytes, and the kernel reads {limit}; {advice}")]
     TooLong { what: String, size: usize, limit: usize, advice: &'static str },
-    #[error("a bootconfig puts every event in the group kprobes, so {0} cannot be had; use --format cmdline")]
+    #[error("a bootconfig puts every event in the group kprobes, so {0} cannot be had")]
     Group(String),
 }
 
@@ -64,7 +68,9 @@ pub fn command_line<'d>(
         lines.push(text.replace(' ', ","));
     }
     let parameter = format!("kprobe_event={}", lines.join(";"));
-    fits("the parameter", parameter.len(), room, "ask for fewer sites or arguments, or use --bootconfig")?;
+    if parameter.len() > room {
+        return Err(BootError::ParameterTooLong { size: parameter.len(), limit: room });
+    }
     Ok(parameter)
 }
 

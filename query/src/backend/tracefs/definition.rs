@@ -1,11 +1,13 @@
 //! A line for the kernel's `dynamic_events`.
 
 use std::fmt::{self, Display, Write};
+use std::hash::Hash;
 
 use compact_str::CompactString;
 use probedex_schema::TypeId;
 
-use crate::FetchType;
+use super::place::Place;
+use crate::spec::{Fetch, FetchType};
 
 /// Which of the kernel's mechanisms a probe uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +37,7 @@ pub struct Definition {
     /// The event's name.
     pub event: CompactString,
     /// Where it goes, without any `%return`.
-    pub place: CompactString,
+    pub place: Place,
     /// What it records.
     pub arguments: Vec<Argument>,
 }
@@ -49,7 +51,7 @@ pub struct Argument {
     /// What the user asked for, or the variable that `$params` or `$vars` found.
     pub expression: CompactString,
     /// The fetch, without its type.
-    pub fetch: CompactString,
+    pub fetch: Fetch,
     /// The field's type.
     pub fetch_type: FetchType,
     /// The value's type in the source.
@@ -67,7 +69,7 @@ impl Display for Argument {
             f.write_str(&self.name)?;
             f.write_char('=')?;
         }
-        f.write_str(&self.fetch)?;
+        self.fetch.fmt(f)?;
         if self.writes_type {
             f.write_char(':')?;
             self.fetch_type.fmt(f)?;
@@ -94,9 +96,9 @@ impl Display for Definition {
         if let Some(calls) = self.max_active {
             write!(f, "{calls}")?;
         }
-        [":", &self.group, "/", &self.event, " ", &self.place, suffix]
-            .into_iter()
-            .try_for_each(|part| f.write_str(part))?;
+        [":", &self.group, "/", &self.event, " "].into_iter().try_for_each(|part| f.write_str(part))?;
+        self.place.fmt(f)?;
+        f.write_str(suffix)?;
         for argument in &self.arguments {
             f.write_char(' ')?;
             argument.fmt(f)?;

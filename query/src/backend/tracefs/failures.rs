@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Probe, Site, Skipped, Spot};
-use crate::arguments::{Here, Omission};
+use super::fetches::Omission;
+use super::probe::ProbedSite;
 use crate::error::{Error, Result};
-use crate::reason::Suggestions;
-use crate::spec::{Expression, PlaceSpec, Position};
-use crate::{Spec, Target, Unavailable};
+use crate::reason::Unavailable;
+use crate::site::{Site, Skipped};
+use crate::spec::{Expression, PlaceSpec, Position, Spec};
+use crate::target::Target;
+use crate::values::availability_hint;
 
 pub(crate) fn no_site_left(spec: &Spec, skipped: Vec<Skipped>) -> Error {
     let mut counts = BTreeMap::<String, usize>::new();
@@ -21,81 +23,51 @@ pub(crate) fn no_site_left(spec: &Spec, skipped: Vec<Skipped>) -> Error {
         .into_iter()
         .map(|(reason, count)| if is_single { reason } else { format!("{reason} ({count} of its sites)") });
     let mut reasons: Vec<String> = reasons.collect();
-    if let Some(site) = skipped.iter().find(|site| site.spot.nearest_exact_line().is_some()) {
-        reasons.extend(
-            site.spot.in_place_of(spec).map(|other| format!("the nearest line that counts right is {other}")),
-        );
+    let nearest = skipped.iter().map(|skipped| &skipped.site).find(|site| site.nearest_exact_line.is_some());
+    if let Some(other) = nearest.and_then(|site| nearest_line_text(site, spec)) {
+        reasons.push(format!("the nearest line that counts right is {other}"));
     }
-    let (reasons, probe) = (reasons.join("; "), Probe { sites: Vec::new(), skipped }.into());
-    Error::NoSiteLeft { place: spec.place_text().into(), reasons, probe }
+    Error::NoSiteLeft { place: spec.place_text().into(), reasons: reasons.join("; "), skipped }
 }
 
-impl Spot {
-    /// For a line that no probe can count right, the nearest line of its file that one can.
-    pub fn nearest_exact_line(&self) -> Option<u32> {
-        self.candidate.nearest_exact_line
-    }
-
-    /// That line, written as `spec` writes its own.
-    fn in_place_of(&self, spec: &Spec) -> Option<String> {
-        let (nearest, (_, own)) = self.nearest_exact_line().zip(self.candidate.line)?;
-        Some(match &spec.place {
-            PlaceSpec::Function(function, Position::Line(relative)) => {
-                format!("{}:{}", function.text, (relative + nearest).checked_sub(own)?)
-            }
-            PlaceSpec::File(file, _) => format!("{file}:{nearest}"),
-            _ => nearest.to_string(),
-        })
-    }
+/// The nearest exact line of `site`, written as `spec` writes its own.
+fn nearest_line_text(site: &Site, spec: &Spec) -> Option<String> {
+    let (nearest, (_, own)) = site.nearest_exact_line.zip(site.line)?;
+    Some(match &spec.place {
+        PlaceSpec::Function(function, Position::Line(relative)) => {
+            format!("{}:{}", function.text, (relative + nearest).checked_sub(own)?)
+        }
+        PlaceSpec::File(file, _) => format!("{file}:{nearest}"),
+        _ => nearest.to_string(),
+    })
 }
 
-impl Target<'_> {
-    /// An argument that the spec names has to be somewhere.
-    pub(super) fn check_arguments(&self, spec: &Spec, sites: &[Site]) -> Result<()> {
-        for (position, argument) in spec.arguments.iter().enumerate() {
-            let lack_of =
-                |site: &'_ Site| site.omitted.iter().position(|omission| omission.position == position);
-            if matches!(argument.expression, Expression::Parameters | Expression::Variables)
-                || !sites.iter().all(|site| lack_of(site).is_some())
-            {
-                continue;
-            }
-            // The site that came nearest to having it has the most to say.
-            let lacks = sites.iter().filter_map(|site| Some((site, &site.omitted[lack_of(site)?])));
-            let rank = |(_, omission): &(&Site, &Omission)| match omission.reason {
-                Unavailable::NoDebugInfo | Unavailable::NoSuchVariable { .. } => 2,
-                Unavailable::OptimizedOut => 1,
-                _ => 0,
-            };
-            let Some((site, omission)) = lacks.min_by_key(rank) else { continue };
-            return Err(Error::Argument {
-                expression: argument.text.clone(),
-                scope: if rank(&(site, omission)) == 2 { "in this function" } else { "at this address" },
-                reason: omission.reason.clone(),
-                hint: self.availability_hint(&site.spot, &omission.reason)?,
-                span: omission.span.clone().unwrap_or(argument.span.clone()),
-            });
-        }
-        Ok(())
-    }
-
-    /// For a variable that is not live at `spot`, `; it is available at …`. For an unknown member,
-    /// `; did you mean …?`. These take a search, so they are made only for a message that is shown.
-    pub fn availability_hint(&self, spot: &Spot, reason: &Unavailable) -> Result<String> {
-        if let Unavailable::NoSuchMember(unknown) = reason {
-            let here = Here::for_types(self, &spot.candidate)?;
-            return Ok(
-                Suggestions(&here.members_near(unknown.record, unknown.unit, &unknown.name)?).to_string()
-            );
-        }
-        let (Unavailable::NotLiveHere { nearest: Some(nearest) }, Some(scope)) =
-            (reason, &spot.candidate.scope)
-        else {
-            return Ok(String::new());
+/// An argument that the spec names has to be somewhere.
+pub(super) fn check_arguments(target: &Target<'_>, spec: &Spec, sites: &[ProbedSite]) -> Result<()> {
+    for (position, argument) in spec.arguments.iter().enumerate() {
+        let lack_of = |site: &'_ ProbedSite| {
+            site.omitted.iter().position(|omission| omission.position == Some(position))
         };
-        let line = self
-            .line_in(&scope.instance, *nearest)?
-            .map(|(file, line)| Result::Ok(format!(" ({}:{line})", self.file(file)?.path)));
-        Ok(format!("; it is available at {}{}", self.label(*nearest)?, line.transpose()?.unwrap_or_default()))
+        if matches!(argument.expression, Expression::Parameters | Expression::Variables)
+            || !sites.iter().all(|site| lack_of(site).is_some())
+        {
+            continue;
+        }
+        // The site that came nearest to having it has the most to say.
+        let lacks = sites.iter().filter_map(|site| Some((site, &site.omitted[lack_of(site)?])));
+        let rank = |(_, omission): &(&ProbedSite, &Omission)| match omission.reason {
+            Unavailable::NoDebugInfo | Unavailable::NoSuchVariable { .. } => 2,
+            Unavailable::OptimizedOut => 1,
+            _ => 0,
+        };
+        let Some((probed, omission)) = lacks.min_by_key(rank) else { continue };
+        return Err(Error::Argument {
+            expression: argument.text.clone(),
+            scope: if rank(&(probed, omission)) == 2 { "in this function" } else { "at this address" },
+            reason: omission.reason.clone(),
+            hint: availability_hint(target, &probed.site, &omission.reason)?,
+            span: omission.span.clone().unwrap_or(argument.span.clone()),
+        });
     }
+    Ok(())
 }

@@ -5,8 +5,9 @@ use std::fmt::{self, Display};
 use foldhash::HashSet;
 use probedex_schema::{Arch, Feature, Index, Member};
 
+use super::definition::{Definition, ProbeKind};
 use crate::error::{Error, Result};
-use crate::{Definition, Element, FetchType, Format, ProbeKind};
+use crate::spec::{Element, FetchType, Format};
 
 /// The `format` file of one event.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
-//! The kernel's limits on a definition, and probedex's own on a spec.
+//! The kernel's limits on a definition.
 
-/// The bytes of a spec.
-pub const SPEC_LENGTH: usize = 16 * 1024;
+use crate::spec::SpecLimits;
+
 /// The characters of an event's or a group's name.
 pub const EVENT_NAME: usize = 63;
 /// The characters of an argument's name.
@@ -31,3 +31,15 @@ pub const RESERVED_NAMES: &[&str] = &[
     "__probe_ret_ip",
     "__probe_func",
 ];
+/// The bits of the offset of a read, with its sign.
+pub const OFFSET_BITS: usize = i32::BITS as usize;
+
+/// The limits that the text of a spec can break.
+pub const OF_SPECS: SpecLimits = SpecLimits {
+    event_name: EVENT_NAME,
+    argument_name: ARGUMENT_NAME,
+    reserved_names: RESERVED_NAMES,
+    arguments: ARGUMENTS,
+    array_length: ARRAY_LENGTH as u8,
+    dereferences: FETCH_STEPS,
+};

@@ -3,10 +3,10 @@
 //! The kernel sets aside one record for each, and misses the return of any call that finds none free. Its
 //! default is 10, or two for each processor, which a few tasks that sleep in the function use up.
 
-use super::Probe;
-use crate::Target;
-use crate::definition::{Definition, ProbeKind};
+use super::definition::{Definition, ProbeKind};
+use super::probe::Probe;
 use crate::error::Result;
+use crate::target::Target;
 
 /// The most that the kernel takes.
 const MOST: u32 = 4096;
@@ -18,20 +18,16 @@ const BUDGET: u32 = 1 << 19;
 /// With more probes than this, even `FEWEST` would take more than twice the budget.
 const MOST_PROBES: usize = (2 * BUDGET / FEWEST) as usize;
 
-impl Target<'_> {
-    /// What one return probe of `kind` asks for, if the kernel lets it ask.
-    pub(super) fn max_active(&self, kind: ProbeKind) -> Result<Option<u32>> {
-        let can_ask = match kind {
-            ProbeKind::Kprobe => true,
-            ProbeKind::Uprobe => false,
-            // Since Linux 6.14 fprobes keep return addresses on the graph tracer's stack of each task, and
-            // refuse a number. This function is the handler of the earlier kind.
-            ProbeKind::Fprobe => {
-                !self.kernel.unwrap_or(self.index).symbols_named("fprobe_exit_handler")?.is_empty()
-            }
-        };
-        Ok(can_ask.then_some(MOST))
-    }
+/// What one return probe of `kind` asks for, if the kernel lets it ask.
+pub(super) fn initial_max_active(target: &Target<'_>, kind: ProbeKind) -> Result<Option<u32>> {
+    let can_ask = match kind {
+        ProbeKind::Kprobe => true,
+        ProbeKind::Uprobe => false,
+        // Since Linux 6.14 fprobes keep return addresses on the graph tracer's stack of each task, and
+        // refuse a number. This function is the handler of the earlier kind.
+        ProbeKind::Fprobe => !target.kernel_index().symbols_named("fprobe_exit_handler")?.is_empty(),
+    };
+    Ok(can_ask.then_some(MOST))
 }
 
 fn share(probes: usize) -> Option<u32> {
@@ -39,7 +35,7 @@ fn share(probes: usize) -> Option<u32> {
 }
 
 /// Lowers [`Definition::max_active`] in all of `probes`, so that together they take a bounded amount of the
-/// kernel's memory. [`Request::resolve`](super::Request::resolve) does that for each spec alone.
+/// kernel's memory. [`Request::resolve`](crate::Request::resolve) does that for each spec alone.
 ///
 /// Returns false if they are so many that each is left with the kernel's default.
 pub fn share_max_active<'p>(probes: impl IntoIterator<Item = &'p mut Probe>) -> bool {

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use compact_str::{CompactString, format_compact};
 
-use crate::limits;
+use super::limits;
 use crate::spec::is_identifier;
 
 /// `text` as a C identifier. Each run of other characters becomes one `_`, or goes at either end.
-pub(crate) fn identifier(text: &str) -> CompactString {
+pub(crate) fn as_identifier(text: &str) -> CompactString {
     if is_identifier(text) {
         return text.into();
     }
@@ -29,7 +29,7 @@ pub(crate) fn fitted(stem: &str, suffix: &str, limit: usize) -> CompactString {
 
 /// The first of `name`, `name_1`, `name_2`… that is legal and free.
 pub(crate) fn argument_name(name: &str, is_taken: impl Fn(&str) -> bool) -> CompactString {
-    let stem = identifier(name);
+    let stem = as_identifier(name);
     let (mut name, mut number) = (fitted(&stem, "", limits::ARGUMENT_NAME), 0);
     while is_taken(&name) || limits::RESERVED_NAMES.contains(&name.as_str()) {
         number += 1;
@@ -43,7 +43,7 @@ pub(crate) fn event_stem(function: &str) -> CompactString {
     if is_identifier(function) {
         return function.into();
     }
-    identifier(&spelled_out(function.split(['.', '@']).find(|part| !part.is_empty()).unwrap_or(function)))
+    as_identifier(&spelled_out(function.split(['.', '@']).find(|part| !part.is_empty()).unwrap_or(function)))
 }
 
 /// A C++ name with words for the signs that tell it from another. `Item::~Item` would otherwise get the

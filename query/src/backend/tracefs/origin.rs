@@ -2,8 +2,9 @@
 
 use probedex_schema::{Address, AddressRange, Exit, ExitKind};
 
+use super::names::event_stem;
 use crate::error::Result;
-use crate::{Target, names};
+use crate::target::{Target, frames_at};
 
 /// Where in the source a probe is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,66 +25,57 @@ pub struct Origin {
     pub is_return: bool,
 }
 
-impl Target<'_> {
-    /// The place of a probe of `event` at `address`. An address can be in several functions at once,
-    /// inlined in each other, and then the one that the event is named after is preferred.
-    pub fn origin(&self, address: Address, event: &str) -> Result<Option<Origin>> {
-        if event.contains("__return")
-            && let Some(entry) = self.function_returning_at(address)?
-        {
-            return Ok(self.place_at(entry, event)?.map(|origin| Origin { is_return: true, ..origin }));
-        }
-        self.place_at(address, event)
+/// The place of a probe of `event` at `address`. An address can be in several functions at once,
+/// inlined in each other, and then the one that the event is named after is preferred.
+pub fn origin_of(target: &Target<'_>, address: Address, event: &str) -> Result<Option<Origin>> {
+    if event.contains("__return")
+        && let Some(entry) = function_returning_at(target, address)?
+    {
+        return Ok(place_at(target, entry, event)?.map(|origin| Origin { is_return: true, ..origin }));
     }
+    place_at(target, address, event)
+}
 
-    /// The entry of the program's function that has a return instruction at `address`.
-    fn function_returning_at(&self, address: Address) -> Result<Option<Address>> {
-        let Some(code) = self.code_at(address)? else { return Ok(None) };
-        let entry =
-            code.body.map(|body| self.instance(body)).transpose()?.map_or(code.address, |body| body.address);
-        let exits = self.code_at(entry)?.and_then(|first| first.exits()).unwrap_or_default();
-        Ok(exits.contains(&Exit { address, kind: ExitKind::Return }).then_some(entry))
-    }
+/// The entry of the program's function that has a return instruction at `address`.
+fn function_returning_at(target: &Target<'_>, address: Address) -> Result<Option<Address>> {
+    let Some(code) = target.code_at(address)? else { return Ok(None) };
+    let entry =
+        code.body.map(|body| target.instance(body)).transpose()?.map_or(code.address, |body| body.address);
+    let exits = target.code_at(entry)?.and_then(|first| first.exits()).unwrap_or_default();
+    Ok(exits.contains(&Exit { address, kind: ExitKind::Return }).then_some(entry))
+}
 
-    fn place_at(&self, address: Address, event: &str) -> Result<Option<Origin>> {
-        let likeness = |function: &str| {
-            let stem = names::event_stem(function);
-            let rest = event.strip_prefix(stem.as_str());
-            rest.filter(|rest| rest.is_empty() || rest.starts_with('_')).map_or(0, |_| stem.len())
-        };
-        let mut entered = self.index.instances_entered_in(AddressRange::sized(address, 1))?;
-        let is_body = entered.iter().any(|instance| !instance.is_inlined());
-        entered.sort_by_key(|instance| instance.is_inlined());
-        let mut origins = Vec::new();
-        for instance in entered {
-            let declaration = self.declaration(instance.declaration)?;
-            let function = declaration.qualified_name().into_owned();
-            if is_body || likeness(&function) > 0 {
-                let file = declaration.file.map(|file| self.file(file)).transpose()?;
-                let (file, line) = (file.map(|file| file.path.clone()), Some(declaration.line));
-                let line = line.filter(|&line| line > 0);
-                origins.push(Origin {
-                    function,
-                    file,
-                    line,
-                    relative_line: None,
-                    offset: 0,
-                    is_return: false,
-                });
-            }
+fn place_at(target: &Target<'_>, address: Address, event: &str) -> Result<Option<Origin>> {
+    let likeness = |function: &str| {
+        let stem = event_stem(function);
+        let rest = event.strip_prefix(stem.as_str());
+        rest.filter(|rest| rest.is_empty() || rest.starts_with('_')).map_or(0, |_| stem.len())
+    };
+    let mut entered = target.index.instances_entered_in(AddressRange::sized(address, 1))?;
+    let is_body = entered.iter().any(|instance| !instance.is_inlined());
+    entered.sort_by_key(|instance| instance.is_inlined());
+    let mut origins = Vec::new();
+    for instance in entered {
+        let declaration = target.declaration(instance.declaration)?;
+        let function = declaration.qualified_name().into_owned();
+        if is_body || likeness(&function) > 0 {
+            let file = declaration.file.map(|file| target.file(file)).transpose()?;
+            let (file, line) = (file.map(|file| file.path.clone()), Some(declaration.line));
+            let line = line.filter(|&line| line > 0);
+            origins.push(Origin { function, file, line, relative_line: None, offset: 0, is_return: false });
         }
-        origins.extend(self.frames_at(address)?.into_iter().map(|frame| {
-            let distance = frame.line.zip(frame.function_line).and_then(|(line, top)| line.checked_sub(top));
-            let is_on_top = distance == Some(0);
-            Origin {
-                function: frame.function,
-                file: frame.file,
-                line: frame.line,
-                relative_line: distance.filter(|_| !is_on_top),
-                offset: address.offset_from(frame.entry),
-                is_return: false,
-            }
-        }));
-        Ok(origins.into_iter().min_by_key(|origin| std::cmp::Reverse(likeness(&origin.function))))
     }
+    origins.extend(frames_at(target, address)?.into_iter().map(|frame| {
+        let distance = frame.line.zip(frame.function_line).and_then(|(line, top)| line.checked_sub(top));
+        let is_on_top = distance == Some(0);
+        Origin {
+            function: frame.function,
+            file: frame.file,
+            line: frame.line,
+            relative_line: distance.filter(|_| !is_on_top),
+            offset: address.offset_from(frame.entry),
+            is_return: false,
+        }
+    }));
+    Ok(origins.into_iter().min_by_key(|origin| std::cmp::Reverse(likeness(&origin.function))))
 }

@@ -1,27 +1,25 @@
-//! From a spec to its definitions.
-
-mod answer;
-mod failures;
-mod kernel_returns;
-mod max_active;
-mod options;
-mod placement;
-mod program_returns;
-mod resolver;
+//! From a spec to its definitions: make the plan, then lower it.
 
 use foldhash::HashSet;
 use probedex_schema::Feature;
 
-pub use self::answer::{Probe, Site, Skipped, Spot};
-pub(crate) use self::failures::no_site_left;
-pub use self::max_active::share_max_active;
-pub use self::options::Options;
-pub(crate) use self::program_returns::needs_return_instruction;
-pub(crate) use self::resolver::Resolver;
-use crate::definition::Definition;
+use super::definition::Definition;
+use super::events::EventNames;
+use super::failures::{check_arguments, no_site_left};
+use super::fetches::{Arguments, ProbeContext};
+use super::fill::fill_in;
+use super::max_active::share_max_active;
+use super::placement::{adjust_function_start, needs_return_instruction, place_of, place_sites};
+use super::probe::{Probe, ProbedSite};
+use super::setup::Setup;
 use crate::error::{Error, Result};
-use crate::events::{self, EventNames};
-use crate::{SiteReason, Spec, Target};
+use crate::options::Options;
+use crate::plan::Plan;
+use crate::reason::SiteReason;
+use crate::site::Skipped;
+use crate::sites::keep_one_of_folded;
+use crate::spec::Spec;
+use crate::target::Target;
 
 /// Specs that are answered together, so that their events get distinct names.
 #[derive(Default)]
@@ -43,26 +41,9 @@ impl Request {
 
     /// Answers `spec`. It fails if no site is left, or if every site lacks an argument that it names.
     pub fn resolve(&mut self, target: &Target<'_>, spec: &Spec) -> Result<Probe> {
-        let resolver = Resolver::new(target, spec, &self.options)?;
-        let (mut probe, mut seen) = (Probe::default(), HashSet::default());
-        let mut candidates = resolver.candidates()?;
-        target.keep_one_of_folded(&mut candidates)?;
-        probe.sites.reserve(candidates.len());
-        for candidate in candidates {
-            let spot = resolver.spot(candidate)?;
-            match resolver.place(&spot)? {
-                Ok(place) => {
-                    let site = resolver.site(spot, place)?;
-                    match seen.insert(line_hash(&site.definition)) {
-                        true => probe.sites.push(site),
-                        false => {
-                            probe.skipped.push(Skipped { spot: site.spot, reason: SiteReason::Duplicate })
-                        }
-                    }
-                }
-                Err(reason) => probe.skipped.push(Skipped { spot, reason }),
-            }
-        }
+        let setup = Setup::new(target, spec, &self.options)?;
+        let plan = Plan::new(target, spec, &self.options, &setup.rules)?;
+        let mut probe = lower(&setup, plan)?;
         if probe.sites.is_empty() {
             return Err(no_site_left(spec, probe.skipped));
         }
@@ -70,9 +51,9 @@ impl Request {
         if sites > self.options.max_sites {
             return Err(Error::TooManySites { sites, limit: self.options.max_sites });
         }
-        target.check_arguments(spec, &probe.sites)?;
+        check_arguments(target, spec, &probe.sites)?;
         if self.options.fill && target.has(Feature::Immediates) {
-            events::fill(&mut probe.sites, target.arch().word_size);
+            fill_in(&mut probe.sites, target.arch().word_size);
         }
         self.names.assign(&mut probe.sites, target.has(Feature::SharedEvents));
         share_max_active([&mut probe]);
@@ -80,10 +61,59 @@ impl Request {
     }
 }
 
+/// A definition for each site of `plan` that can have one. The events have only their stems so far.
+fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe> {
+    let mut sites = place_sites(setup, std::mem::take(&mut plan.sites), |site| {
+        let context = plan.context(site)?;
+        let values = plan.values(&context)?.into_iter();
+        let arguments = Arguments::lower(&ProbeContext::new(&context, setup.mode), plan.spec, values, 0)?;
+        Ok(arguments.omitted.iter().any(|omission| needs_return_instruction(&omission.reason)))
+    })?;
+    keep_one_of_folded(setup.target, &mut sites)?;
+    let mut probe = Probe { sites: Vec::with_capacity(sites.len()), skipped: Vec::new() };
+    let (mut seen, mut values) = (HashSet::default(), Vec::new());
+    for mut site in sites {
+        adjust_function_start(setup, &plan, &mut site)?;
+        let place = match place_of(setup, &site)? {
+            Ok(place) => place,
+            Err(reason) => {
+                probe.skipped.push(Skipped { site, reason });
+                continue;
+            }
+        };
+        let arguments = {
+            let context = plan.context(&site)?;
+            plan.add_values(&context, &mut values)?;
+            Arguments::lower(
+                &ProbeContext::new(&context, setup.mode),
+                plan.spec,
+                values.drain(..),
+                place.text_length(),
+            )?
+        };
+        let definition = Definition {
+            kind: setup.mode.kind,
+            is_return: setup.mode.is_return,
+            is_on_return_instruction: site.is_on_return_instruction(),
+            max_active: setup.max_active,
+            group: setup.group(&site),
+            event: setup.event_stem(&site)?,
+            place,
+            arguments: arguments.list,
+        };
+        if seen.insert(line_hash(&definition)) {
+            probe.sites.push(ProbedSite { site, definition, omitted: arguments.omitted });
+        } else {
+            probe.skipped.push(Skipped { site, reason: SiteReason::Duplicate });
+        }
+    }
+    Ok(probe)
+}
+
 /// The return instructions of a function stand for one return probe, so they count as one site.
-fn counted_sites(sites: &[Site]) -> usize {
-    let share_a_function = |a: &Site, b: &Site| {
-        a.definition.is_on_return_instruction && a.spot.candidate.point == b.spot.candidate.point
+fn counted_sites(sites: &[ProbedSite]) -> usize {
+    let share_a_function = |a: &ProbedSite, b: &ProbedSite| {
+        a.definition.is_on_return_instruction && a.site.point == b.site.point
     };
     sites.chunk_by(share_a_function).count()
 }

@@ -1,29 +1,57 @@
-//! What all the sites of one spec share, and the definition of each.
+//! What all the probes of one spec share.
+
+use std::path::Path;
+use std::sync::Arc;
 
 use compact_str::{CompactString, format_compact};
 use probedex_schema::{Address, Feature, ImageKind};
 
-use super::{Options, Site, Spot};
-use crate::arguments::{Here, Mode};
-use crate::definition::{Definition, ProbeKind};
+use super::definition::ProbeKind;
+use super::limits;
+use super::max_active::initial_max_active;
+use super::names::{as_identifier, event_stem, fitted, program_group};
+use super::obstacles::TracefsRules;
 use crate::error::{Error, Result};
-use crate::fetch::Source;
-use crate::spec::{Expression, PlaceSpec, Position, Root};
-use crate::{Spec, Target, names};
+use crate::options::Options;
+use crate::site::Site;
+use crate::spec::{PlaceSpec, Position, Spec};
+use crate::target::Target;
 
-/// Turns the candidates of one spec into sites.
-pub(crate) struct Resolver<'a> {
-    pub(super) target: &'a Target<'a>,
-    pub(super) spec: &'a Spec,
-    pub(super) options: &'a Options,
-    pub(crate) mode: Mode,
-    group: CompactString,
-    max_active: Option<u32>,
-    pub(crate) wants_variables: bool,
-    pub(super) reads_return_value: bool,
+/// What kind of probe a spec gets.
+#[derive(Clone, Copy)]
+pub(crate) struct Mode {
+    pub(crate) kind: ProbeKind,
+    /// Whether it fires as the function returns, as a return probe or on the return instructions.
+    pub(crate) is_return: bool,
+    pub(crate) at_boot: bool,
 }
 
-impl<'a> Resolver<'a> {
+/// The choices that are made once for a spec.
+pub(crate) struct Setup<'a> {
+    pub(super) target: &'a Target<'a>,
+    spec: &'a Spec,
+    pub(super) options: &'a Options,
+    pub(crate) rules: TracefsRules<'a>,
+    pub(crate) mode: Mode,
+    group: CompactString,
+    pub(super) max_active: Option<u32>,
+    pub(super) reads_return_value: bool,
+    /// The path of a program, if a definition can hold it.
+    pub(super) path: Option<Arc<str>>,
+}
+
+/// This leaves a quarter of a line for the rest of the definition.
+const PATH_LENGTH: usize = 3000;
+
+/// The kernel splits a line at white space, which for it includes the byte 0xa0, and ends it at a `#`.
+fn usable_path(path: &Path) -> Option<Arc<str>> {
+    let text = path.to_str()?;
+    let splits_line = text.bytes().any(|byte| b" #\xa0".contains(&byte));
+    (!splits_line && text.contains('/') && !text.contains(char::is_control) && text.len() < PATH_LENGTH)
+        .then(|| text.into())
+}
+
+impl<'a> Setup<'a> {
     pub(crate) fn new(target: &'a Target<'a>, spec: &'a Spec, options: &'a Options) -> Result<Self> {
         let kind = match target.kind() {
             ImageKind::Program if options.at_boot || options.fprobes => {
@@ -40,65 +68,44 @@ impl<'a> Resolver<'a> {
             .path
             .as_deref()
             .filter(|_| kind == ProbeKind::Uprobe)
-            .map_or("probe".into(), names::program_group);
-        let wants_variables = spec.arguments.iter().any(|argument| match &argument.expression {
-            Expression::Path(path) => matches!(path.root, Root::Variable(_)),
-            other => !matches!(other, Expression::Raw(..)),
-        });
-        let reads_return_value = spec.arguments.iter().any(|argument| match &argument.expression {
-            Expression::Path(path) => matches!(path.root, Root::ReturnValue),
-            other => matches!(other, Expression::Raw(fetch, _) if fetch.source == Source::ReturnValue),
-        });
+            .map_or("probe".into(), program_group);
         let mode = Mode { kind, is_return: spec.place.is_return(), at_boot: options.at_boot };
         Ok(Self {
             target,
             spec,
             options,
+            rules: TracefsRules::new(target, options),
             mode,
             group: spec.group.as_ref().map_or(default_group, Into::into),
-            max_active: if mode.is_return { target.max_active(kind)? } else { None },
-            wants_variables,
-            reads_return_value,
+            max_active: if mode.is_return { initial_max_active(target, kind)? } else { None },
+            reads_return_value: spec.reads_return_value(),
+            path: target.path().and_then(usable_path),
         })
     }
 
-    pub(super) fn site(&self, spot: Spot, place: CompactString) -> Result<Site> {
-        let here = Here::new(self.target, &spot.candidate, spot.address, self.mode, self.wants_variables)?;
-        let arguments = here.arguments(&self.spec.arguments, place.len())?;
-        let marker_group = spot.candidate.marker.as_ref().filter(|_| self.spec.group.is_none());
-        let marker_group = marker_group.map(|marker| {
-            names::fitted(
-                &names::identifier(&format!("sdt_{}", marker.provider)),
-                "",
-                crate::limits::EVENT_NAME,
-            )
-        });
-        let definition = Definition {
-            kind: self.mode.kind,
-            is_return: self.mode.is_return,
-            is_on_return_instruction: spot.candidate.return_instruction.is_some(),
-            max_active: self.max_active,
-            group: marker_group.unwrap_or_else(|| self.group.clone()),
-            event: self.event_stem(&spot)?,
-            place,
-            arguments: arguments.list,
-        };
-        drop(here);
-        Ok(Site { spot, definition, omitted: arguments.omitted })
+    /// The group of the event of `site`. As in perf, a marker's is named after its provider.
+    pub(super) fn group(&self, site: &Site) -> CompactString {
+        match site.marker.as_ref().filter(|_| self.spec.group.is_none()) {
+            Some(marker) => {
+                fitted(&as_identifier(&format!("sdt_{}", marker.provider)), "", limits::EVENT_NAME)
+            }
+            None => self.group.clone(),
+        }
     }
 
-    pub(super) fn event_stem(&self, spot: &Spot) -> Result<CompactString> {
+    /// The name of the event of `site`, before any suffix that makes it unique.
+    pub(super) fn event_stem(&self, site: &Site) -> Result<CompactString> {
         let own = || {
-            Result::Ok(names::event_stem(
-                &spot.function().map_or_else(|| self.target.holder_name(spot.address), Ok)?,
+            Result::Ok(event_stem(
+                &site.function().map_or_else(|| holder_name(self.target, site.address()), Ok)?,
             ))
         };
-        Ok(match (&self.spec.event, &self.spec.place, &spot.candidate.marker) {
+        Ok(match (&self.spec.event, &self.spec.place, &site.marker) {
             (Some(event), ..) => event.into(),
-            (_, _, Some(marker)) => names::identifier(&marker.name),
+            (_, _, Some(marker)) => as_identifier(&marker.name),
             (_, PlaceSpec::Address { value, .. }, _) => format_compact!("abs_{value:x}"),
             (_, PlaceSpec::Function(function, position), _) => {
-                let stem = function.name.as_literal().map_or_else(own, |name| Ok(names::event_stem(name)))?;
+                let stem = function.name.as_literal().map_or_else(own, |name| Ok(event_stem(name)))?;
                 if let Position::Line(line @ 1..) = position {
                     format_compact!("{stem}_L{line}")
                 } else {
@@ -110,10 +117,8 @@ impl<'a> Resolver<'a> {
     }
 }
 
-impl Target<'_> {
-    fn holder_name(&self, address: Address) -> Result<CompactString> {
-        Ok(self
-            .holder(address)?
-            .map_or_else(|| format_compact!("abs_{:x}", address.0), |(name, _)| name.into()))
-    }
+fn holder_name(target: &Target<'_>, address: Address) -> Result<CompactString> {
+    Ok(target
+        .holder(address)?
+        .map_or_else(|| format_compact!("abs_{:x}", address.0), |(name, _)| name.into()))
 }

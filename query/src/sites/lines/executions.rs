@@ -3,20 +3,20 @@
 //! A line can have many rows in one copy of its function: one for each of its statements, and one
 //! for each copy that the optimiser made.
 
-use probedex_schema::{Codegen, FileId, InstanceId, Point};
+use probedex_schema::{Address, Codegen, InstanceId, Point};
 
-use super::part::Statement;
+use super::part::{Part, Statement};
 use crate::error::Result;
-use crate::sites::flow::{Graph, after};
-use crate::{SiteReason, Target};
+use crate::reason::SiteReason;
+use crate::target::{Graph, after, line_at};
 
 /// One line in one copy of its function.
 struct Line<'a> {
-    target: &'a Target<'a>,
     graph: &'a Graph,
     codegen: Codegen,
-    file: FileId,
-    number: u32,
+    takes_probe: &'a dyn Fn(Address) -> Result<bool>,
+    /// Whether the instruction at an address belongs to this line.
+    is_own_instruction: &'a dyn Fn(Address) -> Result<bool>,
     /// Each list of points is sorted.
     rows: Vec<Point>,
     /// The statements of the other lines. Only GCC's markers say in which order lines run.
@@ -44,6 +44,7 @@ impl Line<'_> {
         self.graph.reach([start], &stops).stops.iter().any(|&stop| stops[stop] == row)
     }
 
+    /// Whether control can come back to `row` without passing one of `gates`.
     fn loops(&self, row: Point, gates: &[Point]) -> bool {
         self.reaches(after(row), row, gates)
     }
@@ -61,7 +62,7 @@ impl Line<'_> {
         self.graph.reach_in_one_round(after(first), &stops).stops.iter().any(|&stop| stops[stop] == second)
     }
 
-    /// Whether another line's statement comes after `row` at its address.
+    /// Whether `row` left no instruction: another line's statement comes after it at its address.
     fn is_empty(&self, row: Point) -> bool {
         self.others.iter().any(|other| other.address == row.address && *other > row)
     }
@@ -88,12 +89,12 @@ impl Line<'_> {
         Ok(!reach.escapes
             && reach.stops.iter().all(|&stop| stops[stop] == second)
             && !self.is_empty(second)
-            && self.target.refusal_at(second.address)?.is_none()
-            && (self.loops(second, &[first])
-                || self.target.line_at(second.address)? == Some((self.file, self.number))))
+            && (self.takes_probe)(second.address)?
+            && (self.loops(second, &[first]) || (self.is_own_instruction)(second.address)?))
     }
 
-    /// Whether `second` can fire in the execution that `first` began.
+    /// Whether `second` can fire in the execution that `first` began. `is_fresh` tells that `second` is the first
+    /// row of the line on some path from the entry or from an earlier line.
     fn repeats(&self, second: Point, first: Point, is_fresh: bool) -> bool {
         if self.is_empty(second) && self.directly_follows(second, &[first]) {
             return true;
@@ -104,8 +105,16 @@ impl Line<'_> {
         self.leads_to(first, second, gates) && !self.loops(first, &[second]) && !self.loops(second, &[first])
     }
 
-    /// Takes rows out of `chosen` until none follows another in one execution. Returns those of them
-    /// that another path may need.
+    /// Takes rows out of `chosen` until none follows another in one execution.
+    ///
+    /// ```text
+    ///       jz b       one path goes straight to b
+    /// a:    row 1
+    /// b:    row 2      the other passes both rows, and would be counted twice
+    /// ```
+    ///
+    /// If row 2 can stand for row 1, row 1 goes and nothing is lost. Otherwise row 2 goes, and the path that
+    /// jumps to it is not counted. Such rows are returned, so that the answer can say so.
     fn thin(&self, chosen: &mut Vec<Point>) -> Result<Vec<Point>> {
         let (fresh, mut lost) = (self.met_first(&self.earlier), Vec::new());
         for second in chosen.clone() {
@@ -120,43 +129,80 @@ impl Line<'_> {
                 }
             }
             chosen.retain(|row| if is_repeat { *row != second } else { kept.contains(row) });
-            lost.extend(is_repeat.then_some(second));
+            if is_repeat {
+                lost.push(second);
+            }
         }
         Ok(lost)
     }
 }
 
-impl Target<'_> {
-    /// Those of a line's `rows` that begin an execution of it, each with why it gets no probe.
-    /// `others` are the statements of the other lines, in the same copy of the function in `body`.
-    pub(super) fn once_per_execution<'s>(
-        &self,
-        (file, body): (FileId, InstanceId),
-        rows: &[&'s Statement],
-        others: impl Iterator<Item = &'s Statement>,
-    ) -> Result<Vec<(&'s Statement, Option<SiteReason>)>> {
-        if let [only] = *rows {
-            return Ok(vec![(only, None)]);
+/// Those of a line's `rows` that begin an execution of it, each with why it gets no probe.
+/// `others` are the statements of the other lines, in the same copy of the function in `body`.
+pub(super) fn once_per_execution<'s>(
+    part: &Part<'_>,
+    body: InstanceId,
+    rows: &[&'s Statement],
+    others: impl Iterator<Item = &'s Statement>,
+) -> Result<Vec<(&'s Statement, Option<SiteReason>)>> {
+    if let [only] = *rows {
+        return Ok(vec![(only, None)]);
+    }
+    let (graph, codegen) = (part.target().graph(body)?, part.codegen);
+    let others: Vec<&Statement> = others.filter(|_| codegen == Codegen::StatementMarkers).collect();
+    let earlier = others.iter().filter(|other| other.line < rows[0].line);
+    let line = Line {
+        graph: &graph,
+        codegen,
+        takes_probe: &|address| Ok(part.outline.rules.refusal_at(address)?.is_none()),
+        is_own_instruction: &|address| {
+            Ok(line_at(part.target(), address)? == Some((part.outline.file, rows[0].line)))
+        },
+        rows: sorted(rows.iter().map(|row| row.point)),
+        others: sorted(others.iter().map(|other| other.point)),
+        earlier: sorted(earlier.map(|other| other.point)),
+    };
+    let mut chosen = line.beginnings();
+    let lost = if chosen.len() > 1 { line.thin(&mut chosen)? } else { Vec::new() };
+    let verdict = |&row: &&'s Statement| {
+        let reason = lost.contains(&row.point).then_some(SiteReason::SharedAddress);
+        (reason.is_some() || chosen.contains(&row.point)).then_some((row, reason))
+    };
+    Ok(rows.iter().filter_map(verdict).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use probedex_schema::FlowKind::Leave;
+
+    use super::*;
+    use crate::target::fixtures::{branch, graph, jump, points};
+
+    #[test]
+    fn one_execution_is_one_hit() {
+        let straight = || graph(40, &[(40, Leave)]);
+        let if_else = || graph(40, &[(10, branch(20)), (20, jump(30)), (40, Leave)]);
+        let skips_one = || graph(40, &[(10, branch(20)), (40, Leave)]);
+        // The code, the line's two rows, whether their instructions are its own, and the rows chosen and lost.
+        let cases: [(&str, Graph, bool, &[u64], &[u64]); 4] = [
+            ("two statements on one line", straight(), true, &[10], &[]),
+            ("a copy in each arm", if_else(), true, &[10, 20], &[]),
+            ("both paths come to the second row", skips_one(), true, &[20], &[]),
+            ("the second row has another line's code", skips_one(), false, &[10], &[20]),
+        ];
+        for (what, graph, is_own, expected, expected_lost) in cases {
+            let line = Line {
+                graph: &graph,
+                codegen: Codegen::StatementMarkers,
+                takes_probe: &|_| Ok(true),
+                is_own_instruction: &|_| Ok(is_own),
+                rows: points(&[10, 20]),
+                others: points(&[0, 30]),
+                earlier: points(&[0]),
+            };
+            let mut chosen = line.beginnings();
+            let lost = line.thin(&mut chosen).unwrap();
+            assert_eq!((chosen, lost), (points(expected), points(expected_lost)), "{what}");
         }
-        let (graph, codegen) = (self.graph(body)?, self.codegen(&*self.instance(body)?)?);
-        let others: Vec<&Statement> = others.filter(|_| codegen == Codegen::StatementMarkers).collect();
-        let earlier = others.iter().filter(|other| other.line < rows[0].line);
-        let line = Line {
-            target: self,
-            graph: &graph,
-            codegen,
-            file,
-            number: rows[0].line,
-            rows: sorted(rows.iter().map(|row| row.point)),
-            others: sorted(others.iter().map(|other| other.point)),
-            earlier: sorted(earlier.map(|other| other.point)),
-        };
-        let mut chosen = line.beginnings();
-        let lost = if chosen.len() > 1 { line.thin(&mut chosen)? } else { Vec::new() };
-        let verdict = |&row: &&'s Statement| {
-            let reason = lost.contains(&row.point).then_some(SiteReason::SharedAddress);
-            (reason.is_some() || chosen.contains(&row.point)).then_some((row, reason))
-        };
-        Ok(rows.iter().filter_map(verdict).collect())
     }
 }

@@ -9,10 +9,11 @@ use probedex_schema::{
     AddressRange, Declaration, DeclarationId, FileId, Instance, InstanceId, LineRow, Point,
 };
 
-use crate::Target;
 use crate::error::Result;
-use crate::sites::Scope;
-use crate::target::Cache;
+use crate::site::Scope;
+use crate::sites::rules::{Finder, ProbeRules};
+use crate::sites::shared_code::code_owner;
+use crate::target::{Cache, Target};
 
 /// How far after its entry an inlined copy can have a statement that lies in none of its ranges.
 const SCATTER: u64 = 4096;
@@ -23,14 +24,15 @@ pub(super) type Copies = HashMap<InstanceId, Vec<Arc<Instance>>>;
 /// The functions that one file defines.
 pub(crate) struct Outline<'t> {
     pub(super) target: &'t Target<'t>,
+    pub(super) rules: &'t dyn ProbeRules,
     pub(crate) file: FileId,
     /// In the order of their lines, each with whether it is written inside another.
-    declarations: Vec<Function>,
+    declarations: Vec<Defined>,
     copies: Cache<DeclarationId, Rc<Copies>>,
 }
 
 /// A function, and whether it is written inside another.
-type Function = (Arc<Declaration>, bool);
+type Defined = (Arc<Declaration>, bool);
 
 /// Whether `inner`, which starts after `outer`, is written inside it. The lines after it then still belong to `outer`.
 fn is_written_inside(inner: &Declaration, outer: Option<&Declaration>) -> bool {
@@ -46,7 +48,7 @@ fn is_written_inside(inner: &Declaration, outer: Option<&Declaration>) -> bool {
 }
 
 impl<'t> Outline<'t> {
-    pub(crate) fn new(target: &'t Target<'t>, file: FileId) -> Result<Self> {
+    pub(crate) fn new(Finder { target, rules }: Finder<'t>, file: FileId) -> Result<Self> {
         let mut found = target.index.declarations_in(file, target.object.id)?;
         found.sort_by_key(|declaration| (declaration.line, declaration.id));
         let (mut declarations, mut outer) = (Vec::with_capacity(found.len()), None);
@@ -57,11 +59,11 @@ impl<'t> Outline<'t> {
             }
             declarations.push((declaration, is_inner));
         }
-        Ok(Self { target, file, declarations, copies: Cache::default() })
+        Ok(Self { target, rules, file, declarations, copies: Cache::default() })
     }
 
     /// The functions whose name is on `line` or earlier, and the later ones.
-    fn split_after(&self, line: u32) -> (&[Function], &[Function]) {
+    fn split_after(&self, line: u32) -> (&[Defined], &[Defined]) {
         self.declarations.split_at(self.declarations.partition_point(|found| found.0.line <= line))
     }
 
@@ -88,12 +90,13 @@ impl<'t> Outline<'t> {
         Ok(blocks.iter().flat_map(|block| block.rows()).filter(is_wanted).collect())
     }
 
+    /// The body and the inlined copies of a function.
     pub(super) fn copies(&self, declaration: &Declaration) -> Result<Rc<Copies>> {
         self.copies.get(declaration.id, || {
             let mut by_body = Copies::default();
             for instance in self.target.index.instances_of(declaration, true)? {
                 by_body
-                    .entry(self.target.code_owner(declaration, &instance)?)
+                    .entry(code_owner(self.target, declaration, &instance)?)
                     .or_default()
                     .push(Arc::new(instance));
             }
@@ -101,7 +104,11 @@ impl<'t> Outline<'t> {
         })
     }
 
-    /// The copy, in `body`, of the function that `line` is in.
+    /// The copy, in `body`, that a statement on `line` at `point` belongs to.
+    ///
+    /// The function is the last whose name is on `line` or before it. If that is a closure with no copy at
+    /// `point`, the line comes after the closure's end, and the search goes on upward. Several functions can
+    /// start on one line, as a template's instances do; the copy with the firmest [`Hold`] wins.
     pub(super) fn scope_at(&self, line: u32, point: Point, body: InstanceId) -> Result<Option<Scope>> {
         for same_line in self.split_after(line).0.chunk_by(|a, b| a.0.line == b.0.line).rev() {
             let mut best = None;

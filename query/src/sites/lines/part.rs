@@ -1,24 +1,22 @@
 //! The code of one function of the source in one body: the body itself, or the copies inlined in it.
+//!
+//! If `kmalloc` is inlined twice in `alloc_file` and once in `dup_fd`, it has two parts. The first has two
+//! copies, which are looked at together because the optimiser can merge their code.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
 use probedex_schema::{Address, AddressRange, Codegen, Instance, InstanceId, LineRow, Point};
 
-use super::anchors::{Attributed, Span};
-use super::false_hits::{Doubt, Surroundings};
-use super::marked::{Marked, Marker};
-use super::nesting::{ENTRY, Nesting};
+use super::gcc::{ENTRY, Marked, Nesting, StatementMarker, verdict_from_code};
+use super::landmarks::{Attributed, LineRun};
 use super::outline::Outline;
 use super::verdict::Verdict;
 use crate::error::Result;
-use crate::sites::{Candidate, Scope};
-use crate::{SiteReason, Target};
-
-/// The bytes of an inlined copy that is only a load or two.
-const TINY_COPY: u64 = 12;
+use crate::reason::SiteReason;
+use crate::site::{Scope, Site};
+use crate::target::{Target, inlined_in};
 
 /// A row of the line table that starts a statement.
 pub(super) struct Statement {
@@ -32,7 +30,7 @@ pub(super) struct Statement {
 
 impl Statement {
     /// The copy that it is in.
-    fn owner(&self) -> Option<InstanceId> {
+    pub(super) fn owner(&self) -> Option<InstanceId> {
         self.scope.as_ref().map(|scope| scope.instance.id)
     }
 }
@@ -47,17 +45,18 @@ pub(super) struct Function {
     pub(super) has_several_copies: bool,
 }
 
+/// One function in one body. What takes a search to find is worked out when it is first needed.
 pub(super) struct Part<'o> {
-    outline: &'o Outline<'o>,
+    pub(super) outline: &'o Outline<'o>,
     pub(super) function: Rc<Function>,
     /// `None` for code that no function of the DWARF describes.
-    body: Option<InstanceId>,
-    codegen: Codegen,
+    pub(super) body: Option<InstanceId>,
+    pub(super) codegen: Codegen,
     pub(super) copies: Vec<Scope>,
     /// In the order of lines, and then of the code.
-    statements: Vec<Statement>,
+    pub(super) statements: Vec<Statement>,
     /// The rows in the body that have instructions, in the order of the code.
-    code: Rc<[LineRow]>,
+    pub(super) code: Rc<[LineRow]>,
     marked: OnceCell<Marked>,
     /// These two have an item for each of `copies`.
     callees: OnceCell<Vec<Vec<Instance>>>,
@@ -92,10 +91,11 @@ impl<'o> Part<'o> {
         Self { outline, function, body, codegen, copies, statements, code, marked, callees, attributed }
     }
 
-    fn target(&self) -> &'o Target<'o> {
+    pub(super) fn target(&self) -> &'o Target<'o> {
         self.outline.target
     }
 
+    /// Adds the lines that may have a site.
     pub(super) fn add_lines(&self, lines: &mut BTreeSet<u32>) -> Result<()> {
         lines.extend(self.statements.iter().map(|statement| statement.line));
         match (self.codegen, self.body) {
@@ -110,289 +110,107 @@ impl<'o> Part<'o> {
         Ok(())
     }
 
-    fn on_line(&self, line: u32) -> &[Statement] {
+    pub(super) fn on_line(&self, line: u32) -> &[Statement] {
         let rest = &self.statements[self.statements.partition_point(|statement| statement.line < line)..];
         &rest[..rest.partition_point(|statement| statement.line == line)]
     }
 
-    /// The places where `line` starts to run.
-    pub(super) fn sites(&self, line: u32) -> Result<Vec<Candidate>> {
-        let on_line: Vec<&Statement> = self.on_line(line).iter().collect();
-        let Some(body) = self.body else {
-            return on_line
-                .into_iter()
-                .map(|row| self.candidate(line, row.point, row.scope.clone(), None))
-                .collect();
-        };
-        match self.codegen {
-            Codegen::Unoptimized => self.statement_sites(body, &on_line),
-            Codegen::StatementMarkers if on_line.is_empty() => {
-                let verdict = self.verdict_without_marker(body, line)?;
-                self.instruction_sites(line, &verdict, |point| self.outline.scope_at(line, point, body))
-            }
-            Codegen::StatementMarkers => self.statement_sites(body, &on_line),
-            // The opening line stands for the start of the call, wherever its instructions have gone.
-            Codegen::Optimized if line <= self.function.opening && !on_line.is_empty() => {
-                self.statement_sites(body, &on_line)
-            }
-            Codegen::Optimized => {
-                let unclaimed: Vec<&Statement> =
-                    on_line.into_iter().filter(|row| row.scope.is_none()).collect();
-                let mut sites = self.statement_sites(body, &unclaimed)?;
-                for (copy, code) in self.copies.iter().zip(self.attributed(body)?) {
-                    sites.extend(
-                        self.instruction_sites(line, &code.verdict(line), |_| Ok(Some(copy.clone())))?,
-                    );
-                }
-                Ok(sites)
-            }
-        }
-    }
-
-    /// The places where `line`, which has a site in some copy of the function, may run without a probe.
-    pub(super) fn unseen(&self, line: u32) -> Result<Vec<Candidate>> {
-        let Some(body) = self.body.filter(|_| line > self.function.opening) else { return Ok(Vec::new()) };
-        let mut places: Vec<(Address, Option<Scope>)> = Vec::new();
-        if self.codegen == Codegen::Optimized {
-            for (copy, code) in self.copies.iter().zip(self.attributed(body)?) {
-                let unseen =
-                    if code.has_line(line) { code.verdict(line).unseen } else { Some(copy.instance.address) };
-                places.extend(unseen.map(|address| (address, Some(copy.clone()))));
-            }
-        } else if self.codegen == Codegen::StatementMarkers {
-            match self.unmarked_path(body, line)? {
-                Some(address) => {
-                    places.push((address, self.outline.scope_at(line, Point::last(address), body)?))
-                }
-                None => places.extend(
-                    self.copies_that_lack(line).map(|copy| (copy.instance.address, Some(copy.clone()))),
-                ),
-            }
-        }
-        let candidate = |(address, scope): (Address, Option<Scope>)| {
-            let scope = scope.or_else(|| self.copies.first().cloned());
-            self.candidate(line, Point::last(address), scope, Some(SiteReason::UnseenExecutions))
-        };
-        places.into_iter().map(candidate).collect()
-    }
-
-    fn unmarked_path(&self, body: InstanceId, line: u32) -> Result<Option<Address>> {
-        let (verdict, rows) = (self.verdict_without_marker(body, line)?, self.on_line(line));
-        if !verdict.sites.is_empty() {
-            return Ok(verdict.unseen);
-        } else if rows.is_empty() && (self.function.is_split || !self.function.nesting.has(line)) {
-            return Ok(self.code_of(line).first().copied());
-        }
-        // Two markers of one statement show that GCC has copied it, and a further copy may have lost its own.
-        let (mut seen, is_simple) = (HashSet::default(), self.function.nesting.position(line).last == line);
-        let copied = rows.iter().find(|row| is_simple && !seen.insert((row.owner(), row.column)));
-        // A copy of a few instructions shows that others may have had none left, and so have vanished.
-        let is_tiny = |copy: &Instance| {
-            copy.is_inlined() && copy.ranges().map(AddressRange::size).sum::<u64>() <= TINY_COPY
-        };
-        let tiny =
-            self.copies.iter().find(|copy| self.function.has_several_copies && is_tiny(&copy.instance));
-        match copied.map(|row| row.point.address).or(tiny.map(|copy| copy.instance.address)) {
-            None => {
-                Ok(self.marked(body)?.unmarked_path(line, &self.code_of(line), &self.code_of_calls(line)?))
-            }
-            found => Ok(found),
-        }
-    }
-
-    /// The copies without a marker of `line`, if no statement around it can have been found never to run.
-    fn copies_that_lack(&self, line: u32) -> impl Iterator<Item = &Scope> {
-        let rows = self.on_line(line);
-        let is_due = self.function.nesting.is_outermost(line)
-            && !self.function.is_split
-            && rows.len() < self.copies.len()
-            && (!rows.is_empty() || self.code_of(line).is_empty());
-        self.copies
-            .iter()
-            .filter(move |copy| is_due && rows.iter().all(|row| row.owner() != Some(copy.instance.id)))
-    }
-
-    fn candidate(
+    /// The site of `line` at `point`. `reason` is its obstacle, if the line itself has one.
+    pub(super) fn site(
         &self,
         line: u32,
         point: Point,
         scope: Option<Scope>,
         reason: Option<SiteReason>,
-    ) -> Result<Candidate> {
+    ) -> Result<Site> {
         let is_entry = scope.as_ref().is_some_and(|scope| scope.instance.entry() == point);
-        let candidate = Candidate::at(point, scope, self.target().refusal_at(point.address)?);
-        Ok(Candidate {
+        let site = Site::at(point, scope, self.outline.rules.refusal_at(point.address)?);
+        Ok(Site {
             is_entry,
             line: Some((self.outline.file, line)),
-            obstacle: reason.or(candidate.obstacle),
-            ..candidate
+            obstacle: reason.or(site.obstacle),
+            ..site
         })
     }
 
-    /// A site for each of `rows`, all of one line, that begins an execution of it.
-    fn statement_sites(&self, body: InstanceId, rows: &[&Statement]) -> Result<Vec<Candidate>> {
-        let mut by_owner = HashMap::<_, Vec<&Statement>>::default();
-        rows.iter().for_each(|&row| by_owner.entry(row.owner()).or_default().push(row));
-        let mut sites = Vec::new();
-        for (owner, rows) in by_owner {
-            let others =
-                self.statements.iter().filter(|other| other.line != rows[0].line && other.owner() == owner);
-            for (row, mut reason) in
-                self.target().once_per_execution((self.outline.file, body), &rows, others)?
-            {
-                if reason.is_none() && self.codegen == Codegen::StatementMarkers && !self.copies.is_empty() {
-                    reason = self.doubt(body, row)?.map(|doubt| match doubt {
-                        Doubt::NoColumns if self.target().index.format_version() < 2 => SiteReason::OldIndex,
-                        _ => SiteReason::SharedAddress,
-                    });
-                }
-                sites.push(self.candidate(row.line, row.point, row.scope.clone(), reason)?);
-            }
-        }
-        Ok(sites)
-    }
-
-    /// The sites of `verdict`, each on the first of its instructions that takes a probe.
-    fn instruction_sites(
-        &self,
-        line: u32,
-        verdict: &Verdict,
-        scope_at: impl Fn(Point) -> Result<Option<Scope>>,
-    ) -> Result<Vec<Candidate>> {
-        let at = |address, reason| {
-            // Only GCC has several views at an address, and its instruction comes after them all.
-            let point =
-                if self.codegen == Codegen::Optimized { Point::first(address) } else { Point::last(address) };
-            self.candidate(line, point, scope_at(point)?, reason)
-        };
-        let mut sites = Vec::new();
-        for starts in &verdict.sites {
-            let choices = starts.iter().map(|&address| at(address, None)).collect::<Result<Vec<_>>>()?;
-            sites
-                .extend(choices.iter().find(|choice| choice.obstacle.is_none()).or(choices.first()).cloned());
-        }
-        for &address in &verdict.doubtful {
-            let is_old = self.target().index.format_version() < 2;
-            sites.push(at(
-                address,
-                Some(if is_old { SiteReason::OldIndex } else { SiteReason::SharedAddress }),
-            )?);
-        }
-        Ok(sites)
-    }
-
     /// The line of the instruction at `address`, if it is one of the passage.
-    fn line_at(&self, address: Address) -> Option<u32> {
+    pub(super) fn line_at(&self, address: Address) -> Option<u32> {
         let row = self.code[..self.code.partition_point(|row| row.point.address <= address)].last()?;
         extent(row).contains(address).then_some(row.line)
     }
 
     /// The start of each run of the instructions of `line`.
-    fn code_of(&self, line: u32) -> Vec<Address> {
+    pub(super) fn code_of(&self, line: u32) -> Vec<Address> {
         // A run that crosses into the next page has two rows.
         let starts = self.code.iter().filter(|row| row.line == line).map(|row| row.point.address);
         starts.filter(|start| self.line_at(start.plus(u64::MAX)) != Some(line)).collect()
     }
 
     /// The start of each range of the functions that are inlined on `line`.
-    fn code_of_calls(&self, line: u32) -> Result<Vec<Address>> {
+    pub(super) fn code_of_calls(&self, line: u32) -> Result<Vec<Address>> {
         let is_on_line =
             |callee: &&Instance| (callee.call_file, callee.call_line) == (Some(self.outline.file), line);
         let ranges = self.callees()?.iter().flatten().filter(is_on_line).flat_map(Instance::ranges);
         Ok(ranges.filter(|range| range.size() > 0).map(|range| range.start).collect())
     }
 
+    /// For each copy, the functions that are inlined directly in it.
     fn callees(&self) -> Result<&[Vec<Instance>]> {
         let of_copy = |Scope { instance, .. }: &Scope| {
-            let mut inlined = self.target().inlined_in(instance)?;
+            let mut inlined = inlined_in(self.target(), instance)?;
             inlined.retain(|callee| callee.caller() == Some(instance.id));
             Ok(inlined)
         };
         once(&self.callees, || self.copies.iter().map(of_copy).collect()).map(Vec::as_slice)
     }
 
-    fn marked(&self, body: InstanceId) -> Result<&Marked> {
+    /// GCC's markers. Those up to the opening brace all stand for the entry.
+    pub(super) fn marked(&self, body: InstanceId) -> Result<&Marked> {
         once(&self.marked, || {
             let line = |row: &Statement| if row.line <= self.function.opening { ENTRY } else { row.line };
-            let statements = self.statements.iter().map(|row| Marker { point: row.point, line: line(row) });
-            let entries = self.copies.iter().map(|copy| Marker { point: copy.instance.entry(), line: ENTRY });
+            let statements =
+                self.statements.iter().map(|row| StatementMarker { point: row.point, line: line(row) });
+            let entries =
+                self.copies.iter().map(|copy| StatementMarker { point: copy.instance.entry(), line: ENTRY });
             let blocks = self.target().graph(body)?.blocks();
             Ok(Marked::new(blocks, self.function.nesting.clone(), statements.chain(entries).collect()))
         })
     }
 
-    fn verdict_without_marker(&self, body: InstanceId, line: u32) -> Result<Verdict> {
+    /// What GCC's instructions show of `line`, if it has some but has no marker.
+    pub(super) fn verdict_without_marker(&self, body: InstanceId, line: u32) -> Result<Verdict> {
         if line <= self.function.opening || !self.on_line(line).is_empty() || self.copies.is_empty() {
             return Ok(Verdict::default());
         }
         match &self.code_of(line)[..] {
             [] => Ok(Verdict::default()),
-            code => {
-                Ok(self.marked(body)?.verdict_without_marker(line, code, |address| self.line_at(address)))
-            }
+            code => Ok(verdict_from_code(self.marked(body)?, line, code, |address| self.line_at(address))),
         }
     }
 
-    fn doubt(&self, body: InstanceId, row: &Statement) -> Result<Option<Doubt>> {
-        if row.line <= self.function.opening {
-            return Ok(None);
-        }
-        let (marked, address) = (self.marked(body)?, row.point.address);
-        let Some(block) = marked.blocks.at(address).map(|id| &marked.blocks.list[id]) else {
-            return Ok(None);
-        };
-        let mut has_own_instruction = self.line_at(address) == Some(row.line);
-        if !has_own_instruction && block.range.start == address && block.predecessors.len() > 1 {
-            let is_callee = |copy: &Instance| {
-                copy.call_line == row.line && copy.ranges().any(|range| range.contains(address))
-            };
-            has_own_instruction = self
-                .target()
-                .index
-                .instances_entered_in(AddressRange::sized(address, 1))?
-                .iter()
-                .any(is_callee);
-        }
-        let parent = self.function.nesting.position(row.line).parent;
-        let from = self.code.partition_point(|code| code.point.address < block.range.start);
-        let mut in_block =
-            self.code[from..].iter().take_while(|code| block.range.contains(code.point.address));
-        let precedes_parents_test = block.branches()
-            && self.line_at(block.range.end.plus(u64::MAX)).is_none_or(|last| last <= row.line)
-            && (in_block.any(|code| code.line == parent)
-                || self.function.nesting.position(parent).last == row.line);
-        let marker = Marker { point: row.point, line: row.line };
-        Ok(marked.doubt(
-            marker,
-            Surroundings {
-                instruction_line: self.line_at(address),
-                has_own_instruction,
-                precedes_parents_test,
-            },
-        ))
-    }
-
-    fn attributed(&self, body: InstanceId) -> Result<&[Attributed]> {
+    /// For each copy, its instructions by line and by block.
+    pub(super) fn attributed(&self, body: InstanceId) -> Result<&[Attributed]> {
         let make = || {
             let blocks = self.target().graph(body)?.blocks();
             let of_copy = |(Scope { instance, .. }, callees): (&Scope, &Vec<Instance>)| {
-                let (spans, effects) = (self.spans(instance, callees), self.target().effects_in(instance)?);
-                Ok(Attributed::new(blocks.clone(), &spans, &effects, instance.is_inlined()))
+                let (runs, effects) = (self.runs(instance, callees), self.target().effects_in(instance)?);
+                Ok(Attributed::new(blocks.clone(), &runs, &effects, instance.is_inlined()))
             };
             self.copies.iter().zip(self.callees()?).map(of_copy).collect()
         };
         once(&self.attributed, make).map(Vec::as_slice)
     }
 
-    /// The instructions of `copy` by line, in the order of the code.
-    fn spans(&self, copy: &Instance, callees: &[Instance]) -> Vec<Span> {
-        let mut spans = Vec::new();
+    /// The instructions of `copy` by line, in the order of the code. Those of its `callees` count for the line of
+    /// the call, whatever line the line table gives them.
+    fn runs(&self, copy: &Instance, callees: &[Instance]) -> Vec<LineRun> {
+        let mut runs = Vec::new();
         for callee in callees {
             let line = if callee.call_file == Some(self.outline.file) { callee.call_line } else { 0 };
-            spans.extend(callee.ranges().map(|range| Span { range, line, is_callee: true }));
+            runs.extend(callee.ranges().map(|range| LineRun { range, line, is_callee: true }));
         }
-        spans.sort_by_key(|span| span.range);
-        let of_callees = spans.len();
+        runs.sort_by_key(|run| run.range);
+        let of_callees = runs.len();
         for range in copy.ranges() {
             let rows = &self.code[self.code.partition_point(|row| extent(row).end <= range.start)..];
             for row in rows.iter().take_while(|row| row.point.address < range.end) {
@@ -401,14 +219,14 @@ impl<'o> Part<'o> {
                     end: extent(row).end.min(range.end),
                 };
                 let callee =
-                    spans[..spans[..of_callees].partition_point(|span| span.range.start <= own.start)].last();
+                    runs[..runs[..of_callees].partition_point(|run| run.range.start <= own.start)].last();
                 if !callee.is_some_and(|callee| callee.range.contains(own.start)) {
-                    spans.push(Span { range: own, line: row.line, is_callee: false });
+                    runs.push(LineRun { range: own, line: row.line, is_callee: false });
                 }
             }
         }
-        spans.retain(|span| span.line > 0 && span.range.size() > 0);
-        spans.sort_by_key(|span| span.range);
-        spans
+        runs.retain(|run| run.line > 0 && run.range.size() > 0);
+        runs.sort_by_key(|run| run.range);
+        runs
     }
 }

@@ -7,16 +7,19 @@ use std::sync::Arc;
 
 use probedex_schema::{Codegen, Declaration, Instance, InstanceId, LineRow, Point, Role};
 
-use super::nesting::Nesting;
+use super::gcc::Nesting;
 use super::outline::Outline;
 use super::part::{Function, Part, Statement};
+use super::starts::sites_in_part;
+use super::unseen::unseen_in_part;
 use crate::error::Result;
-use crate::sites::{Candidate, Scope};
-use crate::{Options, SiteReason};
+use crate::reason::SiteReason;
+use crate::site::{Scope, Site};
 
 /// How many lines on each side of one that takes no probe are tried in its place.
 const NEIGHBOURS_TRIED: usize = 8;
 
+/// One function of the source, or several if some are written inside the first.
 pub(crate) struct Passage<'o> {
     outline: &'o Outline<'o>,
     /// One for each function in each body, in the order of bodies.
@@ -35,6 +38,7 @@ impl<'o> Passage<'o> {
         Self::new(outline, &(first..=*outline.function_around(first).end()), declarations, true)
     }
 
+    /// Reads the rows of `lines`, and sorts them by function and then by body into parts.
     fn new(
         outline: &'o Outline<'o>,
         lines: &RangeInclusive<u32>,
@@ -63,21 +67,11 @@ impl<'o> Passage<'o> {
             }
         }
         if is_one_function {
-            let is_own = |statement: &Statement| {
-                statement
-                    .scope
-                    .as_ref()
-                    .map(|scope| declarations.iter().any(|own| own.id == scope.declaration.id))
-            };
-            // A row that no copy claims counts if it lies among those that one does.
-            let own = statements.iter().filter(|statement| is_own(statement) == Some(true));
-            let last = own.map(|statement| statement.line).max().unwrap_or(0);
-            statements.retain(|statement| is_own(statement).unwrap_or(statement.line <= last));
+            keep_own_statements(&mut statements, declarations);
         }
 
         let outermost = declarations.first().map_or(0, |declaration| declaration.line);
-        let mut by_function =
-            BTreeMap::<u32, BTreeMap<Option<InstanceId>, (Vec<Scope>, Vec<Statement>)>>::new();
+        let mut by_function = BTreeMap::<u32, BTreeMap<Option<InstanceId>, InBody>>::new();
         for declaration in declarations {
             for (&body, copies) in outline.copies(declaration)?.iter() {
                 let scope =
@@ -87,13 +81,19 @@ impl<'o> Passage<'o> {
                     .or_default()
                     .entry(Some(body))
                     .or_default()
-                    .0
+                    .copies
                     .extend(copies.iter().map(scope));
             }
         }
         for statement in statements {
             let function = statement.scope.as_ref().map_or(outermost, |scope| scope.declaration.line);
-            by_function.entry(function).or_default().entry(statement.body).or_default().1.push(statement);
+            by_function
+                .entry(function)
+                .or_default()
+                .entry(statement.body)
+                .or_default()
+                .statements
+                .push(statement);
         }
 
         let code: BTreeMap<_, Rc<[LineRow]>> =
@@ -101,7 +101,7 @@ impl<'o> Passage<'o> {
         let mut parts = Vec::new();
         for (line, bodies) in by_function {
             let function = Rc::new(describe(line, declarations, &bodies));
-            for (body, (copies, statements)) in bodies {
+            for (body, InBody { copies, statements }) in bodies {
                 let codegen = match body {
                     Some(body) => outline.target.codegen(&*outline.target.instance(body)?)?,
                     None => Codegen::Unoptimized,
@@ -123,35 +123,29 @@ impl<'o> Passage<'o> {
     }
 
     /// The places where `line` starts to run, and those where it may run unseen.
-    pub(crate) fn candidates(&self, line: u32) -> Result<Vec<Candidate>> {
-        let mut candidates = Vec::new();
+    pub(crate) fn sites(&self, line: u32) -> Result<Vec<Site>> {
+        let mut sites = Vec::new();
         // A function that is written inside another can share a line with it, but need not have the others.
         for parts in self.parts.chunk_by(|a, b| Rc::ptr_eq(&a.function, &b.function)) {
-            let before = candidates.len();
+            let before = sites.len();
             for part in parts {
-                candidates.extend(part.sites(line)?);
+                sites.extend(sites_in_part(part, line)?);
             }
-            if candidates.len() > before {
+            if sites.len() > before {
                 for part in parts {
-                    candidates.extend(part.unseen(line)?);
+                    sites.extend(unseen_in_part(part, line)?);
                 }
             }
         }
-        candidates.sort_by_key(|candidate| {
-            (candidate.point, candidate.scope.as_ref().map(|scope| scope.instance.id))
-        });
-        Ok(candidates)
+        sites.sort_by_key(|site| (site.point, site.scope.as_ref().map(|scope| scope.instance.id)));
+        Ok(sites)
     }
 
     /// Whether `line` has a site that takes a probe. Otherwise, why its first site takes none, if it has one.
-    pub(crate) fn takes_probe(
-        &self,
-        line: u32,
-        options: &Options,
-    ) -> Result<std::result::Result<(), Option<SiteReason>>> {
+    pub(crate) fn takes_probe(&self, line: u32) -> Result<std::result::Result<(), Option<SiteReason>>> {
         let mut reason = None;
         for part in &self.parts {
-            for site in self.outline.target.clear_obstacles(part.sites(line)?, options)? {
+            for site in self.outline.rules.avoid_obstacles(sites_in_part(part, line)?)? {
                 match site.obstacle {
                     None => return Ok(Ok(())),
                     obstacle => reason = reason.or(obstacle),
@@ -162,7 +156,7 @@ impl<'o> Passage<'o> {
     }
 
     /// The nearest line on each side of `line` whose probes see each of its executions and nothing else.
-    pub(crate) fn exact_neighbours(&self, line: u32, options: &Options) -> Result<Vec<u32>> {
+    pub(crate) fn exact_neighbours(&self, line: u32) -> Result<Vec<u32>> {
         let lines = self.lines()?;
         let before: Vec<u32> = lines.range(..line).rev().take(NEIGHBOURS_TRIED).copied().collect();
         let after =
@@ -170,7 +164,7 @@ impl<'o> Passage<'o> {
         let mut found = Vec::new();
         for side in [before, after] {
             for other in side {
-                let sites = self.outline.target.clear_obstacles(self.candidates(other)?, options)?;
+                let sites = self.outline.rules.avoid_obstacles(self.sites(other)?)?;
                 if !sites.is_empty() && sites.iter().all(|site| site.obstacle.is_none()) {
                     found.push(other);
                     break;
@@ -181,10 +175,10 @@ impl<'o> Passage<'o> {
     }
 
     /// Stands for `line`, which has no code at all, at the entry of the function.
-    pub(crate) fn without_code(&self, line: u32) -> Option<Candidate> {
+    pub(crate) fn without_code(&self, line: u32) -> Option<Site> {
         let scope = self.parts.iter().find_map(|part| part.copies.first())?;
-        let at_entry = Candidate::at(Point::first(scope.instance.address), Some(scope.clone()), None);
-        Some(Candidate {
+        let at_entry = Site::at(Point::first(scope.instance.address), Some(scope.clone()), None);
+        Some(Site {
             line: Some((self.outline.file, line)),
             obstacle: Some(SiteReason::NoInstruction),
             ..at_entry
@@ -192,16 +186,34 @@ impl<'o> Passage<'o> {
     }
 }
 
+/// What one function has in one body.
+#[derive(Default)]
+struct InBody {
+    copies: Vec<Scope>,
+    statements: Vec<Statement>,
+}
+
+/// Drops the statements of functions other than `declarations`, such as closures.
+fn keep_own_statements(statements: &mut Vec<Statement>, declarations: &[Arc<Declaration>]) {
+    let is_own = |statement: &Statement| {
+        statement.scope.as_ref().map(|scope| declarations.iter().any(|own| own.id == scope.declaration.id))
+    };
+    // A row that no copy claims counts if it lies among those that one does.
+    let own = statements.iter().filter(|statement| is_own(statement) == Some(true));
+    let last = own.map(|statement| statement.line).max().unwrap_or(0);
+    statements.retain(|statement| is_own(statement).unwrap_or(statement.line <= last));
+}
+
 /// What all the copies show of the function whose name is on `line`.
 fn describe(
     line: u32,
     declarations: &[Arc<Declaration>],
-    bodies: &BTreeMap<Option<InstanceId>, (Vec<Scope>, Vec<Statement>)>,
+    bodies: &BTreeMap<Option<InstanceId>, InBody>,
 ) -> Function {
-    let statements = || bodies.values().flat_map(|(_, statements)| statements);
+    let statements = || bodies.values().flat_map(|body| &body.statements);
     // A body's first row is that of its opening brace, which can be on a later line than its name.
     let first_line = statements().map(|statement| statement.line).filter(|&other| other > line).min();
-    let starts_body = |(copies, statements): &(Vec<Scope>, Vec<Statement>)| {
+    let starts_body = |InBody { copies, statements }: &InBody| {
         copies.iter().any(|copy| !copy.instance.is_inlined())
             && statements.first().is_some_and(|first| Some(first.line) == first_line && !first.ends_prologue)
     };
@@ -209,7 +221,7 @@ fn describe(
     let own = declarations.iter().filter(|declaration| declaration.line == line);
     let labels: Vec<u32> = own.flat_map(|declaration| declaration.labels()).collect();
     let inside = statements().filter(|statement| statement.line > opening);
-    let copies = || bodies.values().flat_map(|(copies, _)| copies);
+    let copies = || bodies.values().flat_map(|body| &body.copies);
     Function {
         opening,
         nesting: Rc::new(Nesting::new(inside.map(|statement| (statement.line, statement.column)), &labels)),

@@ -1,34 +1,21 @@
-//! From the arguments in a spec to the fetches at one site.
+//! The arguments of one definition: each value of the plan as a named fetch, or as an omission.
 
-mod arrays;
-mod casts;
-mod check;
-mod folded;
-mod globals;
-mod members;
-mod misplaced;
-mod near_members;
-mod operand;
-mod program_data;
-mod returns;
-pub(crate) mod room;
-pub(crate) mod scope;
-mod types;
-pub(crate) mod value;
+use compact_str::{CompactString, format_compact};
 
-use compact_str::{CompactString, ToCompactString, format_compact};
-use probedex_schema::{Address, LocationRange, Marker, TypeId, Variable};
-use smallvec::SmallVec;
-
-use self::operand::Origin;
-use self::room::Room;
-use crate::definition::{Argument, ProbeKind};
-use crate::error::{Error, Result};
-use crate::fetch::{Element, Fetch, FetchType, Format, Source};
-use crate::shared_code::Description;
-use crate::sites::Candidate;
-use crate::spec::{ArgumentSpec, Cast, Expression, Path, Root, Span, Step};
-use crate::{Target, Unavailable, names};
+use super::check::{check_fetch, check_raw, check_subscripts};
+use super::operands::fetch_integer;
+use super::probe_context::ProbeContext;
+use super::program_data::without_file_offset;
+use super::room::Room;
+use super::typed::fetch_typed;
+use crate::backend::tracefs::definition::Argument;
+use crate::backend::tracefs::names::argument_name;
+use crate::backend::tracefs::obstacles::survives_move;
+use crate::error::Result;
+use crate::plan::{NamedValue, Reading, ValueName};
+use crate::reason::Unavailable;
+use crate::spec::{Element, Fetch, FetchType, Format, Source, Span, Spec};
+use crate::values::{Outcome, Stop};
 
 /// An argument that a site leaves out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,72 +26,9 @@ pub struct Omission {
     /// Why it is left out.
     pub reason: Unavailable,
     /// Its place among the spec's arguments.
-    pub(crate) position: usize,
+    pub(crate) position: Option<usize>,
     /// The step of the path that failed.
     pub(crate) span: Option<Span>,
-}
-
-/// Why an evaluation ends without a fetch.
-pub(crate) enum Stop {
-    Unavailable(Unavailable, Option<Span>),
-    Failed(Box<Error>),
-}
-
-pub(crate) type Outcome<T> = std::result::Result<T, Stop>;
-
-impl From<Unavailable> for Stop {
-    fn from(reason: Unavailable) -> Self {
-        Self::Unavailable(reason, None)
-    }
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
-impl From<probedex_schema::Error> for Stop {
-    fn from(error: probedex_schema::Error) -> Self {
-        Error::from(error).into()
-    }
-}
-
-/// Tells an answer, even a negative one, from a failure to read the index.
-pub(crate) fn answer<T>(outcome: Outcome<T>) -> Result<std::result::Result<T, Unavailable>> {
-    match outcome {
-        Ok(value) => Ok(Ok(value)),
-        Err(Stop::Unavailable(reason, _)) => Ok(Err(reason)),
-        Err(Stop::Failed(error)) => Err(*error),
-    }
-}
-
-/// What kind of probe the arguments are for.
-#[derive(Clone, Copy)]
-pub(crate) struct Mode {
-    pub(crate) kind: ProbeKind,
-    /// Whether it fires as the function returns. `Here::is_return_probe` tells the two ways to do that apart.
-    pub(crate) is_return: bool,
-    pub(crate) at_boot: bool,
-}
-
-/// One site, ready for questions about its variables.
-pub(crate) struct Here<'a> {
-    pub(crate) target: &'a Target<'a>,
-    pub(crate) site: &'a Candidate,
-    mode: Mode,
-    description: Description,
-    /// Where the probe goes.
-    address: Address,
-    variables: std::sync::Arc<[Variable]>,
-    pub(crate) locations: SmallVec<[LocationRange; 8]>,
-}
-
-/// A value that the kernel can get.
-pub(crate) struct Fetched {
-    fetch: Fetch,
-    fetch_type: FetchType,
-    source_type: Option<TypeId>,
 }
 
 /// The arguments of one site.
@@ -114,254 +38,120 @@ pub(crate) struct Arguments {
     room: Room,
 }
 
-/// One field to record.
-struct Wanted<'a> {
-    name: CompactString,
-    /// Whether the user chose the name.
-    is_given: bool,
-    expression: &'a str,
-    /// A raw fetch, which is written as it was typed.
-    typed: Option<&'a str>,
-    position: usize,
-}
-
-impl<'a> Here<'a> {
-    /// `wants_variables` can be false for a spec that names none, to spare reading them.
-    pub(crate) fn new(
-        target: &'a Target<'a>,
-        site: &'a Candidate,
-        address: Address,
-        mode: Mode,
-        wants_variables: bool,
+impl Arguments {
+    /// Lowers the `values` of one site. `place_length` is how much of the line the place takes.
+    pub(crate) fn lower<'v>(
+        probe: &ProbeContext<'_>,
+        spec: &Spec,
+        values: impl ExactSizeIterator<Item = NamedValue<'v>>,
+        place_length: usize,
     ) -> Result<Self> {
-        let description = target.description(site)?;
-        let scope = site.scope.as_ref().filter(|_| wants_variables && description != Description::Doubtful);
-        let variables =
-            scope.map(|scope| target.variables(&scope.declaration)).transpose()?.unwrap_or_default();
-        let locations = scope.map(|scope| scope.instance.locations().collect()).unwrap_or_default();
-        let mut here = Self { target, site, mode, description, address, variables, locations };
-        if let Some(scope) = scope.filter(|_| description == Description::Folded) {
-            here.locations = here.locations_from_twin(scope)?;
-        }
-        Ok(here)
-    }
-
-    /// Whether this is an `r:` probe or an fprobe's `%return`, which fires with the instruction pointer in
-    /// the caller. A `p:` probe on a return instruction is not: it fires at `self.address`, like any other.
-    pub(crate) fn is_return_probe(&self) -> bool {
-        self.mode.is_return && self.site.return_instruction.is_none()
-    }
-
-    /// A site at which only types are looked up, which are the same for every kind of probe.
-    pub(crate) fn for_types(target: &'a Target<'a>, site: &'a Candidate) -> Result<Self> {
-        let mode = Mode { kind: ProbeKind::Kprobe, is_return: false, at_boot: false };
-        Self::new(target, site, site.point.address, mode, false)
-    }
-
-    /// `place_length` is how much of the line the place takes.
-    pub(crate) fn arguments(&self, specs: &[ArgumentSpec], place_length: usize) -> Result<Arguments> {
-        let room = Room::new(place_length, self.target.arch().word_size);
-        let mut arguments = Arguments { list: Vec::new(), omitted: Vec::new(), room };
-        if let Some(marker) = &self.site.marker {
-            self.add_marker_arguments(marker, specs, &mut arguments)?;
-        }
-        for (position, spec) in specs.iter().enumerate() {
-            let wanted = |default: CompactString| {
-                let name = spec.name.as_ref().map_or(default, Into::into);
-                Wanted { name, is_given: spec.name.is_some(), expression: &spec.text, typed: None, position }
-            };
-            let number = arguments.list.len() + 1;
-            let numbered = || format_compact!("arg{number}");
-            match &spec.expression {
-                Expression::Path(path) => self.add(
-                    wanted(default_name(path).unwrap_or_else(numbered)),
-                    self.evaluate(path),
-                    specs,
-                    &mut arguments,
-                )?,
-                Expression::Raw(fetch, given) => {
-                    let fetch_type =
-                        given.unwrap_or_else(|| fetch.default_type(self.target.arch().word_size));
-                    let fetched = self
-                        .check_raw(fetch)
-                        .and_then(|()| self.without_file_offset(fetch))
-                        .map(|fetch| Fetched { fetch, fetch_type, source_type: None });
-                    let before = arguments.list.len();
-                    let type_length =
-                        given.map_or(0, |_| spec.text.len() - spec.text.rfind(':').unwrap_or(0));
-                    let typed = Some(&spec.text[..spec.text.len() - type_length]);
-                    let typed = typed.filter(|_| !matches!(fetch.source, Source::FileOffset(_)));
-                    self.add(Wanted { typed, ..wanted(numbered()) }, fetched, specs, &mut arguments)?;
-                    if let Some(added) = arguments.list.get_mut(before) {
-                        // A kernel with BTF gives an unnamed `$argN` the parameter's name and type.
-                        added.writes_name =
-                            spec.name.is_some() || added.name != numbered() || spec.text.starts_with("$arg");
-                        added.writes_type = given.is_some();
-                    }
-                }
-                Expression::Parameters | Expression::Variables if !self.has_dwarf() => {
-                    self.add(
-                        wanted(numbered()),
-                        Err(Unavailable::NoDebugInfo.into()),
-                        specs,
-                        &mut arguments,
-                    )?;
-                }
-                many => {
-                    let variables = self.expansion(matches!(many, Expression::Variables))?;
-                    arguments.list.reserve_exact(variables.len());
-                    for variable in variables {
-                        let wanted = Wanted {
-                            name: variable.name.as_str().into(),
-                            is_given: false,
-                            expression: &variable.name,
-                            typed: None,
-                            position,
-                        };
-                        let fetched = self.local(variable).and_then(|value| self.fetch(value, None));
-                        self.add(wanted, fetched, specs, &mut arguments)?;
-                    }
+        let room = Room::new(place_length, probe.target.arch().word_size);
+        let mut arguments = Self { list: Vec::with_capacity(values.len()), omitted: Vec::new(), room };
+        for NamedValue { name, expression, position, reading, failed_step, subscripts } in values {
+            let added = check_subscripts(&subscripts).and_then(|()| {
+                let reading = reading.map_err(|reason| Stop::Unavailable(reason, failed_step))?;
+                arguments.add(probe, spec, name, &expression, reading)
+            });
+            match added {
+                Ok(()) => {}
+                Err(Stop::Failed(error)) => return Err(*error),
+                Err(Stop::Unavailable(reason, span)) => {
+                    let reason = probe.context.reason_at_shared_code(reason);
+                    arguments.omitted.push(Omission { expression, reason, position, span });
                 }
             }
         }
         Ok(arguments)
     }
 
-    fn add_marker_arguments(
-        &self,
-        marker: &Marker,
-        specs: &[ArgumentSpec],
-        arguments: &mut Arguments,
-    ) -> Result<()> {
-        for (number, argument) in (1..).zip(&marker.arguments) {
-            let name = format_compact!("arg{number}");
-            let format = if argument.signed { Format::Signed } else { Format::Unsigned };
-            let fetched = self.fetch_integer(
-                &self.place_of(argument.location.clone(), Some(Origin::Bound)),
-                u64::from(argument.size) * 8,
-                format,
-            );
-            let fetched = fetched.map(|(fetch, element)| Fetched {
-                fetch,
-                fetch_type: element.into(),
-                source_type: None,
-            });
-            self.add(
-                Wanted {
-                    name: name.clone(),
-                    is_given: false,
-                    expression: &name,
-                    typed: None,
-                    position: usize::MAX,
-                },
-                fetched,
-                specs,
-                arguments,
-            )?;
-        }
-        Ok(())
-    }
-
     fn add(
-        &self,
-        wanted: Wanted<'_>,
-        fetched: Outcome<Fetched>,
-        specs: &[ArgumentSpec],
-        arguments: &mut Arguments,
-    ) -> Result<()> {
-        let built = fetched.and_then(|Fetched { fetch, fetch_type, source_type }| {
-            let (fetch, text) = self.spelled(fetch, wanted.typed);
-            self.check_move(&fetch)?;
-            self.check(&fetch, text.len(), fetch_type)?;
+        &mut self,
+        probe: &ProbeContext<'_>,
+        spec: &Spec,
+        name: ValueName,
+        expression: &str,
+        reading: Reading<'_>,
+    ) -> Outcome<()> {
+        let (source_type, raw_type) = match &reading {
+            Reading::Typed(typed) => (typed.source_type, None),
+            Reading::Raw(_, given) => (None, Some(*given)),
+            _ => (None, None),
+        };
+        let (fetch, fetch_type) = lower_reading(probe, reading)?;
+        let number = self.list.len() + 1;
+        let numbered = || format_compact!("arg{number}");
+        let (mut name, is_given) = match name {
+            ValueName::Given(name) => (name, true),
+            ValueName::Derived(name) => (name, false),
+            ValueName::Numbered => (numbered(), false),
+        };
+        if !is_given {
+            // `count $params` asks for `count` twice.
             let is_repeat = |other: &Argument| {
-                !wanted.is_given
-                    && other.name == wanted.name
-                    && (&other.fetch, other.fetch_type) == (&text, fetch_type)
+                other.name == name
+                    && other.fetch_type == fetch_type
+                    && other.fetch.to_string() == fetch.to_string()
             };
-            if arguments.list.iter().any(is_repeat) {
-                return Ok(None);
+            if self.list.iter().any(is_repeat) {
+                return Ok(());
             }
-            let is_taken = |name: &str| {
-                arguments.list.iter().any(|other| other.name == name)
-                    || specs.iter().any(|spec| spec.name.as_deref() == Some(name))
-            };
-            let name =
-                if wanted.is_given { wanted.name } else { names::argument_name(&wanted.name, is_taken) };
-            arguments.room = arguments.room.after(&name, &text, fetch_type)?;
-            let expression = wanted.expression.into();
-            Ok(Some(Argument {
-                name,
-                expression,
-                fetch: text,
-                fetch_type,
-                source_type,
-                is_filler: false,
-                writes_name: true,
-                writes_type: true,
-            }))
+            name = argument_name(&name, |name| {
+                self.list.iter().any(|other| other.name == name)
+                    || spec.arguments.iter().any(|other| other.name.as_deref() == Some(name))
+            });
+        }
+        self.room = self.room.after(&name, &fetch, fetch_type)?;
+        // The kernel numbers an unnamed raw fetch itself. But with BTF it would give a bare `$argN` the
+        // parameter's name and type.
+        let is_bare_argument = matches!(fetch.source, Source::Argument(_)) && fetch.reads.is_empty();
+        let writes_name = raw_type.is_none() || is_given || is_bare_argument || name != numbered();
+        let writes_type = raw_type.is_none_or(|given| given.is_some());
+        let expression = expression.into();
+        self.list.push(Argument {
+            name,
+            expression,
+            fetch,
+            fetch_type,
+            source_type,
+            is_filler: false,
+            writes_name,
+            writes_type,
         });
-        match built {
-            Ok(argument) => arguments.list.extend(argument),
-            Err(Stop::Failed(error)) => return Err(*error),
-            Err(Stop::Unavailable(reason, span)) => {
-                arguments.omitted.push(Omission {
-                    expression: wanted.expression.into(),
-                    reason: self.reason_at_shared_code(reason),
-                    position: wanted.position,
-                    span,
-                });
-            }
-        }
         Ok(())
-    }
-
-    /// `fetch` and its text in the definition. Only a return probe has `$retval`, so a probe on a return
-    /// instruction names the register that `$retval` stands for.
-    fn spelled(&self, mut fetch: Fetch, mut typed: Option<&str>) -> (Fetch, CompactString) {
-        if fetch.source == Source::ReturnValue && !self.is_return_probe() {
-            (fetch.source, typed) = (Source::Register(self.target.arch().result_register.into()), None);
-        }
-        let text = typed.map_or_else(|| fetch.to_compact_string(), Into::into);
-        (fetch, text)
-    }
-
-    /// Whether the kernel takes `fetched` as it is.
-    pub(crate) fn accepts(&self, fetched: &Fetched) -> Outcome<()> {
-        self.check_move(&fetched.fetch)?;
-        self.check(&fetched.fetch, fetched.fetch.to_compact_string().len(), fetched.fetch_type)
-    }
-
-    /// A probe that had to move cannot read what the instructions in between change.
-    fn check_move(&self, fetch: &Fetch) -> Outcome<()> {
-        if self.target.survives_move(self.site, fetch)? { Ok(()) } else { Err(Unavailable::Moved.into()) }
-    }
-
-    fn has_dwarf(&self) -> bool {
-        self.description != Description::Doubtful
-            && self.site.scope.as_ref().is_some_and(|scope| scope.instance.body.is_some())
-    }
-
-    /// The default format of an integer that is not signed.
-    fn plain_format(&self) -> Format {
-        if self.target.has(probedex_schema::Feature::HexTypes) { Format::Hex } else { Format::Unsigned }
     }
 }
 
-/// perf's names: a path's last member, or the variable, with its type if the spec gives one.
-fn default_name(path: &Path) -> Option<CompactString> {
-    let member = path.steps.iter().rev().find_map(|(step, _)| match step {
-        Step::Dot(name) | Step::Arrow(name) => Some(name),
-        Step::Index(_) => None,
-    });
-    let variable =
-        if let Root::Variable(name) = &path.root { Some(probedex_schema::split_scope(name).1) } else { None };
-    let suffix = path.cast.filter(|_| path.steps.is_empty()).map(|cast| match cast {
-        Cast::Type(given) => given.to_compact_string(),
-        Cast::Format(format) => FetchType::from(Element::Integer(format, 8)).to_compact_string()[..1].into(),
-    });
-    match (member, variable, suffix) {
-        (Some(member), ..) => Some(member.into()),
-        (None, Some(variable), Some(suffix)) => Some(format_compact!("{variable}_{suffix}")),
-        (None, variable, _) => variable.map(Into::into),
+/// The fetch of `reading` and its type, if the kernel takes them and they give the true value.
+pub(crate) fn lower_reading(probe: &ProbeContext<'_>, reading: Reading<'_>) -> Outcome<(Fetch, FetchType)> {
+    let arch = probe.target.arch();
+    let word = |format| Element::Integer(format, arch.word_size * 8).into();
+    let (mut fetch, fetch_type) = match reading {
+        Reading::Typed(typed) => fetch_typed(probe, typed)?,
+        Reading::ResultRegister(given) => {
+            (Fetch::of(Source::ReturnValue), given.unwrap_or_else(|| word(probe.plain_format())))
+        }
+        Reading::MarkerArgument { storage, bits, signed } => {
+            let format = if signed { Format::Signed } else { Format::Unsigned };
+            let (fetch, element) = fetch_integer(probe, &storage, bits, format)?;
+            (fetch, element.into())
+        }
+        Reading::Raw(fetch, given) => {
+            check_raw(probe, fetch)?;
+            let is_text = matches!(fetch.source, Source::Comm | Source::Text(_));
+            let kernels_default = if is_text { Element::String.into() } else { word(Format::Hex) };
+            (without_file_offset(probe, fetch)?, given.unwrap_or(kernels_default))
+        }
+    };
+    // Only a return probe has `$retval`, so a probe on a return instruction names the register itself.
+    if fetch.source == Source::ReturnValue && !probe.is_return_probe() {
+        let mut named = Fetch::of(Source::Register(arch.result_register.into()));
+        named.reads = fetch.reads;
+        fetch = named;
     }
+    if !survives_move(probe.target, probe.site, &fetch)? {
+        return Err(Unavailable::Moved.into());
+    }
+    check_fetch(probe, &fetch, fetch_type)?;
+    Ok((fetch, fetch_type))
 }

@@ -2,10 +2,10 @@
 
 use probedex_schema::{Type, TypeKind};
 
-use super::operand::Place;
-use super::value::{Value, mismatch};
-use super::{Here, Outcome};
-use crate::fetch::{Element, Fetch, FetchType, Format};
+use super::operands::fetch_bits;
+use super::probe_context::ProbeContext;
+use crate::spec::{Element, Fetch, FetchType, Format};
+use crate::values::{Outcome, Value, mismatch};
 
 /// The width of a value, if its type tells. Older code gives a flexible array a length of 0 or 1.
 fn own_bits(value: &Value, found: &Type) -> Option<u64> {
@@ -14,53 +14,45 @@ fn own_bits(value: &Value, found: &Type) -> Option<u64> {
     value.bit_size.or(size.map(|size| size.saturating_mul(8)))
 }
 
-impl Here<'_> {
-    /// A narrow type takes the low bits of a number, or the first bytes of a struct or an array. A wide
-    /// one is cut to the value, since the rest of a register is garbage and the next bytes are another's.
-    pub(super) fn fetch_cast(
-        &self,
-        value: Value,
-        found: &Type,
-        given: FetchType,
-    ) -> Outcome<(Fetch, FetchType)> {
-        let (arch, element) = (self.target.arch(), given.element);
-        // The text of `:symstr` and `:%pd` is made from an address.
-        let given_bytes =
-            if element.is_text() { arch.word_size.into() } else { element.size(arch.word_size) };
-        let given_bits = given_bytes as u64 * 8;
-        let (lowest, asked) = match element {
-            Element::Bitfield { width, offset, .. } => (u64::from(offset), u64::from(width)),
-            _ => (0, given_bits),
-        };
-        let own = own_bits(&value, found).unwrap_or(given_bits);
-        let is_wider = lowest + asked > own;
-        if is_wider && !matches!(element, Element::Integer(..) | Element::Char) {
-            return mismatch(format!(":{given} needs {} bits, and this value has {own}", lowest + asked));
-        }
-        let format = match element {
-            // A top bit that is set would turn into a sign.
-            Element::Integer(Format::Signed, _) if is_wider && !found.signed => Format::Unsigned,
-            Element::Integer(format, _) => format,
-            _ => Format::Unsigned,
-        };
-
-        let bits = asked.min(own);
-        let is_aggregate = matches!(found.kind, TypeKind::Struct | TypeKind::Union | TypeKind::Array);
-        let number_bits = if is_aggregate { own.min(given_bits) } else { own };
-        let skipped = if arch.big_endian { number_bits.saturating_sub(lowest + bits) } else { lowest };
-        let container = match value.bit_size {
-            Some(_) => found.size.unwrap_or(0).saturating_mul(8),
-            None => given_bits.min(own),
-        };
-        let whole = value.place?;
-        let part = Place {
-            bit_offset: whole.bit_offset.saturating_add(skipped),
-            whole_bits: whole.whole_bits.or(Some(own)),
-            ..whole
-        };
-        let (fetch, fetched) = self.fetch_bits(&part, bits, container, format, false)?;
-        let is_number = matches!(element, Element::Integer(..) | Element::Bitfield { .. });
-        let is_whole = fetched == Element::Integer(format, given_bits as u8);
-        Ok((fetch, if is_whole && !is_number { given } else { fetched.into() }))
+/// A narrow type takes the low bits of a number, or the first bytes of a struct or an array. A wide
+/// one is cut to the value, since the rest of a register is garbage and the next bytes are another's.
+pub(super) fn fetch_cast(
+    probe: &ProbeContext<'_>,
+    value: Value,
+    found: &Type,
+    given: FetchType,
+) -> Outcome<(Fetch, FetchType)> {
+    let (arch, element) = (probe.target.arch(), given.element);
+    // The text of `:symstr` and `:%pd` is made from an address.
+    let given_bytes = if element.is_text() { arch.word_size.into() } else { element.size(arch.word_size) };
+    let given_bits = given_bytes as u64 * 8;
+    let (lowest, asked) = match element {
+        Element::Bitfield { width, offset, .. } => (u64::from(offset), u64::from(width)),
+        _ => (0, given_bits),
+    };
+    let own = own_bits(&value, found).unwrap_or(given_bits);
+    let is_wider = lowest + asked > own;
+    if is_wider && !matches!(element, Element::Integer(..) | Element::Char) {
+        return mismatch(format!(":{given} needs {} bits, and this value has {own}", lowest + asked));
     }
+    let format = match element {
+        // A top bit that is set would turn into a sign.
+        Element::Integer(Format::Signed, _) if is_wider && !found.signed => Format::Unsigned,
+        Element::Integer(format, _) => format,
+        _ => Format::Unsigned,
+    };
+
+    let bits = asked.min(own);
+    let is_aggregate = matches!(found.kind, TypeKind::Struct | TypeKind::Union | TypeKind::Array);
+    let number_bits = if is_aggregate { own.min(given_bits) } else { own };
+    let skipped = if arch.big_endian { number_bits.saturating_sub(lowest + bits) } else { lowest };
+    let container = match value.bit_size {
+        Some(_) => found.size.unwrap_or(0).saturating_mul(8),
+        None => given_bits.min(own),
+    };
+    let part = value.storage?.part(skipped, Some(own));
+    let (fetch, fetched) = fetch_bits(probe, &part, bits, container, format, false)?;
+    let is_number = matches!(element, Element::Integer(..) | Element::Bitfield { .. });
+    let is_whole = fetched == Element::Integer(format, given_bits as u8);
+    Ok((fetch, if is_whole && !is_number { given } else { fetched.into() }))
 }

@@ -1,7 +1,8 @@
 //! How much more the kernel lets one definition hold.
 
-use crate::fetch::FetchType;
-use crate::{Unavailable, limits};
+use crate::backend::tracefs::limits;
+use crate::reason::{KernelRule, Unavailable};
+use crate::spec::{Fetch, FetchType};
 
 /// What the place and the arguments so far take of the kernel's limits.
 #[derive(Clone, Copy)]
@@ -20,23 +21,22 @@ impl Room {
     }
 
     /// The room that is left after the argument `name=fetch:fetch_type`, if that fits.
-    pub(crate) fn after(self, name: &str, fetch: &str, fetch_type: FetchType) -> Result<Self, Unavailable> {
+    pub(crate) fn after(self, name: &str, fetch: &Fetch, fetch_type: FetchType) -> Result<Self, Unavailable> {
         let next = Self {
             arguments: self.arguments + 1,
             record_size: self.record_size + fetch_type.size(self.word_size),
-            line_length: self.line_length + name.len() + fetch.len() + " =:b64@64/64".len(),
+            line_length: self.line_length + name.len() + fetch.text_length() + " =:b64@64/64".len(),
             ..self
         };
-        let uses = [
-            (next.arguments, limits::ARGUMENTS, "arguments"),
-            (next.record_size, limits::RECORD_SIZE, "bytes of arguments"),
-            (next.line_length, limits::LINE_LENGTH, "bytes in its line"),
-        ];
-        match uses.into_iter().find(|(used, limit, _)| used > limit) {
-            Some((_, limit, what)) => {
-                Err(Unavailable::Refused(format!("a probe may have at most {limit} {what}")))
-            }
-            None => Ok(next),
-        }
+        let rule = if next.arguments > limits::ARGUMENTS {
+            KernelRule::TooManyArguments { limit: limits::ARGUMENTS }
+        } else if next.record_size > limits::RECORD_SIZE {
+            KernelRule::RecordTooLarge { limit: limits::RECORD_SIZE }
+        } else if next.line_length > limits::LINE_LENGTH {
+            KernelRule::LineTooLong { limit: limits::LINE_LENGTH }
+        } else {
+            return Ok(next);
+        };
+        Err(Unavailable::Refused(rule))
     }
 }

@@ -1,11 +1,11 @@
 //! The markers of GCC at which a probe can fire although the line does not run.
 
-use super::marked::{Arrival, Marked, Marker, MarkerId, Way};
-use super::nesting::{ENTRY, Step};
+use super::marked::{Arrival, Marked, MarkerId, StatementMarker, Way};
+use super::nesting::{ENTRY, Transition};
 
 /// Why a marker cannot be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Doubt {
+pub(crate) enum Doubt {
     /// A jump to its address may be meant for what comes after it.
     JumpPastIt,
     /// The compiler has merged its code with equal code from elsewhere.
@@ -18,129 +18,138 @@ pub(super) enum Doubt {
 
 /// What the line table says of the instructions around a marker.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Surroundings {
+pub(crate) struct Surroundings {
     /// Whether the instruction at the marker's address belongs to its line.
-    pub(super) has_own_instruction: bool,
+    pub(crate) has_own_instruction: bool,
     /// The line of that instruction, if it is one of the function.
-    pub(super) instruction_line: Option<u32>,
+    pub(crate) instruction_line: Option<u32>,
     /// Whether the marker's block ends in a branch that may be the test of the statement around it.
-    pub(super) precedes_parents_test: bool,
+    pub(crate) precedes_parents_test: bool,
 }
 
-impl Marked {
-    pub(super) fn doubt(&self, marker: Marker, code: Surroundings) -> Option<Doubt> {
-        let (id, address) = (self.markers.binary_search(&marker).ok()?, marker.point.address);
-        let here = self.between(address, address.plus(1));
-        let lines: Vec<u32> = self.markers[here.clone()].iter().map(|marker| marker.line).collect();
-        let place = id - here.start;
-        let arrivals = self.arrivals(address);
-        let starts_block =
-            self.blocks.at(address).is_some_and(|id| self.blocks.list[id].range.start == address);
-        let has = |ways: &[Way]| arrivals.iter().any(|arrival| ways.contains(&arrival.way));
-        // Where nothing falls into the address, all of its markers come after the jump's target.
-        let is_join = starts_block && has(&[Way::Jump]) && has(&[Way::NotTaken, Way::RunsOn]);
+/// Why a probe at `marker` may fire when its line does not run, if there is any sign of that.
+///
+/// The main danger is a *join*: an address that one path runs into and another jumps to. The markers there can
+/// belong to the first path alone, and nothing says so.
+pub(crate) fn doubt_of_marker(marked: &Marked, marker: StatementMarker, code: Surroundings) -> Option<Doubt> {
+    let (id, address) = (marked.markers.binary_search(&marker).ok()?, marker.point.address);
+    let here = marked.between(address, address.plus(1));
+    let lines: Vec<u32> = marked.markers[here.clone()].iter().map(|marker| marker.line).collect();
+    let own = id - here.start;
+    let arrivals = marked.arrivals(address);
+    let starts_block =
+        marked.blocks.at(address).is_some_and(|id| marked.blocks.list[id].range.start == address);
+    let has = |ways: &[Way]| arrivals.iter().any(|arrival| ways.contains(&arrival.way));
+    // Where nothing falls into the address, all of its markers come after the jump's target.
+    let is_join = starts_block && has(&[Way::Jump]) && has(&[Way::NotTaken, Way::RunsOn]);
 
-        // A jump table or a computed `goto` may lead to a label that no other jump does.
-        if self.blocks.has_indirect_jump
-            && lines[place + 1..]
-                .iter()
-                .any(|&later| later != ENTRY && self.nesting.position(later).is_labelled)
-        {
-            return Some(Doubt::JumpPastIt);
+    // A jump table or a computed `goto` may lead to a label that no other jump does.
+    if marked.blocks.has_indirect_jump
+        && lines[own + 1..].iter().any(|&later| later != ENTRY && marked.nesting.position(later).is_labelled)
+    {
+        return Some(Doubt::JumpPastIt);
+    }
+    if is_join && !marked.nesting.has_columns {
+        // Without columns, trust only the line that has the instruction, or consecutive lines up to the last.
+        let is_last = own + 1 == lines.len();
+        let runs_on = lines[own..].windows(2).all(|pair| pair[1] == pair[0] + 1);
+        let is_plain = code.has_own_instruction && is_last || !is_last && runs_on;
+        return (!is_plain).then_some(Doubt::NoColumns);
+    }
+    let jumps_past =
+        |jump: &Arrival| jump.way == Way::Jump && may_land_later(marked, jump, &arrivals, &lines, own);
+    if is_join && (arrivals.iter().any(jumps_past) || ends_block_emptily(marked, &lines[own..], code)) {
+        Some(Doubt::JumpPastIt)
+    } else if has_stray_arrival(marked, &arrivals, &lines[..=own]) {
+        Some(Doubt::MergedCode)
+    } else if !is_join && follows_parent_unconditionally(marked, id, &arrivals) && code.precedes_parents_test
+    {
+        Some(Doubt::Hoisted)
+    } else {
+        None
+    }
+}
+
+/// Whether `jump` may skip the marker at `own` among the `lines` of its target. In this example, the
+/// markers of `b = 1` and `c()` have one address, and the `if` jumps to it when `x` is false:
+///
+/// ```text
+/// if (x) {
+///     a();
+///     b = 1;      // kept in no register, so it left no instruction
+/// }
+/// c();
+/// ```
+fn may_land_later(marked: &Marked, jump: &Arrival, arrivals: &[Arrival], lines: &[u32], own: usize) -> bool {
+    let Some(from) = marked.source(jump) else { return !lines[..=own].contains(&ENTRY) };
+    let falls_from =
+        |line| arrivals.iter().any(|other| other.way != Way::Jump && marked.source(other) == Some(line));
+    let can_land = |&other: &usize| match marked.transition(from, lines[other]) {
+        Transition::Possible => true,
+        // No statement runs on into an `else`.
+        Transition::IntoBranch => other == 0 && !falls_from(marked.nesting.position(lines[0]).previous),
+        Transition::Impossible => false,
+    };
+    if !(0..=own).any(|other| can_land(&other)) {
+        return true;
+    }
+    let (line, later) = (lines[own], &lines[own + 1..]);
+    let parent = marked.nesting.position(line).parent;
+    let is_beyond_block = |&other: &u32| other <= line || !marked.nesting.holds(parent, other);
+    let is_loop_or_label = |&other: &u32| from >= other || marked.nesting.position(other).is_labelled;
+    (own + 1..lines.len()).any(|other| can_land(&other))
+        && later.iter().any(|other| is_beyond_block(other) || is_loop_or_label(other))
+}
+
+/// Whether `lines` end their block, and left no instruction. The one at their address then belongs to
+/// what follows the block, such as the function's epilogue.
+fn ends_block_emptily(marked: &Marked, lines: &[u32], code: Surroundings) -> bool {
+    let line = lines[lines.len() - 1];
+    marked.nesting.position(line).last == line
+        && marked.nesting.next_sibling(line).is_none()
+        && !code.has_own_instruction
+        && code.instruction_line.is_none_or(|own| !lines.contains(&own))
+}
+
+/// Whether control also comes from a statement that cannot lead to any of `lines`. GCC keeps one of two
+/// equal runs of instructions, with its markers, and has the other statement jump to it:
+///
+/// ```text
+/// 1  if (a)
+/// 2      fail();     the one call that is left, which line 3 jumps to as well
+/// 3  if (b)
+/// 4      fail();
+/// ```
+fn has_stray_arrival(marked: &Marked, arrivals: &[Arrival], lines: &[u32]) -> bool {
+    let (line, position) = (lines[lines.len() - 1], marked.nesting.position(lines[lines.len() - 1]));
+    let is_stray = |arrival: &Arrival| match marked.source(arrival) {
+        _ if arrival.way == Way::RunsOn => false,
+        None => !lines.contains(&ENTRY),
+        Some(from) => {
+            // A jump back within the block, or from its parent, only shows that other markers are lost.
+            let is_near =
+                from == position.parent || from > line && marked.nesting.holds(position.parent, from);
+            !is_near && lines.iter().all(|&line| marked.transition(from, line) == Transition::Impossible)
         }
-        if is_join && !self.nesting.has_columns {
-            let is_last = place + 1 == lines.len();
-            let runs_on = lines[place..].windows(2).all(|pair| pair[1] == pair[0] + 1);
-            let is_plain = code.has_own_instruction && is_last || !is_last && runs_on;
-            return (!is_plain).then_some(Doubt::NoColumns);
+    };
+    let has_several_sources =
+        arrivals.iter().any(|other| marked.source(other) != marked.source(&arrivals[0]));
+    has_several_sources && arrivals.iter().any(is_stray)
+}
+
+/// Whether the marker is the first inside a statement, and no branch lies between the two. The marker of
+/// `n = 1` in `if (x) n = 1;` then comes before the test of `x`, and fires either way.
+fn follows_parent_unconditionally(marked: &Marked, id: MarkerId, arrivals: &[Arrival]) -> bool {
+    let marker = marked.markers[id];
+    let position = marked.nesting.position(marker.line);
+    let before = id.checked_sub(1).map(|before| marked.markers[before]);
+    let follows = match before.filter(|before| before.point.address == marker.point.address) {
+        Some(before) => before.line == position.parent,
+        None => {
+            matches!(arrivals, [only] if only.branches == 0 && marked.source(only) == Some(position.parent))
         }
-        let jumps_past =
-            |jump: &Arrival| jump.way == Way::Jump && self.may_land_later(jump, &arrivals, &lines, place);
-        if is_join && (arrivals.iter().any(jumps_past) || self.ends_block_emptily(&lines[place..], code)) {
-            Some(Doubt::JumpPastIt)
-        } else if self.has_stray_arrival(&arrivals, &lines[..=place]) {
-            Some(Doubt::MergedCode)
-        } else if !is_join && self.follows_parent_unconditionally(id, &arrivals) && code.precedes_parents_test
-        {
-            Some(Doubt::Hoisted)
-        } else {
-            None
-        }
-    }
-
-    /// Whether `jump` may skip the marker at `place` among the `lines` of its target. In this example, the
-    /// markers of `b = 1` and `c()` have one address, and the `if` jumps to it when `x` is false:
-    ///
-    /// ```text
-    /// if (x) {
-    ///     a();
-    ///     b = 1;      // kept in no register, so it left no instruction
-    /// }
-    /// c();
-    /// ```
-    fn may_land_later(&self, jump: &Arrival, arrivals: &[Arrival], lines: &[u32], place: usize) -> bool {
-        let Some(from) = self.source(jump) else { return !lines[..=place].contains(&ENTRY) };
-        let falls_from =
-            |line| arrivals.iter().any(|other| other.way != Way::Jump && self.source(other) == Some(line));
-        let can_land = |&other: &usize| match self.step(from, lines[other]) {
-            Step::Possible => true,
-            // No statement runs on into an `else`.
-            Step::IntoBranch => other == 0 && !falls_from(self.nesting.position(lines[0]).previous),
-            Step::Impossible => false,
-        };
-        if !(0..=place).any(|other| can_land(&other)) {
-            return true;
-        }
-        let (line, later) = (lines[place], &lines[place + 1..]);
-        let parent = self.nesting.position(line).parent;
-        let is_beyond_block = |&other: &u32| other <= line || !self.nesting.holds(parent, other);
-        let is_loop_or_label = |&other: &u32| from >= other || self.nesting.position(other).is_labelled;
-        (place + 1..lines.len()).any(|other| can_land(&other))
-            && later.iter().any(|other| is_beyond_block(other) || is_loop_or_label(other))
-    }
-
-    /// Whether `lines` end their block, and left no instruction. The one at their address then belongs to
-    /// what follows the block, such as the function's epilogue.
-    fn ends_block_emptily(&self, lines: &[u32], code: Surroundings) -> bool {
-        let line = lines[lines.len() - 1];
-        self.nesting.position(line).last == line
-            && self.nesting.next_sibling(line).is_none()
-            && !code.has_own_instruction
-            && code.instruction_line.is_none_or(|own| !lines.contains(&own))
-    }
-
-    /// Whether control also comes from a statement that cannot lead to any of `lines`. GCC keeps one of two
-    /// equal runs of instructions, with its markers, and has the other statement jump to it.
-    fn has_stray_arrival(&self, arrivals: &[Arrival], lines: &[u32]) -> bool {
-        let (line, position) = (lines[lines.len() - 1], self.nesting.position(lines[lines.len() - 1]));
-        let is_stray = |arrival: &Arrival| match self.source(arrival) {
-            _ if arrival.way == Way::RunsOn => false,
-            None => !lines.contains(&ENTRY),
-            Some(from) => {
-                // A jump back within the block, or from its parent, only shows that other markers are lost.
-                let is_near =
-                    from == position.parent || from > line && self.nesting.holds(position.parent, from);
-                !is_near && lines.iter().all(|&line| self.step(from, line) == Step::Impossible)
-            }
-        };
-        let has_several_sources =
-            arrivals.iter().any(|other| self.source(other) != self.source(&arrivals[0]));
-        has_several_sources && arrivals.iter().any(is_stray)
-    }
-
-    /// Whether the marker is the first inside a statement, and no branch lies between the two.
-    fn follows_parent_unconditionally(&self, id: MarkerId, arrivals: &[Arrival]) -> bool {
-        let marker = self.markers[id];
-        let position = self.nesting.position(marker.line);
-        let before = id.checked_sub(1).map(|before| self.markers[before]);
-        let follows = match before.filter(|before| before.point.address == marker.point.address) {
-            Some(before) => before.line == position.parent,
-            None => {
-                matches!(arrivals, [only] if only.branches == 0 && self.source(only) == Some(position.parent))
-            }
-        };
-        follows && position.sibling.is_none() && position.parent != ENTRY
-    }
+    };
+    follows && position.sibling.is_none() && position.parent != ENTRY
 }
 
 #[cfg(test)]
@@ -149,18 +158,18 @@ mod tests {
 
     use super::super::marked::tests::marked;
     use super::*;
-    use crate::sites::blocks::tests::{branch, function, jump};
+    use crate::target::fixtures::{branch, function, jump};
 
     /// The lines whose markers are in doubt. The last marker at each address has the instruction there.
     fn doubts(marked: &Marked) -> Vec<(u32, Doubt)> {
-        let doubt = |marker: &Marker| {
+        let doubt = |marker: &StatementMarker| {
             let last = marked.markers.iter().rfind(|other| other.point.address == marker.point.address)?;
             let code = Surroundings {
                 has_own_instruction: last == marker,
                 instruction_line: Some(last.line),
                 precedes_parents_test: false,
             };
-            Some((marker.line, marked.doubt(*marker, code)?))
+            Some((marker.line, doubt_of_marker(marked, *marker, code)?))
         };
         marked.markers.iter().filter_map(doubt).collect()
     }

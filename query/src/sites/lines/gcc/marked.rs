@@ -10,8 +10,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use probedex_schema::{Address, Point};
 
-use super::nesting::{ENTRY, Nesting, Step};
-use crate::sites::blocks::{BlockId, Blocks, Direction};
+use super::nesting::{ENTRY, Nesting, Transition};
+use crate::target::{BlockId, Blocks, Direction};
 
 /// How many of the statements before or after a line are searched for a jump that concerns it.
 pub(super) const SIBLINGS_SEARCHED: usize = 8;
@@ -19,11 +19,12 @@ pub(super) const SIBLINGS_SEARCHED: usize = 8;
 /// A marker's place in [`Marked::markers`].
 pub(super) type MarkerId = usize;
 
+/// Where a statement starts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Marker {
-    pub(super) point: Point,
+pub(crate) struct StatementMarker {
+    pub(crate) point: Point,
     /// [`ENTRY`] where a copy of the function starts.
-    pub(super) line: u32,
+    pub(crate) line: u32,
 }
 
 /// How control comes into the block of an address.
@@ -42,23 +43,24 @@ pub(super) enum Way {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Arrival {
     /// `None` for a path from outside the function, which has passed none of its markers.
-    pub(super) from: Option<MarkerId>,
-    pub(super) way: Way,
+    pub(crate) from: Option<MarkerId>,
+    pub(crate) way: Way,
     /// The branches on it.
-    pub(super) branches: u32,
+    pub(crate) branches: u32,
 }
 
-pub(super) struct Marked {
-    pub(super) blocks: Arc<Blocks>,
-    pub(super) nesting: Rc<Nesting>,
+/// The markers of one function, laid over the blocks of one body.
+pub(crate) struct Marked {
+    pub(crate) blocks: Arc<Blocks>,
+    pub(crate) nesting: Rc<Nesting>,
     /// In the order of the code.
-    pub(super) markers: Vec<Marker>,
+    pub(crate) markers: Vec<StatementMarker>,
     /// The markers of each line.
     by_line: HashMap<u32, Vec<MarkerId>>,
 }
 
 impl Marked {
-    pub(super) fn new(blocks: Arc<Blocks>, nesting: Rc<Nesting>, mut markers: Vec<Marker>) -> Self {
+    pub(crate) fn new(blocks: Arc<Blocks>, nesting: Rc<Nesting>, mut markers: Vec<StatementMarker>) -> Self {
         markers.sort_unstable();
         markers.dedup();
         let mut by_line = HashMap::<u32, Vec<MarkerId>>::default();
@@ -68,28 +70,35 @@ impl Marked {
         Self { blocks, nesting, markers, by_line }
     }
 
-    pub(super) fn on_line(&self, line: u32) -> &[MarkerId] {
+    pub(crate) fn on_line(&self, line: u32) -> &[MarkerId] {
         self.by_line.get(&line).map_or(&[], Vec::as_slice)
     }
 
     /// The markers from the address `start` up to `end`.
-    pub(super) fn between(&self, start: Address, end: Address) -> Range<MarkerId> {
+    pub(crate) fn between(&self, start: Address, end: Address) -> Range<MarkerId> {
         let first_from = |address| self.markers.partition_point(|marker| marker.point.address < address);
         first_from(start)..first_from(end)
     }
 
-    pub(super) fn in_block(&self, id: BlockId) -> Range<MarkerId> {
+    pub(crate) fn in_block(&self, id: BlockId) -> Range<MarkerId> {
         let range = self.blocks.list[id].range;
         self.between(range.start, range.end)
     }
 
     /// The line that a path comes from.
-    pub(super) fn source(&self, arrival: &Arrival) -> Option<u32> {
+    pub(crate) fn source(&self, arrival: &Arrival) -> Option<u32> {
         arrival.from.map(|from| self.markers[from].line)
     }
 
-    /// The paths to the instruction at `address`. Those through a jump table are unknown, and left out.
-    pub(super) fn arrivals(&self, address: Address) -> Vec<Arrival> {
+    /// The paths to the instruction at `address`, each from the last marker on it. Those through a jump table
+    /// are unknown, and left out.
+    ///
+    /// ```text
+    /// 1  if (x)
+    /// 2      a();
+    /// 3  b();       has two arrivals: by a jump from line 1, and by running on from line 2
+    /// ```
+    pub(crate) fn arrivals(&self, address: Address) -> Vec<Arrival> {
         let Some(home) = self.blocks.at(address) else { return Vec::new() };
         if let Some(from) = self.between(self.blocks.list[home].range.start, address).last() {
             return vec![Arrival { from: Some(from), way: Way::Within, branches: 0 }];
@@ -123,7 +132,13 @@ impl Marked {
     }
 
     /// Whether `line` starts an `else` or a `case`, or has a label. Its earlier siblings then need not lead to it.
-    pub(super) fn starts_branch(&self, line: u32) -> bool {
+    ///
+    /// ```text
+    /// 2      a();
+    /// 3  } else {
+    /// 4      b();     by its column a sibling of 2, but there is a gap before it and no path from 2
+    /// ```
+    pub(crate) fn starts_branch(&self, line: u32) -> bool {
         let position = self.nesting.position(line);
         let follows_sibling = |&id: &MarkerId| {
             let address = self.markers[id].point.address;
@@ -143,7 +158,7 @@ impl Marked {
 
     /// Whether `to` can be the next statement to run after `from`. The jumps show where an `else` or a
     /// `case` starts, which the columns do not, and nothing before that leads into its middle.
-    pub(super) fn step(&self, from: u32, to: u32) -> Step {
+    pub(crate) fn transition(&self, from: u32, to: u32) -> Transition {
         let mut line = to;
         for _ in 0..SIBLINGS_SEARCHED {
             let Some(sibling) = self.nesting.position(line).sibling.filter(|&sibling| from < sibling) else {
@@ -152,15 +167,15 @@ impl Marked {
             if line == to && self.starts_branch(to) {
                 break;
             } else if self.starts_branch(sibling) {
-                return Step::Impossible;
+                return Transition::Impossible;
             }
             line = sibling;
         }
-        self.nesting.step(from, to)
+        self.nesting.transition(from, to)
     }
 
     /// The lines that can run right after marker `id`. [`ENTRY`] stands for the end of the call.
-    pub(super) fn next_lines(&self, id: MarkerId) -> HashSet<u32> {
+    pub(crate) fn next_lines(&self, id: MarkerId) -> HashSet<u32> {
         let mut lines = HashSet::default();
         let Some(home) = self.blocks.at(self.markers[id].point.address) else { return lines };
         if self.in_block(home).contains(&(id + 1)) {
@@ -188,8 +203,10 @@ pub(super) mod tests {
 
     /// A function with the text `source` and the code `blocks`. `markers` gives an address and a line for each.
     pub(in crate::sites::lines) fn marked(source: &str, blocks: Blocks, markers: &[(u64, u32)]) -> Marked {
-        let marker =
-            |(view, &(address, line))| Marker { point: Point { address: Address(address), view }, line };
+        let marker = |(view, &(address, line))| StatementMarker {
+            point: Point { address: Address(address), view },
+            line,
+        };
         let all = (0..).zip([(0, ENTRY)].iter().chain(markers)).map(marker).collect();
         Marked::new(blocks.into(), of_source(source).into(), all)
     }

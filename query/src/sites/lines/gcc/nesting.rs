@@ -15,26 +15,26 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 /// Stands for the function's entry, which is the parent of the outermost statements.
-pub(super) const ENTRY: u32 = 0;
+pub(crate) const ENTRY: u32 = 0;
 
 /// Where one line's statement stands among the others.
 #[derive(Clone, Copy)]
-pub(super) struct Position {
-    pub(super) parent: u32,
+pub(super) struct Nest {
+    pub(crate) parent: u32,
     /// The statement before it that has the same parent.
-    pub(super) sibling: Option<u32>,
+    pub(crate) sibling: Option<u32>,
     /// The statement before it, at any depth.
-    pub(super) previous: u32,
+    pub(crate) previous: u32,
     /// The last statement inside it, or itself.
-    pub(super) last: u32,
+    pub(crate) last: u32,
     /// Whether a label comes just before it, so that a `goto` can lead to it from anywhere.
-    pub(super) is_labelled: bool,
+    pub(crate) is_labelled: bool,
     /// Whether it starts further right than a child does. It is then the `if` of `} else if`, the test of
     /// `} while`, or the later part of a long statement, and its parent is not what it seems.
-    pub(super) is_irregular: bool,
+    pub(crate) is_irregular: bool,
 }
 
-impl Position {
+impl Nest {
     const OF_ENTRY: Self = Self {
         parent: ENTRY,
         sibling: None,
@@ -47,17 +47,18 @@ impl Position {
 
 /// Whether the source can go straight from one statement to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum Transition {
     Possible,
     /// Only if the second starts an `else` or a `case`, which have no statement of their own to show it.
     IntoBranch,
     Impossible,
 }
 
-pub(super) struct Nesting {
-    positions: BTreeMap<u32, Position>,
+/// The statements of one function, by line.
+pub(crate) struct Nesting {
+    positions: BTreeMap<u32, Nest>,
     /// Without columns, every statement counts as an outermost one.
-    pub(super) has_columns: bool,
+    pub(crate) has_columns: bool,
 }
 
 /// By how many columns a function most often indents.
@@ -70,14 +71,15 @@ fn usual_step(indents: &BTreeMap<u32, u8>) -> u8 {
 }
 
 impl Nesting {
-    /// `statements` gives a line and a column for each, in any order and with repeats.
-    pub(super) fn new(statements: impl Iterator<Item = (u32, u8)>, labels: &[u32]) -> Self {
+    /// `statements` gives a line and a column for each, in any order and with repeats. `labels` are the lines of
+    /// labels. A statement is inside the last one before it that starts further left.
+    pub(crate) fn new(statements: impl Iterator<Item = (u32, u8)>, labels: &[u32]) -> Self {
         let mut indents = BTreeMap::<u32, u8>::new();
         for (line, column) in statements {
             indents.entry(line).and_modify(|indent| *indent = column.min(*indent)).or_insert(column);
         }
         let step = usual_step(&indents);
-        let (mut positions, mut previous) = (BTreeMap::<u32, Position>::new(), ENTRY);
+        let (mut positions, mut previous) = (BTreeMap::<u32, Nest>::new(), ENTRY);
         let mut open: Vec<(u32, u8)> = Vec::new();
         for (&line, &indent) in &indents {
             let mut sibling = None;
@@ -88,8 +90,7 @@ impl Nesting {
             let parent = open.last().map_or(ENTRY, |outer| outer.0);
             let is_labelled = labels.iter().any(|&label| previous < label && label <= line);
             let is_irregular = open.last().is_some_and(|outer| indent - outer.1 > step);
-            positions
-                .insert(line, Position { parent, sibling, previous, last: line, is_labelled, is_irregular });
+            positions.insert(line, Nest { parent, sibling, previous, last: line, is_labelled, is_irregular });
             open.push((line, indent));
             previous = line;
         }
@@ -99,59 +100,62 @@ impl Nesting {
         Self { positions, has_columns: indents.values().any(|&indent| indent > 0) }
     }
 
-    pub(super) fn position(&self, line: u32) -> Position {
-        self.positions.get(&line).copied().unwrap_or(Position::OF_ENTRY)
+    /// Where the statement on `line` stands. A line without one counts as the entry.
+    pub(crate) fn position(&self, line: u32) -> Nest {
+        self.positions.get(&line).copied().unwrap_or(Nest::OF_ENTRY)
     }
 
     /// The statements on `lines`.
-    pub(super) fn among(&self, lines: RangeInclusive<u32>) -> impl Iterator<Item = (u32, Position)> {
+    pub(crate) fn among(&self, lines: RangeInclusive<u32>) -> impl Iterator<Item = (u32, Nest)> {
         let later = self.positions.range(*lines.start()..).map(|(&line, &position)| (line, position));
         later.take_while(move |(line, _)| lines.contains(line))
     }
 
     /// Whether `line` has a statement in any copy of the function.
-    pub(super) fn has(&self, line: u32) -> bool {
+    pub(crate) fn has(&self, line: u32) -> bool {
         self.positions.contains_key(&line)
     }
 
     /// Whether `line` has a statement that is known to be inside no other.
-    pub(super) fn is_outermost(&self, line: u32) -> bool {
+    pub(crate) fn is_outermost(&self, line: u32) -> bool {
         self.has_columns && self.has(line) && self.position(line).parent == ENTRY
     }
 
     /// The last statement before `line`, which need not have one itself.
-    pub(super) fn before(&self, line: u32) -> u32 {
+    pub(crate) fn before(&self, line: u32) -> u32 {
         self.positions.range(..line).next_back().map_or(ENTRY, |(&before, _)| before)
     }
 
     /// The sibling after the statement on `line`.
-    pub(super) fn next_sibling(&self, line: u32) -> Option<u32> {
+    pub(crate) fn next_sibling(&self, line: u32) -> Option<u32> {
         let (&next, position) = self.positions.range(self.position(line).last.checked_add(1)?..).next()?;
         (position.sibling == Some(line)).then_some(next)
     }
 
     /// Whether `inner` is the statement on `outer`, or one inside it.
-    pub(super) fn holds(&self, outer: u32, inner: u32) -> bool {
+    pub(crate) fn holds(&self, outer: u32, inner: u32) -> bool {
         (outer..=self.position(outer).last).contains(&inner)
     }
 
     /// Whether `to` can be the next statement to run after `from`. GCC drops the markers of many a
     /// `break`, `continue` and `goto`, so those need not show between the two.
-    pub(super) fn step(&self, from: u32, to: u32) -> Step {
-        let Position { parent, sibling, previous, is_labelled, .. } = self.position(to);
+    pub(crate) fn transition(&self, from: u32, to: u32) -> Transition {
+        let Nest { parent, sibling, previous, is_labelled, .. } = self.position(to);
         let is_first = sibling.is_none();
         if is_labelled || from == to || !self.has_columns || parent < from && from < to {
-            Step::Possible
+            // That includes going forward within the parent of `to`, past whatever was skipped or left no marker.
+            Transition::Possible
         } else if from > to {
             // The next round of a loop starts with its own line, or with the first statement in it.
             let repeats = self.holds(to, from) || is_first && parent != ENTRY && self.holds(parent, from);
-            if repeats { Step::Possible } else { Step::Impossible }
+            if repeats { Transition::Possible } else { Transition::Impossible }
         } else if from == parent && is_first {
-            Step::Possible
+            Transition::Possible
         } else if from == parent && to - previous > 1 {
-            Step::IntoBranch
+            // The line before has no statement, so it may be `} else {` or `case 1:`.
+            Transition::IntoBranch
         } else {
-            Step::Impossible
+            Transition::Impossible
         }
     }
 }
@@ -161,7 +165,7 @@ pub(super) mod tests {
     use super::*;
 
     /// The nesting of `source`, whose first line is 1. Lines with a brace alone, `else` and labels have no statement.
-    pub(in crate::sites) fn of_source(source: &str) -> Nesting {
+    pub(crate) fn of_source(source: &str) -> Nesting {
         let lines = || (1..).zip(source.lines());
         let labels: Vec<u32> =
             lines().filter(|(_, text)| text.ends_with(':')).map(|(line, _)| line).collect();
@@ -185,8 +189,8 @@ out:
 f();";
 
     #[test]
-    fn steps_follow_the_source() {
-        use Step::{Impossible, IntoBranch, Possible};
+    fn transitions_follow_the_source() {
+        use Transition::{Impossible, IntoBranch, Possible};
         let cases = [
             (ENTRY, 1, Possible),
             (2, 3, Possible),
@@ -203,7 +207,7 @@ f();";
         ];
         let nesting = of_source(SOURCE);
         for (from, to, expected) in cases {
-            assert_eq!(nesting.step(from, to), expected, "from {from} to {to}");
+            assert_eq!(nesting.transition(from, to), expected, "from {from} to {to}");
         }
     }
 

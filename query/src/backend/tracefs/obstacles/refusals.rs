@@ -1,7 +1,8 @@
-//! The places that an index of format 1 cannot show to be safe.
+//! Why an instruction takes no probe.
 //!
-//! Format 1 does not record the instructions that a kernel takes a probe on and then runs wrongly. It does
-//! have the length of each instruction and the jumps, which rule those out at most places of a kernel.
+//! An index of format 2 simply says. Format 1 does not record the instructions that a kernel takes a probe on
+//! and then runs wrongly. It does have the length of each instruction and the jumps, which rule those out at
+//! most places of a kernel, and most of this file works that out.
 
 use std::sync::Arc;
 
@@ -9,17 +10,18 @@ use probedex_schema::{
     Address, AddressRange, Arch, Ban, Code, FlowKind, ImageKind, Refusal, SymbolKind, optimized_probe_bans,
 };
 
-use super::Candidate;
-use crate::anchor::is_init_memory;
+use crate::backend::tracefs::anchors::is_init_memory;
 use crate::error::Result;
-use crate::{SiteReason, Target};
+use crate::reason::SiteReason;
+use crate::site::Site;
+use crate::target::{Cache, Target};
 
 /// The most bytes between an arm64 load-exclusive and its store.
 const EXCLUSIVE_WINDOW: u64 = 32 * 4;
 
 /// What is worked out once for a stretch of code.
 #[derive(Default)]
-pub(crate) struct Doubts {
+struct Doubts {
     /// The end of each jump and return, in order, and whether it depends on a condition.
     flows: Vec<(Address, bool)>,
     bans: Vec<Ban>,
@@ -29,42 +31,59 @@ pub(crate) struct Doubts {
 
 /// What is worked out once for a kernel.
 #[derive(Clone, Copy)]
-pub(crate) struct KernelDoubts {
+struct KernelDoubts {
     idle_text: Option<AddressRange>,
     misruns_register_calls: bool,
     misruns_signed_branches: bool,
 }
 
-impl Target<'_> {
-    /// Leaves `candidate` out if the index is too old to show that it is safe.
-    pub(super) fn doubt_if_old(&self, candidate: &mut Candidate) -> Result<()> {
-        if self.index.format_version() >= 2 {
+/// The refusals in one target.
+pub(super) struct Refusals<'a> {
+    pub(super) target: &'a Target<'a>,
+    doubts: Cache<Address, Arc<Doubts>>,
+    kernel_doubts: Cache<(), KernelDoubts>,
+}
+
+impl<'a> Refusals<'a> {
+    pub(super) fn new(target: &'a Target<'a>) -> Self {
+        Self { target, doubts: Cache::default(), kernel_doubts: Cache::default() }
+    }
+
+    /// Why `address` takes no probe. That includes what an old index cannot show to be safe.
+    pub(super) fn at(&self, address: Address) -> Result<Option<Refusal>> {
+        let Some(code) = self.target.code_at(address)? else { return Ok(Some(Refusal::OutsideText)) };
+        let refusal = code.refusal_at(address);
+        if self.target.has_old_index() && matches!(refusal, None | Some(Refusal::InitText)) {
+            return Ok(self.unrecorded_refusal(&code, address)?.or(refusal));
+        }
+        Ok(refusal)
+    }
+
+    /// Leaves `site` out if the index is too old to show that it is safe.
+    pub(super) fn doubt_if_old(&self, site: &mut Site) -> Result<()> {
+        if !self.target.has_old_index() {
             return Ok(());
         }
-        let refusal = match candidate.obstacle {
-            // An entry's verdict comes from the index, and not from `refusal_at`.
-            None | Some(SiteReason::Refused(Refusal::InitText)) => {
-                self.refusal_at(candidate.stand_in.unwrap_or(candidate.point.address))?
-            }
+        let refusal = match site.obstacle {
+            // An entry's verdict comes from the index, and not from `Self::at`.
+            None | Some(SiteReason::Refused(Refusal::InitText)) => self.at(site.address())?,
             Some(SiteReason::Refused(refusal)) => Some(refusal),
             Some(_) => None,
         };
         match refusal {
             // A marker is a one-byte `nop`.
-            Some(Refusal::OldIndex) if candidate.marker.is_some() => candidate.obstacle = None,
-            Some(Refusal::OldIndex) => candidate.obstacle = Some(SiteReason::OldIndex),
-            Some(refusal @ Refusal::BeforeJumpTarget) => {
-                candidate.obstacle = Some(SiteReason::Refused(refusal))
-            }
+            Some(Refusal::OldIndex) if site.marker.is_some() => site.obstacle = None,
+            Some(Refusal::OldIndex) => site.obstacle = Some(SiteReason::OldIndex),
+            Some(refusal @ Refusal::BeforeJumpTarget) => site.obstacle = Some(SiteReason::Refused(refusal)),
             _ => {}
         }
         Ok(())
     }
 
     /// Why the instruction at `address` may take no probe, although format 1 has nothing against it.
-    pub(super) fn unrecorded_refusal(&self, code: &Code, address: Address) -> Result<Option<Refusal>> {
-        let is_program = self.kind() == ImageKind::Program;
-        let is_doubtful = match self.index.image().arch {
+    fn unrecorded_refusal(&self, code: &Code, address: Address) -> Result<Option<Refusal>> {
+        let is_program = self.target.kind() == ImageKind::Program;
+        let is_doubtful = match self.target.index.image().arch {
             Arch::X86_64 | Arch::I386 => {
                 let doubts = self.doubts(code)?;
                 if let Some(ban) = doubts.bans.iter().find(|ban| ban.range.contains(address)) {
@@ -104,14 +123,15 @@ impl Target<'_> {
     }
 
     fn doubts(&self, code: &Code) -> Result<Arc<Doubts>> {
-        self.caches.doubts.get(code.address, || {
+        self.doubts.get(code.address, || {
             let flows = code.flows().map(|flow| (flow.end, matches!(flow.kind, FlowKind::Branch(_))));
             let mut doubts = Doubts { flows: flows.collect(), ..Doubts::default() };
-            if self.kind() != ImageKind::Program {
+            if self.target.kind() != ImageKind::Program {
                 doubts.bans = optimized_probe_bans(code, &self.jumps_from_other_parts(code)?);
                 // The kernel is compiled without AVX. The few functions that have it, for RAID and the
                 // like, say so in their names.
-                let has_avx = self.holders(code.address)?.iter().any(|symbol| symbol.name.contains("avx"));
+                let has_avx =
+                    self.target.holders(code.address)?.iter().any(|symbol| symbol.name.contains("avx"));
                 let idles = self.kernel_doubts()?.idle_text.is_some_and(|text| text.contains(code.address));
                 doubts.is_special = has_avx || idles || self.ends_module(code)?;
             }
@@ -122,15 +142,19 @@ impl Target<'_> {
     /// Whether `code` is the last that stays loaded, and so may be [`Refusal::EndOfModule`].
     fn ends_module(&self, code: &Code) -> Result<bool> {
         let end = code.range().end;
-        if self.kind() != ImageKind::Module || self.code_at(end)?.is_some() {
+        if self.target.kind() != ImageKind::Module || self.target.code_at(end)?.is_some() {
             return Ok(false);
         }
         let mut is_last = true;
-        self.index.symbols_downward(AddressRange { start: end, end: self.object.end }, |symbol| {
-            let stays = symbol.address.is_some_and(|address| !is_init_memory(&self.object, address));
-            is_last = !(stays && matches!(symbol.kind, SymbolKind::Function | SymbolKind::Label));
-            is_last
-        })?;
+        self.target.index.symbols_downward(
+            AddressRange { start: end, end: self.target.object.end },
+            |symbol| {
+                let stays =
+                    symbol.address.is_some_and(|address| !is_init_memory(&self.target.object, address));
+                is_last = !(stays && matches!(symbol.kind, SymbolKind::Function | SymbolKind::Label));
+                is_last
+            },
+        )?;
         Ok(is_last)
     }
 
@@ -138,8 +162,8 @@ impl Target<'_> {
     fn jumps_from_other_parts(&self, code: &Code) -> Result<Vec<Address>> {
         let mut targets = Vec::new();
         let Some(body) = code.body else { return Ok(targets) };
-        for part in self.instance(body)?.ranges().filter(|part| !code.range().contains(part.start)) {
-            if let Some(other) = self.code_at(part.start)? {
+        for part in self.target.instance(body)?.ranges().filter(|part| !code.range().contains(part.start)) {
+            if let Some(other) = self.target.code_at(part.start)? {
                 targets.extend(other.flows().filter_map(|flow| flow.kind.target()));
             }
         }
@@ -147,8 +171,8 @@ impl Target<'_> {
     }
 
     fn kernel_doubts(&self) -> Result<KernelDoubts> {
-        self.caches.kernel_doubts.get((), || {
-            let kernel = self.kernel.unwrap_or(self.index);
+        self.kernel_doubts.get((), || {
+            let kernel = self.target.kernel_index();
             let address =
                 |name| Result::Ok(kernel.symbols_named(name)?.first().and_then(|symbol| symbol.address));
             let idle_text = address("__cpuidle_text_start")?.zip(address("__cpuidle_text_end")?);

@@ -1,0 +1,68 @@
+//! What a fetch starts from: a register, an argument that the kernel kept, or the address of a variable.
+
+use probedex_schema::{Address, ArchFacts, Feature};
+
+use super::probe_context::ProbeContext;
+use super::program_data::{program_memory, program_variable};
+use crate::backend::tracefs::anchors::data_source;
+use crate::backend::tracefs::definition::ProbeKind;
+use crate::reason::Unavailable;
+use crate::spec::{Fetch, Source};
+use crate::target::Target;
+use crate::values::{AddressOwner, Outcome, Start};
+
+/// The starts of fetches that one probe has.
+pub(super) trait Sources {
+    fn arch(&self) -> &'static ArchFacts;
+    /// Whether the code is always loaded at its link-time addresses.
+    fn has_fixed_addresses(&self) -> bool;
+    fn register(&self, start: Start) -> Outcome<Source>;
+    /// The fetch that reads the memory at the link-time `address`.
+    fn data(&self, address: Address, owner: AddressOwner) -> Outcome<Fetch>;
+}
+
+impl Sources for ProbeContext<'_> {
+    fn arch(&self) -> &'static ArchFacts {
+        self.target.arch()
+    }
+
+    fn has_fixed_addresses(&self) -> bool {
+        self.target.index.image().fixed_addresses
+    }
+
+    fn register(&self, start: Start) -> Outcome<Source> {
+        let register = match start {
+            Start::ReturnValue => return Ok(Source::ReturnValue),
+            Start::Register(register) => register,
+            Start::EntryRegister(register) if self.context.is_at_body_entry()? => register,
+            _ => return Err(Unavailable::NotLiveHere { nearest: None }.into()),
+        };
+        let arch = self.target.arch();
+        if self.sees_registers() {
+            return Ok(Source::Register(arch.fetch(register).ok_or(Unavailable::Register)?.into()));
+        }
+        // These probes have no registers of the entry, but the kernel can keep its arguments for them.
+        let number = arch.argument_registers.iter().position(|&other| other == register.0);
+        let is_kept = self.mode.kind != ProbeKind::Uprobe
+            && (!self.mode.is_return || self.target.has(Feature::ArgumentsAtReturn));
+        let reason = if self.mode.is_return { Unavailable::AtReturn } else { Unavailable::InFprobe };
+        Ok(number.filter(|_| is_kept).map(|number| Source::Argument(number as u32 + 1)).ok_or(reason)?)
+    }
+
+    fn data(&self, address: Address, owner: AddressOwner) -> Outcome<Fetch> {
+        let (target, at_boot) = (self.target, self.mode.at_boot);
+        let source = match (owner, target.kernel) {
+            (AddressOwner::Bound, _) => return program_memory(self, address),
+            _ if self.mode.kind == ProbeKind::Uprobe => return program_variable(self, address),
+            (AddressOwner::Kernel, Some(kernel)) => {
+                let kernel = Target::new(kernel)?;
+                data_source(&kernel, &kernel.object, address, at_boot)
+            }
+            (AddressOwner::Object(id), _) => {
+                data_source(target, &*target.other_object(id)?, address, at_boot)
+            }
+            _ => data_source(target, &target.object, address, at_boot),
+        };
+        Ok(Fetch::of(source??))
+    }
+}

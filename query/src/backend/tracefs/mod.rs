@@ -1,0 +1,40 @@
+//! The back end for the kernel's `dynamic_events`: kprobes, uprobes and fprobes.
+//!
+//! `request` is the entry point. For each site of a plan, `placement` decides where the probe goes and how
+//! to name that place, and `fetches` lowers the values. `events` then shares the sites out among events.
+//! The result is a [`Definition`], whose text is made only when it is displayed.
+
+mod anchors;
+mod boot;
+mod definition;
+mod events;
+mod failures;
+mod fetches;
+mod fill;
+mod formats;
+pub mod limits;
+mod max_active;
+mod names;
+mod obstacles;
+mod origin;
+mod place;
+mod placement;
+mod probe;
+mod request;
+mod setup;
+mod void_results;
+
+pub use self::boot::{BootError, bootconfig, command_line, command_line_room};
+pub use self::definition::{Argument, Definition, ProbeKind};
+pub(crate) use self::failures::no_site_left;
+pub use self::fetches::Omission;
+pub(crate) use self::fetches::{ProbeContext, check_subscripts, lower_reading};
+pub use self::formats::{EventFormat, RecordLayout, RingBuffer};
+pub use self::max_active::share_max_active;
+pub use self::obstacles::TracefsRules;
+pub use self::origin::{Origin, origin_of};
+pub use self::place::Place;
+pub(crate) use self::placement::{adjust_function_start, needs_return_instruction, place_of, place_sites};
+pub use self::probe::{Probe, ProbedSite};
+pub use self::request::Request;
+pub(crate) use self::setup::Setup;

@@ -1,0 +1,242 @@
+//! What a spec means in a target: its sites, and the values to record at each.
+
+use compact_str::{CompactString, format_compact};
+use probedex_schema::split_scope;
+
+use crate::error::Result;
+use crate::options::Options;
+use crate::reason::Unavailable;
+use crate::site::Site;
+use crate::sites::{Finder, ProbeRules, find_sites};
+use crate::spec::{Cast, Expression, Fetch, FetchType, PathSpec, Root, Span, Spec, Step};
+use crate::target::Target;
+use crate::values::{
+    AddressOwner, Outcome, SiteContext, Stop, Storage, Subscript, TypedValue, Walk, expansion, find_variable,
+    has_prototype, local_value, return_value,
+};
+
+/// A spec's meaning, before any back end has had its say.
+///
+/// A glob can match hundreds of thousands of sites, and a back end may move a site before it reads anything
+/// there. So a plan holds the sites, and resolves the values of one when it is asked.
+///
+/// ```no_run
+/// use probedex_query::{Index, Options, Plan, Spec, Target, TracefsRules};
+///
+/// let index = Index::open("vmlinux.db")?;
+/// let (target, options) = (Target::new(&index)?, Options::default());
+/// let spec = Spec::parse("vfs_write file->f_flags count")?;
+/// let plan = Plan::new(&target, &spec, &options, &TracefsRules::new(&target, &options))?;
+/// for site in &plan.sites {
+///     for value in plan.values(&plan.context(site)?)? {
+///         println!("{:?}: {} is {:?}", site.key(), value.expression, value.reading);
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Plan<'a> {
+    /// The sites in a fixed order, with those that have an [obstacle](Site::obstacle).
+    pub sites: Vec<Site>,
+    pub(crate) target: &'a Target<'a>,
+    pub(crate) spec: &'a Spec,
+    /// Whether the variables of the sites will be asked for.
+    pub(crate) reads_variables: bool,
+    overwrites_below_stack: bool,
+}
+
+/// One value that a spec asks for at one site.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NamedValue<'a> {
+    /// What to call it.
+    pub name: ValueName,
+    /// What the user asked for, or the variable that `$params` or `$vars` found.
+    pub expression: CompactString,
+    /// Which of the spec's arguments it comes from. An SDT marker's own arguments come from none.
+    pub position: Option<usize>,
+    /// What to record, or why there is nothing.
+    pub reading: std::result::Result<Reading<'a>, Unavailable>,
+    /// Where the spec has the step of the path that failed, if one did.
+    pub failed_step: Option<Span>,
+    /// The subscripts that the path passed, even if it failed later.
+    pub subscripts: Vec<Subscript>,
+}
+
+/// The name of a value. A back end makes it legal and unique.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ValueName {
+    /// The user chose it, with `NAME=`.
+    Given(CompactString),
+    /// That of the variable or the member.
+    Derived(CompactString),
+    /// It has none, and goes by its number.
+    Numbered,
+}
+
+/// What to record.
+#[derive(Clone, Debug)]
+pub enum Reading<'a> {
+    /// A value of the source program.
+    Typed(TypedValue),
+    /// The register that holds a result, whatever the DWARF says: as this type, or else as a word.
+    ResultRegister(Option<FetchType>),
+    /// An argument of an SDT marker.
+    MarkerArgument {
+        /// Where it is.
+        storage: Storage,
+        /// Its width.
+        bits: u64,
+        /// Whether it has a sign.
+        signed: bool,
+    },
+    /// A fetch in the kernel's own syntax, with its type if the spec gives one.
+    Raw(&'a Fetch, Option<FetchType>),
+}
+
+impl<'a> Plan<'a> {
+    /// Finds the sites of `spec`. Of `options`, only `inlines` and `inside` count.
+    pub fn new(
+        target: &'a Target<'a>,
+        spec: &'a Spec,
+        options: &Options,
+        rules: &dyn ProbeRules,
+    ) -> Result<Self> {
+        Ok(Self {
+            sites: find_sites(Finder { target, rules }, spec, options)?,
+            target,
+            spec,
+            reads_variables: spec.reads_variables(),
+            overwrites_below_stack: rules.overwrites_below_stack(),
+        })
+    }
+
+    /// Reads the variables of `site`, which is one of the plan's, wherever a back end has moved it.
+    pub fn context<'s>(&'s self, site: &'s Site) -> Result<SiteContext<'s>> {
+        SiteContext::new(self.target, site, self.reads_variables, self.overwrites_below_stack)
+    }
+
+    /// The values at one site: those of its marker, then those of the spec with `$params` and `$vars` expanded.
+    pub fn values(&self, context: &SiteContext<'_>) -> Result<Vec<NamedValue<'a>>> {
+        let mut values = Vec::new();
+        self.add_values(context, &mut values)?;
+        Ok(values)
+    }
+
+    /// Like [`Self::values`], but adds to a list that can serve many sites.
+    pub(crate) fn add_values(
+        &self,
+        context: &SiteContext<'_>,
+        values: &mut Vec<NamedValue<'a>>,
+    ) -> Result<()> {
+        for (number, argument) in (1..).zip(context.site.marker.iter().flat_map(|marker| &marker.arguments)) {
+            let storage = Storage::new(argument.location.clone(), AddressOwner::Bound);
+            let reading = Reading::MarkerArgument {
+                storage,
+                bits: u64::from(argument.size) * 8,
+                signed: argument.signed,
+            };
+            let name = format_compact!("arg{number}");
+            values.push(NamedValue::new(ValueName::Derived(name.clone()), &name, None, Ok(reading))?);
+        }
+        for (position, argument) in self.spec.arguments.iter().enumerate() {
+            let named = |default, reading| {
+                let name = argument.name.as_ref().map_or(default, |given| ValueName::Given(given.into()));
+                NamedValue::new(name, &argument.text, Some(position), reading)
+            };
+            match &argument.expression {
+                Expression::Path(path) => {
+                    let mut walk = Walk::new(context, path.user);
+                    let value = named(default_name(path), read_path(context, &mut walk, path))?;
+                    values.push(NamedValue { subscripts: walk.subscripts, ..value });
+                }
+                Expression::Raw(fetch, given) => {
+                    values.push(named(ValueName::Numbered, Ok(Reading::Raw(fetch, *given)))?)
+                }
+                Expression::Parameters | Expression::Variables if !context.has_dwarf() => {
+                    values.push(named(ValueName::Numbered, Err(Unavailable::NoDebugInfo.into()))?);
+                }
+                many => {
+                    for variable in expansion(context, matches!(many, Expression::Variables))? {
+                        let typed = Walk::new(context, false).finish(local_value(context, variable)?, None);
+                        let name = ValueName::Derived(variable.name.as_str().into());
+                        values.push(NamedValue::new(
+                            name,
+                            &variable.name,
+                            Some(position),
+                            typed.map(Reading::Typed),
+                        )?);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> NamedValue<'a> {
+    fn new(
+        name: ValueName,
+        expression: &str,
+        position: Option<usize>,
+        reading: Outcome<Reading<'a>>,
+    ) -> Result<Self> {
+        let (reading, failed_step) = match reading {
+            Ok(reading) => (Ok(reading), None),
+            Err(Stop::Unavailable(reason, step)) => (Err(reason), step),
+            Err(Stop::Failed(error)) => return Err(*error),
+        };
+        Ok(Self {
+            name,
+            expression: expression.into(),
+            position,
+            reading,
+            failed_step,
+            subscripts: Vec::new(),
+        })
+    }
+}
+
+fn read_path(
+    context: &SiteContext<'_>,
+    walk: &mut Walk<'_, SiteContext<'_>>,
+    path: &PathSpec,
+) -> Outcome<Reading<'static>> {
+    let mut value = match (&path.root, path.cast) {
+        // With a type of its own, `$retval` is the register, whatever the DWARF says.
+        (Root::ReturnValue, Some(Cast::Type(given)))
+            if path.steps.is_empty() && !given.element.is_text() && given.length.is_none() =>
+        {
+            return Ok(Reading::ResultRegister(Some(given)));
+        }
+        (Root::ReturnValue, None) if path.steps.is_empty() && !has_prototype(context)? => {
+            return Ok(Reading::ResultRegister(None));
+        }
+        (Root::ReturnValue, _) => return_value(context)?,
+        (Root::Variable(name), _) => find_variable(context, name)?,
+    };
+    for (step, span) in &path.steps {
+        value = walk.step(value, step, Some(span)).map_err(|stop| match stop {
+            Stop::Unavailable(reason, _) => Stop::Unavailable(reason, Some(span.clone())),
+            failed => failed,
+        })?;
+    }
+    walk.finish(value, path.cast).map(Reading::Typed)
+}
+
+/// perf's names: a path's last member, or the variable, with its type if the spec gives one.
+fn default_name(path: &PathSpec) -> ValueName {
+    let member = path.steps.iter().rev().find_map(|(step, _)| match step {
+        Step::Dot(name) | Step::Arrow(name) => Some(name),
+        Step::Index(_) => None,
+    });
+    let variable = match (member, &path.root) {
+        (Some(member), _) => return ValueName::Derived(member.into()),
+        (None, Root::ReturnValue) => return ValueName::Numbered,
+        (None, Root::Variable(name)) => split_scope(name).1,
+    };
+    ValueName::Derived(match path.cast.filter(|_| path.steps.is_empty()) {
+        Some(Cast::Type(given)) => format_compact!("{variable}_{given}"),
+        Some(Cast::Format(format)) => format_compact!("{variable}_{}", format.letter()),
+        None => variable.into(),
+    })
+}

@@ -1,0 +1,31 @@
+//! The sites of a source line, or of the lines that match a pattern.
+//!
+//! A hit has to mean that the line ran, and one execution has to be one hit. What the line table shows of
+//! that depends on the compiler:
+//!
+//! - Unoptimised code has a row where each statement starts. `executions` picks one for each execution.
+//! - Optimising GCC has a *marker* where each statement starts. `gcc` checks the markers against the
+//!   function's jumps.
+//! - Other optimisers only say which line each instruction came from, and `landmarks` chooses among those.
+//!
+//! `search` is the entry point. It narrows down from a file (`outline`) to a function of the source
+//! (`passage`), and to the code of that function in one body (`part`). A *body* is a function in the
+//! binary, and a *copy* of a function is either its own body or one place where it is inlined. For each
+//! part, `starts` finds where the line starts to run, and `unseen` where it may run without a hit.
+
+mod executions;
+mod gcc;
+mod landmarks;
+mod outline;
+mod part;
+mod passage;
+mod search;
+mod starts;
+mod unseen;
+mod verdict;
+
+pub(crate) use self::outline::Outline;
+pub(crate) use self::passage::Passage;
+pub(crate) use self::search::{
+    SourceFunction, line_of_file, lines_of_function, pattern_in_file, source_functions,
+};

@@ -1,0 +1,87 @@
+//! The smallest parts of a spec: characters, words, names and numbers.
+
+use super::syntax_error::{Span, SyntaxError};
+
+/// The most bytes in a spec.
+pub(super) const SPEC_LENGTH: usize = 16 * 1024;
+
+/// A character of a place, with what its quotes and escapes have made of it.
+#[derive(Clone, Copy)]
+pub(super) struct Character {
+    pub(super) value: char,
+    pub(super) at: usize,
+    pub(super) escaped: bool,
+    pub(super) quoted: bool,
+}
+
+impl Character {
+    pub(super) fn is_syntax(self) -> bool {
+        !self.escaped && !self.quoted
+    }
+
+    pub(super) fn is(self, wanted: char) -> bool {
+        self.value == wanted && self.is_syntax()
+    }
+}
+
+/// The characters up to and including the first bare white space. A quote counts only at the start
+/// of a name, since a pattern or a Rust name can hold one.
+pub(super) fn characters(text: &str) -> Result<Vec<Character>, SyntaxError> {
+    let (mut list, mut input) = (Vec::<Character>::new(), text.char_indices());
+    let mut quote: Option<(usize, char)> = None;
+    let mut in_pattern = false;
+    while let Some((at, value)) = input.next() {
+        let starts_name =
+            list.last().is_none_or(|last| last.is(';') || !in_pattern && (last.is('=') || last.is('@')));
+        match (value, quote) {
+            ('\\', _) => {
+                let (_, value) =
+                    input.next().ok_or_else(|| SyntaxError::new(at..at + 1, "nothing follows this `\\`"))?;
+                list.push(Character { value, at, escaped: true, quoted: quote.is_some() });
+            }
+            (_, Some((_, closing))) if value == closing => quote = None,
+            ('"' | '\'', None) if starts_name => quote = Some((at, value)),
+            _ => {
+                list.push(Character { value, at, escaped: false, quoted: quote.is_some() });
+                in_pattern |= value == ';' && quote.is_none();
+                if value.is_whitespace() && quote.is_none() {
+                    break;
+                }
+            }
+        }
+    }
+    quote.map_or(Ok(list), |(at, _)| Err(SyntaxError::new(at..at + 1, "this quote is never closed")))
+}
+
+/// Splits at white space that is neither quoted nor escaped.
+pub(super) fn split_words(text: &str) -> Result<Vec<Span>, SyntaxError> {
+    if text.len() > SPEC_LENGTH {
+        return Err(SyntaxError::new(0..0, format!("a spec may have at most {SPEC_LENGTH} bytes")));
+    }
+    if let Some((at, control)) = text.char_indices().find(|&(_, c)| c.is_control() && !c.is_whitespace()) {
+        return Err(SyntaxError::new(at..at + control.len_utf8(), "a spec cannot hold a control character"));
+    }
+    let first = text.len() - text.trim_start().len();
+    let place = characters(&text[first..]).map_err(|error| error.shifted(first))?;
+    let end =
+        place.iter().find(|c| c.is_syntax() && c.value.is_whitespace()).map_or(text.len(), |c| first + c.at);
+    let arguments = text[end..].split_whitespace().map(|word| {
+        let start = word.as_ptr().addr() - text.as_ptr().addr();
+        start..start + word.len()
+    });
+    Ok(std::iter::once(first..end).chain(arguments).filter(|span| !span.is_empty()).collect())
+}
+
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+}
+
+/// A number as C writes it: `0x` is hex, and a leading 0 is octal.
+pub(crate) fn c_number(text: &str) -> Option<u64> {
+    let (digits, radix) = match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(hex) => (hex, 16),
+        None => (text, if text.starts_with('0') { 8 } else { 10 }),
+    };
+    u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
+}

@@ -1,0 +1,31 @@
+//! The thing to probe, and what the index says about it: its records, frames, jumps and source files.
+//!
+//! [`Target`] reads and caches. The other files hold functions that borrow it.
+
+mod blocks;
+mod cache;
+mod frames;
+mod graph;
+mod names;
+mod prologue;
+mod reader;
+mod sources;
+
+pub(crate) use self::blocks::{BlockId, Blocks, Direction};
+pub(crate) use self::cache::Cache;
+pub use self::frames::{Frame, frames_at, frames_of};
+pub(crate) use self::frames::{inline_chain, inlined_in, innermost_at, line_at, line_in};
+pub(crate) use self::graph::{Graph, after};
+pub(crate) use self::names::{glob_matches, is_mangled, scope_matches};
+pub(crate) use self::prologue::{first_statement_end, prologue_end};
+pub(crate) use self::reader::Sharers;
+pub use self::reader::Target;
+pub use self::sources::sources_named;
+pub(crate) use self::sources::{path_matches, source_file, source_lines, source_path};
+
+/// Hand-built functions for the tests of other modules.
+#[cfg(test)]
+pub(crate) mod fixtures {
+    pub(crate) use super::blocks::tests::{branch, function, jump};
+    pub(crate) use super::graph::tests::{graph, points};
+}

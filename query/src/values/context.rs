@@ -1,0 +1,89 @@
+//! One site, with its variables read.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use probedex_schema::{LocationRange, Variable};
+use smallvec::SmallVec;
+
+use super::folded::locations_from_twin;
+use super::outcome::Outcome;
+use crate::error::Result;
+use crate::reason::Unavailable;
+use crate::site::Site;
+use crate::sites::{Description, description_of};
+use crate::target::Target;
+
+/// One site, ready for questions about its variables.
+pub struct SiteContext<'a> {
+    pub(crate) target: &'a Target<'a>,
+    pub(crate) site: &'a Site,
+    description: Description,
+    /// See [`ProbeRules::overwrites_below_stack`](crate::ProbeRules::overwrites_below_stack).
+    pub(super) overwrites_below_stack: bool,
+    /// The parameters and locals of the site's function. A variable's `position` is its place in this list.
+    pub(super) variables: Arc<[Variable]>,
+    /// Where each of them is, anywhere in the site's body or inlined copy.
+    pub(crate) locations: SmallVec<[LocationRange; 8]>,
+}
+
+impl<'a> SiteContext<'a> {
+    /// `reads_variables` can be false for a spec that names none, to spare reading them.
+    pub(crate) fn new(
+        target: &'a Target<'a>,
+        site: &'a Site,
+        reads_variables: bool,
+        overwrites_below_stack: bool,
+    ) -> Result<Self> {
+        let description = description_of(target, site)?;
+        let scope = site.scope.as_ref().filter(|_| reads_variables && description != Description::Doubtful);
+        let variables =
+            scope.map(|scope| target.variables(&scope.declaration)).transpose()?.unwrap_or_default();
+        let locations = match scope {
+            Some(scope) if description == Description::Folded => {
+                locations_from_twin(target, site, scope, &variables)?
+            }
+            Some(scope) => scope.instance.locations().collect(),
+            None => SmallVec::new(),
+        };
+        Ok(Self { target, site, description, overwrites_below_stack, variables, locations })
+    }
+
+    /// Whether there is DWARF that describes the site.
+    pub(crate) fn has_dwarf(&self) -> bool {
+        self.description != Description::Doubtful
+            && self.site.scope.as_ref().is_some_and(|scope| scope.instance.body.is_some())
+    }
+
+    /// `reason`, unless the real one is that the site's DWARF belongs to another function.
+    pub(crate) fn reason_at_shared_code(&self, reason: Unavailable) -> Unavailable {
+        match (self.description, reason) {
+            (Description::Doubtful, Unavailable::NoDebugInfo) if self.target.has_old_index() => {
+                Unavailable::OldIndex
+            }
+            (
+                Description::Doubtful | Description::Folded,
+                Unavailable::NoDebugInfo | Unavailable::OptimizedOut,
+            ) => Unavailable::Folded,
+            (_, reason) => reason,
+        }
+    }
+
+    /// Whether the file of the site's function has one of these `extensions`.
+    pub(super) fn is_written_in(&self, extensions: &[&str]) -> Result<bool> {
+        let file = self.site.scope.as_ref().and_then(|scope| scope.declaration.file);
+        let file = file.map(|id| self.target.file(id)).transpose()?;
+        let own = file.as_ref().and_then(|file| Path::new(&file.name).extension());
+        Ok(own.is_some_and(|own| extensions.iter().any(|other| own.eq_ignore_ascii_case(other))))
+    }
+
+    /// Whether no instruction of the function has run. A loop can lead back to a function's first one.
+    pub(crate) fn is_at_body_entry(&self) -> Outcome<bool> {
+        let Some(scope) = &self.site.scope else { return Ok(false) };
+        let Some(body) = scope.instance.body else { return Ok(false) };
+        let address = self.site.point.address;
+        let is_first = self.target.code_at(address)?.is_some_and(|code| code.address == address)
+            && self.target.instance(body)?.address == address;
+        Ok(is_first && !self.target.graph(body)?.is_jump_target(address))
+    }
+}

@@ -1,0 +1,83 @@
+//! The values of a site's parameters and local variables.
+
+use probedex_schema::{Address, Base, Location, LocationRange, Variable};
+use smallvec::SmallVec;
+
+use super::context::SiteContext;
+use super::locate::locate;
+use super::misplaced::trusted;
+use super::outcome::answer;
+use super::scopes::{find_local, is_declared, variables_in_scope};
+use super::storage::{AddressOwner, Storage};
+use super::value::Value;
+use crate::error::Result;
+use crate::reason::Unavailable;
+
+/// The value of `variable`, which is one of the site's.
+pub(crate) fn local_value(context: &SiteContext<'_>, variable: &Variable) -> Result<Value> {
+    let scope = context.site.scope.as_ref();
+    let unit = scope.map(|scope| scope.instance.unit()).unwrap_or_default();
+    let location = scope
+        .ok_or(Unavailable::NoDebugInfo.into())
+        .and_then(|scope| trusted(context, locate(context, variable)?, variable, scope));
+    let storage = answer(location)?.map(|location| Storage::new(location, AddressOwner::Target));
+    Ok(Value { local: Some(variable.position), ..Value::new(storage, variable.type_id, unit) })
+}
+
+/// What `$params` stands for or, with `locals`, what `$vars` does: each variable that its name means here,
+/// if it has a location already or its declaration has been passed.
+pub(crate) fn expansion<'c>(
+    context: &'c SiteContext<'_>,
+    locals: bool,
+) -> Result<SmallVec<[&'c Variable; 8]>> {
+    let named = |variable: &&Variable| !variable.name.is_empty();
+    if !locals {
+        return Ok(context.variables.iter().filter(|variable| variable.parameter).filter(named).collect());
+    }
+    let (visible, mut found) = (variables_in_scope(context), SmallVec::<[&Variable; 8]>::new());
+    for variable in visible.iter().copied().filter(named) {
+        let is_repeated = visible.iter().filter(|other| other.name == variable.name).count() > 1;
+        // clang gives all the parameters of a pack one name.
+        let is_meant = !is_repeated
+            || find_local(context, &variable.name).is_some_and(|meant| {
+                meant.position == variable.position || meant.parameter && variable.parameter
+            });
+        let has_begun = match answer(locate(context, variable))? {
+            Ok(_) => true,
+            Err(reason) => reason != Unavailable::NotYetDeclared && is_declared(context, variable),
+        };
+        if is_meant && has_begun && !found.iter().any(|other| other.position == variable.position) {
+            found.push(variable);
+        }
+    }
+    Ok(found)
+}
+
+/// The nearest address at which a probe could read the variable at `position`.
+pub(crate) fn nearest_live(context: &SiteContext<'_>, position: u32) -> Result<Option<Address>> {
+    let (here, mut usable) = (context.site.point.address, Vec::new());
+    for range in context
+        .locations
+        .iter()
+        .filter(|range| range.variable == position && range.start.address < range.end.address)
+    {
+        if is_usable(&*context.target.location(range.location)?) {
+            usable.push(range);
+        }
+    }
+    let distance = |range: &&LocationRange| {
+        here.offset_from(range.start.address)
+            .unsigned_abs()
+            .min(here.offset_from(range.end.address).unsigned_abs())
+    };
+    Ok(usable.into_iter().min_by_key(distance).map(|range| range.start.address))
+}
+
+/// Whether a probe could read the location, or something through it, away from the function's entry.
+pub(crate) fn is_usable(location: &Location) -> bool {
+    match location {
+        Location::Value(chain) | Location::Memory(chain) => !matches!(chain.base, Base::EntryRegister(_)),
+        Location::Pieces(pieces) => pieces.iter().any(|piece| is_usable(&piece.location)),
+        Location::Opaque(_) => false,
+    }
+}

@@ -1,0 +1,31 @@
+//! What the first name of a path means at a site.
+
+use super::context::SiteContext;
+use super::globals::find_global;
+use super::locals::local_value;
+use super::outcome::{Outcome, answer};
+use super::path::Walk;
+use super::scopes::{find_local, names_in_scope};
+use super::value::Value;
+use crate::reason::{Unavailable, similar};
+use crate::spec::Step;
+
+/// Looks from the innermost block outward, then among the members of `this`, then the globals.
+pub(crate) fn find_variable(context: &SiteContext<'_>, name: &str) -> Outcome<Value> {
+    if let Some(local) = find_local(context, name) {
+        return Ok(local_value(context, local)?);
+    }
+    if let Some(this) = find_local(context, "this") {
+        let member =
+            Walk::new(context, false).step(local_value(context, this)?, &Step::Arrow(name.into()), None);
+        if let Ok(member) = answer(member)? {
+            return Ok(member);
+        }
+    }
+    if let Some(global) = find_global(context, name)? {
+        return Ok(global);
+    }
+    let similar = similar(name, names_in_scope(context));
+    Err(if context.has_dwarf() { Unavailable::NoSuchVariable { similar } } else { Unavailable::NoDebugInfo }
+        .into())
+}
