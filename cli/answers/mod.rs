@@ -57,13 +57,17 @@ fn resolve_each<'a>(
         };
         match request.resolve(&target, spec) {
             Ok(probe) => {
-                overwrite::check_searched_sources(&target, spec, probe.sites.iter().map(|site| &site.spot))?;
+                overwrite::check_searched_sources(
+                    &target,
+                    spec,
+                    probe.sites.iter().map(|probed| &probed.site),
+                )?;
                 answers.push(Answer { spec, target, probe });
             }
             Err(error @ Error::Index(_)) => return Err(error.into()),
             Err(error) => {
-                if let Error::NoSiteLeft { probe, .. } = &error {
-                    answers.push(Answer { spec, target, probe: Probe::clone(probe) });
+                if let Error::NoSiteLeft { skipped, .. } = &error {
+                    answers.push(Answer { spec, target, probe: Probe::without_sites(skipped.clone()) });
                     without_sites.push(text.point_at(error, spec.place_text()));
                 } else {
                     failures.push(text.point_at(error, spec.place_text()));

@@ -4,32 +4,33 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::Result;
-use probedex_query::{SiteReason, Skipped, Spot, Target};
+use probedex_query::{Site, SiteReason, Skipped, Target, availability_hint, frames_of};
 
 use super::answer::{Answer, definitions};
+use crate::errors::query_advice;
 use crate::output::terminal::{self, counted, printable};
 
 /// Up to this many omissions are each given in full, even without `-v`.
 const FEW: usize = 5;
 
 /// `vfs_read+0`, or `kmalloc inlined at vfs_read+40`.
-fn describe(target: &Target<'_>, spot: &Spot) -> Result<String> {
-    let place = target.label(spot.address())?;
-    Ok(spot
+fn describe(target: &Target<'_>, site: &Site) -> Result<String> {
+    let place = target.label(site.address())?;
+    Ok(site
         .function()
-        .filter(|_| spot.is_inlined())
+        .filter(|_| site.is_inlined())
         .map_or(place.clone(), |function| format!("{function} inlined at {place}")))
 }
 
 /// The same for a site that is left out, with its line if the reason is about that.
-fn describe_skipped(target: &Target<'_>, site: &Skipped) -> Result<String> {
+fn describe_skipped(target: &Target<'_>, Skipped { site, reason, .. }: &Skipped) -> Result<String> {
     use SiteReason::{NoInstruction, SharedAddress, UnseenExecutions};
-    let place = describe(target, &site.spot)?;
-    if !matches!(site.reason, NoInstruction | SharedAddress | UnseenExecutions) {
+    let place = describe(target, site)?;
+    if !matches!(reason, NoInstruction | SharedAddress | UnseenExecutions) {
         return Ok(place);
     }
-    Ok(match site.spot.frames(target)?.into_iter().next().and_then(|own| own.file.zip(own.line)) {
-        Some((file, line)) if site.reason == NoInstruction => format!("{file}:{line}"),
+    Ok(match frames_of(target, site)?.into_iter().next().and_then(|own| own.file.zip(own.line)) {
+        Some((file, line)) if *reason == NoInstruction => format!("{file}:{line}"),
         Some((file, line)) => format!("{file}:{line} at {place}"),
         None => place,
     })
@@ -94,12 +95,17 @@ fn describe_each(
         let (place, reason) = (describe_skipped(target, site)?, &site.reason);
         writeln!(text, "{}", printable(&format!("left out {place}: {reason} [{}]", reason.label())))?;
     }
-    for site in &probe.sites {
-        for omission in &site.omitted {
-            let (place, reason) = (describe(target, &site.spot)?, &omission.reason);
-            let hint = if with_hints { target.availability_hint(&site.spot, reason)? } else { String::new() };
-            let line =
-                format!("left out {} at {place}: {reason}{hint} [{}]", omission.expression, reason.label());
+    for probed in &probe.sites {
+        for omission in &probed.omitted {
+            let (place, reason) = (describe(target, &probed.site)?, &omission.reason);
+            let hint =
+                if with_hints { availability_hint(target, &probed.site, reason)? } else { String::new() };
+            let line = format!(
+                "left out {} at {place}: {reason}{}{hint} [{}]",
+                omission.expression,
+                query_advice::for_reason(reason),
+                reason.label()
+            );
             writeln!(text, "{}", printable(&line))?;
         }
     }

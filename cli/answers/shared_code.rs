@@ -12,10 +12,10 @@ const FEW: usize = 5;
 pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
     let mut shared = Vec::new();
     for Answer { target, probe, .. } in answers {
-        for site in &probe.sites {
-            let others = site.spot.shared_with(target)?;
+        for probed in &probe.sites {
+            let others = probedex_query::shared_with(target, &probed.site)?;
             if !others.is_empty() {
-                shared.push((target, &site.spot, others));
+                shared.push((target, &probed.site, others));
             }
         }
     }
@@ -26,11 +26,11 @@ pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
         ));
         return Ok(true);
     }
-    for (target, spot, others) in &shared {
+    for (target, site, others) in &shared {
         let (named, rest) = others.split_at(others.len().min(FEW));
         let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
         let (own, place) =
-            (spot.function().unwrap_or_else(|| "the site".into()), target.label(spot.address())?);
+            (site.function().unwrap_or_else(|| "the site".into()), target.label(site.address())?);
         terminal::say(format_args!(
             "{own} shares its code at {place} with {}{rest}, whose calls are hits too",
             named.join(", ")

@@ -71,7 +71,7 @@ fn function_names(typed: &OsStr) -> Option<Vec<CompletionCandidate>> {
             names.push(CompletionCandidate::new(name));
         }
     };
-    target.each_function(&listing, collect).ok()?;
+    probedex_query::list_functions(&target, &listing, collect).ok()?;
     names.sort_by(|a, b| a.get_value().cmp(b.get_value()));
     Some(names)
 }

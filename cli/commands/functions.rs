@@ -1,6 +1,7 @@
 //! `probe -F`.
 
 use anyhow::Result;
+use probedex_query::list_functions;
 use serde_json::json;
 
 use crate::args::action::Functions;
@@ -13,13 +14,13 @@ pub fn run(action: &Functions) -> Result<()> {
     if action.destination.json {
         let mut names = Vec::new();
         for (target, listing) in &action.listings {
-            inputs.target(target)?.each_function(listing, |name| names.push(name.to_owned()))?;
+            list_functions(&inputs.target(target)?, listing, |name| names.push(name.to_owned()))?;
         }
         return output::deliver(file, |out| output::json(out, &json!({ "functions": names })));
     }
     let mut lines = NameLines::new();
     for (target, listing) in &action.listings {
-        inputs.target(target)?.each_function(listing, |name| lines.push(name))?;
+        list_functions(&inputs.target(target)?, listing, |name| lines.push(name))?;
     }
     output::deliver(file, |out| Ok(lines.write(out)?))
 }

@@ -1,6 +1,7 @@
 //! `probe -L`.
 
 use anyhow::Result;
+use probedex_query::list_lines;
 use serde_json::json;
 
 use crate::args::action::{Lines, RangeArg};
@@ -12,7 +13,7 @@ pub fn run(action: &Lines) -> Result<()> {
     let inputs = Inputs::new(&action.inputs);
     let mut listings = Vec::new();
     for RangeArg { text, range, target } in &action.ranges {
-        let listing = inputs.target(target)?.lines(range, &action.options);
+        let listing = list_lines(&inputs.target(target)?, range, &action.options);
         let listing = listing.map_err(|error| text.point_at(error, text.text.trim()))?;
         if let Some(path) = &listing.source {
             overwrite::check_input(path)?;

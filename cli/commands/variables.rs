@@ -1,6 +1,7 @@
 //! `probe -V`.
 
 use anyhow::Result;
+use probedex_query::list_variables;
 use serde_json::json;
 
 use crate::answers::omissions;
@@ -16,10 +17,10 @@ pub fn run(action: &Variables) -> Result<()> {
     let mut places = Vec::new();
     for SpecArg { spec, target, .. } in &action.places {
         let target = inputs.target(target)?;
-        let found = target.variables_at(spec, &action.listing, &action.options);
+        let found = list_variables(&target, spec, &action.listing, &action.options);
         let (sites, skipped) =
             found.map_err(|error| UserText::argument(spec.text()).point_at(error, spec.place_text()))?;
-        overwrite::check_searched_sources(&target, spec, sites.iter().map(|site| &site.spot))?;
+        overwrite::check_searched_sources(&target, spec, sites.iter().map(|listed| &listed.site))?;
         omissions::summarise_sites(&skipped);
         places.push(PlaceVariables { spec, target, sites, skipped });
     }

@@ -2,6 +2,7 @@
 
 mod kinds;
 mod live_advice;
+pub mod query_advice;
 mod report;
 mod user_text;
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::kinds::{Several, Usage};
-use super::live_advice;
 use super::user_text::{FileLine, TextError};
+use super::{live_advice, query_advice};
 use crate::output::terminal::{self, printable};
 
 const CANNOT_BE_MET: u8 = 1;
@@ -42,8 +42,10 @@ pub fn damaged_index(error: &anyhow::Error) -> Option<&Path> {
 
 /// `error` and then its causes, each with the flags that would help.
 fn message(error: &anyhow::Error) -> String {
-    let parts =
-        error.chain().map(|part| format!("{part}{}", live_advice::for_error(part).unwrap_or_default()));
+    let parts = error.chain().map(|part| {
+        query_advice::message(part)
+            .unwrap_or_else(|| format!("{part}{}", live_advice::for_error(part).unwrap_or_default()))
+    });
     parts.collect::<Vec<_>>().join(": ")
 }
 
@@ -55,7 +57,7 @@ fn print(error: &anyhow::Error) {
         None => message(error),
     };
     let title = Level::ERROR.primary_title(printable(&message).into_owned());
-    let group = match in_text.filter(|error| error.text.text.len() <= probedex_query::limits::SPEC_LENGTH) {
+    let group = match in_text.filter(|error| error.text.text.len() <= probedex_query::Spec::MAX_LENGTH) {
         Some(TextError { text, span, .. }) => {
             // Escaping a control character makes the text longer, and so moves the span.
             let escaped =

@@ -47,7 +47,8 @@ impl UserText {
             return error.into();
         }
         let span = error.span().unwrap_or_else(|| self.span_of(place));
-        TextError { text: self.clone(), span, message: error.to_string(), is_syntax: false }.into()
+        let message = super::query_advice::message(&error).unwrap_or_else(|| error.to_string());
+        TextError { text: self.clone(), span, message, is_syntax: false }.into()
     }
 
     /// In `read=read count`, the place is the second `read`, and the first is the event's name.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
-use probedex_query::{Spec, Spot, Target};
+use probedex_query::{Site, Spec, Target, frames_of, sources_named};
 
 /// An output that exists already, and so has something to lose.
 struct Output {
@@ -62,17 +62,17 @@ pub fn check_sources(target: &Target<'_>) -> Result<()> {
     }
 }
 
-/// Fails if the output is, under any name, a file in which `spec` looked for a pattern and found `spots`.
+/// Fails if the output is, under any name, a file in which `spec` looked for a pattern and found `sites`.
 pub fn check_searched_sources<'s>(
     target: &Target<'_>,
     spec: &Spec,
-    spots: impl Iterator<Item = &'s Spot>,
+    sites: impl Iterator<Item = &'s Site>,
 ) -> Result<()> {
     if OUTPUT.get().is_none() || !spec.place_text().contains(';') {
         return Ok(());
     }
-    for spot in spots {
-        if let Some(file) = spot.frames(target)?.first().and_then(|frame| frame.file.as_ref()) {
+    for site in sites {
+        if let Some(file) = frames_of(target, site)?.first().and_then(|frame| frame.file.as_ref()) {
             check_sources_named_like(target, Path::new(file))?;
         }
     }
@@ -81,5 +81,5 @@ pub fn check_searched_sources<'s>(
 
 fn check_sources_named_like(target: &Target<'_>, path: &Path) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    target.sources_named(&name)?.iter().try_for_each(|source| check_input(source))
+    sources_named(target, &name)?.iter().try_for_each(|source| check_input(source))
 }

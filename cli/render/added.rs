@@ -13,10 +13,10 @@ pub fn report(answers: &[Answer<'_>], definitions: &[&Definition]) -> String {
             ImageKind::Module => Some(target.object().name.clone()),
             ImageKind::Program => target.path().map(|path| path.display().to_string()),
         };
-        for site in &probe.sites {
-            let Definition { group, event, arguments, .. } = &site.definition;
+        for probed in &probe.sites {
+            let Definition { group, event, arguments, .. } = &probed.definition;
             let arguments: Vec<String> = arguments.iter().map(|argument| as_typed(spec, argument)).collect();
-            text += &probe_line(group, event, &place(spec, site), object.as_deref(), &arguments);
+            text += &probe_line(group, event, &place(spec, &probed.site), object.as_deref(), &arguments);
         }
     }
     if let Some(Definition { group, event, .. }) = definitions.last() {
@@ -30,7 +30,7 @@ pub fn report(answers: &[Answer<'_>], definitions: &[&Definition]) -> String {
 fn place(spec: &Spec, site: &Site) -> String {
     let typed = spec.place_text();
     let (name, rest) = typed.split_at(typed.find(['@', ':', '+', '%', ';']).unwrap_or(typed.len()));
-    match site.spot.function().filter(|_| name.contains(['*', '?', '['])) {
+    match site.function().filter(|_| name.contains(['*', '?', '['])) {
         Some(function) => format!("{function}{rest}"),
         None => typed.into(),
     }

@@ -1,14 +1,22 @@
 //! The JSON form of sites. Scripts rely on it, so it has its own types, which a change in the library's
 //! types cannot alter by accident.
 
+use std::fmt::Display;
 use std::io::Write;
 
 use anyhow::Result;
-use probedex_query::{Address, ImageKind, Site, Skipped, Spot, Target, Unavailable};
-use serde::Serialize;
+use probedex_query::{
+    Address, Fetch, ImageKind, Place, ProbedSite, Site, Skipped, Target, Unavailable, frames_of, shared_with,
+};
+use serde::{Serialize, Serializer};
 
 use crate::answers::Answer;
+use crate::errors::query_advice;
 use crate::output::{json_array, json_part};
+
+fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
+}
 
 #[derive(Serialize)]
 struct Caller {
@@ -36,7 +44,8 @@ pub struct SiteFacts<'a> {
 struct Argument<'a> {
     name: &'a str,
     expression: &'a str,
-    fetch: &'a str,
+    #[serde(serialize_with = "as_text")]
+    fetch: &'a Fetch,
     r#type: String,
     c_type: Option<String>,
     filled: bool,
@@ -56,7 +65,8 @@ struct Probed<'a> {
     definition: String,
     group: &'a str,
     event: &'a str,
-    place: &'a str,
+    #[serde(serialize_with = "as_text")]
+    place: &'a Place,
     #[serde(flatten)]
     facts: SiteFacts<'a>,
     arguments: Vec<Argument<'a>>,
@@ -74,32 +84,32 @@ pub struct LeftOut<'a> {
     nearest_line: Option<u32>,
 }
 
-pub fn site_facts<'a>(target: &'a Target<'_>, spot: &Spot) -> Result<SiteFacts<'a>> {
-    let mut frames = spot.frames(target)?.into_iter();
-    let (function, file, line) = frames.next().map_or((spot.function().map(Into::into), None, None), |own| {
+pub fn site_facts<'a>(target: &'a Target<'_>, site: &Site) -> Result<SiteFacts<'a>> {
+    let mut frames = frames_of(target, site)?.into_iter();
+    let (function, file, line) = frames.next().map_or((site.function().map(Into::into), None, None), |own| {
         (Some(own.function), own.file, own.line)
     });
     Ok(SiteFacts {
-        address: spot.address().to_string(),
-        entry: spot.entry().map(|entry| entry.address.to_string()),
-        view: spot.entry().map_or(0, |entry| entry.view),
+        address: site.address().to_string(),
+        entry: site.entry().map(|entry| entry.address.to_string()),
+        view: site.entry().map_or(0, |entry| entry.view),
         function,
-        inlined: spot.is_inlined(),
+        inlined: site.is_inlined(),
         module: (target.kind() == ImageKind::Module).then_some(&target.object().name),
         file,
         line,
         callers: frames
             .map(|frame| Caller { function: frame.function, file: frame.file, line: frame.line })
             .collect(),
-        shared_with: spot.shared_with(target)?,
+        shared_with: shared_with(target, site)?,
     })
 }
 
-fn probed<'a>(target: &'a Target<'_>, site: &'a Site) -> Result<Probed<'a>> {
-    let definition = &site.definition;
+fn probed<'a>(target: &'a Target<'_>, probed: &'a ProbedSite) -> Result<Probed<'a>> {
+    let definition = &probed.definition;
     let arguments = definition.arguments.iter().map(|argument| {
         let c_type = argument.source_type.map(|id| target.type_name(Some(id))).transpose()?;
-        let (name, expression, fetch) = (&*argument.name, &*argument.expression, &*argument.fetch);
+        let (name, expression, fetch) = (&*argument.name, &*argument.expression, &argument.fetch);
         Ok(Argument {
             name,
             expression,
@@ -109,7 +119,7 @@ fn probed<'a>(target: &'a Target<'_>, site: &'a Site) -> Result<Probed<'a>> {
             filled: argument.is_filler,
         })
     });
-    let omitted = site.omitted.iter().map(|omission| {
+    let omitted = probed.omitted.iter().map(|omission| {
         let nearest = if let Unavailable::NotLiveHere { nearest } = omission.reason {
             nearest.as_ref().map(Address::to_string)
         } else {
@@ -118,7 +128,7 @@ fn probed<'a>(target: &'a Target<'_>, site: &'a Site) -> Result<Probed<'a>> {
         Omitted {
             expression: &omission.expression,
             reason: omission.reason.label(),
-            detail: omission.reason.to_string(),
+            detail: query_advice::reason_text(&omission.reason),
             nearest,
         }
     });
@@ -127,20 +137,20 @@ fn probed<'a>(target: &'a Target<'_>, site: &'a Site) -> Result<Probed<'a>> {
         group: &definition.group,
         event: &definition.event,
         place: &definition.place,
-        facts: site_facts(target, &site.spot)?,
+        facts: site_facts(target, &probed.site)?,
         arguments: arguments.collect::<Result<_>>()?,
         omitted: omitted.collect(),
     })
 }
 
-pub fn left_out<'a>(target: &'a Target<'_>, site: &Skipped) -> Result<LeftOut<'a>> {
-    let (place, facts) = (target.label(site.spot.address())?, site_facts(target, &site.spot)?);
+pub fn left_out<'a>(target: &'a Target<'_>, Skipped { site, reason, .. }: &Skipped) -> Result<LeftOut<'a>> {
+    let (place, facts) = (target.label(site.address())?, site_facts(target, site)?);
     Ok(LeftOut {
         place,
         facts,
-        reason: site.reason.label(),
-        detail: site.reason.to_string(),
-        nearest_line: site.spot.nearest_exact_line(),
+        reason: reason.label(),
+        detail: reason.to_string(),
+        nearest_line: site.nearest_exact_line(),
     })
 }
 

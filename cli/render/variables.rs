@@ -7,6 +7,7 @@ use probedex_query::{AddressRange, SiteVariables, Skipped, Spec, Target};
 use serde_json::json;
 
 use super::sites;
+use crate::errors::query_advice;
 use crate::output::terminal::printable;
 
 /// The columns of the bar that shows where a variable lives.
@@ -34,8 +35,8 @@ impl PlaceVariables<'_> {
     }
 }
 
-fn site_as_json(target: &Target<'_>, site: &SiteVariables) -> Result<serde_json::Value> {
-    let variables = site.variables.iter().map(|variable| {
+fn site_as_json(target: &Target<'_>, listed: &SiteVariables) -> Result<serde_json::Value> {
+    let variables = listed.variables.iter().map(|variable| {
         let pair = |range: &AddressRange| [range.start.to_string(), range.end.to_string()];
         let (reason, ranges) = (
             variable.unavailable.as_ref(),
@@ -46,26 +47,26 @@ fn site_as_json(target: &Target<'_>, site: &SiteVariables) -> Result<serde_json:
             "c_type": variable.type_name,
             "available": reason.is_none(),
             "reason": reason.map(|reason| reason.label()),
-            "detail": reason.map(ToString::to_string),
+            "detail": reason.map(query_advice::reason_text),
             "ranges": ranges,
         })
     });
-    let mut value = serde_json::to_value(sites::site_facts(target, &site.spot)?)?;
-    (value["place"], value["variables"]) = (target.label(site.spot.address())?.into(), variables.collect());
+    let mut value = serde_json::to_value(sites::site_facts(target, &listed.site)?)?;
+    (value["place"], value["variables"]) = (target.label(listed.site.address())?.into(), variables.collect());
     Ok(value)
 }
 
 fn write_site(
     out: &mut dyn Write,
     target: &Target<'_>,
-    site: &SiteVariables,
+    listed: &SiteVariables,
     with_ranges: bool,
 ) -> Result<()> {
-    let label = target.label(site.spot.address())?;
+    let label = target.label(listed.site.address())?;
     writeln!(out, "\t@<{}>", printable(&label))?;
-    let (symbol, start) = target.holder(site.spot.address())?.unwrap_or_default();
+    let (symbol, start) = target.holder(listed.site.address())?.unwrap_or_default();
     let mut shown =
-        site.variables.iter().filter(|variable| with_ranges || variable.unavailable.is_none()).peekable();
+        listed.variables.iter().filter(|variable| with_ranges || variable.unavailable.is_none()).peekable();
     if shown.peek().is_none() {
         writeln!(out, "\t\t(No matched variables)")?;
     }
@@ -91,7 +92,7 @@ fn write_site(
                     })
                     .collect();
                 writeln!(out, "\t\t[{state}]\t{text}\t@<{}+[{}]>", printable(&symbol), offsets.join(","))?;
-                writeln!(out, "\t\t\t|{}|", bar(&site.extent, ranges))?;
+                writeln!(out, "\t\t\t|{}|", bar(&listed.extent, ranges))?;
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A probe as the kernel lists it in `dynamic_events`.
 
-use probedex_query::{Filter, ProbeKind};
+use probedex_query::{Filter, Place, ProbeKind};
 
 use crate::names::filter_passes;
 
@@ -18,6 +18,8 @@ pub struct ListedProbe {
     pub event: String,
     /// Where it is, without any `%return`.
     pub place: String,
+    /// The same, taken apart, if it has a form that is known.
+    pub parsed_place: Option<Place>,
     /// The names of its fields.
     pub arguments: Vec<String>,
     /// The whole line.
@@ -39,12 +41,14 @@ impl ListedProbe {
             _ => return None,
         };
         let returning = place.strip_suffix("%return");
+        let place = returning.unwrap_or(place);
         Some(Self {
             kind,
             is_return: letter == "r" || returning.is_some(),
             group: group.into(),
             event: event.into(),
-            place: returning.unwrap_or(place).into(),
+            place: place.into(),
+            parsed_place: Place::from_listing(place, kind == ProbeKind::Uprobe),
             arguments: words.map(|word| word.split_once('=').map_or(word, |named| named.0).into()).collect(),
             line: line.into(),
         })

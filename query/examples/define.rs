@@ -16,8 +16,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             eprintln!("  without {}: {}", omission.expression, omission.reason);
         }
     }
-    for site in &probe.skipped {
-        eprintln!("no probe at {}: {}", site.spot.address(), site.reason);
+    for skipped in &probe.skipped {
+        eprintln!("no probe at {}: {}", skipped.site.address(), skipped.reason);
     }
     Ok(())
 }

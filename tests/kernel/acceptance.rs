@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use probedex_query::{
     Index, LineRange, Options, Probe, Refusal, Request, SiteReason, Spec, Target, VariableListing,
+    list_lines, list_variables,
 };
 
 use crate::corpus::{Kernel, NO_LIMIT, V6_12, column, on_all_kernels};
@@ -85,7 +86,7 @@ impl Specs<'_> {
         for name in &self.functions {
             let range = LineRange::parse(&format!("{name}:0")).expect(name);
             // Assembly has no lines, and a repeated name needs its file.
-            let Ok(listing) = self.target.lines(&range, &Options::default()) else { continue };
+            let Ok(listing) = list_lines(&self.target, &range, &Options::default()) else { continue };
             let lines = listing.lines.iter().filter(|line| line.probeable);
             places.extend(lines.map(|line| format!("{name}:{}", line.line - listing.origin)));
         }
@@ -98,7 +99,7 @@ impl Specs<'_> {
         listing.externs = true;
         for place in places {
             let spec = Spec::parse(place).expect(place);
-            let (sites, _) = self.target.variables_at(&spec, &listing, &Options::default()).expect(place);
+            let (sites, _) = list_variables(&self.target, &spec, &listing, &Options::default()).expect(place);
             for variable in sites[0].variables.iter().filter(|variable| variable.unavailable.is_none()) {
                 let list = if variable.ranges.is_some() { &mut locals } else { &mut globals };
                 list.push(format!("{place} {}", variable.name));
@@ -178,7 +179,7 @@ fn would_refuse_the_sites_that_are_left_out(kernel: &Kernel) {
             // These have no code of their own: the address belongs to another function.
             SiteReason::Refused(Refusal::OutsideFunction | Refusal::Overridden) => {}
             SiteReason::Refused(refusal) => {
-                sites.push((refusal.label(), site.spot.address().offset_from(text)))
+                sites.push((refusal.label(), site.site.address().offset_from(text)))
             }
             _ => {}
         }

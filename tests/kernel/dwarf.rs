@@ -115,7 +115,7 @@ fn fetched(target: &Target<'_>, taker: &str, path: &str) -> Option<(i64, i64)> {
     let spec = Spec::parse(&format!("{taker}->{path}:x")).expect(path);
     let probe = Request::new(Options::default()).resolve(target, &spec).ok()?;
     let argument = probe.sites[0].definition.arguments.first()?;
-    bits_read(&argument.fetch, &argument.fetch_type.to_string())
+    bits_read(&argument.fetch.to_string(), &argument.fetch_type.to_string())
 }
 
 on_x86_kernels!(members_lie_where_gdb_says);

@@ -1,6 +1,6 @@
 //! Seeded mixtures of places, fetches, types and flags. A kernel takes whatever they print.
 
-use probedex_query::{Index, Options, Request, Spec, Target, VariableListing};
+use probedex_query::{Index, Options, Request, Spec, Target, VariableListing, list_variables};
 
 use crate::corpus::{Kernel, column, on_all_kernels};
 use crate::sample::Dice;
@@ -38,7 +38,7 @@ fn definitions(target: &Target<'_>, count: usize) -> Vec<String> {
         let mut options = Options::default();
         let listed = Spec::parse(function)
             .ok()
-            .and_then(|spec| target.variables_at(&spec, &VariableListing::default(), &options).ok());
+            .and_then(|spec| list_variables(target, &spec, &VariableListing::default(), &options).ok());
         let variables = listed.iter().flat_map(|(sites, _)| &sites[0].variables);
         let variables: Vec<String> = variables.map(|variable| variable.name.to_string()).collect();
         let arguments: Vec<String> =

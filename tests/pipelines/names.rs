@@ -1,6 +1,6 @@
 //! Globs on a program whose function names fill many rows of the index.
 
-use probedex_query::{Filter, FunctionListing, Index, Target};
+use probedex_query::{Filter, FunctionListing, Index, Target, list_functions};
 
 use crate::support::Scratch;
 
@@ -18,7 +18,7 @@ fn a_glob_finds_every_name_wherever_the_rows_end() {
     let listed = |glob: String| {
         let (mut listing, mut found) = (FunctionListing::default(), Vec::<String>::new());
         listing.filter = Some(Filter::parse(&glob).unwrap());
-        target.each_function(&listing, |name| found.push(name.into())).unwrap();
+        list_functions(&target, &listing, |name| found.push(name.into())).unwrap();
         found
     };
     names.sort();

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use probedex_live::running::TextSymbols;
 use probedex_live::{ListedProbe, builds};
-use probedex_query::{ImageKind, Index, Origin, ProbeKind, Target};
+use probedex_query::{ImageKind, Index, Origin, Place, Target, origin_of};
 use probedex_schema::FileOffset;
 
 use crate::args::TargetArg;
@@ -40,16 +40,17 @@ pub struct Located<'a> {
 }
 
 impl<'a> Spelling<'a> {
-    fn of(probe: &'a ListedProbe) -> Option<Self> {
-        if probe.kind == ProbeKind::Uprobe {
-            let (path, rest) = probe.place.rsplit_once(":0x")?;
-            let offset = u64::from_str_radix(rest.split('(').next()?, 16).ok()?;
-            return Some(Self { home: Home::Program(path), symbol: None, offset });
+    fn of(place: &'a Place) -> Self {
+        match place {
+            Place::Kernel { module, symbol, offset } => {
+                let home = module.as_deref().map_or(Home::Kernel, Home::Module);
+                Self { home, symbol: Some(symbol), offset: *offset as u64 }
+            }
+            Place::Function(name) => Self { home: Home::Kernel, symbol: Some(name), offset: 0 },
+            Place::Program { path, offset, .. } => {
+                Self { home: Home::Program(path), symbol: None, offset: offset.0 }
+            }
         }
-        let in_module = probe.place.split_once(':').map(|(module, rest)| (Home::Module(module), rest));
-        let (home, rest) = in_module.unwrap_or((Home::Kernel, &probe.place));
-        let (symbol, offset) = rest.split_once('+').unwrap_or((rest, "0"));
-        Some(Self { home, symbol: Some(symbol), offset: offset.parse().ok()? })
     }
 
     fn origin(&self, target: &Target<'_>, event: &str) -> Result<Option<Origin>> {
@@ -57,7 +58,7 @@ impl<'a> Spelling<'a> {
             Some(symbol) => target.address_of(symbol)?.map(|start| start.plus(self.offset)),
             None => target.address_at(FileOffset(self.offset)),
         };
-        Ok(address.map(|address| target.origin(address, event)).transpose()?.flatten())
+        Ok(address.map(|address| origin_of(target, address, event)).transpose()?.flatten())
     }
 }
 
@@ -105,7 +106,8 @@ pub fn locate<'a>(
     if let Some(kernel) = named_kernel {
         builds::check_loaded(&Target::new(kernel)?)?;
     }
-    let spellings: Vec<_> = probes.iter().map(Spelling::of).collect();
+    let spellings: Vec<_> =
+        probes.iter().map(|probe| probe.parsed_place.as_ref().map(Spelling::of)).collect();
     let homes = || spellings.iter().flatten().map(|spelling| spelling.home);
     let found = find_indexes(homes(), inputs, named_kernel.is_some());
     let kernel = named_kernel.or(found.get(&Home::Kernel).and_then(Option::as_ref));

@@ -219,3 +219,111 @@ fn position(array: &Type, index: i64) -> Option<i64> {
     };
     is_inside.then_some(position)
 }
+
+#[cfg(test)]
+mod tests {
+    use probedex_schema::{Arch, Register};
+
+    use super::*;
+    use crate::values::{Access, AddressOwner, Operand, Start, Storage};
+
+    const INT: TypeId = TypeId(0);
+    const ARRAY: TypeId = TypeId(1);
+    const NODE: TypeId = TypeId(2);
+    const POINTER: TypeId = TypeId(3);
+    const PER_CPU: TypeId = TypeId(4);
+
+    /// `struct node { struct node *next; int counts[4]; int __percpu *local; }` on x86-64.
+    struct Node;
+
+    impl Types for Node {
+        fn arch(&self) -> &'static ArchFacts {
+            Arch::X86_64.facts()
+        }
+
+        fn has_address_spaces(&self) -> bool {
+            true
+        }
+
+        fn bare(&self, id: Option<TypeId>, _: UnitId) -> Outcome<Option<Arc<Type>>> {
+            let id = id.unwrap();
+            let (kind, spelling, size, target) = match id {
+                INT => (TypeKind::Integer, "int", 4, None),
+                ARRAY => (TypeKind::Array, "int[4]", 16, Some(INT)),
+                NODE => (TypeKind::Struct, "struct node", 32, None),
+                POINTER => (TypeKind::Pointer, "struct node *", 8, Some(NODE)),
+                _ => (TypeKind::Pointer, "int *", 8, Some(INT)),
+            };
+            Ok(Some(Arc::new(Type {
+                id,
+                kind,
+                name: None,
+                spelling: spelling.into(),
+                size: Some(size),
+                target,
+                count: (id == ARRAY).then_some(4),
+                signed: id == INT,
+                declared: false,
+                units: Vec::new(),
+                first_index: None,
+                stride: None,
+                irregular: None,
+                address_space: (id == PER_CPU).then_some(AddressSpace::PerCpu),
+            })))
+        }
+
+        fn members(&self, _: &Type, _: UnitId) -> Outcome<Arc<[Member]>> {
+            let member = |position, name: &str, type_id, offset: u64| Member {
+                owner: NODE,
+                position,
+                name: Some(name.into()),
+                type_id: Some(type_id),
+                bit_offset: Some(offset * 8),
+                bit_size: None,
+                size: None,
+            };
+            Ok([
+                member(0, "next", POINTER, 0),
+                member(1, "counts", ARRAY, 8),
+                member(2, "local", PER_CPU, 24),
+            ]
+            .into())
+        }
+
+        fn size(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>> {
+            Ok(self.bare(id, unit)?.and_then(|found| found.size))
+        }
+
+        fn lacks_layout_of(&self, _: &Type) -> Result<bool> {
+            Ok(false)
+        }
+    }
+
+    #[test]
+    fn a_path_from_a_pointer_in_a_register_ends_where_c_says() {
+        let di = || Access::new(Start::Register(Register(5)), 0);
+        let (arrow, dot) = (|name: &str| Step::Arrow(name.into()), |name: &str| Step::Dot(name.into()));
+        let wrong = |text: &str| Err(Unavailable::Mismatch(text.into()));
+        let cases = [
+            (vec![arrow("counts"), Step::Index(2)], Ok(di().plus(16))),
+            (vec![arrow("next"), arrow("counts")], Ok(di().load(8).plus(8))),
+            (vec![Step::Index(-1), dot("local")], Ok(di().plus(-8))),
+            (vec![arrow("local"), Step::Index(0)], Err(Unavailable::PerCpu)),
+            (vec![arrow("counts"), Step::Index(4)], wrong("int[4] has no element 4")),
+            (vec![dot("next")], wrong("struct node * is a pointer; write ->next")),
+            (vec![Step::Index(0), arrow("next")], wrong("struct node is not a pointer; write .next")),
+        ];
+        for (steps, expected) in cases {
+            let storage = Storage::new(Holder::Value(di()), AddressOwner::Target);
+            let (root, mut walk) =
+                (Value::new(Ok(storage), Some(POINTER), UnitId(0)), Walk::new(&Node, false));
+            let end =
+                answer(steps.iter().try_fold(root, |value, step| walk.step(value, step, None))).unwrap();
+            let address = end.and_then(|end| match end.storage?.operand(8, Node.arch())? {
+                Operand::Memory(address, bit) => Ok(address.plus(bit as i64 / 8)),
+                other => panic!("{other:?} is not in memory"),
+            });
+            assert_eq!(address, expected, "{steps:?}");
+        }
+    }
+}

@@ -1,7 +1,8 @@
 //! Every kind of question, with the checks that hold for any answer.
 
 use probedex_query::{
-    Definition, FunctionListing, Index, LineRange, Options, Request, Spec, Target, VariableListing, limits,
+    Definition, FunctionListing, Index, LineRange, Options, Request, Spec, Target, VariableListing,
+    availability_hint, frames_of, limits, list_functions, list_lines, list_variables,
 };
 
 /// For the toy kernel's sources, however they are built.
@@ -29,7 +30,7 @@ pub fn ask_all(index: &Index, first: usize, stride: usize) -> Vec<Option<Vec<Str
     let _ = index.counts();
     let target = Target::new(index).ok();
     if let Some(target) = &target {
-        let _ = target.each_function(&FunctionListing::default(), |_| {});
+        let _ = list_functions(target, &FunctionListing::default(), |_| {});
     }
     QUESTIONS.iter().skip(first % stride).step_by(stride).map(|text| ask(target.as_ref()?, text)).collect()
 }
@@ -38,7 +39,7 @@ pub fn ask_all(index: &Index, first: usize, stride: usize) -> Vec<Option<Vec<Str
 pub fn ask(target: &Target<'_>, text: &str) -> Option<Vec<String>> {
     let options = Options::default();
     match LineRange::parse(text) {
-        Ok(range) => drop(target.lines(&range, &options)),
+        Ok(range) => drop(list_lines(target, &range, &options)),
         Err(error) => assert!(text.get(error.span).is_some(), "a span lies outside {text:?}"),
     }
     let spec = Spec::parse(text)
@@ -47,13 +48,13 @@ pub fn ask(target: &Target<'_>, text: &str) -> Option<Vec<String>> {
     if spec.first_argument().is_none() {
         let mut listing = VariableListing::default();
         listing.externs = true;
-        let _ = target.variables_at(&spec, &listing, &options);
+        let _ = list_variables(target, &spec, &listing, &options);
     }
     let probe = Request::new(options).resolve(target, &spec).map_err(|error| error.to_string()).ok()?;
-    for site in probe.sites.iter().take(3) {
-        let _ = (site.spot.frames(target), target.label(site.spot.address()));
-        for omission in &site.omitted {
-            let _ = (omission.reason.to_string(), target.availability_hint(&site.spot, &omission.reason));
+    for probed in probe.sites.iter().take(3) {
+        let _ = (frames_of(target, &probed.site), target.label(probed.site.address()));
+        for omission in &probed.omitted {
+            let _ = (omission.reason.to_string(), availability_hint(target, &probed.site, &omission.reason));
         }
     }
     Some(probe.sites.iter().map(|site| checked(&site.definition)).collect())

@@ -35,6 +35,22 @@ pub enum Place {
 }
 
 impl Place {
+    /// Reads a place as the kernel lists it in `dynamic_events`, whoever added the probe. The kernel pads a
+    /// file offset with zeros, and leaves out an offset of 0.
+    pub fn from_listing(text: &str, is_uprobe: bool) -> Option<Self> {
+        if is_uprobe {
+            let hex = |digits| u64::from_str_radix(digits, 16).ok().map(FileOffset);
+            let (path, rest) = text.rsplit_once(":0x")?;
+            let (offset, semaphore) = rest.split_once('(').unwrap_or((rest, ""));
+            let semaphore = semaphore.strip_prefix("0x").and_then(|digits| hex(digits.trim_end_matches(')')));
+            return Some(Self::Program { path: path.into(), offset: hex(offset)?, semaphore });
+        }
+        let (module, rest) =
+            text.split_once(':').map_or((None, text), |(module, rest)| (Some(module.into()), rest));
+        let (symbol, offset) = rest.split_once('+').unwrap_or((rest, "0"));
+        Some(Self::Kernel { module, symbol: symbol.into(), offset: offset.parse::<u64>().ok()? as i64 })
+    }
+
     /// The bytes of its text.
     pub(super) fn text_length(&self) -> usize {
         TextLength::of(|out| self.write_to(out))
@@ -62,5 +78,23 @@ impl Place {
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_to(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listed_place_is_written_back_in_the_form_that_the_kernel_takes() {
+        for (listed, is_uprobe, expected) in [
+            ("vfs_read", false, "vfs_read+0"),
+            ("veth:veth_xmit+12", false, "veth:veth_xmit+12"),
+            ("/bin/a:b:0x0000000000001130", true, "/bin/a:b:0x1130"),
+            ("/bin/sh:0x0000000000001130(0x4010)", true, "/bin/sh:0x1130(0x4010)"),
+        ] {
+            let place = Place::from_listing(listed, is_uprobe).unwrap();
+            assert_eq!((place.to_string().as_str(), place.text_length()), (expected, expected.len()));
+        }
     }
 }

@@ -184,7 +184,7 @@ mod tests {
         let if_else = || graph(40, &[(10, branch(20)), (20, jump(30)), (40, Leave)]);
         let skips_one = || graph(40, &[(10, branch(20)), (40, Leave)]);
         // The code, the line's two rows, whether their instructions are its own, and the rows chosen and lost.
-        let cases: [(&str, Graph, bool, &[u64], &[u64]); 4] = [
+        let cases: [(_, _, _, &[u64], &[u64]); 4] = [
             ("two statements on one line", straight(), true, &[10], &[]),
             ("a copy in each arm", if_else(), true, &[10, 20], &[]),
             ("both paths come to the second row", skips_one(), true, &[20], &[]),

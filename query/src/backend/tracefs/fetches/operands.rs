@@ -120,3 +120,61 @@ fn read_at(sources: &impl Sources, address: Access, storage: &Storage) -> Outcom
 fn word_bits(sources: &impl Sources) -> u64 {
     u64::from(sources.arch().word_size) * 8
 }
+
+#[cfg(test)]
+mod tests {
+    use probedex_schema::{Arch, ArchFacts, Register};
+
+    use super::*;
+    use crate::spec::FetchType;
+    use crate::values::{AddressOwner, Holder, answer};
+
+    /// A kprobe in an x86-64 kernel, whose data is all in one symbol at address 0.
+    struct Kprobe;
+
+    impl Sources for Kprobe {
+        fn arch(&self) -> &'static ArchFacts {
+            Arch::X86_64.facts()
+        }
+
+        fn has_fixed_addresses(&self) -> bool {
+            false
+        }
+
+        fn register(&self, _: Start) -> Outcome<Source> {
+            Ok(Source::Register("%di".into()))
+        }
+
+        fn data(&self, address: Address, _: AddressOwner) -> Outcome<Fetch> {
+            Ok(Fetch::of(Source::Symbol("data".into(), address.0 as i64)))
+        }
+    }
+
+    /// The expected text follows the grammar in the kernel's `Documentation/trace/kprobetrace.rst`.
+    #[test]
+    fn bits_are_lowered_to_the_kernels_syntax() {
+        use Format::{Hex, Signed, Unsigned};
+        let di = |offset| Access::new(Start::Register(Register(5)), offset);
+        // The holder, the first bit, the width and the format. A bitfield is declared as an `int`.
+        let cases = [
+            (Holder::Value(di(0)), 0, 32, Signed, Ok("%di:s32")),
+            (Holder::Value(di(0)), 32, 32, Hex, Ok("%di:b32@32/64")),
+            (Holder::Value(di(0)), 32, 32, Signed, Err(Unavailable::SignedBitfield)),
+            (Holder::Value(di(8)), 0, 64, Hex, Err(Unavailable::Sum)),
+            (Holder::Memory(di(8).load(8).plus(-16)), 16, 16, Hex, Ok("-14(+8(%di)):x16")),
+            (Holder::Memory(di(8).load(4)), 0, 64, Hex, Err(Unavailable::Computed)),
+            (Holder::Memory(di(0)), 37, 3, Unsigned, Ok("+4(%di):b3@5/32")),
+            (Holder::Memory(di(0)), 30, 4, Unsigned, Ok("+3(%di):b4@6/16")),
+            (Holder::Value(Access::new(Start::Zero, -2)), 0, 16, Signed, Ok("\\-2:s16")),
+            (Holder::Value(Access::new(Start::Zero, -2)), 0, 16, Hex, Ok("\\65534:x16")),
+            (Holder::Memory(Access::new(Start::Image, 64).load(8)), 0, 8, Hex, Ok("+0(@data+64):x8")),
+            (Holder::Value(Access::new(Start::Image, 64)), 0, 64, Hex, Err(Unavailable::SymbolAddress)),
+        ];
+        for (holder, first, bits, format, expected) in cases {
+            let storage = Storage::new(holder, AddressOwner::Target).part(first, Some(64));
+            let lowered = answer(fetch_bits(&Kprobe, &storage, bits, 32, format, false)).unwrap();
+            let text = lowered.map(|(fetch, element)| format!("{fetch}:{}", FetchType::from(element)));
+            assert_eq!(text, expected.map(String::from), "{bits} bits of {storage:?}");
+        }
+    }
+}

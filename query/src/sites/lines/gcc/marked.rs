@@ -70,23 +70,23 @@ impl Marked {
         Self { blocks, nesting, markers, by_line }
     }
 
-    pub(crate) fn on_line(&self, line: u32) -> &[MarkerId] {
+    pub(super) fn on_line(&self, line: u32) -> &[MarkerId] {
         self.by_line.get(&line).map_or(&[], Vec::as_slice)
     }
 
     /// The markers from the address `start` up to `end`.
-    pub(crate) fn between(&self, start: Address, end: Address) -> Range<MarkerId> {
+    pub(super) fn between(&self, start: Address, end: Address) -> Range<MarkerId> {
         let first_from = |address| self.markers.partition_point(|marker| marker.point.address < address);
         first_from(start)..first_from(end)
     }
 
-    pub(crate) fn in_block(&self, id: BlockId) -> Range<MarkerId> {
+    pub(super) fn in_block(&self, id: BlockId) -> Range<MarkerId> {
         let range = self.blocks.list[id].range;
         self.between(range.start, range.end)
     }
 
     /// The line that a path comes from.
-    pub(crate) fn source(&self, arrival: &Arrival) -> Option<u32> {
+    pub(super) fn source(&self, arrival: &Arrival) -> Option<u32> {
         arrival.from.map(|from| self.markers[from].line)
     }
 
@@ -98,7 +98,7 @@ impl Marked {
     /// 2      a();
     /// 3  b();       has two arrivals: by a jump from line 1, and by running on from line 2
     /// ```
-    pub(crate) fn arrivals(&self, address: Address) -> Vec<Arrival> {
+    pub(super) fn arrivals(&self, address: Address) -> Vec<Arrival> {
         let Some(home) = self.blocks.at(address) else { return Vec::new() };
         if let Some(from) = self.between(self.blocks.list[home].range.start, address).last() {
             return vec![Arrival { from: Some(from), way: Way::Within, branches: 0 }];
@@ -138,7 +138,7 @@ impl Marked {
     /// 3  } else {
     /// 4      b();     by its column a sibling of 2, but there is a gap before it and no path from 2
     /// ```
-    pub(crate) fn starts_branch(&self, line: u32) -> bool {
+    pub(super) fn starts_branch(&self, line: u32) -> bool {
         let position = self.nesting.position(line);
         let follows_sibling = |&id: &MarkerId| {
             let address = self.markers[id].point.address;
@@ -158,7 +158,7 @@ impl Marked {
 
     /// Whether `to` can be the next statement to run after `from`. The jumps show where an `else` or a
     /// `case` starts, which the columns do not, and nothing before that leads into its middle.
-    pub(crate) fn transition(&self, from: u32, to: u32) -> Transition {
+    pub(super) fn transition(&self, from: u32, to: u32) -> Transition {
         let mut line = to;
         for _ in 0..SIBLINGS_SEARCHED {
             let Some(sibling) = self.nesting.position(line).sibling.filter(|&sibling| from < sibling) else {
@@ -175,7 +175,7 @@ impl Marked {
     }
 
     /// The lines that can run right after marker `id`. [`ENTRY`] stands for the end of the call.
-    pub(crate) fn next_lines(&self, id: MarkerId) -> HashSet<u32> {
+    pub(super) fn next_lines(&self, id: MarkerId) -> HashSet<u32> {
         let mut lines = HashSet::default();
         let Some(home) = self.blocks.at(self.markers[id].point.address) else { return lines };
         if self.in_block(home).contains(&(id + 1)) {

@@ -19,7 +19,7 @@ pub(crate) const ENTRY: u32 = 0;
 
 /// Where one line's statement stands among the others.
 #[derive(Clone, Copy)]
-pub(super) struct Nest {
+pub(crate) struct Nest {
     pub(crate) parent: u32,
     /// The statement before it that has the same parent.
     pub(crate) sibling: Option<u32>,
@@ -106,7 +106,7 @@ impl Nesting {
     }
 
     /// The statements on `lines`.
-    pub(crate) fn among(&self, lines: RangeInclusive<u32>) -> impl Iterator<Item = (u32, Nest)> {
+    pub(super) fn among(&self, lines: RangeInclusive<u32>) -> impl Iterator<Item = (u32, Nest)> {
         let later = self.positions.range(*lines.start()..).map(|(&line, &position)| (line, position));
         later.take_while(move |(line, _)| lines.contains(line))
     }
@@ -122,24 +122,24 @@ impl Nesting {
     }
 
     /// The last statement before `line`, which need not have one itself.
-    pub(crate) fn before(&self, line: u32) -> u32 {
+    pub(super) fn before(&self, line: u32) -> u32 {
         self.positions.range(..line).next_back().map_or(ENTRY, |(&before, _)| before)
     }
 
     /// The sibling after the statement on `line`.
-    pub(crate) fn next_sibling(&self, line: u32) -> Option<u32> {
+    pub(super) fn next_sibling(&self, line: u32) -> Option<u32> {
         let (&next, position) = self.positions.range(self.position(line).last.checked_add(1)?..).next()?;
         (position.sibling == Some(line)).then_some(next)
     }
 
     /// Whether `inner` is the statement on `outer`, or one inside it.
-    pub(crate) fn holds(&self, outer: u32, inner: u32) -> bool {
+    pub(super) fn holds(&self, outer: u32, inner: u32) -> bool {
         (outer..=self.position(outer).last).contains(&inner)
     }
 
     /// Whether `to` can be the next statement to run after `from`. GCC drops the markers of many a
     /// `break`, `continue` and `goto`, so those need not show between the two.
-    pub(crate) fn transition(&self, from: u32, to: u32) -> Transition {
+    pub(super) fn transition(&self, from: u32, to: u32) -> Transition {
         let Nest { parent, sibling, previous, is_labelled, .. } = self.position(to);
         let is_first = sibling.is_none();
         if is_labelled || from == to || !self.has_columns || parent < from && from < to {
