@@ -14,6 +14,7 @@ mod fill;
 mod formats;
 pub mod limits;
 mod max_active;
+mod mode;
 mod names;
 mod obstacles;
 mod origin;

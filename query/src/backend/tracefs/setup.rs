@@ -9,6 +9,7 @@ use probedex_schema::{Address, Feature, ImageKind};
 use super::definition::ProbeKind;
 use super::limits;
 use super::max_active::initial_max_active;
+use super::mode::Mode;
 use super::names::{as_identifier, event_stem, fitted, program_group};
 use super::obstacles::TracefsRules;
 use crate::error::{Error, Result};
@@ -16,15 +17,6 @@ use crate::options::Options;
 use crate::site::Site;
 use crate::spec::{PlaceSpec, Position, Spec};
 use crate::target::Target;
-
-/// What kind of probe a spec gets.
-#[derive(Clone, Copy)]
-pub(crate) struct Mode {
-    pub(crate) kind: ProbeKind,
-    /// Whether it fires as the function returns, as a return probe or on the return instructions.
-    pub(crate) is_return: bool,
-    pub(crate) at_boot: bool,
-}
 
 /// The choices that are made once for a spec.
 pub(crate) struct Setup<'a> {

@@ -3,7 +3,7 @@
 use probedex_schema::Feature;
 
 use crate::backend::tracefs::definition::ProbeKind;
-use crate::backend::tracefs::setup::Mode;
+use crate::backend::tracefs::mode::Mode;
 use crate::site::Site;
 use crate::spec::Format;
 use crate::target::Target;
