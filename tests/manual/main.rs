@@ -1,5 +1,6 @@
 //! Runs the examples in the README and in `docs/`.
 
+mod reasons;
 #[path = "../support/mod.rs"]
 mod support;
 mod views;
@@ -21,7 +22,7 @@ fn blocks(page: &Path, language: &str) -> Vec<String> {
 
 fn pages() -> Vec<std::path::PathBuf> {
     let docs = repository("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    docs.chain(["README.md", "ARCHITECTURE.md"].map(repository)).collect()
+    docs.chain(["README.md", "ARCHITECTURE.md", "CHANGELOG.md", "bench/README.md"].map(repository)).collect()
 }
 
 /// A folder with `fixtures/` in it, as at the root of a clone.
@@ -49,7 +50,7 @@ fn every_shell_session_prints_what_it_shows() {
         for session in blocks(&page, "console") {
             for step in format!("\n{session}").split("\n$ ").skip(1) {
                 let (command, expected) = step.split_once('\n').unwrap_or((step, ""));
-                let command = command.replace("cargo run --release --", "probedex");
+                let command = command.replace("cargo run --", "probedex");
                 let script = format!(
                     "probedex() {{ '{}' \"$@\"; }}; exec 2>&1; {command}",
                     env!("CARGO_BIN_EXE_probedex")
@@ -64,7 +65,7 @@ fn every_shell_session_prints_what_it_shows() {
             }
         }
     }
-    assert!(commands >= 10, "only {commands} commands were found");
+    assert!(commands >= 25, "only {commands} commands were found");
 }
 
 #[test]
@@ -103,12 +104,29 @@ fn every_view_and_column_is_described() {
     }
 }
 
+/// The `#fragment` that leads to each heading of a page, by GitHub's rules.
+fn fragments(page: &Path) -> Vec<String> {
+    let text = std::fs::read_to_string(page).unwrap();
+    let headings = text.lines().filter(|line| line.starts_with('#'));
+    let fragment = |heading: &str| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.chars().filter(|&c| c.is_alphanumeric() || c == '-' || c == '_').collect()
+    };
+    headings.map(fragment).collect()
+}
+
 #[test]
-fn every_link_leads_to_a_file() {
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut links = 0;
     for page in pages() {
-        for link in std::fs::read_to_string(&page).unwrap().split("](").skip(1) {
-            let target = link.split([')', '#']).next().unwrap();
-            assert!(page.with_file_name(target).exists(), "{}: {target}", page.display());
+        for rest in std::fs::read_to_string(&page).unwrap().split("](").skip(1) {
+            let link = rest.split(')').next().unwrap();
+            let (file, fragment) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || fragments(&target).iter().any(|heading| heading == fragment);
+            assert!(target.exists() && (fragment.is_empty() || has_heading()), "{}: {link}", page.display());
+            links += 1;
         }
     }
+    assert!(links >= 50, "only {links} links were found");
 }
