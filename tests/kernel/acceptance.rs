@@ -48,13 +48,14 @@ struct Specs<'a> {
 }
 
 impl Specs<'_> {
-    /// Those of `specs` that have an answer. There must be `count` of them.
+    /// `count` of the `specs` that have an answer. At least `percent` of those that are tried must have one.
     #[track_caller]
-    fn answered(&self, specs: impl Iterator<Item = String>, count: usize) -> Vec<String> {
-        let (specs, count) = (sample(specs, usize::MAX).into_iter(), sample_size(count));
+    fn answered(&self, specs: impl Iterator<Item = String>, count: usize, percent: usize) -> Vec<String> {
+        let count = sample_size(count);
+        let tried = sample(specs, count * 100 / percent);
         let found: Vec<String> =
-            specs.filter(|spec| resolve(&self.target, spec).is_ok()).take(count).collect();
-        assert_eq!(found.len(), count, "too few specs have an answer");
+            tried.into_iter().filter(|spec| resolve(&self.target, spec).is_ok()).take(count).collect();
+        assert_eq!(found.len(), count, "under {percent}% of the specs have an answer");
         found
     }
 
@@ -72,13 +73,15 @@ impl Specs<'_> {
         self.offered(self.functions.clone(), 100)
     }
 
+    /// About 63% have an answer. A function that returns nothing has none.
     fn returns(&self) -> Vec<String> {
-        self.answered(self.functions.iter().map(|name| format!("{name}%return $retval")), 100)
+        self.answered(self.functions.iter().map(|name| format!("{name}%return $retval")), 100, 45)
     }
 
+    /// About 20% have an answer, since most offsets are inside an instruction or past the function's end.
     fn offsets(&self) -> Vec<String> {
         let offsets = |name| (1..120).map(move |offset| format!("{name}+{offset} $vars"));
-        self.answered(self.functions.iter().flat_map(offsets), 300)
+        self.answered(self.functions.iter().flat_map(offsets), 300, 12)
     }
 
     fn lines(&self) -> Vec<String> {
@@ -108,12 +111,14 @@ impl Specs<'_> {
         [self.offered(locals, 100), self.offered(sample(globals, sample_size(1000)), 150)].concat()
     }
 
+    /// From 9% to 45% have an answer, depending on the kernel. A struct has none.
     fn globals(&self) -> Vec<String> {
         let names: Vec<String> = column(self.index, "select name from pubnames where kind = 'variable'");
-        self.answered(names.iter().map(|name| format!("vfs_read {name}")), 100)
+        self.answered(names.iter().map(|name| format!("vfs_read {name}")), 100, 5)
     }
 
     /// Members of the structs that parameters point to, as they are and as strings.
+    /// From 50% to 85% have an answer, depending on the kernel and on which large structs are drawn.
     fn members(&self) -> Vec<String> {
         let of_function = |name: &String| {
             let query = format!(
@@ -123,7 +128,7 @@ impl Specs<'_> {
             );
             column::<String>(self.index, &query)
         };
-        self.answered(self.functions.iter().flat_map(of_function), 200)
+        self.answered(self.functions.iter().flat_map(of_function), 200, 35)
     }
 }
 

@@ -102,7 +102,8 @@ fn a_cache_whose_path_is_not_text_can_be_listed() {
         &indexed(),
         "export XDG_CACHE_HOME=$PWD/$'\\xff\\e'; probedex probe -k vmlinux -D vfs_read; probedex cache; probedex cache --json",
     );
-    assert!(!run.ok().contains('\x1b'));
+    let listed = run.ok();
+    assert!(listed.contains("leftover_bytes") && !listed.contains('\x1b'), "{listed}");
 }
 
 /// Root can write to any folder, but nobody can write under a file.

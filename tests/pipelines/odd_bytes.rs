@@ -39,6 +39,7 @@ fn odd_names_add_no_line_or_argument() {
             words
         };
         let expected = shape(binary);
+        assert!(!expected.is_empty(), "{binary} has no definition");
         for odd in ODD {
             rename(&scratch, &read(&scratch, binary), odd);
             assert_eq!(shape("odd"), expected, "{odd:?}");

@@ -1,12 +1,20 @@
 //! Checking the `//?` lines of a fixture against a run of one build of it.
 //!
-//! A line is a place and then words. `EXPRESSION=1,2` says that the place is hit twice, with those
-//! values. `?EXPRESSION=1,2` lets an optimised build leave the value out, though never get it wrong
-//! or miss a hit, and `??` lets any build. `!EXPRESSION` has to be refused.
-//! `<=2` says that the line runs twice, and that a probe on it, if there is one, fires no more often.
-//! The place `@` is the line that the comment is on.
-//! `FUNCTION+*` is each instruction of the function: any value that `$params` gives there is true,
-//! and so is any that a `?EXPRESSION` gives.
+//! A line is a place and then words. The place `@` is the line that the comment is on.
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | `EXPRESSION=1,2` | The place is hit twice, with those values |
+//! | `?EXPRESSION=1,2` | An optimised build may leave the value out, but never get it wrong or miss a hit |
+//! | `??EXPRESSION=1,2` | The same, for any build |
+//! | `!EXPRESSION` | probedex refuses it |
+//! | `<=2` | The line runs twice. An optimised build may leave it out or miss a hit, but never add one |
+//!
+//! The place `FUNCTION+*` is each instruction of the function. Any value that `$params` gives there is
+//! true, and so is any that a `?EXPRESSION` gives.
+//!
+//! The optional words also hold if probedex offers nothing. So each build has to record as many optional
+//! values as [`Build::fewest_optional_values`] says, and has to hit one of the `<=` lines, if there are any.
 
 use std::process::{Child, Stdio};
 
@@ -20,6 +28,7 @@ pub struct Build<'a> {
     /// What `-x` gets.
     pub input: &'a str,
     pub is_optimised: bool,
+    pub has_dwarf: bool,
     /// The qemu-user program that runs it.
     pub emulator: Option<&'a str>,
 }
@@ -33,15 +42,13 @@ struct Expectation {
 
 enum Hits {
     /// The value of the one argument at each hit.
-    InOrder {
-        values: Vec<String>,
-        may_lack: bool,
-    },
+    InOrder { values: Vec<String>, may_lack: bool },
     /// The `NAME=VALUE` words that any hit may have.
     Among(Vec<String>),
     /// The word that each hit has, if there is any.
     Each(String),
-    AtMost(usize),
+    /// How often the line runs.
+    Count { runs: usize, may_miss: bool },
 }
 
 /// A folder with the fixtures' sources, after `script` has run in it.
@@ -53,7 +60,7 @@ pub fn built(script: &str) -> Scratch {
 
 impl<'a> Build<'a> {
     pub fn native(scratch: &'a Scratch, is_optimised: bool) -> Self {
-        Self { scratch, probed: "app", input: "app", is_optimised, emulator: None }
+        Self { scratch, probed: "app", input: "app", is_optimised, has_dwarf: true, emulator: None }
     }
 
     /// Fails with every expectation of `sources` that does not hold.
@@ -77,13 +84,53 @@ impl<'a> Build<'a> {
         assert!(!expectations.is_empty(), "{faults:#?}");
         let all: Vec<&str> = expectations.iter().flat_map(|e| &e.definitions).map(String::as_str).collect();
         let (hits, mut first) = (self.trace(&all), 0);
+        // The label of each optional word, and whether a hit recorded it.
+        let (mut values, mut lines) = (Vec::new(), Vec::new());
         for expectation in &expectations {
             let own = first..first + expectation.definitions.len();
             first = own.end;
-            let hits = hits.iter().filter(|hit| own.contains(&hit.0)).map(|hit| (all[hit.0], &*hit.1));
-            faults.extend(expectation.fault(&hits.collect::<Vec<_>>()));
+            let hits: Vec<_> =
+                hits.iter().filter(|hit| own.contains(&hit.0)).map(|hit| (all[hit.0], &*hit.1)).collect();
+            faults.extend(expectation.fault(&hits));
+            match expectation.hits {
+                Hits::InOrder { may_lack: true, .. } | Hits::Each(_) => {
+                    values.push((&expectation.label, hits.iter().any(|hit| !hit.1.is_empty())));
+                }
+                Hits::Count { .. } => lines.push((&expectation.label, !hits.is_empty())),
+                Hits::InOrder { may_lack: false, .. } | Hits::Among(_) => {}
+            }
         }
         assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+
+        assert!(lines.is_empty() || lines.iter().any(|line| line.1), "none of these was hit: {lines:?}");
+        if !values.is_empty() {
+            let recorded = values.iter().filter(|value| value.1).count();
+            let fewest = self.fewest_optional_values(sources[0]);
+            assert!(recorded >= fewest, "{recorded} optional values of {fewest} were recorded: {values:?}");
+        }
+    }
+
+    /// How many optional values of `fixture` this build has to record. Each number is what the poorest build
+    /// of its kind gives with the compilers in `.ci/packages`.
+    fn fewest_optional_values(&self, fixture: &str) -> usize {
+        if !self.has_dwarf {
+            return 0;
+        }
+        let is_native = self.emulator.is_none();
+        match fixture {
+            // Only one value is optional here without optimisation, and some cross builds lack it.
+            "values.c" if !self.is_optimised => usize::from(is_native),
+            "values.c" if is_native => 20,
+            "values.c" => 16,
+            "misplaced.c" => 15,
+            "casts.c" => 11,
+            "lifetimes.cc" => 9,
+            "pieces.go" => 5,
+            "classes.cc" => 3,
+            // No optimised build gives its one optional value.
+            "traits.rs" => 0,
+            _ => panic!("{fixture} has optional values, so it needs a number here"),
+        }
     }
 
     fn define(&self, specs: impl IntoIterator<Item = String>) -> Run {
@@ -111,7 +158,7 @@ impl<'a> Build<'a> {
                 expectations.push(Expectation {
                     label: format!("{place} {word}"),
                     definitions: self.define_if_any(place),
-                    hits: Hits::AtMost(count.parse().unwrap()),
+                    hits: Hits::Count { runs: count.parse().unwrap(), may_miss: self.is_optimised },
                 });
                 continue;
             }
@@ -121,8 +168,9 @@ impl<'a> Build<'a> {
                 (format!("{place} {word}"), word.starts_with(if self.is_optimised { "?" } else { "??" }));
             let mut run = self.define([format!("{place} v={expression}")]);
             if word.starts_with('!') {
-                faults
-                    .extend((run.code != Some(1)).then(|| format!("{label}: {}{}", run.stdout, run.stderr)));
+                if run.code != Some(1) {
+                    faults.push(format!("{label}: {}{}", run.stdout, run.stderr));
+                }
                 continue;
             }
             if may_lack && run.code == Some(1) {
@@ -175,10 +223,8 @@ impl<'a> Build<'a> {
                     definitions.extend(run.ok().lines().map(Into::into));
                 }
             }
-            if !definitions.is_empty() {
-                let hits = Hits::Each(format!("v={value}"));
-                expectations.push(Expectation { label: format!("{function}+* {word}"), definitions, hits });
-            }
+            let hits = Hits::Each(format!("v={value}"));
+            expectations.push(Expectation { label: format!("{function}+* {word}"), definitions, hits });
         }
         expectations
     }
@@ -244,8 +290,12 @@ impl Expectation {
                 .filter(|hit| hit.1 != word)
                 .map(|hit| format!("{} from {}", hit.1, hit.0))
                 .collect(),
-            Hits::AtMost(count) if hits.len() <= *count => return None,
-            Hits::AtMost(_) => hits.iter().map(|hit| hit.0.to_owned()).collect(),
+            Hits::Count { runs, may_miss } => {
+                if hits.len() == *runs || *may_miss && hits.len() < *runs {
+                    return None;
+                }
+                hits.iter().map(|hit| hit.0.to_owned()).collect()
+            }
             Hits::Among(words) => {
                 let is_false = |word: &&str| !words.iter().any(|known| known == word);
                 let false_words =

@@ -4,7 +4,7 @@ use crate::expectations::{Build, built};
 
 fn program(command: &str) {
     let scratch = built(&format!("{command} lifetimes.cc -o app"));
-    Build::native(&scratch, true).check(&["lifetimes.cc"]);
+    Build { has_dwarf: command.contains(" -g "), ..Build::native(&scratch, true) }.check(&["lifetimes.cc"]);
 }
 
 fn library(command: &str) {

@@ -187,6 +187,7 @@ fn a_return_instruction_shows_the_result_and_statics_but_no_parameter() {
     for file in ["./slow.so", "./lib.so"] {
         let lines =
             run(file, &["--max-probes=1", "-D", "step%return $retval->key +8($retval):u8 $retval"]).ok();
+        assert!(!lines.is_empty(), "{file} has no definition");
         for line in lines.lines() {
             assert!(line.starts_with("p:") && line.contains("/step__return "), "{line}");
             assert!(line.ends_with(" key=+0(%ax):s64 +8(%ax):u8 arg3=%ax:x64"), "{line}");
@@ -261,7 +262,8 @@ fn list_and_del_know_every_form_of_a_return_probe() {
         assert!(list.contains(place), "{list}");
     }
     let listed = run(&["-x", "./lib.so", "--json", "--list"]).json();
-    assert!(listed["probes"].as_array().unwrap().iter().all(|probe| probe["return"] == true), "{listed}");
+    let probes = listed["probes"].as_array().unwrap();
+    assert!(probes.len() >= 3 && probes.iter().all(|probe| probe["return"] == true), "{listed}");
     let removed = run(&["-n", "--json", "--del", "*__return"]).json();
     assert_eq!(texts(&removed["removed"], "event").len(), 3, "{removed}");
 }
