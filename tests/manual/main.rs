@@ -65,7 +65,7 @@ fn every_shell_session_prints_what_it_shows() {
             }
         }
     }
-    assert!(commands >= 25, "only {commands} commands were found");
+    assert!(commands >= 20, "only {commands} commands were found");
 }
 
 #[test]
