@@ -111,7 +111,7 @@ impl Specs<'_> {
         [self.offered(locals, 100), self.offered(sample(globals, sample_size(1000)), 150)].concat()
     }
 
-    /// From 9% to 45% have an answer, depending on the kernel. A struct has none.
+    /// From 10% to 45% have an answer, depending on the kernel. A struct has none.
     fn globals(&self) -> Vec<String> {
         let names: Vec<String> = column(self.index, "select name from pubnames where kind = 'variable'");
         self.answered(names.iter().map(|name| format!("vfs_read {name}")), 100, 5)
