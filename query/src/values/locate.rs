@@ -94,8 +94,8 @@ fn is_argument_register(context: &SiteContext<'_>, register: Register) -> bool {
     context.target.arch().argument_registers.contains(&register.0)
 }
 
-/// For an over-aligned local, GCC 12 computes the address in a scratch register, and gives the local's
-/// location from that register for the whole body. The register is soon used for something else.
+/// For an over-aligned local, GCC 12 can give one location for the whole body, from a register that any call
+/// may overwrite. Nothing says where in the body that register really has the address.
 fn is_lost_scratch_base(context: &SiteContext<'_>, variable: &Variable, base: Register) -> bool {
     !variable.parameter && !context.site.is_entry && is_argument_register(context, base)
 }

@@ -52,6 +52,7 @@ pub(super) fn find_local<'c>(context: &'c SiteContext<'_>, name: &str) -> Option
     namesakes.iter().rfind(|variable| is_declared(context, variable)).or(namesakes.last()).copied()
 }
 
+/// The names that a misspelt one is compared with.
 pub(super) fn names_in_scope<'c>(context: &'c SiteContext<'_>) -> impl Iterator<Item = &'c str> {
     variables_in_scope(context).into_iter().map(|variable| variable.name.as_str())
 }

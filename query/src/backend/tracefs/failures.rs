@@ -11,6 +11,8 @@ use crate::spec::{Expression, PlaceSpec, Position, Spec};
 use crate::target::Target;
 use crate::values::availability_hint;
 
+/// The error for a spec whose every site is `skipped`. It counts the reasons, and leaves out those that lose
+/// no calls unless there are no others.
 pub(crate) fn no_site_left(spec: &Spec, skipped: Vec<Skipped>) -> Error {
     let mut counts = BTreeMap::<String, usize>::new();
     let any_matters = skipped.iter().any(|site| site.reason.loses_calls());

@@ -115,9 +115,10 @@ impl<'a> RecordLayout<'a> {
             (ProbeKind::Fprobe, true) => "fexit_trace_entry_head",
             (ProbeKind::Uprobe, _) => "uprobe_trace_entry_head",
         };
-        let (addresses, start): (&[&str], _) = match definition.is_return_probe() {
-            false => (&["__probe_ip"], "(%lx)"),
-            true => (&["__probe_func", "__probe_ret_ip"], "(%lx <- %lx)"),
+        let (addresses, start): (&[&str], _) = if definition.is_return_probe() {
+            (&["__probe_func", "__probe_ret_ip"], "(%lx <- %lx)")
+        } else {
+            (&["__probe_ip"], "(%lx)")
         };
         // The addresses follow the common fields, and the arguments follow them with no padding.
         let mut offset = byte_offset(members_of(self.kernel, head)?.get(1).ok_or(NO_TYPES)?)?;
@@ -144,9 +145,8 @@ impl<'a> RecordLayout<'a> {
                 None => format!(" {name}={conversions}"),
                 Some(_) => format!(" {name}={{{conversions}}}"),
             };
-            values.extend(parts.iter().map(|part| match element.is_text() {
-                true => format!(", __get_str({part})"),
-                false => format!(", REC->{part}"),
+            values.extend(parts.iter().map(|part| {
+                if element.is_text() { format!(", __get_str({part})") } else { format!(", REC->{part}") }
             }));
         }
         let (event, common) = (&definition.event, &self.common);

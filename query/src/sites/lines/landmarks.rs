@@ -246,7 +246,8 @@ impl Attributed {
             && !self.blocks.loops(id, |_| false)
     }
 
-    /// Whether a block may have the line several times over. A short loop is unrolled whole, into a run of stores.
+    /// Whether a block may have the line several times over. The body of `for (…) a[i] = 0;` becomes several stores
+    /// in one round of a loop, or a run of stores with no loop at all, and one hit then stands for them all.
     fn is_unrolled(&self, id: BlockId, line: u32) -> bool {
         let own = || self.of_line(id, line).filter(|piece| !piece.run.is_callee);
         let is_loop = self.blocks.list[id].successors.contains(&id);
@@ -273,6 +274,7 @@ impl Attributed {
     }
 
     /// Whether the line comes only after a later one's landmark, and so was moved down to where it is needed.
+    /// The addition of `n = a + b; if (x) use(n);` can move behind the test, and is then skipped when `x` is 0.
     fn follows_later_line(&self, id: BlockId, line: u32) -> bool {
         let last_landmark =
             |id| self.in_block(id).iter().rfind(|piece| piece.is_landmark()).map(|piece| piece.run.line);

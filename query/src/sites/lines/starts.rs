@@ -61,7 +61,8 @@ fn statement_sites(part: &Part<'_>, body: InstanceId, rows: &[&Statement]) -> Re
     Ok(sites)
 }
 
-/// The sites of `verdict`, each on the first of its instructions that takes a probe.
+/// The sites of `verdict`, each on the first of its instructions that takes a probe, and then its doubtful
+/// places with their obstacle. `scope_at` gives the copy that a point is in.
 fn instruction_sites(
     part: &Part<'_>,
     line: u32,

@@ -33,6 +33,7 @@ pub(crate) struct Surroundings {
 /// belong to the first path alone, and nothing says so.
 pub(crate) fn doubt_of_marker(marked: &Marked, marker: StatementMarker, code: Surroundings) -> Option<Doubt> {
     let (id, address) = (marked.markers.binary_search(&marker).ok()?, marker.point.address);
+    // The lines of all the markers at the address, in order. This marker is number `own` among them.
     let here = marked.between(address, address.plus(1));
     let lines: Vec<u32> = marked.markers[here.clone()].iter().map(|marker| marker.line).collect();
     let own = id - here.start;
@@ -90,9 +91,12 @@ fn may_land_later(marked: &Marked, jump: &Arrival, arrivals: &[Arrival], lines: 
         Transition::IntoBranch => other == 0 && !falls_from(marked.nesting.position(lines[0]).previous),
         Transition::Impossible => false,
     };
+    // If the source allows no landing at this marker or before it, the jump has to be meant for a later one.
     if !(0..=own).any(|other| can_land(&other)) {
         return true;
     }
+    // If it allows both, a later marker is a likely target only where jumps usually go: past the end of the
+    // braces, to the head of a loop, or to a label.
     let (line, later) = (lines[own], &lines[own + 1..]);
     let parent = marked.nesting.position(line).parent;
     let is_beyond_block = |&other: &u32| other <= line || !marked.nesting.holds(parent, other);
@@ -108,7 +112,7 @@ fn ends_block_emptily(marked: &Marked, lines: &[u32], code: Surroundings) -> boo
     marked.nesting.position(line).last == line
         && marked.nesting.next_sibling(line).is_none()
         && !code.has_own_instruction
-        && code.instruction_line.is_none_or(|own| !lines.contains(&own))
+        && code.instruction_line.is_none_or(|other| !lines.contains(&other))
 }
 
 /// Whether control also comes from a statement that cannot lead to any of `lines`. GCC keeps one of two

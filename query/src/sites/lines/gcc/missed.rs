@@ -31,7 +31,9 @@ fn address_of(marked: &Marked, id: MarkerId) -> Address {
     marked.markers[id].point.address
 }
 
-/// Code of the line that runs on a path which meets none of its markers, either before or after.
+/// Code of the line that runs on a path which meets none of its markers, either before or after. GCC has then
+/// copied the instructions and left the marker behind. Code that was only done early goes on to a marker, and
+/// code that was done late comes from one.
 fn code_apart_from_markers(marked: &Marked, line: u32, code: &[Address]) -> Option<Address> {
     let blocks_of =
         |line| marked.on_line(line).iter().filter_map(|&id| marked.blocks.at(address_of(marked, id)));
