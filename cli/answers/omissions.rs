@@ -118,6 +118,8 @@ fn report_fillers(answers: &[Answer<'_>]) {
     let fillers = arguments.filter(|argument| argument.is_filler).count();
     if fillers > 0 {
         let fields = counted(fillers, "field");
-        terminal::say(format_args!("filled {fields} with a placeholder: 0xdeadbeef… or \"(missing)\""));
+        terminal::say(format_args!(
+            "filled {fields} with a placeholder: 0xdeadbeef… for a number, and \"(missing)\" or in a program (fault) for a string"
+        ));
     }
 }
