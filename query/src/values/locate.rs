@@ -34,6 +34,8 @@ fn fixed_base(scope: &Scope, range: &LocationRange, location: &Location) -> Opti
     covers_body(scope, range).then_some(*base)
 }
 
+/// The range that gives `variable` its location at the site.
+///
 /// GCC binds some parameters of an inlined copy one view after its entry, still before its first
 /// statement. Any later view can follow an assignment.
 fn range_of<'c>(
@@ -49,7 +51,8 @@ fn range_of<'c>(
     range_here(context, variable.position).or_else(|| context.locations.iter().find(bound_next))
 }
 
-/// The location of `variable` at the site, if the variable is really there by now and still is.
+/// The location of `variable` at the site, if the variable is really there by now and still is. For a
+/// parameter whose stack slot is not filled yet, it is the register that the calling convention gives.
 pub(super) fn locate(context: &SiteContext<'_>, variable: &Variable) -> Outcome<Location> {
     let Some(scope) = &context.site.scope else { return Err(Unavailable::NoDebugInfo.into()) };
     let Some(range) = range_of(context, variable, scope) else {
@@ -65,6 +68,8 @@ pub(super) fn locate(context: &SiteContext<'_>, variable: &Variable) -> Outcome<
     if is_static(&location) {
         return Ok(location);
     }
+    // A slot for the whole function comes in two forms: one that the index lists as fixed, and one that
+    // is given from some register, `base`.
     let is_in_frame = scope.instance.in_fixed_slots().any(|position| position == variable.position);
     let base = fixed_base(scope, range, &location).filter(|_| !is_in_frame);
     if base.is_some_and(|base| is_lost_scratch_base(context, variable, base)) {

@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
 
-/// The places where `line` starts to run.
+/// The places where `line` starts to run. They come from its statement rows where the compiler's can be
+/// trusted, and otherwise from its instructions. A doubtful place is a site too, with an obstacle.
 pub(super) fn sites_in_part(part: &Part<'_>, line: u32) -> Result<Vec<Site>> {
     let on_line: Vec<&Statement> = part.on_line(line).iter().collect();
     let Some(body) = part.body else {
@@ -110,7 +111,8 @@ fn doubt_of_row(part: &Part<'_>, body: InstanceId, row: &Statement) -> Result<Op
     let from = part.code.partition_point(|code| code.point.address < block.range.start);
     let mut in_block = part.code[from..].iter().take_while(|code| block.range.contains(code.point.address));
     // The block ends in a branch of no later line, and either has code of the `if` or loop around the
-    // marker, or the marker is the last statement inside that.
+    // marker, or the marker is the last statement inside that. `plus` wraps, so adding `u64::MAX` gives
+    // the block's last byte.
     let precedes_parents_test = block.branches()
         && part.line_at(block.range.end.plus(u64::MAX)).is_none_or(|last| last <= row.line)
         && (in_block.any(|code| code.line == parent)

@@ -30,8 +30,10 @@ pub(super) fn has_part(location: &Location, test: impl Fn(&Location) -> bool) ->
     }
 }
 
+/// `pieces` with the struct's padding between them, or `None` if they do not match its members.
+///
 /// Go's optimiser lists a piece for each member and none for padding: `struct { a int32; b int64 }` has
-/// pieces of 4 and 8 bytes. Without it, Go 1.19 lists padding of the wrong sizes. So only the order counts.
+/// pieces of 4 and 8 bytes. Unoptimised, Go 1.19 lists padding of the wrong sizes. So only the order counts.
 /// Members that are never used can be skipped too, and then nothing says which piece is whose.
 pub(super) fn with_padding(pieces: &[Piece], scalars: &[Range<u64>]) -> Option<Vec<Piece>> {
     let mut pieces: Vec<&Piece> = pieces.iter().collect();
