@@ -37,7 +37,6 @@ pub use model::arch::{Arch, ArchFacts, Register};
 pub use model::code::{Ban, CodeWith, Flow, FlowKind};
 pub use model::contents::{Block, Contents, LocationRange};
 pub use model::exits::{Exit, ExitKind, ReturnAddress};
-pub use model::expr::{Expr, Memory};
 pub use model::features::{Feature, Features};
 pub use model::function::{DeclarationWith, NameHash, Variable};
 pub use model::global::Global;

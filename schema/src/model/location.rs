@@ -1,5 +1,4 @@
-//! Where a variable is, in a form that no longer needs DWARF. [`Expr`](crate::Expr) turns a location into
-//! the computation of the value.
+//! Where a variable is, in a form that no longer needs DWARF.
 
 use std::fmt::{self, Write};
 

@@ -13,7 +13,6 @@ pub(crate) mod arch;
 pub(crate) mod code;
 pub(crate) mod contents;
 pub(crate) mod exits;
-pub(crate) mod expr;
 pub(crate) mod features;
 pub(crate) mod function;
 pub(crate) mod global;
