@@ -1,7 +1,8 @@
 //! The markers of GCC at which a probe can fire although the line does not run.
 
-use super::marked::{Arrival, Marked, MarkerId, StatementMarker, Way};
+use super::marked::{Arrival, Marked, MarkerId, SIBLINGS_SEARCHED, StatementMarker, Way};
 use super::nesting::{ENTRY, Transition};
+use crate::target::Direction;
 
 /// Why a marker cannot be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +62,7 @@ pub(crate) fn doubt_of_marker(marked: &Marked, marker: StatementMarker, code: Su
         |jump: &Arrival| jump.way == Way::Jump && may_land_later(marked, jump, &arrivals, &lines, own);
     if is_join && (arrivals.iter().any(jumps_past) || ends_block_emptily(marked, &lines[own..], code)) {
         Some(Doubt::JumpPastIt)
-    } else if has_stray_arrival(marked, &arrivals, &lines[..=own]) {
+    } else if has_stray_arrival(marked, &arrivals, &lines[..=own]) || continues_merged_code(marked, marker) {
         Some(Doubt::MergedCode)
     } else if !is_join && follows_parent_unconditionally(marked, id, &arrivals) && code.precedes_parents_test
     {
@@ -141,6 +142,38 @@ fn has_stray_arrival(marked: &Marked, arrivals: &[Arrival], lines: &[u32]) -> bo
     has_several_sources && arrivals.iter().any(is_stray)
 }
 
+/// Whether the marker follows a stray arrival in its own block of the source, or in one around it. GCC
+/// merges equal code from there to its end, so the other statement's path runs through this marker too:
+///
+/// ```text
+/// case 1: a(); b(); c(); break;       // jumps from `a()` to the `b()` below
+/// case 2: x(); b(); c(); break;       // so this `c()` runs for both cases
+/// ```
+fn continues_merged_code(marked: &Marked, marker: StatementMarker) -> bool {
+    let statement_before = |&line: &u32| {
+        let position = marked.nesting.position(line);
+        let before = position.sibling.unwrap_or(position.parent);
+        (before != ENTRY && !marked.starts_branch(line)).then_some(before)
+    };
+    let earlier_lines =
+        std::iter::successors(Some(marker.line), statement_before).skip(1).take(SIBLINGS_SEARCHED);
+    let starts_merged_code = |&&id: &&MarkerId| {
+        let address = marked.markers[id].point.address;
+        let first_here = marked.between(address, address.plus(1)).start;
+        let lines: Vec<u32> = marked.markers[first_here..=id].iter().map(|marker| marker.line).collect();
+        has_stray_arrival(marked, &marked.arrivals(address), &lines)
+    };
+    let merged_starts = earlier_lines.flat_map(|line| marked.on_line(line)).filter(starts_merged_code);
+    let starts: Vec<_> =
+        merged_starts.filter_map(|&id| marked.blocks.at(marked.markers[id].point.address)).collect();
+    // The line may have other copies, which the merged code does not lead to.
+    let is_past_line = |block| {
+        !starts.contains(&block) && marked.in_block(block).any(|id| marked.markers[id].line > marker.line)
+    };
+    let reached = marked.blocks.flood(starts.iter().copied(), Direction::Forward, is_past_line);
+    marked.blocks.at(marker.point.address).is_some_and(|block| reached.contains(&block))
+}
+
 /// Whether the marker is the first inside a statement, and no branch lies between the two. The marker of
 /// `n = 1` in `if (x) n = 1;` then comes before the test of `x`, and fires either way.
 fn follows_parent_unconditionally(marked: &Marked, id: MarkerId, arrivals: &[Arrival]) -> bool {
@@ -193,6 +226,15 @@ mod tests {
         let source = "a();\ni = 0;\ndo\n    b();\nc();";
         let marked = marked(source, code, &[(0, 1), (10, 2), (10, 3), (10, 4), (20, 5)]);
         assert_eq!(doubts(&marked), [(2, Doubt::JumpPastIt), (3, Doubt::JumpPastIt)]);
+    }
+
+    #[test]
+    fn merged_code_is_in_doubt_to_its_end() {
+        // Both blocks have become one, which lies after the return.
+        let code = function(60, &[(10, branch(40)), (20, branch(40)), (40, Leave), (60, jump(30))]);
+        let source = "if (a)\n    log(),\n    fail();\nif (b)\n    log(),\n    fail();\nend();";
+        let marked = marked(source, code, &[(0, 1), (10, 4), (20, 7), (40, 2), (50, 3)]);
+        assert_eq!(doubts(&marked), [(2, Doubt::MergedCode), (3, Doubt::MergedCode)]);
     }
 
     #[test]
