@@ -64,14 +64,21 @@ pub(crate) fn source_lines(target: &Target<'_>, file: &File) -> Result<Option<Ve
     let Ok(bytes) = std::fs::read(&path) else { return Ok(None) };
     match &file.md5 {
         Some(md5) if Md5::digest(&bytes)[..] != md5[..] => return Err(Error::SourceChanged(path)),
-        // A tree that the user names is often a copy, whose files all have the time of copying.
-        None if target.source_root.is_none() && is_newer_than_build(target, &path) => {
+        // A copy of the tree has the time of copying, which says nothing of its text.
+        None if is_newer_than_build(target, &path) && is_the_compiled_file(file, &path) => {
             return Err(Error::SourceIsNewer(path));
         }
         _ => {}
     }
     let text = String::from_utf8_lossy(&bytes);
     Ok(Some(text.trim_start_matches('\u{feff}').lines().map(Into::into).collect()))
+}
+
+/// Whether `path` leads to the very file that the compiler read, and not to a copy of it.
+fn is_the_compiled_file(file: &File, path: &Path) -> bool {
+    file.full_path()
+        .canonicalize()
+        .is_ok_and(|recorded| path.canonicalize().is_ok_and(|path| path == recorded))
 }
 
 /// An index holds no times, so that the same input gives the same bytes. But the binary and its index
