@@ -1,6 +1,6 @@
 //! The flags that help with an error or a reason of `probedex-query`, which knows none itself.
 
-use probedex_query::{BootError, Error, Home, Unavailable};
+use probedex_query::{BootError, Error, Home, ReturnAddress, SiteReason, Unavailable};
 
 /// The message of `error` with the flags that help, if it is one of the library's and there are any.
 pub fn message(error: &(dyn std::error::Error + 'static)) -> Option<String> {
@@ -22,8 +22,11 @@ pub fn message(error: &(dyn std::error::Error + 'static)) -> Option<String> {
         Error::NoSource(_) => format!("{error}; name its tree with -s DIR"),
         Error::MatchesHaveNoCode { .. } => format!("{error}; -L shows the lines that take a probe"),
         Error::SourceChanged(_) => format!("{error}, or name the right tree with -s DIR"),
-        Error::SourceIsNewer(_) => format!("{error}, or vouch for its tree with -s DIR"),
+        Error::SourceIsNewer(_) => format!("{error}, or name an unchanged copy of the tree with -s DIR"),
         Error::TooManySites { sites, .. } => format!("{error}, or pass --max-probes {sites}"),
+        Error::NoSiteLeft { skipped, .. } if skipped.iter().any(|site| is_unsafe_tail_call(site.reason)) => {
+            format!("{error}; --uretprobe gives an r: probe all the same")
+        }
         Error::Argument { reason, .. } => format!("{error}{}", for_reason(reason)),
         _ => return None,
     })
@@ -37,6 +40,10 @@ pub fn for_reason(reason: &Unavailable) -> &'static str {
 /// The text of `reason`, with the flag that helps.
 pub fn reason_text(reason: &Unavailable) -> String {
     reason.to_string() + for_reason(reason)
+}
+
+fn is_unsafe_tail_call(reason: SiteReason) -> bool {
+    matches!(reason, SiteReason::TailCall(address) if address != ReturnAddress::Replaceable)
 }
 
 fn how_to_reach(home: &Home) -> String {

@@ -46,7 +46,7 @@ pub enum Error {
     AmbiguousFunction { name: String, choices: Vec<String> },
     #[error("there is no DWARF for {0}, so it has no lines; build with -g or install the debug package")]
     NoLines(String),
-    #[error("{place} has no code{}", if nearest.is_empty() { String::new() } else { format!("; the nearest lines that have are {}", nearest.join(" and ")) })]
+    #[error("{place} has no code{}", if nearest.is_empty() { String::new() } else { format!("; the nearest lines to try are {}", nearest.join(" and ")) })]
     NoCodeAtLine { place: String, nearest: Vec<String> },
     #[error("no line of {0} takes a probe")]
     NoProbeableLine(String),

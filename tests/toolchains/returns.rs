@@ -208,7 +208,7 @@ fn a_return_instruction_shows_the_result_and_statics_but_no_parameter() {
         };
         assert_eq!(places(&format!("{offset}%return")), places("step%return"));
     }
-    run("./lib.so", &["-D", "jumps%return"]).fails(1, &["[tail-call]", "library"]);
+    run("./lib.so", &["-D", "jumps%return"]).fails(1, &["[tail-call]", "library", "--uretprobe"]);
 }
 
 #[test]

@@ -104,7 +104,7 @@ impl Display for SiteReason {
             }
             Self::NeverReturns => "it never returns",
             Self::TailCall(ReturnAddress::Replaceable) => {
-                "the function ends here by a tail call; only an r: probe sees that return, and this event needs the return instructions"
+                "the function ends here by a tail call; only an r: probe sees that return, and this event needs the return instructions, to read a global or for another of its functions"
             }
             Self::TailCall(hazard) => {
                 let why = hazard.explanation();
