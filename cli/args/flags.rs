@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
+use probedex_query::Options;
 
 use super::action::{DefinitionFormat, RowFormat};
 
@@ -154,7 +155,7 @@ pub struct TargetFlags {
 #[command(next_help_heading = "Sites")]
 pub struct SiteFlags {
     /// Fail if a spec has more than N sites
-    #[arg(long, value_name = "N", default_value_t = 128, overrides_with = "max_probes")]
+    #[arg(long, value_name = "N", default_value_t = Options::default().max_sites, overrides_with = "max_probes")]
     pub max_probes: usize,
     /// Leave out inlined copies
     #[arg(long)]

@@ -14,6 +14,11 @@ impl Address {
         Self(self.0.wrapping_add(bytes))
     }
 
+    /// The address `bytes` further back.
+    pub fn minus(self, bytes: u64) -> Self {
+        Self(self.0.wrapping_sub(bytes))
+    }
+
     /// The signed distance from `origin` to this address.
     pub fn offset_from(self, origin: Self) -> i64 {
         self.0.wrapping_sub(origin.0) as i64

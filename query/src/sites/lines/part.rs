@@ -143,7 +143,7 @@ impl<'o> Part<'o> {
     pub(super) fn code_of(&self, line: u32) -> Vec<Address> {
         // A run that crosses into the next page has two rows.
         let starts = self.code.iter().filter(|row| row.line == line).map(|row| row.point.address);
-        starts.filter(|start| self.line_at(start.plus(u64::MAX)) != Some(line)).collect()
+        starts.filter(|start| self.line_at(start.minus(1)) != Some(line)).collect()
     }
 
     /// The start of each range of the functions that are inlined on `line`.

@@ -111,10 +111,9 @@ fn doubt_of_row(part: &Part<'_>, body: InstanceId, row: &Statement) -> Result<Op
     let from = part.code.partition_point(|code| code.point.address < block.range.start);
     let mut in_block = part.code[from..].iter().take_while(|code| block.range.contains(code.point.address));
     // The block ends in a branch of no later line, and either has code of the `if` or loop around the
-    // marker, or the marker is the last statement inside that. `plus` wraps, so adding `u64::MAX` gives
-    // the block's last byte.
+    // marker, or the marker is the last statement inside that.
     let precedes_parents_test = block.branches()
-        && part.line_at(block.range.end.plus(u64::MAX)).is_none_or(|last| last <= row.line)
+        && part.line_at(block.range.end.minus(1)).is_none_or(|last| last <= row.line)
         && (in_block.any(|code| code.line == parent)
             || part.function.nesting.position(parent).last == row.line);
     let marker = StatementMarker { point: row.point, line: row.line };

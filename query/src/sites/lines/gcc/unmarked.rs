@@ -20,7 +20,7 @@ pub(crate) fn verdict_from_code(
     line_at: impl Fn(Address) -> Option<u32>,
 ) -> Verdict {
     let (mut verdict, test) = (Verdict::default(), marked.nesting.before(line));
-    let last_line_of = |id: usize| line_at(marked.blocks.list[id].range.end.plus(u64::MAX));
+    let last_line_of = |id: usize| line_at(marked.blocks.list[id].range.end.minus(1));
     for in_block in code.chunk_by(|&a, &b| marked.blocks.at(a) == marked.blocks.at(b)) {
         let Some(id) = marked.blocks.at(in_block[0]) else { continue };
         let (block, arrivals) = (&marked.blocks.list[id], marked.arrivals(in_block[0]));
