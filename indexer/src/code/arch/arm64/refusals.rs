@@ -86,6 +86,8 @@ fn sequence_after(code: &[u8], load: usize) -> Vec<usize> {
         }
         next += 1;
     }
+    // A path that comes back to the load, as the loop around a lock does, starts a new sequence there.
+    reached.swap_remove(0);
     while let Some(position) = reached
         .iter()
         .position(|&offset| successors(offset).iter().flatten().any(|next| leads_to_store.contains(next)))
@@ -185,6 +187,17 @@ mod tests {
             ("ldxr", 0x885f_7c01, REFUSED, REFUSED),
             ("cbnz to the start", 0x35ff_ff81, IN_SEQUENCE, IN_SEQUENCE),
             ("ret", 0xd65f_03c0, IN_SEQUENCE, TAKEN),
+        ]);
+    }
+
+    #[test]
+    fn a_loop_around_an_exclusive_sequence_is_no_part_of_it() {
+        check(&[
+            ("ldxr", 0x885f_7c01, REFUSED, REFUSED),
+            ("cbnz past the store", 0x3500_0041, IN_SEQUENCE, IN_SEQUENCE),
+            ("stxr", 0x8802_7c01, REFUSED, REFUSED),
+            ("add", 0x1100_0421, TAKEN, TAKEN),
+            ("b to the load", 0x17ff_fffc, TAKEN, TAKEN),
         ]);
     }
 
