@@ -51,6 +51,10 @@ pub(crate) fn doubt_of_marker(marked: &Marked, marker: StatementMarker, code: Su
     {
         return Some(Doubt::JumpPastIt);
     }
+    // A loop with no other marker of this function is inside the statement, as in an inlined `strlen`.
+    if is_join && arrivals.iter().any(|arrival| arrival.way == Way::Jump && arrival.from == Some(id)) {
+        return Some(Doubt::JumpPastIt);
+    }
     if is_join && !marked.nesting.has_columns {
         // Without columns, trust only the line that has the instruction, or consecutive lines up to the last.
         let is_last = own + 1 == lines.len();
@@ -226,6 +230,13 @@ mod tests {
         let source = "a();\ni = 0;\ndo\n    b();\nc();";
         let marked = marked(source, code, &[(0, 1), (10, 2), (10, 3), (10, 4), (20, 5)]);
         assert_eq!(doubts(&marked), [(2, Doubt::JumpPastIt), (3, Doubt::JumpPastIt)]);
+    }
+
+    #[test]
+    fn a_call_whose_inlined_copy_starts_with_a_loop_would_fire_on_every_round() {
+        let code = function(30, &[(20, branch(10)), (30, Leave)]);
+        let marked = marked("a();\nn = length(s);\nc();", code, &[(0, 1), (10, 2), (20, 3)]);
+        assert_eq!(doubts(&marked), [(2, Doubt::JumpPastIt)]);
     }
 
     #[test]
