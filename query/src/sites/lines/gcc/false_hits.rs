@@ -51,8 +51,11 @@ pub(crate) fn doubt_of_marker(marked: &Marked, marker: StatementMarker, code: Su
     {
         return Some(Doubt::JumpPastIt);
     }
-    // A loop with no other marker of this function is inside the statement, as in an inlined `strlen`.
-    if is_join && arrivals.iter().any(|arrival| arrival.way == Way::Jump && arrival.from == Some(id)) {
+    // A loop that has no other marker is inside the statement, as in an inlined `strlen`, unless the
+    // statement around this one, such as a `do`, starts here too.
+    let repeats_alone = arrivals.iter().any(|arrival| arrival.way == Way::Jump && arrival.from == Some(id));
+    let parent = marked.nesting.position(marker.line).parent;
+    if is_join && repeats_alone && (parent == ENTRY || !lines[..own].contains(&parent)) {
         return Some(Doubt::JumpPastIt);
     }
     if is_join && !marked.nesting.has_columns {
