@@ -121,7 +121,12 @@ impl<'a> Rules<'a> {
         }
         // The kernel judges `f.cold` or `f.isra.0` by the first symbol called `f`, too.
         let original = symbol.name.split_once('.').and_then(|(name, _)| self.symbols.named(name));
-        let is_traced = self.is_traced(symbol) || original.is_some_and(|original| self.is_traced(original));
+        // ftrace forgets the sites of init code as it is freed, so those vouch only for other init code.
+        let lasts = |original: &&RawSymbol| {
+            is_init || !self.init_text.iter().any(|range| range.contains(original.address))
+        };
+        let is_traced =
+            self.is_traced(symbol) || original.filter(lasts).is_some_and(|original| self.is_traced(original));
         self.ban(symbol)
             .or_else(|| self.ban(original?).map(|_| Refusal::Blacklist))
             .or((!is_traced).then_some(Refusal::Notrace))
