@@ -21,6 +21,7 @@ const LINKER_SCRIPT: &str = "
         __ex_table : { __start___ex_table = .; KEEP(*(__ex_table)) __stop___ex_table = .; }
         .data : { *(.data) }
         .exit.text : { *(.exit.text) }
+        .init.text : { _sinittext = .; *(.init.text) _einittext = .; }
         .init.data : ALIGN(8) {
             __init_begin = .; *(.init.data)
             __start_mcount_loc = .; *(__mcount_loc __patchable_function_entries) __stop_mcount_loc = .;
@@ -265,6 +266,23 @@ fn an_fprobe_needs_an_ftrace_site_where_a_kprobe_does_not() {
     assert_eq!(define(&scratch, "quiet").ok(), "p:probe/quiet quiet+0\n");
     fprobe("quiet").fails(1, &["notrace"]);
     assert_eq!(fprobe("work").ok(), "f:probe/work work\n");
+}
+
+#[test]
+fn a_notrace_part_takes_a_probe_only_if_its_function_outlasts_start_up() {
+    let source = r#"
+        #define NOTRACE __attribute__((no_instrument_function))
+        NOTRACE void __fentry__(void) {}
+        void __within_notrace_func(void) {}
+        long lasting(long count) { return count + 1; }
+        __attribute__((section(".init.text"))) long early(long count) { return count + 2; }
+        NOTRACE long of_lasting(long count) asm("lasting.cold");
+        NOTRACE long of_early(long count) asm("early.cold");
+        long of_lasting(long count) { return count + 3; }
+        long of_early(long count) { return count + 4; }"#;
+    let scratch = kernel("gcc -pg -mfentry -mrecord-mcount", source);
+    assert!(define(&scratch, r"lasting\.cold+0").ok().ends_with(" lasting.cold+0\n"));
+    define(&scratch, r"early\.cold+0").fails(1, &["[notrace]"]);
 }
 
 #[test]
