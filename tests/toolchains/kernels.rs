@@ -273,7 +273,7 @@ fn a_notrace_part_takes_a_probe_only_if_its_function_outlasts_start_up() {
     let source = r#"
         #define NOTRACE __attribute__((no_instrument_function))
         NOTRACE void __fentry__(void) {}
-        void __within_notrace_func(void) {}
+        const char refusal[] = "Could not probe notrace function";
         long lasting(long count) { return count + 1; }
         __attribute__((section(".init.text"))) long early(long count) { return count + 2; }
         NOTRACE long of_lasting(long count) asm("lasting.cold");
