@@ -7,10 +7,11 @@ use super::layouts::{
     STATIC_CALLS,
 };
 use super::tables::{KernelTables, TableLayout};
-use crate::code::arch;
 use crate::code::arch::instruction::{Instruction, ProbeKind};
+use crate::code::arch::{self, arm64};
 use crate::error::Result;
 use crate::input::memory::Memory;
+use crate::sorted::within;
 
 /// The longest `mov`, `add` and `je` before the trap of a kCFI check.
 const CFI_CHECK_SIZE: u64 = 13;
@@ -27,6 +28,8 @@ pub(crate) struct Patches {
     pub(crate) hidden_branches: Vec<(Address, Address)>,
     /// The jumps that an alternative may bring or take away.
     pub(crate) optional_jumps: Vec<Flow>,
+    /// On arm64, the places and replacements of the alternatives that can open or close an exclusive sequence.
+    pub(crate) atomic_variants: Vec<(Address, Vec<u8>)>,
 }
 
 impl Patches {
@@ -65,7 +68,39 @@ impl Patches {
         patches.always_replaced.sort_unstable();
         patches.hidden_branches.sort_unstable();
         patches.optional_jumps.sort_by_key(|flow| flow.end);
+        patches.atomic_variants.sort_unstable();
         Ok(patches)
+    }
+
+    /// The instructions of `code`, at `start`, that the kernel refuses only on a CPU with LSE atomics.
+    ///
+    /// The kernel looks back from a probe for a load-exclusive, and a store-exclusive ends that search. LSE
+    /// patches both away, so the search goes further, and older kernels then take a `casa` for such a load.
+    pub(crate) fn bans_with_lse(&self, start: Address, code: &[u8]) -> Vec<Ban> {
+        let range = AddressRange::sized(start, code.len() as u64);
+        let variants = within(&self.atomic_variants, range, |variant| variant.0);
+        if variants.is_empty() {
+            return Vec::new();
+        }
+        let mut patched = code.to_vec();
+        for (place, replacement) in variants {
+            let old = patched.iter_mut().skip(place.offset_from(start) as usize);
+            old.zip(replacement).for_each(|(old, &new)| *old = new);
+        }
+        let in_sequences = |code: &[u8]| {
+            let mut offsets = Vec::new();
+            arch::decode(Arch::Arm64, ProbeKind::Kprobe, code, start, |instruction| {
+                if instruction.refusal == Some(Refusal::ExclusiveSequence) {
+                    offsets.push(instruction.offset as u64);
+                }
+            });
+            offsets
+        };
+        let already_banned = in_sequences(code);
+        let added = in_sequences(&patched).into_iter().filter(|offset| !already_banned.contains(offset));
+        let ban =
+            |offset| Ban { range: AddressRange::sized(start.plus(offset), 1), refusal: Refusal::Alternative };
+        added.map(ban).collect()
     }
 
     /// Bans the instruction that each entry of a table names.
@@ -102,6 +137,12 @@ impl Patches {
             for instruction in variant.iter().filter(|instruction| instruction.refusal.is_some()) {
                 self.ban(place.plus(instruction.offset as u64), 1, Refusal::Alternative);
             }
+            let bytes =
+                |start, size: u8| memory.bytes(AddressRange::sized(start, size.into())).unwrap_or_default();
+            let new_code = bytes(replacement, replacement_size);
+            if [bytes(place, size), new_code].into_iter().any(arm64::has_exclusive_class) {
+                self.atomic_variants.push((place, new_code.to_vec()));
+            }
         } else {
             let first_is_safe =
                 variant.first().map_or(replacement_size == 0, |first| first.refusal.is_none());
@@ -117,5 +158,26 @@ impl Patches {
                     .push(Flow { end: place.plus(size.into()), kind: FlowKind::Branch(target) });
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_store_that_lse_patches_away_does_not_end_the_kernels_search() {
+        let assemble = |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>();
+        let (casa, ldxr, stxr, swp) = (0x88e0_7c41, 0x885f_7c01, 0x8802_7c01, 0xb821_8001);
+        let (add, nop) = (0x1100_0421, 0xd503_201f);
+        let start = Address(0x1000);
+        let patches =
+            Patches { atomic_variants: vec![(start.plus(4), assemble(&[swp, nop]))], ..Patches::default() };
+        let banned = |first| {
+            let bans = patches.bans_with_lse(start, &assemble(&[first, ldxr, stxr, add]));
+            bans.iter().map(|ban| ban.range.start.offset_from(start)).collect::<Vec<_>>()
+        };
+        assert_eq!(banned(casa), [4, 8, 12]);
+        assert_eq!(banned(nop), [0; 0]);
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod word;
 use probedex_schema::{Address, AddressRange};
 
 use self::refusals::Refusals;
+pub(crate) use self::refusals::has_exclusive_class;
 use self::word::{FRAME_POINTER, STACK_POINTER, Word, words};
 use super::instruction::{FrameStep, Instruction, ProbeKind};
 

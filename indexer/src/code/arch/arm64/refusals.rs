@@ -51,6 +51,11 @@ impl Refusals {
     }
 }
 
+/// Whether `code` has an instruction that some kernel takes for a load-exclusive or a store-exclusive.
+pub(crate) fn has_exclusive_class(code: &[u8]) -> bool {
+    words(code).any(|(_, word)| word.is(0x3f00_0000, 0x0800_0000))
+}
+
 /// `ldxr`, `stxr` and their kin, but not `casp`, which is encoded among them.
 fn is_exclusive(word: Word) -> bool {
     word.is(0x3f80_0000, 0x0800_0000) && !word.is(0x8020_0000, 0x0020_0000)
