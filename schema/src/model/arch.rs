@@ -57,6 +57,12 @@ impl ArchFacts {
         self.fetches.contains(&fetch) || self.other_registers.contains(&fetch)
     }
 
+    /// The register that `fetch`, such as `%di`, reads, if it can hold a variable.
+    pub fn register(&self, fetch: &str) -> Option<Register> {
+        let number = self.fetches.iter().position(|&other| other == fetch && !other.is_empty())?;
+        Some(Register(number as u16))
+    }
+
     /// The fetch that reads `register`, if the kernel has one.
     pub fn fetch(&self, register: Register) -> Option<&'static str> {
         self.fetches.get(usize::from(register.0)).copied().filter(|fetch| !fetch.is_empty())

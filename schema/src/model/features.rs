@@ -48,6 +48,10 @@ coded_enum! {
         CharOverwriteField = 19 => "char overwrite",
         /// A limit of newer kernels: a fetch nests at most eight dereferences.
         LimitedNesting = 20 => "at most 8 dereferences",
+        /// `$current`, the address of the task that runs.
+        CurrentTask = 21 => "$current",
+        /// `this_cpu_ptr(…)` and `this_cpu_read(…)`.
+        PerCpu = 22 => "this_cpu_read()",
     }
 }
 
@@ -72,6 +76,8 @@ impl Feature {
             Self::SharedEvents => ("Create/append/", (5, 4)),
             Self::ReturnAtOffset => ("place (kretprobe): ", (4, 12)),
             Self::Semaphores => ("ref_ctr_offset", (4, 20)),
+            Self::CurrentTask => ("$current", (7, 3)),
+            Self::PerCpu => ("this_cpu_read(", (7, 3)),
             Self::Fprobes => return (Some("f[:[<group>/]"), None),
             Self::BtfArguments => return (Some("<argname>"), None),
             Self::LimitedNesting => return (None, Some((7, 3))),

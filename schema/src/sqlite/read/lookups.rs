@@ -182,6 +182,11 @@ impl Index {
         self.by_id(id.0)
     }
 
+    /// The constants called `name`, in every enumeration.
+    pub fn enumerators_named(&self, name: &str) -> Result<Vec<crate::Enumerator>> {
+        self.select("WHERE name = ?", [name])
+    }
+
     /// The types called `name`.
     pub fn types_named(&self, name: &str) -> Result<Vec<Type>> {
         self.select("WHERE name = ?", [name])
