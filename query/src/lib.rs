@@ -19,16 +19,18 @@
 #![forbid(unsafe_code)]
 
 // Each of these imports only those that come before it in: reason, spec, options, site, error, target,
-// sites, values, plan, backend, explore.
+// symbolize, sites, values, meaning, plan, backend, explore.
 mod backend;
 mod error;
 mod explore;
+mod meaning;
 mod options;
 mod plan;
 mod reason;
 mod site;
 mod sites;
 mod spec;
+mod symbolize;
 mod target;
 mod values;
 
@@ -43,6 +45,7 @@ pub use explore::{
     FunctionListing, Listing, ListingLine, SiteVariables, VariableListing, VisibleVariable, list_functions,
     list_lines, list_variables,
 };
+pub use meaning::{CodeNames, Datum, Shape, shape_of_type, shape_of_value};
 pub use options::Options;
 pub use plan::{NamedValue, Plan, Reading, ValueName};
 pub use probedex_schema::{Address, AddressRange, ImageKind, Index, Refusal, ReturnAddress};
@@ -53,6 +56,7 @@ pub use spec::{
     Cast, Element, Fetch, FetchType, Filter, Format, Glob, LineRange, Read, Source, Span, Spec, SpecLimits,
     SyntaxError,
 };
+pub use symbolize::{Stack, StackFrame, Symbolizer};
 pub use target::{Frame, Target, frames_at, frames_of, sources_named};
 pub use values::{
     Access, AddressOwner, Operand, SiteContext, Start, Storage, Subscript, TypedValue, Value,

@@ -49,7 +49,7 @@ table!(Unit in "_units", key 1 { id, object, codegen, globals });
 table!(File in "_files", key 1, indexed [path, name] { id, path, name, directory, md5 });
 
 table!(Symbol in "_symbols", key 1, numbered by id, indexed [name, address] {
-    object, name, version, address, size, kind, external, uniqueness, preemption,
+    object, name, version, address, size, kind, external, uniqueness, preemption, prefix_size,
 });
 
 table!(Global in "_globals", key 1, indexed [name, address] {
@@ -90,6 +90,7 @@ mod tests {
             external: true,
             uniqueness: Uniqueness::InObject,
             preemption: Some(Preemption::Slot(Address(0x4000))),
+            prefix_size: Some(16),
         };
         assert_eq!(round_trip(&symbol), Some(symbol));
         assert_eq!(Symbol::TABLE.columns[..3], [("id", "INT"), ("object", "INT"), ("name", "TEXT")]);

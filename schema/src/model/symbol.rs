@@ -65,6 +65,9 @@ pub struct Symbol {
     pub uniqueness: Uniqueness,
     /// For a library's variable, how another file can take its place. Since format 2.
     pub preemption: Option<Preemption>,
+    /// The bytes before a kernel function that a `__pfx_` or `__cfi_` symbol names. The index leaves those symbols
+    /// out, but the sizes that the kernel prints end at them. Since format 2.
+    pub prefix_size: Option<u32>,
 }
 
 impl Symbol {

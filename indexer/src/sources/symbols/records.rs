@@ -20,7 +20,21 @@ pub(crate) fn of_all(object: ObjectId, symbols: &Symbols) -> Vec<Symbol> {
         }
         record
     };
-    symbols.list.iter().map(judged).collect()
+    let mut records: Vec<Symbol> = symbols.list.iter().map(judged).collect();
+    note_prefixes(&mut records, &symbols.padding);
+    records
+}
+
+/// Gives each run of padding to the symbols that follow it. Both lists are in address order.
+fn note_prefixes(records: &mut [Symbol], mut padding: &[Address]) {
+    for aliases in records.chunk_by_mut(|a, b| a.address == b.address) {
+        let Some(address) = aliases[0].address else { continue };
+        let passed = padding.iter().take_while(|&&start| start < address).count();
+        if let Some(start) = padding.split_off(..passed).and_then(<[Address]>::first) {
+            let size = u32::try_from(address.0 - start.0).ok();
+            aliases.iter_mut().for_each(|alias| alias.prefix_size = size);
+        }
+    }
 }
 
 /// A record that gives the name of an indirect function's `resolver` to one of the functions that it chooses
@@ -45,6 +59,7 @@ fn record(object: ObjectId, symbol: &RawSymbol, uniqueness: Uniqueness) -> Symbo
         external: symbol.external,
         uniqueness,
         preemption: None,
+        prefix_size: None,
     }
 }
 

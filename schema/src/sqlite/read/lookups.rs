@@ -162,6 +162,41 @@ impl Index {
         self.select("WHERE address >= ? AND address < ?", [sql_address(range.start), sql_address(range.end)])
     }
 
+    /// How many instances there are.
+    pub fn instance_count(&self) -> Result<u64> {
+        Ok(self.first::<Instance>("", Down, [])?.map_or(0, |last| u64::from(last.id.0) + 1))
+    }
+
+    /// Calls `visit` with every instance, in the order of their ids.
+    pub fn each_instance(&self, mut visit: impl FnMut(&Instance)) -> Result<()> {
+        self.scan("", Up, [], |instance| {
+            visit(&instance);
+            true
+        })
+    }
+
+    /// Calls `visit` with the id, the scope and the name of every function. It is several times faster than
+    /// reading whole records.
+    pub fn each_declaration_name(
+        &self,
+        mut visit: impl FnMut(DeclarationId, Option<&str>, &str),
+    ) -> Result<()> {
+        let mut read = || {
+            let query = ["SELECT id, scope, name FROM ", Declaration::TABLE.name, " NOT INDEXED"].concat();
+            let mut statement = self.connection.prepare(&query)?;
+            let mut rows = statement.query([])?;
+            while let Some(row) = rows.next()? {
+                visit(
+                    DeclarationId(row.get(0)?),
+                    row.get_ref(1)?.as_str_or_null()?,
+                    row.get_ref(2)?.as_str()?,
+                );
+            }
+            Ok(())
+        };
+        self.checked(read())
+    }
+
     /// A location.
     pub fn location(&self, id: LocationId) -> Result<Location> {
         Ok(self.by_id::<StoredLocation>(id.0)?.location())
@@ -194,6 +229,11 @@ impl Index {
 
     /// The members of a struct or union, in order.
     pub fn members(&self, owner: TypeId) -> Result<Vec<Member>> {
+        self.select("WHERE owner = ?", [owner.0])
+    }
+
+    /// The constants of an enumeration, in order.
+    pub fn enumerators(&self, owner: TypeId) -> Result<Vec<crate::Enumerator>> {
         self.select("WHERE owner = ?", [owner.0])
     }
 

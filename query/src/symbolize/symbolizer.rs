@@ -1,0 +1,132 @@
+//! Stacks of inlined calls, with their names and files.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use probedex_schema::{Address, AddressRange, DeclarationId, FileId, Index, SymbolKind, join_scope};
+
+use super::functions::{Functions, Link};
+use super::lines::lines_at;
+use crate::error::Result;
+use crate::site::SourceLine;
+use crate::target::Cache;
+
+/// Instances are stored by function and not by address, so those of one body lie on many pages. Reading them takes
+/// about as long as reading this many rows in their own order.
+const ROWS_PER_LOOKUP: u64 = 300;
+
+/// The function whose code is at an address, and then each that it is inlined in. It is empty outside code.
+pub type Stack = Arc<[StackFrame]>;
+
+/// A function, and the line of it that is running.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct StackFrame {
+    /// The function's qualified name.
+    pub function: Arc<str>,
+    /// The file of the line.
+    pub file: Option<Arc<str>>,
+    /// The line.
+    pub line: Option<u32>,
+}
+
+/// Looks up addresses anywhere in one index, its modules included.
+pub struct Symbolizer<'a> {
+    index: &'a Index,
+    stacks: Cache<Address, Stack>,
+    symbols: Cache<Address, Option<(Arc<str>, u64)>>,
+    names: Cache<DeclarationId, Arc<str>>,
+    paths: Cache<FileId, Arc<str>>,
+}
+
+impl<'a> Symbolizer<'a> {
+    /// One that has read nothing yet.
+    pub fn new(index: &'a Index) -> Self {
+        let (stacks, symbols, names, paths) = Default::default();
+        Self { index, stacks, symbols, names, paths }
+    }
+
+    /// The stack of the instruction at `address`. Asking again costs only a lookup in memory.
+    pub fn stack_at(&self, address: Address) -> Result<Stack> {
+        self.stacks.get(address, || Result::Ok(self.stacks_at(&[address])?.pop().unwrap_or_default()))
+    }
+
+    /// The stack of the call that returns to `return_address`. The instruction there can belong to the next line,
+    /// or even to the next function.
+    pub fn stack_of_call(&self, return_address: Address) -> Result<Stack> {
+        self.stack_at(return_address.minus(1))
+    }
+
+    /// The stack of the instruction at each of `addresses`.
+    pub fn stacks_at(&self, addresses: &[Address]) -> Result<Vec<Stack>> {
+        let mut order: Vec<(Address, usize)> = addresses.iter().copied().zip(0..).collect();
+        order.sort_unstable();
+        let mut sorted: Vec<Address> = order.iter().map(|&(address, _)| address).collect();
+        sorted.dedup();
+        let lines = lines_at(self.index, &sorted)?;
+        let askers: Vec<_> = order.chunk_by(|a, b| a.0 == b.0).collect();
+        let (mut stacks, mut frames) = (vec![Stack::default(); addresses.len()], Vec::new());
+        let by_scan =
+            sorted.len() > 1 && sorted.len() as u64 * ROWS_PER_LOOKUP > self.index.instance_count()?;
+        let functions = Functions::at(self.index, &sorted, by_scan)?;
+        if by_scan {
+            self.read_names(functions.declarations().collect())?;
+        }
+        functions.each_chain(|position, chain| {
+            self.name_frames(chain, lines[position], &mut frames)?;
+            let stack: Stack = frames.drain(..).collect();
+            askers[position].iter().for_each(|&(_, asker)| stacks[asker] = stack.clone());
+            Ok(())
+        })?;
+        Ok(stacks)
+    }
+
+    fn read_names(&self, wanted: HashSet<DeclarationId>) -> Result<()> {
+        Ok(self.index.each_declaration_name(|id, scope, name| {
+            if wanted.contains(&id) {
+                // This only fills the cache, and the closure cannot fail.
+                let _ = self.names.get(id, || Result::Ok(join_scope(scope, name).into()));
+            }
+        })?)
+    }
+
+    fn name_frames(
+        &self,
+        chain: &[Link],
+        mut line: Option<SourceLine>,
+        frames: &mut Vec<StackFrame>,
+    ) -> Result<()> {
+        for link in chain {
+            let name = || Result::Ok(self.index.declaration(link.declaration)?.qualified_name().into());
+            let path = |file| self.paths.get(file, || Result::Ok(self.index.file(file)?.path.into()));
+            frames.push(StackFrame {
+                function: self.names.get(link.declaration, name)?,
+                file: line.map(|(file, _)| path(file)).transpose()?,
+                line: line.map(|(_, line)| line).filter(|&line| line > 0),
+            });
+            line = link.call;
+        }
+        Ok(())
+    }
+
+    /// The symbol whose code holds `address`, and how far into it that is.
+    pub fn symbol_at(&self, address: Address) -> Result<Option<(Arc<str>, u64)>> {
+        self.symbols.get(address, || {
+            let Some(code) = self.index.code_at(address)? else { return Result::Ok(None) };
+            // Going down, the last of the symbols at one address is the name that the kernel reports.
+            let mut found: Option<(String, Address)> = None;
+            self.index.symbols_downward(
+                AddressRange { start: code.address, end: address.plus(1) },
+                |symbol| {
+                    let start = symbol.address.unwrap_or_default();
+                    let is_nearest = found.as_ref().is_none_or(|(_, nearest)| *nearest == start);
+                    if is_nearest && symbol.kind != SymbolKind::Implementation {
+                        found = Some((symbol.name, start));
+                    }
+                    is_nearest
+                },
+            )?;
+            Ok(found.map(|(name, start)| (name.into(), address.offset_from(start) as u64)))
+        })
+    }
+}
