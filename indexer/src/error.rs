@@ -87,6 +87,26 @@ pub enum Problem {
     ForeignModule(String),
     #[error("the function at {0} is too large: {1}")]
     TooWide(probedex_schema::Address, probedex_schema::TooWide),
+    #[error("only root may read it; run this as root")]
+    NeedsRoot,
+    #[error("it is missing, and a running kernel cannot be indexed without it")]
+    NoKernelFile,
+    #[error("it is larger than the limit of {} bytes", limits::KERNEL_FILE)]
+    KernelFileTooLarge,
+    #[error(
+        "the kernel hides the addresses in it; run this as root, and if `sysctl kernel.kptr_restrict` is 2, set it to 1"
+    )]
+    HiddenAddresses,
+    #[error("its line {0} is not an address, a letter and a name")]
+    KallsymsLine(usize),
+    #[error("it lacks _stext or _etext, so it is empty or cut short; a container may hide it")]
+    KallsymsIncomplete,
+    #[error(
+        "it is not that of an x86-64 or arm64 kernel, and any other can be indexed only from its vmlinux"
+    )]
+    RunningArchitecture,
+    #[error(transparent)]
+    Btf(#[from] BtfFault),
 }
 
 impl Problem {
@@ -104,6 +124,25 @@ impl<T, E: Into<Problem>> InFile<T> for std::result::Result<T, E> {
     fn in_file(self, path: &Path) -> Result<T> {
         self.map_err(|error| error.into().at(path))
     }
+}
+
+/// What is wrong with the BTF of a kernel or a module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message describes it")]
+pub enum BtfFault {
+    #[error("it is not little-endian BTF of version 1")]
+    NotBtf,
+    #[error("the BTF is cut short")]
+    CutShort,
+    #[error("type {id} of the BTF is of the unknown kind {kind}; a later probedex may read it")]
+    UnknownKind { id: u32, kind: u8 },
+    #[error("type {0} of the BTF refers to a type or a name that does not exist")]
+    Dangling(u32),
+    #[error("type {0} of the BTF leads to a cycle, or to a chain longer than the limit of {limit}", limit = limits::REFERENCE_CHAIN)]
+    Cycle(u32),
+    #[error("a name in the BTF is not text, or is longer than the limit of {} bytes", limits::BTF_NAME)]
+    Strings,
 }
 
 /// What is wrong inside a DWARF unit.

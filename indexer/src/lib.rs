@@ -30,8 +30,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use error::{Error, Fault, Problem};
+pub use error::{BtfFault, Error, Fault, Problem};
 pub use input::layout::{code_hash, segments};
+pub use input::running::{LoadedModule, RunningKernel};
 pub use input::watch::InputWatch;
 pub use options::{Observer, Options};
 pub use output::file::{Replacement, link_chain};
@@ -46,9 +47,11 @@ const STACK_SIZE: usize = 64 << 20;
 pub struct Summary {
     /// Whether the input had DWARF, and not symbols alone.
     pub has_dwarf: bool,
+    /// Whether it was a running kernel that had BTF.
+    pub has_btf: bool,
     /// Modules, the unreadable ones included.
     pub modules: usize,
-    /// Function bodies with DWARF.
+    /// Function bodies that DWARF or BTF describes.
     pub functions: u64,
     /// Inlined copies.
     pub inline_instances: u64,
@@ -89,24 +92,53 @@ pub fn index(
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Summary, Error> {
+    let observer = &input::watch::Watching { observer, watch: InputWatch::default() };
+    let read = || read::read(input, input::locate::Locator { options, observer });
+    // A file that changed beneath the run is the likely cause of whatever went wrong.
+    run(input, output, options, &observer.watch, read).or_else(|error| observer.watch.check().and(Err(error)))
+}
+
+/// Indexes a running `kernel` and its modules from their BTF and kallsyms, in the same way. `tracefs` is the
+/// folder of its tracefs. Of the `options`, only `threads` and `require_all_modules` count.
+///
+/// The index has the entries of functions, their parameters and the types, but nothing that only DWARF gives.
+/// It is the same on every boot of that kernel with those modules.
+pub fn index_running(
+    kernel: &RunningKernel,
+    tracefs: &Path,
+    output: &Path,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Summary, Error> {
+    let read = || read::running::read(kernel, tracefs, options, observer);
+    run(&kernel.kallsyms(), output, options, &InputWatch::default(), read)
+}
+
+/// The three phases, of which `read` is the first.
+fn run(
+    input: &Path,
+    output: &Path,
+    options: &Options,
+    watch: &InputWatch,
+    read: impl FnOnce() -> Result<read::Drafts, Error> + Send,
+) -> Result<Summary, Error> {
     let file = output::file::Pending::create(output)?;
     let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, NonZeroUsize::get));
-    let observer = &input::watch::Watching { observer, watch: InputWatch::default() };
-    let result = threads.stack_size(STACK_SIZE).build()?.install(|| {
+    threads.stack_size(STACK_SIZE).build()?.install(|| {
         let mut phases = timing::Phases::start();
-        let read::Drafts { image, mut objects, pools } =
-            read::read(input, input::locate::Locator { options, observer })?;
+        let read::Drafts { image, mut objects, pools } = read()?;
         phases.end("read");
         let merged = merge::merge(&mut objects, pools).map_err(|cause| Problem::from(cause).at(input))?;
         phases.end("merge");
         output::write(&file, input, &image, &objects, &merged)?;
         phases.end("write");
-        observer.watch.check()?;
+        watch.check()?;
         let bytes = file.publish()?;
         phases.end("sync");
 
         let summary = Summary {
             has_dwarf: objects[0].record.has_dwarf,
+            has_btf: objects[0].record.has_btf == Some(true),
             modules: objects.len() - 1,
             functions: merged.instances.bodies.len() as u64,
             inline_instances: merged.functions.iter().map(|function| u64::from(function.inlines)).sum(),
@@ -119,7 +151,5 @@ pub fn index(
         // Freeing millions of small things takes a while, and the caller need not wait for it.
         rayon::spawn(move || drop((objects, merged)));
         Ok(summary)
-    });
-    // A file that changed beneath the run is the likely cause of whatever went wrong.
-    result.or_else(|error| observer.watch.check().and(Err(error)))
+    })
 }

@@ -12,6 +12,10 @@ pub const UNIT_SIZE: usize = u32::MAX as usize;
 pub const MODULE_SIZE: u64 = 1 << 29;
 /// The modules in one index.
 pub const MODULES: usize = 16_000;
+/// The bytes of one of the files in which a running kernel describes itself.
+pub const KERNEL_FILE: u64 = 1 << 28;
+/// The bytes of a name in BTF. The kernel itself takes 512.
+pub const BTF_NAME: usize = 1024;
 /// The address ranges and locations that a unit may unfold to, for each byte of the DWARF.
 pub const RANGES_PER_BYTE: usize = 4;
 

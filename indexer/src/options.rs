@@ -33,6 +33,12 @@ pub trait Observer: Sync {
     /// A module could not be read. The index records it with this reason, and the run goes on.
     fn unreadable_module(&self, path: &Path, reason: &str) {}
 
+    /// The BTF of a loaded module, at `path`, could not be read. The index has the module's symbols alone.
+    fn unreadable_btf(&self, path: &Path, reason: &str) {}
+
+    /// Nothing says which functions the running kernel refuses to probe. Its list would be at `path`.
+    fn no_blacklist(&self, path: &Path) {}
+
     /// The last resort for a debug file that is in none of the usual places.
     fn fetch_debuginfo(&self, build_id: &str) -> Option<PathBuf> {
         None

@@ -50,6 +50,7 @@ pub(crate) fn empty_record(id: ObjectId, name: String, start: Address) -> Object
         first_unit: UnitId(0),
         unit_ids: 0,
         has_dwarf: false,
+        has_btf: None,
         error,
         segments,
     }

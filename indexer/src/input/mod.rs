@@ -1,4 +1,4 @@
-//! Finding and opening ELF files, and reading what every source of drafts needs of them.
+//! Finding and opening ELF files, or those of a running kernel, and reading what every source of drafts needs of them.
 
 pub(crate) mod bytes;
 pub(crate) mod call_frames;
@@ -12,6 +12,7 @@ pub(crate) mod mangling;
 pub(crate) mod markers;
 pub(crate) mod memory;
 mod relocate;
+pub(crate) mod running;
 pub(crate) mod space;
 pub(crate) mod symbols;
 pub(crate) mod watch;

@@ -28,6 +28,17 @@ const HIDDEN_PREFIXES: &[&str] = &[
     "__pi_.L",
 ];
 
+#[inline]
+pub(crate) fn is_hidden(name: &[u8]) -> bool {
+    HIDDEN_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+/// Whether it names the bytes that a kernel keeps free before a function.
+#[inline]
+pub(crate) fn is_padding(name: &[u8]) -> bool {
+    name.starts_with(b"__pfx_") || name.starts_with(b"__cfi_")
+}
+
 #[derive(Clone)]
 pub(crate) struct RawSymbol {
     pub(crate) name: String,
@@ -46,6 +57,23 @@ pub(crate) struct RawSymbol {
 }
 
 impl RawSymbol {
+    /// A symbol of which kallsyms says this much.
+    pub(crate) fn listed(name: &str, address: Address, kind: SymbolKind, external: bool) -> Self {
+        let (version, size, weak, is_object, entry_offset, thumb) = Default::default();
+        Self {
+            name: name.into(),
+            version,
+            address,
+            size,
+            kind,
+            external,
+            weak,
+            is_object,
+            entry_offset,
+            thumb,
+        }
+    }
+
     pub(crate) fn is_code(&self) -> bool {
         matches!(self.kind, SymbolKind::Function | SymbolKind::Label | SymbolKind::Resolver)
     }
@@ -110,6 +138,12 @@ impl Symbols {
             }
         }
         symbols.padding.sort_unstable();
+        Ok(Self::of_list(symbols.list, symbols.padding))
+    }
+
+    /// Both lists are in the order that their fields say.
+    pub(crate) fn of_list(list: Vec<RawSymbol>, padding: Vec<Address>) -> Self {
+        let mut symbols = Self { list, padding, ..Self::default() };
         symbols.by_name.reserve(symbols.list.len());
         for (position, symbol) in symbols.list.iter().enumerate() {
             let hash = name_hash(&symbol.name);
@@ -117,7 +151,7 @@ impl Symbols {
                 symbols.repeated.insert(hash);
             }
         }
-        Ok(symbols)
+        symbols
     }
 
     fn add_table(&mut self, elf: &Elf, space: &Space, dynamic: bool) -> Result<()> {
@@ -129,8 +163,7 @@ impl Symbols {
                 continue;
             };
             let name = symbol.name_bytes().in_file(&elf.path)?;
-            let is_hidden = |prefix: &&str| name.starts_with(prefix.as_bytes());
-            if !section.allocated || name.is_empty() || HIDDEN_PREFIXES.iter().any(is_hidden) {
+            if !section.allocated || name.is_empty() || is_hidden(name) {
                 continue;
             }
             let kind = match st_info.st_type() {
@@ -146,7 +179,7 @@ impl Symbols {
             // The lowest bit of an Arm function's address selects Thumb, and is no part of the address.
             let thumb = elf.arch == Arch::Arm && kind == SymbolKind::Function && symbol.address() & 1 != 0;
             let address = space.address(base.wrapping_add(symbol.address() - u64::from(thumb)));
-            if name.starts_with(b"__pfx_") || name.starts_with(b"__cfi_") {
+            if is_padding(name) {
                 self.padding.push(address);
                 continue;
             }

@@ -7,6 +7,8 @@
 //! 3. [`Opened::prepare`] reads what needs no debuginfo, such as symbols and the kernel's tables. For the
 //!    first object, this runs beside step 2, and so do the modules.
 //! 4. [`Opened::finish`] joins the two, decodes the code, and decides which entries take a probe.
+//!
+//! A running kernel has no such files, and [`running`] reads it.
 
 mod assembly;
 mod bodies;
@@ -16,6 +18,7 @@ mod folding;
 mod globals;
 mod opened;
 mod progress;
+pub(crate) mod running;
 mod wrappers;
 
 use std::path::{Path, PathBuf};
@@ -43,6 +46,17 @@ pub(crate) struct Drafts {
     pub(crate) image: Image,
     pub(crate) objects: Vec<DraftObject>,
     pub(crate) pools: Vec<Pool>,
+}
+
+impl Drafts {
+    /// Settles what depends on all of the `objects`.
+    fn new(image: Image, mut objects: Vec<DraftObject>, pools: PerThread<Pool>) -> Self {
+        for position in 1..objects.len() {
+            objects[position].record.first_unit = objects[position - 1].record.units().end;
+        }
+        records::settle_uniqueness(&mut objects);
+        Self { image, objects, pools: pools.into_vec() }
+    }
 }
 
 fn file_size(path: &Path) -> u64 {
@@ -76,13 +90,8 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>) -> Result<Drafts> {
     };
     let (rest, from_source) = rayon::join(beside_the_source, || main.read_source(file_size(input), &context));
     let (image, prepared, modules) = rest?;
-    let mut objects: Vec<_> =
-        [main.finish(from_source?, prepared, &context)].into_iter().chain(modules).collect();
-    for position in 1..objects.len() {
-        objects[position].record.first_unit = objects[position - 1].record.units().end;
-    }
-    records::settle_uniqueness(&mut objects);
-    Ok(Drafts { image, objects, pools: context.pools.into_vec() })
+    let objects = [main.finish(from_source?, prepared, &context)].into_iter().chain(modules).collect();
+    Ok(Drafts::new(image, objects, context.pools))
 }
 
 fn read_modules(

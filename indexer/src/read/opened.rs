@@ -111,6 +111,7 @@ impl Opened {
             path: path.to_str().filter(|_| is_program).map(Into::into),
             fixed_addresses: is_program && self.binary.kind == ObjectKind::Executable,
             code_hash: needs_hash.then(|| layout::hash_code(&self.binary)).transpose()?,
+            banner: None,
         })
     }
 

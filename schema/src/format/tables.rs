@@ -38,10 +38,12 @@ pub(crate) const TABLES: &[&Table] = &[
     ManifestEntry::TABLE,
 ];
 
-table!(Image in "_image", key 1 { kind, arch, release, features, text_start, path, fixed_addresses, code_hash });
+table!(Image in "_image", key 1 {
+    kind, arch, release, features, text_start, path, fixed_addresses, code_hash, banner,
+});
 
 table!(Object in "_objects", key 1, indexed [name] {
-    id, name, build_id, start, end, first_unit, unit_ids, has_dwarf, error, segments,
+    id, name, build_id, start, end, first_unit, unit_ids, has_dwarf, error, segments, has_btf,
 });
 
 table!(Unit in "_units", key 1 { id, object, codegen, globals });
@@ -113,6 +115,7 @@ mod tests {
             first_unit: UnitId(7),
             unit_ids: 3,
             has_dwarf: true,
+            has_btf: Some(false),
             error: None,
             segments: vec![segment(0, false), segment(0xffff_ffff_8100_0000, true)],
         };

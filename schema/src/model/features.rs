@@ -111,13 +111,15 @@ impl Features {
         Self::matching(|feature| feature.evidence().0.is_some_and(|marker| readme.contains(marker)))
     }
 
+    /// The first two numbers of a release.
+    pub fn version_of(release: Option<&str>) -> Option<(u32, u32)> {
+        let mut numbers = release?.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    }
+
     /// The forms that every kernel of a release such as `6.1.0-9-amd64` has on `arch`.
     pub fn of_release(release: Option<&str>, arch: Arch) -> Self {
-        let version = release.and_then(|release| {
-            let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
-            Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
-        });
-        let version = version.unwrap_or(Self::BASELINE);
+        let version = Self::version_of(release).unwrap_or(Self::BASELINE);
         Self::matching(|feature| {
             let since =
                 if feature == Feature::Arguments { arguments_since(arch) } else { feature.evidence().1 };

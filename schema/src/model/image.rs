@@ -33,6 +33,8 @@ pub struct Image {
     pub fixed_addresses: bool,
     /// For a program without a build ID, a hash of its code in hex, which tells it from other builds.
     pub code_hash: Option<String>,
+    /// For a kernel that was read as it ran, its `/proc/version`, which says who built it. Since format 2.
+    pub banner: Option<String>,
 }
 
 /// A run of addresses that is loaded as one: a program's segment, a module's section, or a
@@ -63,7 +65,7 @@ impl Segment {
     }
 }
 
-/// One ELF file of an index: a vmlinux, a module or a program.
+/// A vmlinux, a module or a program of an index.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
     /// Its id.
@@ -80,8 +82,11 @@ pub struct Object {
     pub first_unit: UnitId,
     /// How many ids they take.
     pub unit_ids: u32,
-    /// Whether it had DWARF, and not symbols alone.
+    /// Whether it had DWARF, which gives lines, local variables and inlined functions.
     pub has_dwarf: bool,
+    /// For a part of a kernel that was read as it ran, whether it had BTF, which gives types and parameters.
+    /// An object that was read from a file has `None`. Since format 2.
+    pub has_btf: Option<bool>,
     /// Why it could not be read, in which case the index holds nothing else of it.
     pub error: Option<String>,
     /// Its segments.
@@ -89,6 +94,12 @@ pub struct Object {
 }
 
 impl Object {
+    /// Whether it was read from a running kernel and not from a file. Then the index knows no instruction but
+    /// the first of each function.
+    pub fn is_from_running_kernel(&self) -> bool {
+        self.has_btf.is_some()
+    }
+
     /// The ids of its units.
     pub fn units(&self) -> std::ops::Range<UnitId> {
         self.first_unit..UnitId(self.first_unit.0.saturating_add(self.unit_ids))

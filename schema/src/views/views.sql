@@ -129,7 +129,8 @@ JOIN _files f ON f.id = b.file, json_each({rows of b}) j, json_each({address of 
 WHERE a.value >= p.page AND a.value <= p.page + {last offset in a page};
 
 CREATE VIEW modules AS
-SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, end - start AS size, has_dwarf, error
+SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, end - start AS size, has_dwarf, error,
+  coalesce(has_btf, 0) AS has_btf
 FROM _objects;
 
 -- The planner's idea of the sizes. These are a kernel's, and fixed, so that every index gets the same plans.

@@ -24,6 +24,17 @@ pub(crate) struct KernelFacts {
     pub(crate) kprobes_use_ftrace: bool,
 }
 
+/// The text of `events/header_page` that shows [`Feature::CharOverwriteField`].
+pub(crate) const CHAR_OVERWRITE: &str = "field: char overwrite;";
+
+/// The release in the first `Linux version 6.12.0 (…` among `strings`.
+pub(crate) fn release_in_banner(strings: &[u8]) -> Option<String> {
+    memmem::find_iter(strings, b"Linux version ").find_map(|found| {
+        let word = strings[found..].split(|&byte| byte == b' ' || byte == 0).nth(2)?;
+        word.first().is_some_and(u8::is_ascii_digit).then(|| text(word))
+    })
+}
+
 /// The NUL-terminated string around the first match of `needle` in `data`.
 fn string_around(data: &[u8], needle: &str) -> Option<String> {
     let found = memmem::find(data, needle.as_bytes())?;
@@ -34,10 +45,7 @@ fn string_around(data: &[u8], needle: &str) -> Option<String> {
 impl KernelFacts {
     pub(crate) fn of_kernel(elf: &Elf, space: &Space, symbols: &Symbols) -> Result<Self> {
         let strings = elf.data_of(".rodata")?;
-        let release = memmem::find_iter(&strings, b"Linux version ").find_map(|found| {
-            let word = strings[found..].split(|&byte| byte == b' ' || byte == 0).nth(2)?;
-            word.first().is_some_and(u8::is_ascii_digit).then(|| text(word))
-        });
+        let release = release_in_banner(&strings);
         let mut features = match string_around(&strings, "fetcharg") {
             Some(readme) => Features::of_readme(&readme),
             None => Features::of_release(release.as_deref(), elf.arch),
@@ -54,7 +62,7 @@ impl KernelFacts {
             features = features.with(Feature::DataSymbols);
         }
         for (message, feature) in [
-            ("field: char overwrite;", Feature::CharOverwriteField),
+            (CHAR_OVERWRITE, Feature::CharOverwriteField),
             ("Too many nested typecasts/dereferences", Feature::LimitedNesting),
         ] {
             if memmem::find(&strings, message.as_bytes()).is_some() {

@@ -42,6 +42,13 @@ fn banned_regions(arch: Arch) -> Vec<([&'static str; 2], Refusal)> {
     regions
 }
 
+fn bans_of_regions(arch: Arch, symbols: &Symbols) -> Vec<Ban> {
+    let ban = |([start, end], refusal): ([&str; 2], _)| {
+        symbols.between(start, end).map(|range| Ban { range, refusal })
+    };
+    banned_regions(arch).into_iter().filter_map(ban).collect()
+}
+
 pub(crate) struct Rules<'a> {
     symbols: &'a Symbols,
     text: Vec<AddressRange>,
@@ -76,9 +83,7 @@ impl<'a> Rules<'a> {
             let whole_text = || space.code_around(symbols.named("_stext")?.address);
             text.extend(symbols.between("_stext", "_etext").or_else(whole_text));
             init_text.extend(symbols.between("_sinittext", "_einittext"));
-            for ([start, end], refusal) in banned_regions(elf.arch) {
-                regions.extend(symbols.between(start, end).map(|range| Ban { range, refusal }));
-            }
+            regions = bans_of_regions(elf.arch, symbols);
         }
         let mut blacklist = tables.words(&BLACKLIST)?;
         blacklist.sort_unstable();
@@ -110,6 +115,27 @@ impl<'a> Rules<'a> {
             refuses_notrace,
             patches,
         })
+    }
+
+    /// The rules that a running kernel lists for itself or for a module. It has forgotten the ftrace sites of its
+    /// init code, so these rules call nothing notrace, and leave that to the caller.
+    pub(crate) fn listed(
+        arch: Arch,
+        symbols: &'a Symbols,
+        text: AddressRange,
+        blacklist: Vec<Address>,
+        ftrace_sites: Vec<Address>,
+    ) -> Self {
+        Self {
+            symbols,
+            text: vec![text],
+            init_text: symbols.between("_sinittext", "_einittext").into_iter().collect(),
+            regions: bans_of_regions(arch, symbols),
+            blacklist,
+            ftrace_sites,
+            refuses_notrace: false,
+            patches: Patches::default(),
+        }
     }
 
     /// Why nothing in the extent of `symbol` can be probed.
