@@ -48,7 +48,9 @@ pub use explore::{
 pub use meaning::{CodeNames, Datum, Shape, shape_of_type, shape_of_value};
 pub use options::Options;
 pub use plan::{NamedValue, Plan, Reading, ValueName};
-pub use probedex_schema::{Address, AddressRange, ImageKind, Index, Refusal, ReturnAddress};
+pub use probedex_schema::{
+    Address, AddressRange, Base, Chain, Expr, ImageKind, Index, Machine, NoValue, Refusal, ReturnAddress,
+};
 pub use reason::{KernelRule, SiteReason, Unavailable, UnknownMember};
 pub use site::{Site, SiteKey, Skipped};
 pub use sites::{ProbeRules, shared_with};
@@ -59,8 +61,7 @@ pub use spec::{
 pub use symbolize::{Stack, StackFrame, Symbolizer};
 pub use target::{Frame, Target, frames_at, frames_of, sources_named};
 pub use values::{
-    Access, AddressOwner, Operand, SiteContext, Start, Storage, Subscript, TypedValue, Value,
-    availability_hint,
+    AddressOwner, Operand, SiteContext, Storage, Subscript, TypedValue, Value, availability_hint,
 };
 
 // This is here, and not in `spec`, because it joins the parser to a back end.

@@ -1,13 +1,13 @@
 //! Finding the static or global variable that a name means.
 
 use probedex_schema::{
-    Chain, Global, ImageKind, Location, ObjectId, Opaque, SymbolKind, Uniqueness, split_scope,
+    AddressOwner, Chain, Global, ImageKind, Location, ObjectId, Opaque, SymbolKind, Uniqueness, split_scope,
 };
 
 use super::context::SiteContext;
 use super::outcome::{Outcome, answer};
 use super::preemption::live_address;
-use super::storage::{AddressOwner, Storage};
+use super::storage::Storage;
 use super::value::Value;
 use crate::error::Result;
 use crate::reason::Unavailable;

@@ -1,6 +1,6 @@
 //! The values of a site's parameters and local variables.
 
-use probedex_schema::{Address, Base, Location, LocationRange, Variable};
+use probedex_schema::{Address, AddressOwner, Base, Location, LocationRange, Variable};
 use smallvec::SmallVec;
 
 use super::context::SiteContext;
@@ -8,7 +8,7 @@ use super::locate::locate;
 use super::misplaced::trusted;
 use super::outcome::answer;
 use super::scopes::{find_local, is_declared, variables_in_scope};
-use super::storage::{AddressOwner, Storage};
+use super::storage::Storage;
 use super::value::Value;
 use crate::error::Result;
 use crate::reason::Unavailable;
@@ -78,6 +78,7 @@ pub(crate) fn is_usable(location: &Location) -> bool {
     match location {
         Location::Value(chain) | Location::Memory(chain) => !matches!(chain.base, Base::EntryRegister(_)),
         Location::Pieces(pieces) => pieces.iter().any(|piece| is_usable(&piece.location)),
-        Location::Opaque(_) => false,
+        Location::ImplicitPointer(pointee) => is_usable(&pointee.location),
+        Location::ComputedValue(_) | Location::ComputedMemory(_) | Location::Opaque(_) => false,
     }
 }

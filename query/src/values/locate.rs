@@ -4,7 +4,7 @@
 //! prologue and the epilogue. Each function here finds one way in which that goes wrong.
 
 use probedex_schema::{
-    AddressRange, Base, Chain, Codegen, FlowKind, Location, LocationRange, Opaque, Register, Variable,
+    AddressRange, Base, Chain, Codegen, Expr, FlowKind, Location, LocationRange, Opaque, Register, Variable,
 };
 
 use super::context::SiteContext;
@@ -18,7 +18,11 @@ use crate::target::{after, first_statement_end, prologue_end};
 
 /// Whether it is a static's, which is there before and after any call.
 fn is_static(location: &Location) -> bool {
-    matches!(location, Location::Memory(Chain { base: Base::Image, .. }) | Location::Opaque(Opaque::PerCpu))
+    match location {
+        Location::Memory(chain) => chain.base == Base::Image,
+        Location::ComputedMemory(address) => matches!(**address, Expr::ThisCpu(_)),
+        other => *other == Location::Opaque(Opaque::PerCpu),
+    }
 }
 
 /// Whether `range` is all of a function body, or all of its hot or its cold part.
@@ -118,13 +122,7 @@ fn is_uninitialized(context: &SiteContext<'_>, variable: &Variable, is_in_slot: 
 
 /// Whether any of `location` is below the stack pointer, as a slot is once the epilogue has released it.
 fn is_below_stack(location: &Location, stack_pointer: Register) -> bool {
-    match location {
-        Location::Value(chain) | Location::Memory(chain) => {
-            chain.base == Base::Register(stack_pointer) && chain.offset < 0
-        }
-        Location::Pieces(pieces) => pieces.iter().any(|piece| is_below_stack(&piece.location, stack_pointer)),
-        Location::Opaque(_) => false,
-    }
+    location.uses_register(&|register, offset| register == stack_pointer && offset < 0)
 }
 
 /// Whether the site may be in the epilogue, and `range` goes on through it as if the frame were still there:

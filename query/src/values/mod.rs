@@ -2,9 +2,9 @@
 //!
 //! `lookup` finds what a name means, among `locals` and `globals`. `locate` and `misplaced` decide how far
 //! the DWARF's location of a local can be trusted. `path` then follows `->`, `.` and `[]` through the
-//! types, and `storage` says which register or memory holds the bits that it ends at.
+//! types, and `storage` gives the bits that it ends at: as an `operand` if one register or read of memory
+//! has them, and as an expression in any case.
 
-mod access;
 mod context;
 mod convention;
 mod folded;
@@ -14,6 +14,7 @@ mod locals;
 mod locate;
 mod lookup;
 mod misplaced;
+mod operand;
 mod outcome;
 mod path;
 mod preemption;
@@ -23,17 +24,18 @@ mod storage;
 mod types;
 mod value;
 
-pub use self::access::{Access, Start};
 pub use self::context::SiteContext;
 pub(crate) use self::globals::unit_globals;
 pub use self::hints::availability_hint;
 pub(crate) use self::locals::{expansion, is_usable, local_value, nearest_live};
 pub(crate) use self::lookup::find_variable;
+pub use self::operand::Operand;
+pub(crate) use self::operand::low_bits;
 pub(crate) use self::outcome::{Outcome, Stop, answer, mismatch};
 pub(crate) use self::path::{Walk, dereference};
 pub(crate) use self::preemption::live_address;
 pub(crate) use self::returns::{has_prototype, return_value};
-pub use self::storage::{AddressOwner, Operand, Storage};
-pub(crate) use self::storage::{Holder, low_bits};
+pub use self::storage::Storage;
 pub(crate) use self::types::{all_members, bare_type, is_record, type_size};
 pub use self::value::{Subscript, TypedValue, Value};
+pub use probedex_schema::AddressOwner;

@@ -6,7 +6,6 @@ use probedex_schema::{AddressSpace, ArchFacts, ImageKind, Member, Type, TypeId, 
 
 use super::context::SiteContext;
 use super::outcome::{Outcome, answer, mismatch};
-use super::storage::Holder;
 use super::types::{all_members, bare_type, is_indirect, is_record, type_size};
 use super::value::{Subscript, TypedValue, Value};
 use crate::error::Result;
@@ -151,15 +150,7 @@ impl<'t, T: Types> Walk<'t, T> {
         if container.kind == TypeKind::Pointer {
             value = dereference(self.types, value, container, self.user);
         }
-        let storage = value.storage.and_then(|mut whole| {
-            if let Holder::Memory(address) = whole.holder {
-                whole.holder = Holder::Memory(address.plus(bytes));
-                return Ok(whole);
-            }
-            // A small array can be in registers, and nothing comes before its first element there.
-            let bytes = u64::try_from(bytes).map_err(|_| Unavailable::Split)?;
-            Ok(whole.part(bytes.saturating_mul(8), width_of(container)))
-        });
+        let storage = value.storage.and_then(|whole| whole.element(bytes, width_of(container)));
         Ok(Value { storage, type_id: container.target, bit_size: None, ..value })
     }
 
@@ -222,10 +213,10 @@ fn position(array: &Type, index: i64) -> Option<i64> {
 
 #[cfg(test)]
 mod tests {
-    use probedex_schema::{Arch, Register};
+    use probedex_schema::{Arch, Base, Chain, Location, Register};
 
     use super::*;
-    use crate::values::{Access, AddressOwner, Operand, Start, Storage};
+    use crate::values::{AddressOwner, Operand, Storage};
 
     const INT: TypeId = TypeId(0);
     const ARRAY: TypeId = TypeId(1);
@@ -301,7 +292,7 @@ mod tests {
 
     #[test]
     fn a_path_from_a_pointer_in_a_register_ends_where_c_says() {
-        let di = || Access::new(Start::Register(Register(5)), 0);
+        let di = || Chain::new(Base::Register(Register(5)), 0);
         let (arrow, dot) = (|name: &str| Step::Arrow(name.into()), |name: &str| Step::Dot(name.into()));
         let wrong = |text: &str| Err(Unavailable::Mismatch(text.into()));
         let cases = [
@@ -314,7 +305,7 @@ mod tests {
             (vec![Step::Index(0), arrow("next")], wrong("struct node is not a pointer; write .next")),
         ];
         for (steps, expected) in cases {
-            let storage = Storage::new(Holder::Value(di()), AddressOwner::Target);
+            let storage = Storage::new(Location::Value(di()), AddressOwner::Target);
             let (root, mut walk) =
                 (Value::new(Ok(storage), Some(POINTER), UnitId(0)), Walk::new(&Node, false));
             let end =

@@ -1,11 +1,10 @@
 //! `$retval`: a function's result, with its type.
 
-use probedex_schema::{Role, Type, TypeKind};
+use probedex_schema::{AddressOwner, Base, Chain, Location, Role, Type, TypeKind};
 
-use super::access::{Access, Start};
 use super::context::SiteContext;
 use super::outcome::Outcome;
-use super::storage::{AddressOwner, Holder, Storage};
+use super::storage::Storage;
 use super::types::{bare_type, is_indirect};
 use super::value::Value;
 use crate::reason::Unavailable;
@@ -39,7 +38,7 @@ pub(crate) fn return_value(context: &SiteContext<'_>) -> Outcome<Value> {
         }
         _ => None,
     };
-    let holder = Holder::Value(Access::new(Start::ReturnValue, 0));
-    let value = Value::new(Ok(Storage::new(holder, AddressOwner::Target)), type_id, unit);
+    let location = Location::Value(Chain::new(Base::ReturnValue, 0));
+    let value = Value::new(Ok(Storage::new(location, AddressOwner::Target)), type_id, unit);
     problem.map_or(Ok(value), |problem| Err(Unavailable::NoReturnValue(problem).into()))
 }

@@ -3,9 +3,10 @@
 use rusqlite::types::ValueRef;
 
 use super::column::Column;
+use super::expr::{pack_expr, unpack_expr};
 use super::packed::{Numbers, Packed, Packer};
 use super::rows::Rows;
-use crate::{Arch, Base, Chain, Load, Location, MarkerArgument, Opaque, Piece, Register};
+use crate::{Arch, Base, Chain, Load, Location, MarkerArgument, Opaque, Piece, Pointee, Register};
 
 /// A row of the table of locations. Distinct locations are few, so variables refer to them by the number of
 /// their row, which is their [`LocationId`](crate::LocationId).
@@ -62,12 +63,32 @@ const VALUE: u64 = 0;
 const MEMORY: u64 = 1;
 const PIECES: u64 = 2;
 const OPAQUE: u64 = 3;
+// Since format 2.
+const COMPUTED_VALUE: u64 = 4;
+const COMPUTED_MEMORY: u64 = 5;
+const IMPLICIT_POINTER: u64 = 6;
+
+/// Pieces and implicit pointers nest no deeper. A damaged location could otherwise overflow the stack.
+const NESTING: usize = 16;
 
 fn pack(location: &Location, packer: &mut Packer) {
     match location {
         Location::Value(chain) => pack_chain(VALUE, chain, packer),
         Location::Memory(chain) => pack_chain(MEMORY, chain, packer),
         Location::Opaque(opaque) => packer.push_pair(OPAQUE, *opaque as u64),
+        Location::ComputedValue(expr) => {
+            packer.push(COMPUTED_VALUE);
+            pack_expr(expr, packer);
+        }
+        Location::ComputedMemory(address) => {
+            packer.push(COMPUTED_MEMORY);
+            pack_expr(address, packer);
+        }
+        Location::ImplicitPointer(pointee) => {
+            packer.push_pair(IMPLICIT_POINTER, pointee.is_parameter.into());
+            packer.push_signed(pointee.offset);
+            pack(&pointee.location, packer);
+        }
         Location::Pieces(pieces) => {
             packer.push_pair(PIECES, pieces.len() as u64);
             for piece in pieces {
@@ -85,6 +106,8 @@ fn pack_chain(kind: u64, chain: &Chain, packer: &mut Packer) {
         Base::Image => 1,
         Base::Register(register) => 2 + 2 * u64::from(register.0),
         Base::EntryRegister(register) => 3 + 2 * u64::from(register.0),
+        // Only a question can start from these.
+        Base::ReturnValue | Base::CurrentTask => return pack(&Location::Opaque(Opaque::Undecoded), packer),
     };
     packer.push_pair(kind, base);
     packer.push_signed(chain.offset);
@@ -96,24 +119,29 @@ fn pack_chain(kind: u64, chain: &Chain, packer: &mut Packer) {
 }
 
 fn unpack(numbers: &mut Numbers<'_>) -> Location {
-    let location = numbers.next().and_then(|kind| match kind {
-        PIECES => (0..numbers.next_count()?)
-            .map(|_| Some(Piece { bits: numbers.next()?, location: unpack_whole(numbers.next()?, numbers)? }))
-            .collect::<Option<_>>()
-            .map(Location::Pieces),
-        _ => unpack_whole(kind, numbers),
-    });
-    location.unwrap_or(Location::Opaque(Opaque::Undecoded))
+    unpack_within(numbers, NESTING).unwrap_or(Location::Opaque(Opaque::Undecoded))
 }
 
-/// Anything but pieces, which do not nest.
-fn unpack_whole(kind: u64, numbers: &mut Numbers<'_>) -> Option<Location> {
-    match kind {
-        VALUE => unpack_chain(numbers).map(Location::Value),
-        MEMORY => unpack_chain(numbers).map(Location::Memory),
-        OPAQUE => Opaque::from_code(numbers.next()?).map(Location::Opaque),
-        _ => None,
-    }
+fn unpack_within(numbers: &mut Numbers<'_>, nesting: usize) -> Option<Location> {
+    let nesting = nesting.checked_sub(1)?;
+    Some(match numbers.next()? {
+        VALUE => Location::Value(unpack_chain(numbers)?),
+        MEMORY => Location::Memory(unpack_chain(numbers)?),
+        OPAQUE => Location::Opaque(Opaque::from_code(numbers.next()?)?),
+        COMPUTED_VALUE => Location::ComputedValue(unpack_expr(numbers)?.into()),
+        COMPUTED_MEMORY => Location::ComputedMemory(unpack_expr(numbers)?.into()),
+        IMPLICIT_POINTER => {
+            let (is_parameter, offset) = (numbers.next()? != 0, numbers.next_signed()?);
+            let location = unpack_within(numbers, nesting)?;
+            Location::ImplicitPointer(Pointee { location, offset, is_parameter }.into())
+        }
+        PIECES => Location::Pieces(
+            (0..numbers.next_count()?)
+                .map(|_| Some(Piece { bits: numbers.next()?, location: unpack_within(numbers, nesting)? }))
+                .collect::<Option<_>>()?,
+        ),
+        _ => return None,
+    })
 }
 
 fn unpack_chain(numbers: &mut Numbers<'_>) -> Option<Chain> {
@@ -133,6 +161,7 @@ fn unpack_chain(numbers: &mut Numbers<'_>) -> Option<Chain> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Address, AddressOwner, Expr};
 
     #[test]
     fn locations_come_back_and_read_well() {
@@ -141,7 +170,12 @@ mod tests {
             Piece { bits: 64, location: Location::Value(Chain::new(Base::EntryRegister(Register(5)), 0)) },
             Piece { bits: 32, location: Location::Opaque(Opaque::OptimizedOut) },
         ];
+        let per_cpu = Expr::PerCpuAddress(Address(0x40), AddressOwner::Target);
+        let pointee = Pointee { location: Location::Pieces(pieces.clone()), offset: 4, is_parameter: true };
         let cases = [
+            (Location::value(Expr::Register(Register(5)).low_bits(8)), "(u8)%di"),
+            (Location::memory(per_cpu.this_cpu()), "[this_cpu(per_cpu(0x40))]"),
+            (Location::ImplicitPointer(pointee.into()), "&({64 bits: entry(%di), 32 bits: optimized out})+4"),
             (Location::Value(Chain::new(Base::Zero, -5)), "-5"),
             (Location::Value(stack.clone()), "%sp+8"),
             (Location::Memory(stack.clone()), "[%sp+8]"),

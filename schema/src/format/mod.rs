@@ -12,6 +12,7 @@ pub(crate) mod code;
 pub(crate) mod column;
 pub(crate) mod contents;
 pub(crate) mod declaration;
+mod expr;
 mod fields;
 pub(crate) mod instance;
 pub(crate) mod lines;

@@ -1,10 +1,8 @@
 //! Where a variable is, in a form that no longer needs DWARF.
 
-use std::fmt::{self, Write};
+use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use crate::{Address, Arch, Register};
+use crate::{Arch, Base, Chain, ChainMemory, Expr, Register};
 
 /// Where a variable's value is at some point of a program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,42 +13,25 @@ pub enum Location {
     Memory(Chain),
     /// The value is split into parts, given in memory order.
     Pieces(Vec<Piece>),
-    /// No chain describes it.
+    /// Nothing describes it.
     Opaque(Opaque),
+    /// An expression that is no chain yields the value itself.
+    ComputedValue(Arc<Expr>),
+    /// An expression that is no chain yields the address of the value.
+    ComputedMemory(Arc<Expr>),
+    /// The value is a pointer to a variable that has no address. Only what it points to can be read.
+    ImplicitPointer(Arc<Pointee>),
 }
 
-/// A computation made of loads and of additions of constants. `[%sp+8]-16` has the base `%sp`, the offset
-/// 8, and one load with the offset -16.
+/// What a [`Location::ImplicitPointer`] points to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Chain {
-    /// What it starts from.
-    pub base: Base,
-    /// Added to the base.
+pub struct Pointee {
+    /// Where that variable is.
+    pub location: Location,
+    /// How many bytes into it the pointer points.
     pub offset: i64,
-    /// Applied in order to the sum.
-    pub loads: SmallVec<[Load; 2]>,
-}
-
-/// The start of a [`Chain`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Base {
-    /// Zero, so that the offset is a constant.
-    Zero,
-    /// The load bias, so that the offset is a link-time address.
-    Image,
-    /// A register's present value.
-    Register(Register),
-    /// The value that a register had at the function's entry.
-    EntryRegister(Register),
-}
-
-/// One step of a [`Chain`]: read memory at the result so far, then add a constant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Load {
-    /// Bytes read, and extended with zeros.
-    pub size: u8,
-    /// Added to what was read.
-    pub offset: i64,
+    /// Whether it is a parameter of a function body, which compilers track less well than other variables.
+    pub is_parameter: bool,
 }
 
 /// One part of a split value.
@@ -63,13 +44,13 @@ pub struct Piece {
 }
 
 coded_enum! {
-    /// Why no [`Chain`] describes a location.
+    /// Why nothing describes a location.
     pub enum Opaque {
         /// The compiler dropped the value.
         OptimizedOut = 0 => "optimized out",
-        /// It takes arithmetic other than adding a constant.
+        /// It takes arithmetic that the index does not keep: in format 1, any but adding a constant.
         Computed = 1 => "computed",
-        /// It points to an object that has no address.
+        /// It points to an object that has no address, and no known location.
         ImplicitPointer = 2 => "implicit pointer",
         /// Each thread has its own.
         ThreadLocal = 3 => "thread-local",
@@ -86,89 +67,61 @@ coded_enum! {
     }
 }
 
-impl Chain {
-    /// `base + offset`.
-    pub fn new(base: Base, offset: i64) -> Self {
-        Self { base, offset, loads: SmallVec::new() }
+impl Location {
+    /// The location of the value that `expr` gives, as a chain if it is one.
+    pub fn value(expr: Expr) -> Self {
+        stored_chain(&expr).map_or_else(|| Self::ComputedValue(expr.into()), Self::Value)
     }
 
-    /// A link-time address.
-    pub fn address(address: Address) -> Self {
-        Self::new(Base::Image, address.0 as i64)
+    /// The location of the memory at `address`, as a chain if it is one.
+    pub fn memory(address: Expr) -> Self {
+        stored_chain(&address).map_or_else(|| Self::ComputedMemory(address.into()), Self::Memory)
     }
 
-    /// The chain's result if it is a constant.
-    pub fn as_constant(&self) -> Option<i64> {
-        (self.base == Base::Zero && self.loads.is_empty()).then_some(self.offset)
-    }
-
-    /// The chain's result if it is a link-time address.
-    pub fn as_address(&self) -> Option<Address> {
-        (self.base == Base::Image && self.loads.is_empty()).then_some(Address(self.offset as u64))
-    }
-
-    /// The chain with `amount` added to its result.
-    pub fn plus(mut self, amount: i64) -> Self {
-        let last = self.loads.last_mut().map_or(&mut self.offset, |load| &mut load.offset);
-        *last = last.wrapping_add(amount);
-        self
-    }
-
-    /// The chain that reads `size` bytes at this one's result.
-    pub fn load(mut self, size: u8) -> Self {
-        self.loads.push(Load { size, offset: 0 });
-        self
-    }
-
-    fn describe(&self, arch: Arch, out: &mut String) -> fmt::Result {
-        let add =
-            |out: &mut String, offset: i64| if offset == 0 { Ok(()) } else { write!(out, "{offset:+}") };
-        let register = |register: Register| match arch.facts().fetch(register) {
-            Some(name) => name.to_owned(),
-            None => format!("reg{}", register.0),
-        };
-        self.loads.iter().for_each(|_| out.push('['));
-        match self.base {
-            Base::Zero => write!(out, "{}", self.offset)?,
-            Base::Image => write!(out, "{:#x}", self.offset)?,
-            Base::Register(number) => out.push_str(&register(number)),
-            Base::EntryRegister(number) => write!(out, "entry({})", register(number))?,
+    /// Whether any sum of a register and a constant that it is computed from passes `test`. With
+    /// `[%sp+8] * %di`, that is asked of `%sp` with 8 and of `%di` with 0.
+    pub fn uses_register(&self, test: &impl Fn(Register, i64) -> bool) -> bool {
+        match self {
+            Self::Value(chain) | Self::Memory(chain) => starts_from(chain, test),
+            Self::ComputedValue(expr) | Self::ComputedMemory(expr) => computes_from(expr, test),
+            Self::Pieces(pieces) => pieces.iter().any(|piece| piece.location.uses_register(test)),
+            Self::ImplicitPointer(pointee) => pointee.location.uses_register(test),
+            Self::Opaque(_) => false,
         }
-        if matches!(self.base, Base::Register(_) | Base::EntryRegister(_)) {
-            add(out, self.offset)?;
-        }
-        for load in &self.loads {
-            out.push(']');
-            if load.size != arch.facts().word_size {
-                write!(out, ":u{}", u32::from(load.size) * 8)?;
+    }
+
+    /// The location as the views show it: `%di`, `[%sp+8]`, `%bx+16`, `5`, `%ax & 255`.
+    pub fn text(&self, arch: Arch) -> String {
+        let memory = |address: Expr| address.load(arch.facts().word_size, false).text(arch);
+        match self {
+            Self::Value(chain) => chain.to_expr(ChainMemory::STORED).text(arch),
+            Self::Memory(chain) => memory(chain.to_expr(ChainMemory::STORED)),
+            Self::ComputedValue(expr) => expr.text(arch),
+            Self::ComputedMemory(address) => memory(Expr::clone(address)),
+            Self::Opaque(opaque) => opaque.label().into(),
+            Self::Pieces(pieces) => {
+                let text = |piece: &Piece| format!("{} bits: {}", piece.bits, piece.location.text(arch));
+                format!("{{{}}}", pieces.iter().map(text).collect::<Vec<_>>().join(", "))
             }
-            add(out, load.offset)?;
+            Self::ImplicitPointer(pointee) => match (pointee.location.text(arch), pointee.offset) {
+                (target, 0) => format!("&({target})"),
+                (target, offset) => format!("&({target}){offset:+}"),
+            },
         }
-        Ok(())
     }
 }
 
-impl Location {
-    /// The location as the views show it: `%di`, `[%sp+8]`, `%bx+16`, `5`.
-    pub fn text(&self, arch: Arch) -> String {
-        let mut text = String::new();
-        // Writing to a String cannot fail.
-        let _ = self.describe(arch, &mut text);
-        text
-    }
+fn stored_chain(expr: &Expr) -> Option<Chain> {
+    Chain::from_expr(expr).filter(|(_, memory)| *memory == ChainMemory::STORED).map(|(chain, _)| chain)
+}
 
-    fn describe(&self, arch: Arch, out: &mut String) -> fmt::Result {
-        match self {
-            Self::Value(chain) => chain.describe(arch, out),
-            Self::Memory(chain) => chain.clone().load(arch.facts().word_size).describe(arch, out),
-            Self::Opaque(opaque) => out.write_str(opaque.label()),
-            Self::Pieces(pieces) => {
-                for (position, piece) in pieces.iter().enumerate() {
-                    write!(out, "{}{} bits: ", if position == 0 { "{" } else { ", " }, piece.bits)?;
-                    piece.location.describe(arch, out)?;
-                }
-                out.write_char('}')
-            }
-        }
+fn starts_from(chain: &Chain, test: &impl Fn(Register, i64) -> bool) -> bool {
+    matches!(chain.base, Base::Register(register) if test(register, chain.offset))
+}
+
+fn computes_from(expr: &Expr, test: &impl Fn(Register, i64) -> bool) -> bool {
+    match Chain::from_expr(expr) {
+        Some((chain, _)) => starts_from(&chain, test),
+        None => expr.operands().into_iter().any(|operand| computes_from(operand, test)),
     }
 }

@@ -10,9 +10,11 @@ mod macros;
 
 pub(crate) mod address;
 pub(crate) mod arch;
+pub(crate) mod chain;
 pub(crate) mod code;
 pub(crate) mod contents;
 pub(crate) mod exits;
+pub(crate) mod expr;
 pub(crate) mod features;
 pub(crate) mod function;
 pub(crate) mod global;

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashMapExt};
 use gimli::{AttributeValue, Expression, Operation};
 use probedex_schema::{
-    AddressRange, Base, Chain, Codegen, Location, LocationId, LocationRange, Opaque, Point, Register,
+    AddressRange, Base, Chain, Codegen, Expr, Location, LocationId, LocationRange, Opaque, Point, Register,
 };
 
 use super::Walk;
@@ -84,6 +84,10 @@ fn is_static(location: &Location) -> bool {
             .iter()
             .all(|piece| matches!(piece.location, Location::Opaque(_)) || is_static(&piece.location)),
         Location::Opaque(opaque) => !matches!(opaque, Opaque::OptimizedOut | Opaque::UnknownFrame),
+        Location::ComputedValue(expr) | Location::ComputedMemory(expr) => {
+            !expr.any(&|node| matches!(node, Expr::Register(_) | Expr::EntryRegister(_)))
+        }
+        Location::ImplicitPointer(pointee) => is_static(&pointee.location),
     }
 }
 

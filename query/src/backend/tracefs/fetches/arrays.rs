@@ -1,13 +1,13 @@
 //! Strings and arrays as a whole.
 
-use probedex_schema::{Type, TypeKind};
+use probedex_schema::{Location, Type, TypeKind};
 
 use super::operands::fetch_memory;
 use super::probe_context::ProbeContext;
 use crate::backend::tracefs::limits;
 use crate::reason::Unavailable;
 use crate::spec::{Element, Fetch, FetchType, Format};
-use crate::values::{Holder, Outcome, Value, answer, bare_type, dereference, is_record, mismatch, type_size};
+use crate::values::{Outcome, Value, answer, bare_type, dereference, is_record, mismatch, type_size};
 
 /// Whether each element of `array` comes right after the one before. Those of a Fortran row do not.
 fn is_contiguous(probe: &ProbeContext<'_>, array: &Type, value: &Value) -> Outcome<bool> {
@@ -40,7 +40,7 @@ pub(super) fn fetch_sequence(
         return fetch_memory(probe, &dereference(probe.context, value, found, user).storage?);
     }
     let storage = value.storage?;
-    if matches!(storage.holder, Holder::Pieces(_)) {
+    if matches!(storage.location, Location::Pieces(_)) {
         // Pieces in memory need not be adjacent.
         let asked = given.length.map(|_| given.size(probe.target.arch().word_size) as u64);
         storage.operand(asked.or(found.size).unwrap_or(1).saturating_mul(8), probe.target.arch())?;

@@ -1,17 +1,17 @@
 //! From some bits of a value's storage to the fetch that reads them.
 
-use probedex_schema::Address;
+use probedex_schema::{Address, Base, Chain};
 
 use super::sources::Sources;
 use crate::reason::{KernelRule, Unavailable};
 use crate::spec::{Element, Fetch, Format, Read, Source};
-use crate::values::{Access, Operand, Outcome, Start, Storage, low_bits};
+use crate::values::{Operand, Outcome, Storage, low_bits};
 
 /// The fetch that reads the memory at `storage`.
 pub(super) fn fetch_memory(sources: &impl Sources, storage: &Storage) -> Outcome<Fetch> {
     match storage.operand(8, sources.arch())? {
-        Operand::Memory(access, bit) if bit % 8 == 0 => {
-            read_at(sources, access.plus((bit / 8) as i64), storage)
+        Operand::Memory(chain, bit) if bit % 8 == 0 => {
+            read_at(sources, chain.plus((bit / 8) as i64), storage)
         }
         _ => Err(Unavailable::Refused(KernelRule::SequenceNotInMemory).into()),
     }
@@ -55,21 +55,21 @@ pub(super) fn fetch_bits(
     let size = |bits: u64| bits.next_power_of_two().clamp(8, 64);
     let whole = Element::Integer(format, size(bits) as u8);
     match storage.operand(bits, sources.arch())? {
-        Operand::Memory(access, bit) if bit % 8 == 0 && is_whole(bits) => {
-            Ok((read_at(sources, access.plus((bit / 8) as i64), storage)?, whole))
+        Operand::Memory(chain, bit) if bit % 8 == 0 && is_whole(bits) => {
+            Ok((read_at(sources, chain.plus((bit / 8) as i64), storage)?, whole))
         }
-        Operand::Memory(access, bit) => {
+        Operand::Memory(chain, bit) => {
             // In a packed struct a field can straddle the units of its type.
             let is_aligned = is_whole(container) && bit % container + bits <= container;
             let (within, container) =
                 if is_aligned { (bit % container, container) } else { (bit % 8, size(bit % 8 + bits)) };
             let room = container.checked_sub(within + bits).ok_or(Unavailable::Split)?;
             let element = bitfield(if sources.arch().big_endian { room } else { within }, container)?;
-            Ok((read_at(sources, access.plus(((bit - within) / 8) as i64), storage)?, element))
+            Ok((read_at(sources, chain.plus(((bit - within) / 8) as i64), storage)?, element))
         }
-        Operand::Narrow(access, bytes) => {
+        Operand::Narrow(chain, bytes) => {
             let format = if format == Format::Signed { Format::Unsigned } else { format };
-            Ok((read_at(sources, access, storage)?, Element::Integer(format, bytes * 8)))
+            Ok((read_at(sources, chain, storage)?, Element::Integer(format, bytes * 8)))
         }
         Operand::Register(_, shift) if shift + bits > word_bits(sources) => Err(Unavailable::Split.into()),
         Operand::Register(start, 0) if is_whole(bits) => Ok((Fetch::of(sources.register(start)?), whole)),
@@ -82,13 +82,13 @@ pub(super) fn fetch_bits(
             let value = i128::from(value) - if is_negative { 1 << bits } else { 0 };
             Ok((Fetch::of(Source::Immediate(value)), whole))
         }
-        Operand::Sum(access) => match access.as_address() {
+        Operand::Sum(chain) => match chain.as_address() {
             Some(address) if sources.has_fixed_addresses() => {
                 Ok((Fetch::of(Source::Immediate(address.0.into())), whole))
             }
             Some(_) => Err(Unavailable::SymbolAddress.into()),
-            None if matches!(access.start, Start::EntryRegister(_)) => {
-                sources.register(access.start).and(Err(Unavailable::Sum.into()))
+            None if matches!(chain.base, Base::EntryRegister(_)) => {
+                sources.register(chain.base).and(Err(Unavailable::Sum.into()))
             }
             None => Err(Unavailable::Sum.into()),
         },
@@ -96,13 +96,13 @@ pub(super) fn fetch_bits(
 }
 
 /// The fetch that reads memory at the result of `address`.
-fn read_at(sources: &impl Sources, address: Access, storage: &Storage) -> Outcome<Fetch> {
+fn read_at(sources: &impl Sources, address: Chain, storage: &Storage) -> Outcome<Fetch> {
     if address.loads.iter().any(|load| load.size != sources.arch().word_size) {
         return Err(Unavailable::Computed.into());
     }
-    let (mut fetch, first) = match address.start {
-        Start::Image => (sources.data(Address(address.offset as u64), storage.owner)?, None),
-        Start::Zero => (
+    let (mut fetch, first) = match address.base {
+        Base::Image => (sources.data(Address(address.offset as u64), storage.owner)?, None),
+        Base::Zero => (
             Fetch::of(Source::Immediate(low_bits(address.offset as u64, word_bits(sources)).into())),
             Some(0),
         ),
@@ -123,11 +123,11 @@ fn word_bits(sources: &impl Sources) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use probedex_schema::{Arch, ArchFacts, Register};
+    use probedex_schema::{Arch, ArchFacts, Location, Register};
 
     use super::*;
     use crate::spec::FetchType;
-    use crate::values::{AddressOwner, Holder, answer};
+    use crate::values::{AddressOwner, answer};
 
     /// A kprobe in an x86-64 kernel, whose data is all in one symbol at address 0.
     struct Kprobe;
@@ -141,7 +141,7 @@ mod tests {
             false
         }
 
-        fn register(&self, _: Start) -> Outcome<Source> {
+        fn register(&self, _: Base) -> Outcome<Source> {
             Ok(Source::Register("%di".into()))
         }
 
@@ -154,21 +154,21 @@ mod tests {
     #[test]
     fn bits_are_lowered_to_the_kernels_syntax() {
         use Format::{Hex, Signed, Unsigned};
-        let di = |offset| Access::new(Start::Register(Register(5)), offset);
+        let di = |offset| Chain::new(Base::Register(Register(5)), offset);
         // The holder, the first bit, the width and the format. A bitfield is declared as an `int`.
         let cases = [
-            (Holder::Value(di(0)), 0, 32, Signed, Ok("%di:s32")),
-            (Holder::Value(di(0)), 32, 32, Hex, Ok("%di:b32@32/64")),
-            (Holder::Value(di(0)), 32, 32, Signed, Err(Unavailable::SignedBitfield)),
-            (Holder::Value(di(8)), 0, 64, Hex, Err(Unavailable::Sum)),
-            (Holder::Memory(di(8).load(8).plus(-16)), 16, 16, Hex, Ok("-14(+8(%di)):x16")),
-            (Holder::Memory(di(8).load(4)), 0, 64, Hex, Err(Unavailable::Computed)),
-            (Holder::Memory(di(0)), 37, 3, Unsigned, Ok("+4(%di):b3@5/32")),
-            (Holder::Memory(di(0)), 30, 4, Unsigned, Ok("+3(%di):b4@6/16")),
-            (Holder::Value(Access::new(Start::Zero, -2)), 0, 16, Signed, Ok("\\-2:s16")),
-            (Holder::Value(Access::new(Start::Zero, -2)), 0, 16, Hex, Ok("\\65534:x16")),
-            (Holder::Memory(Access::new(Start::Image, 64).load(8)), 0, 8, Hex, Ok("+0(@data+64):x8")),
-            (Holder::Value(Access::new(Start::Image, 64)), 0, 64, Hex, Err(Unavailable::SymbolAddress)),
+            (Location::Value(di(0)), 0, 32, Signed, Ok("%di:s32")),
+            (Location::Value(di(0)), 32, 32, Hex, Ok("%di:b32@32/64")),
+            (Location::Value(di(0)), 32, 32, Signed, Err(Unavailable::SignedBitfield)),
+            (Location::Value(di(8)), 0, 64, Hex, Err(Unavailable::Sum)),
+            (Location::Memory(di(8).load(8).plus(-16)), 16, 16, Hex, Ok("-14(+8(%di)):x16")),
+            (Location::Memory(di(8).load(4)), 0, 64, Hex, Err(Unavailable::Computed)),
+            (Location::Memory(di(0)), 37, 3, Unsigned, Ok("+4(%di):b3@5/32")),
+            (Location::Memory(di(0)), 30, 4, Unsigned, Ok("+3(%di):b4@6/16")),
+            (Location::Value(Chain::new(Base::Zero, -2)), 0, 16, Signed, Ok("\\-2:s16")),
+            (Location::Value(Chain::new(Base::Zero, -2)), 0, 16, Hex, Ok("\\65534:x16")),
+            (Location::Memory(Chain::new(Base::Image, 64).load(8)), 0, 8, Hex, Ok("+0(@data+64):x8")),
+            (Location::Value(Chain::new(Base::Image, 64)), 0, 64, Hex, Err(Unavailable::SymbolAddress)),
         ];
         for (holder, first, bits, format, expected) in cases {
             let storage = Storage::new(holder, AddressOwner::Target).part(first, Some(64));

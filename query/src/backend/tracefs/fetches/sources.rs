@@ -1,6 +1,6 @@
 //! What a fetch starts from: a register, an argument that the kernel kept, or the address of a variable.
 
-use probedex_schema::{Address, ArchFacts, Feature};
+use probedex_schema::{Address, ArchFacts, Base, Feature};
 
 use super::probe_context::ProbeContext;
 use super::program_data::{program_memory, program_variable};
@@ -9,14 +9,14 @@ use crate::backend::tracefs::definition::ProbeKind;
 use crate::reason::Unavailable;
 use crate::spec::{Fetch, Source};
 use crate::target::Target;
-use crate::values::{AddressOwner, Outcome, Start};
+use crate::values::{AddressOwner, Outcome};
 
 /// The starts of fetches that one probe has.
 pub(super) trait Sources {
     fn arch(&self) -> &'static ArchFacts;
     /// Whether the code is always loaded at its link-time addresses.
     fn has_fixed_addresses(&self) -> bool;
-    fn register(&self, start: Start) -> Outcome<Source>;
+    fn register(&self, start: Base) -> Outcome<Source>;
     /// The fetch that reads the memory at the link-time `address`.
     fn data(&self, address: Address, owner: AddressOwner) -> Outcome<Fetch>;
 }
@@ -30,11 +30,11 @@ impl Sources for ProbeContext<'_> {
         self.target.index.image().fixed_addresses
     }
 
-    fn register(&self, start: Start) -> Outcome<Source> {
+    fn register(&self, start: Base) -> Outcome<Source> {
         let register = match start {
-            Start::ReturnValue => return Ok(Source::ReturnValue),
-            Start::Register(register) => register,
-            Start::EntryRegister(register) if self.context.is_at_body_entry()? => register,
+            Base::ReturnValue => return Ok(Source::ReturnValue),
+            Base::Register(register) => register,
+            Base::EntryRegister(register) if self.context.is_at_body_entry()? => register,
             _ => return Err(Unavailable::NotLiveHere { nearest: None }.into()),
         };
         let arch = self.target.arch();
