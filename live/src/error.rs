@@ -49,6 +49,18 @@ pub enum Error {
     HeldByPerf { group: String, event: String, lost: usize },
     #[error("cannot remove {group}:{event}: {}", with_remedy(cause))]
     CannotRemove { group: String, event: String, cause: io::Error },
+    #[error("cannot make the tracing instance {}: {}", folder.display(), with_remedy(cause))]
+    CannotMakeInstance { folder: PathBuf, cause: io::Error },
+    #[error("cannot remove the tracing instance {}: {}", folder.display(), with_remedy(cause))]
+    CannotRemoveInstance { folder: PathBuf, cause: io::Error },
+    #[error("cannot write `{}` to {}: {}", text.trim_end(), path.display(), with_remedy(cause))]
+    CannotWrite { path: PathBuf, text: String, cause: io::Error },
+    #[error("cannot read the ring buffers of {}: {cause}", folder.display())]
+    CannotReadBuffers { folder: PathBuf, cause: io::Error },
+    #[error("the kernel records nothing in a new tracing instance; its log may say why tracing is disabled")]
+    NothingRecorded,
+    #[error("{} does not describe an event", path.display())]
+    BadFormat { path: PathBuf },
     #[error("{} is empty; tracefs gives its files a size of 0, so copy them with cat, not tar", path.display())]
     EmptyFile { path: PathBuf },
     #[error("events/header_page does not describe a ring buffer's page")]

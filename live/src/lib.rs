@@ -26,18 +26,23 @@
 //!
 //! A *probe* is one line of the kernel's `dynamic_events`. An *event* is all the probes that have the same
 //! group and name. [`Tracefs`] lists probes, [`EventGuard`] adds them, and [`Remover`] removes events.
+//! An [`Instance`] has events and ring buffers of its own, and gives their records in time order.
 
 #![forbid(unsafe_code)]
 
 pub mod builds;
 mod error;
+mod fields;
 mod formats;
 mod guard;
 mod holder;
 mod holder_search;
+mod instance;
+mod leftovers;
 mod listed;
 mod names;
 mod removal;
+mod ring;
 pub mod running;
 #[cfg(test)]
 mod testing;
@@ -45,10 +50,13 @@ mod tracefs;
 mod writer;
 
 pub use error::{Error, Result};
+pub use fields::{EventLayout, Field};
 pub use guard::{EventGuard, NotRemoved};
 pub use holder::{Holder, HolderKind};
 pub use holder_search::HolderSearch;
+pub use instance::{Instance, StackKind};
 pub use listed::ListedProbe;
 pub use names::{EventName, NamesInUse};
 pub use removal::{Remover, by_event};
+pub use ring::{Item, Record};
 pub use tracefs::Tracefs;
