@@ -55,6 +55,9 @@ fn resolve_each<'a>(
             Some(known) => known.clone(),
             None => targets.entry(arg).or_insert(Rc::new(open_target(inputs, arg)?)).clone(),
         };
+        if failures.len() >= errors::MAX_ERRORS_SHOWN || terminal::is_quiet() {
+            request.stop_suggesting();
+        }
         match request.resolve(&target, spec) {
             Ok(probe) => {
                 overwrite::check_searched_sources(

@@ -24,9 +24,9 @@ fn describe(target: &Target<'_>, site: &Site) -> Result<String> {
 
 /// The same for a site that is left out, with its line if the reason is about that.
 fn describe_skipped(target: &Target<'_>, Skipped { site, reason, .. }: &Skipped) -> Result<String> {
-    use SiteReason::{NoInstruction, SharedAddress, UnseenExecutions};
+    use SiteReason::{InexactLine, NoInstruction, SharedAddress, UnseenExecutions};
     let place = describe(target, site)?;
-    if !matches!(reason, NoInstruction | SharedAddress | UnseenExecutions) {
+    if !matches!(reason, InexactLine | NoInstruction | SharedAddress | UnseenExecutions) {
         return Ok(place);
     }
     Ok(match frames_of(target, site)?.into_iter().next().and_then(|own| own.file.zip(own.line)) {

@@ -11,7 +11,8 @@ use crate::output::terminal::{self, printable};
 
 const CANNOT_BE_MET: u8 = 1;
 const WRONG_USAGE: u8 = 2;
-const MAX_ERRORS_SHOWN: usize = 20;
+/// Further errors are only counted.
+pub const MAX_ERRORS_SHOWN: usize = 20;
 
 /// Prints `error`, and gives the exit code for it.
 pub fn report(error: &anyhow::Error) -> u8 {

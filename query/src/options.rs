@@ -22,6 +22,8 @@ pub struct Options {
     pub uretprobes: bool,
     /// Whether to spell every place in a vmlinux from `_stext`, which no module's name can clash with.
     pub clash_proof: bool,
+    /// Whether an error says what may have been meant. That takes a search, which is wasted if no one reads it.
+    pub suggestions: bool,
 }
 
 impl Default for Options {
@@ -35,6 +37,7 @@ impl Default for Options {
             fprobes: false,
             uretprobes: false,
             clash_proof: false,
+            suggestions: true,
         }
     }
 }

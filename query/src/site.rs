@@ -48,6 +48,8 @@ pub struct Site {
     pub(crate) marker: Option<Arc<Marker>>,
     pub(crate) obstacle: Option<SiteReason>,
     pub(crate) nearest_exact_line: Option<u32>,
+    /// In a range of lines, the N for which `FUNC:N` means its line.
+    pub(crate) number_in_range: Option<u32>,
 }
 
 /// Names a site within its target. The same index and spec always give the same keys.
@@ -86,6 +88,7 @@ impl Site {
             marker: None,
             obstacle: refusal.map(SiteReason::Refused),
             nearest_exact_line: None,
+            number_in_range: None,
         }
     }
 

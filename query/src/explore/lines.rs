@@ -9,7 +9,10 @@ use crate::backend::tracefs::TracefsRules;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::reason::SiteReason;
-use crate::sites::{Finder, Outline, Passage, ProbeRules, SourceFunction, entry_sites, source_functions};
+use crate::sites::{
+    Finder, Outline, Passage, ProbeRules, SourceFunction, entry_sites, passages_on, source_functions,
+    with_suggestions,
+};
 use crate::spec::{FunctionSpec, LineRange, RangeSubject};
 use crate::target::{Target, source_file, source_lines, source_path};
 
@@ -68,27 +71,27 @@ impl Probeable {
 
 /// The lines of `range`.
 pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> Result<Listing> {
-    let from = |origin: u32| {
-        origin.saturating_add(range.first)..=range.last.map_or(u32::MAX, |last| origin.saturating_add(last))
-    };
+    let (span, explain) =
+        (range.span, |error| if options.suggestions { with_suggestions(target, error) } else { error });
     let rules = TracefsRules::new(target, options);
     let finder = Finder { target, rules: &rules };
     let mut probeable = Probeable::default();
     let (file, function, origin) = match &range.subject {
         RangeSubject::File(name) => {
-            let (outline, wanted) = (Outline::new(finder, source_file(target, name)?.id)?, from(0));
-            let mut next = Some(range.first);
-            while let Some(line) = next.filter(|line| wanted.contains(line)) {
-                let function = outline.function_around(line);
-                next = function.end().checked_add(1);
-                probeable.add(&Passage::of_lines(&outline, function)?, &wanted)?;
+            let (outline, wanted) =
+                (Outline::new(finder, source_file(target, name)?.id)?, span.lines_from(0));
+            for found in passages_on(&outline, wanted.clone()) {
+                probeable.add(&found?.1, &wanted)?;
             }
             (outline.file, None, 0)
         }
         RangeSubject::Function(spec) => {
-            let function = only_source_function(target, spec)?;
+            let function = only_source_function(target, spec).map_err(explain)?;
             let outline = Outline::new(finder, function.file)?;
-            probeable.add(&Passage::of_function(&outline, &function.declarations)?, &from(function.line))?;
+            probeable.add(
+                &Passage::of_function(&outline, &function.declarations)?,
+                &span.lines_from(function.line),
+            )?;
             // Line 0 is the entry, whichever line has the first statement.
             probeable.lines.remove(&function.line);
             let entries = rules.avoid_obstacles(entry_sites(finder, spec, true)?)?;
@@ -109,9 +112,9 @@ pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> 
     }
     let probeable = probeable.lines;
     let file = target.file(file)?;
-    let first = origin.saturating_add(range.first).max(1);
+    let first = origin.saturating_add(span.first).max(1);
     let open_end = probeable.iter().max().map_or(first, |&last| last.saturating_add(TRAILING_LINES));
-    let wanted = first..=range.last.map_or(open_end, |last| origin.saturating_add(last));
+    let wanted = first..=span.last.map_or(open_end, |last| origin.saturating_add(last));
     let mut lines: Vec<ListingLine> = match source_lines(target, &file)? {
         Some(text) => {
             let line =
@@ -134,7 +137,7 @@ pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> 
         file: file.path.clone(),
         source: source_path(target, &file),
         origin,
-        first: range.first,
+        first: span.first,
         lines,
     })
 }

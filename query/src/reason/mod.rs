@@ -1,11 +1,13 @@
 //! Why a site or an argument is left out. That is data in an answer, and not an error.
 
 mod kernel_rule;
+mod renames;
 mod site;
 mod suggestions;
 mod value;
 
 pub use self::kernel_rule::KernelRule;
+pub(crate) use self::renames::{Likeness, Renames};
 pub use self::site::SiteReason;
-pub(crate) use self::suggestions::{Suggestions, closest, distance, similar};
+pub(crate) use self::suggestions::{Misspelt, Suggestions, closest, similar};
 pub use self::value::{Unavailable, UnknownMember};

@@ -48,6 +48,8 @@ pub enum SiteReason {
     SharedAddress,
     /// Its line may also run on a path where nothing marks it. The probes elsewhere miss those executions.
     UnseenExecutions,
+    /// Its line is in a range, and has other sites that keep its hits from being exact.
+    InexactLine,
     /// Its line matches a pattern, and left no instruction that runs just when the line does.
     NoInstruction,
     /// The kernel lacks a form that the probe needs.
@@ -78,6 +80,7 @@ impl SiteReason {
             Self::StartsWithLoop => "starts-with-loop",
             Self::SharedAddress => "shared-address",
             Self::UnseenExecutions => "unseen-executions",
+            Self::InexactLine => "inexact-line",
             Self::NoInstruction => "no-instruction",
             Self::Lacks(_) => "kernel-lacks",
             Self::OldIndex => "old-index",
@@ -130,6 +133,7 @@ impl Display for SiteReason {
             Self::UnseenExecutions => {
                 "the optimiser may have left the line no instruction on a path through there, so its probes can miss executions"
             }
+            Self::InexactLine => "its line's probes could miss executions, and a range has only exact lines; FUNC:N probes it all the same",
             Self::NoInstruction => "the compiler left no instruction that runs just when the line does",
             Self::OldIndex => OLD_INDEX,
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),

@@ -11,16 +11,48 @@ impl Display for Suggestions<'_> {
     }
 }
 
-/// How many edits lie between two names, if they are close. Case and the underscores at either end
-/// count for nothing: the kernel adds those to a name that it wants no one to use directly.
-pub(crate) fn distance(wanted: &str, name: &str) -> Option<usize> {
-    let most = (wanted.len() / 3).clamp(1, 4);
-    let (wanted, name) = (wanted.trim_matches('_'), name.trim_matches('_'));
-    if name.len().abs_diff(wanted.len()) > most || name.len() > 256 {
-        return None;
+/// A name that does not exist, ready to be compared with many that do. Case and the underscores at either
+/// end count for nothing: the kernel adds those to a name that it wants no one to use directly.
+pub(crate) struct Misspelt<'a> {
+    name: &'a str,
+    /// The most edits that leave a name close.
+    most: usize,
+    /// How often it has each letter.
+    letters: [u8; 32],
+}
+
+/// The ASCII characters of `name` as numbers below 32, which are the same for both cases of a letter.
+fn letters(name: &str) -> impl Iterator<Item = usize> {
+    name.bytes().filter(u8::is_ascii).map(|byte| usize::from(byte % 32))
+}
+
+impl<'a> Misspelt<'a> {
+    pub(crate) fn new(name: &'a str) -> Self {
+        let mut counts = [0u8; 32];
+        letters(name).for_each(|letter| counts[letter] = counts[letter].saturating_add(1));
+        Self { name: name.trim_matches('_'), most: (name.len() / 3).clamp(1, 4), letters: counts }
     }
-    let edits = if name.eq_ignore_ascii_case(wanted) { 0 } else { strsim::osa_distance(wanted, name) };
-    Some(edits).filter(|&edits| edits <= most && edits < wanted.len())
+
+    /// How many edits lead to `other`, if it is close.
+    pub(crate) fn distance(&self, other: &str) -> Option<usize> {
+        let other = other.trim_matches('_');
+        if other.len().abs_diff(self.name.len()) > self.most || other.len() > 255 {
+            return None;
+        }
+        // Each letter that the name has too few of takes an edit. That rules out nearly all others cheaply.
+        let mut unused = self.letters;
+        let mut lacking = letters(other).filter(|&letter| {
+            let count = unused[letter];
+            unused[letter] = count.saturating_sub(1);
+            count == 0
+        });
+        if lacking.nth(self.most).is_some() {
+            return None;
+        }
+        let edits =
+            if other.eq_ignore_ascii_case(self.name) { 0 } else { strsim::osa_distance(self.name, other) };
+        Some(edits).filter(|&edits| edits <= self.most && edits < self.name.len())
+    }
 }
 
 /// The few names that have the lowest ranks.
@@ -32,8 +64,9 @@ pub(crate) fn closest<R: Ord, N: Ord + Into<String>>(mut ranked: Vec<(R, N)>) ->
 
 /// The few of `names` that are closest to `wanted`.
 pub(crate) fn similar<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let misspelt = Misspelt::new(wanted);
     let others = names.into_iter().filter(|&name| name != wanted);
-    closest(others.filter_map(|name| Some((distance(wanted, name)?, name))).collect())
+    closest(others.filter_map(|name| Some((misspelt.distance(name)?, name))).collect())
 }
 
 #[cfg(test)]

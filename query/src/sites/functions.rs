@@ -8,7 +8,6 @@ use probedex_schema::{
 };
 
 use crate::error::{Error, Home, Result};
-use crate::reason::similar;
 use crate::spec::{FunctionSpec, Glob};
 use crate::target::{Target, glob_matches, is_mangled, path_matches, scope_matches};
 
@@ -155,7 +154,7 @@ fn keep_those_in(target: &Target<'_>, file: &str, name: &str, matches: &mut Func
     }
 }
 
-/// The most helpful error for a name that matches nothing: the modules that have it, or else similar names.
+/// The error for a name that matches nothing, with the modules that have it. It suggests no other name yet.
 fn not_found(target: &Target<'_>, spec: &FunctionSpec) -> Result<Error> {
     let (name, object) = (spec.text.clone(), target.object.name.clone());
     let mut homes = Vec::new();
@@ -186,26 +185,5 @@ fn not_found(target: &Target<'_>, spec: &FunctionSpec) -> Result<Error> {
             homes: homes.iter().take(5).map(describe).collect::<Result<_>>()?,
         });
     }
-    let mut close = Vec::new();
-    target.index.each_function_name(target.object.id, NameClues::default(), |known, _| {
-        let known = if name.contains("::") { known } else { split_scope(known).1 };
-        close.extend(similar(&name, [known]));
-    })?;
-    let unreadable: Vec<String> =
-        target.index.unreadable_objects()?.into_iter().map(|object| object.name).collect();
-    let note = if !target.index.symbols_named(&name)?.is_empty() {
-        "; it is a variable".into()
-    } else if name.ends_with(".c") || name.contains('/') {
-        "; a file needs a line, as in FILE:LINE".into()
-    } else if !unreadable.is_empty() {
-        format!("; these modules could not be indexed: {}", unreadable.join(", "))
-    } else {
-        String::new()
-    };
-    Ok(Error::NoSuchFunction {
-        similar: similar(&name, close.iter().map(String::as_str)),
-        name,
-        object,
-        note,
-    })
+    Ok(Error::NoSuchFunction { name, object, similar: Vec::new(), note: String::new() })
 }

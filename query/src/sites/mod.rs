@@ -4,7 +4,7 @@
 //! |---|---|
 //! | A function, or its `%return` | `functions` finds it, and `entries` its bodies and inlined copies |
 //! | `FUNC+OFFSET`, or an address | `addresses` |
-//! | A line, or a pattern | `lines` |
+//! | A line, a range of lines or a pattern | `lines` |
 //! | An SDT marker | `markers` |
 //!
 //! A site that can get no probe is still returned, with its obstacle, so that the answer can say why.
@@ -16,16 +16,21 @@ mod lines;
 mod markers;
 mod rules;
 mod shared_code;
+mod suggestions;
 
 use self::addresses::{offset_sites, site_at_number};
 pub(crate) use self::entries::entry_sites;
-pub(crate) use self::lines::{Outline, Passage, SourceFunction, source_functions};
-use self::lines::{line_of_file, lines_of_function, pattern_in_file};
+pub(crate) use self::lines::{Outline, Passage, SourceFunction, passages_on, source_functions};
+use self::lines::{
+    leave_out_inexact_lines, line_of_file, lines_of_function, pattern_in_file, range_of_file,
+    range_of_function,
+};
 use self::markers::marker_sites;
 pub(crate) use self::rules::Finder;
 pub use self::rules::ProbeRules;
 pub use self::shared_code::shared_with;
 pub(crate) use self::shared_code::{Description, description_of, keep_one_of_folded};
+pub(crate) use self::suggestions::with_suggestions;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::site::Site;
@@ -34,24 +39,45 @@ use crate::target::{Target, glob_matches, inline_chain};
 
 /// Every site that the place of `spec` means, in a fixed order.
 pub(crate) fn find_sites(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
-    let sites = match &spec.place {
+    let explain = |error| if options.suggestions { with_suggestions(finder.target, error) } else { error };
+    let mut sites = sites_of_place(finder, spec, options).map_err(explain)?;
+    if !options.inside.is_empty() {
+        sites = keep_inside(finder.target, sites, spec, &options.inside)?;
+    }
+    if spec.place.is_range() {
+        if sites.is_empty() {
+            return Err(Error::NoProbeableLine(spec.place_text().into()));
+        }
+        sites.retain(|site| options.inlines || !site.is_inlined());
+        if sites.is_empty() {
+            return Err(Error::OnlyInlined { name: spec.place_text().into() });
+        }
+        leave_out_inexact_lines(finder, &mut sites)?;
+    }
+    Ok(sites)
+}
+
+fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
+    Ok(match &spec.place {
         PlaceSpec::Function(function, Position::Entry | Position::Return | Position::Line(0)) => {
             entry_sites(finder, function, options.inlines)?
         }
         PlaceSpec::Function(function, Position::Offset(offset)) => offset_sites(finder, function, *offset)?,
+        PlaceSpec::Function(function, Position::Lines(span)) => range_of_function(finder, function, *span)?,
         PlaceSpec::Function(function, position) => lines_of_function(finder, function, position)?,
         PlaceSpec::File(file, Position::Pattern(pattern)) => pattern_in_file(finder, file, pattern)?,
         PlaceSpec::File(file, Position::Line(line)) => line_of_file(finder, file, *line)?,
+        PlaceSpec::File(file, Position::Lines(span)) => range_of_file(finder, file, *span)?,
         PlaceSpec::File(..) => return Err(Error::Unsupported("a file needs a line or a pattern")),
         PlaceSpec::Address { value, .. } => vec![site_at_number(finder, *value)?],
         PlaceSpec::Marker { provider, name, .. } => marker_sites(finder, provider.as_ref(), name)?,
-    };
-    if options.inside.is_empty() {
-        return Ok(sites);
-    }
+    })
+}
+
+fn keep_inside(target: &Target<'_>, sites: Vec<Site>, spec: &Spec, globs: &[Glob]) -> Result<Vec<Site>> {
     let mut kept = Vec::new();
     for site in sites {
-        if is_inside(finder.target, &site, &options.inside)? {
+        if is_inside(target, &site, globs)? {
             kept.push(site);
         }
     }

@@ -21,7 +21,7 @@ pub(crate) use self::fetch::{TextLength, write_offset};
 pub use self::filter::Filter;
 pub use self::glob::Glob;
 pub use self::limits::SpecLimits;
-pub(crate) use self::place::{FunctionSpec, PlaceSpec, Position};
+pub(crate) use self::place::{FunctionSpec, LineSpan, PlaceSpec, Position};
 pub use self::range::LineRange;
 pub(crate) use self::range::RangeSubject;
 pub use self::syntax_error::{Span, SyntaxError};

@@ -1,5 +1,7 @@
 //! Parsing the place of a probe.
 
+use std::ops::RangeInclusive;
+
 use super::glob::Glob;
 use super::limits::SpecLimits;
 use super::syntax_error::{Span, SyntaxError};
@@ -9,7 +11,7 @@ use super::words::{Character, c_number, characters, is_identifier};
 #[derive(Clone, Debug)]
 pub(crate) enum PlaceSpec {
     Function(FunctionSpec, Position),
-    /// The position is a line or a pattern.
+    /// The position is a line, a range of lines or a pattern.
     File(String, Position),
     /// A kernel address, or an offset in a program's file.
     Address {
@@ -40,10 +42,30 @@ pub(crate) enum Position {
     Offset(u64),
     /// In a function, counted from the line of its name.
     Line(u32),
+    Lines(LineSpan),
     Pattern(Glob),
 }
 
+/// Consecutive lines. In a function, they are counted from the line of its name.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LineSpan {
+    pub(crate) first: u32,
+    /// `None` goes on to the end.
+    pub(crate) last: Option<u32>,
+}
+
+impl LineSpan {
+    /// Its lines in the file, if it counts `origin` as 0.
+    pub(crate) fn lines_from(self, origin: u32) -> RangeInclusive<u32> {
+        origin.saturating_add(self.first)..=self.last.map_or(u32::MAX, |last| origin.saturating_add(last))
+    }
+}
+
 impl PlaceSpec {
+    pub(crate) fn is_range(&self) -> bool {
+        matches!(self, Self::Function(_, Position::Lines(_)) | Self::File(_, Position::Lines(_)))
+    }
+
     pub(crate) fn is_return(&self) -> bool {
         matches!(self, Self::Function(_, Position::Return) | Self::Address { is_return: true, .. })
     }
@@ -157,6 +179,21 @@ impl<'a> Field<'a> {
         number.ok_or_else(|| self.error(format!("Semantic error: expected {what}")))
     }
 
+    /// `FIRST[+COUNT|-LAST]`.
+    pub(super) fn line_span(self) -> Result<LineSpan, SyntaxError> {
+        let (first, end) = self.split("+-");
+        let first: u32 = first.number("a line number")?;
+        let last = match end {
+            None => return Ok(LineSpan { first, last: None }),
+            Some(('+', count)) => first.saturating_add(count.number("a number of lines")?).checked_sub(1),
+            Some((_, last)) => Some(last.number("a line number")?),
+        };
+        let last = last
+            .filter(|&last| last >= first)
+            .ok_or_else(|| self.error("Semantic error: the range ends before it starts"))?;
+        Ok(LineSpan { first, last: Some(last) })
+    }
+
     /// A dot makes a name a file's, unless it starts one of the compiler's suffixes.
     pub(super) fn looks_like_file(self) -> bool {
         let text = self.text();
@@ -189,7 +226,11 @@ pub(super) fn parse(text: &str) -> Result<PlaceSpec, SyntaxError> {
                 file = Some(field.text());
                 continue;
             }
-            ':' => Position::Line(field.number("a line number")?),
+            ':' if field.text() == "*" => Position::Lines(LineSpan::default()),
+            ':' => match field.line_span()? {
+                LineSpan { first, last: None } => Position::Line(first),
+                span => Position::Lines(span),
+            },
             '+' => Position::Offset(field.number("an offset in bytes")?),
             '%' if field.text() == "return" => Position::Return,
             '%' => return Err(field.error("only `%return` can follow a name")),
@@ -200,7 +241,7 @@ pub(super) fn parse(text: &str) -> Result<PlaceSpec, SyntaxError> {
         }
     }
     let position = position.unwrap_or(Position::Entry);
-    let is_in_source = matches!(position, Position::Line(_) | Position::Pattern(_));
+    let is_in_source = matches!(position, Position::Line(_) | Position::Lines(_) | Position::Pattern(_));
     match file {
         Some(file) if head.characters.is_empty() && is_in_source => Ok(PlaceSpec::File(file, position)),
         None if head.looks_like_file() && is_in_source => Ok(PlaceSpec::File(head.text(), position)),

@@ -1,6 +1,6 @@
 //! Parsing the range of lines that `-L` shows.
 
-use super::place::{Field, FunctionSpec};
+use super::place::{Field, FunctionSpec, LineSpan};
 use super::syntax_error::SyntaxError;
 use super::words::{characters, split_words};
 
@@ -8,9 +8,7 @@ use super::words::{characters, split_words};
 #[derive(Clone, Debug)]
 pub struct LineRange {
     pub(crate) subject: RangeSubject,
-    /// In a function, counted from the line of its name.
-    pub(crate) first: u32,
-    pub(crate) last: Option<u32>,
+    pub(crate) span: LineSpan,
 }
 
 #[derive(Clone, Debug)]
@@ -42,33 +40,19 @@ impl LineRange {
             rest = next;
             match separator {
                 '@' if file.is_none() => file = Some(field.text()),
-                ':' if lines.is_none() => lines = Some(parse_lines(field)?),
+                ':' if lines.is_none() && field.text() == "*" => lines = Some(LineSpan::default()),
+                ':' if lines.is_none() => lines = Some(field.line_span()?),
                 _ => {
                     return Err(field
                         .error(format!("Semantic error: a range of lines cannot have this `{separator}`")));
                 }
             }
         }
-        let (first, last) = lines.unwrap_or((0, None));
         let subject = match file {
             Some(file) if head.characters.is_empty() => RangeSubject::File(file),
             None if head.looks_like_file() => RangeSubject::File(head.text()),
             file => RangeSubject::Function(head.function(file)?),
         };
-        Ok(Self { subject, first, last })
+        Ok(Self { subject, span: lines.unwrap_or_default() })
     }
-}
-
-fn parse_lines(field: Field<'_>) -> Result<(u32, Option<u32>), SyntaxError> {
-    let (first, end) = field.split("+-");
-    let first: u32 = first.number("a line number")?;
-    let last = match end {
-        None => return Ok((first, None)),
-        Some(('+', count)) => first.saturating_add(count.number("a number of lines")?).checked_sub(1),
-        Some((_, last)) => Some(last.number("a line number")?),
-    };
-    let last = last
-        .filter(|&last| last >= first)
-        .ok_or_else(|| field.error("Semantic error: the range ends before it starts"))?;
-    Ok((first, Some(last)))
 }

@@ -1,8 +1,12 @@
 //! The basic blocks of a function: runs of instructions that control enters only at the top.
 
+use std::sync::OnceLock;
+
 use foldhash::HashSet;
 use probedex_schema::{Address, AddressRange, Flow, FlowKind};
 use smallvec::SmallVec;
+
+use super::order::Order;
 
 /// A block's place in its [`Blocks`].
 pub(crate) type BlockId = usize;
@@ -36,6 +40,7 @@ pub(crate) struct Blocks {
     pub(crate) list: Vec<Block>,
     pub(crate) entry: Option<BlockId>,
     pub(crate) has_indirect_jump: bool,
+    order: OnceLock<Order>,
 }
 
 impl Blocks {
@@ -50,6 +55,7 @@ impl Blocks {
             list: Vec::with_capacity(starts.len()),
             entry: None,
             has_indirect_jump: flows.iter().any(|flow| flow.kind == FlowKind::Indirect),
+            order: OnceLock::new(),
         };
         for (place, &start) in starts.iter().enumerate() {
             let Some(part) = ranges.iter().find(|range| range.contains(start)) else { continue };
@@ -110,7 +116,42 @@ impl Blocks {
     /// Whether control can go from `id` back to it, past no block that `stops` it.
     pub(crate) fn loops(&self, id: BlockId, stops: impl Fn(BlockId) -> bool) -> bool {
         let next = self.list[id].successors.iter().copied();
-        self.flood(next, Direction::Forward, |other| other == id || stops(other)).contains(&id)
+        let ends_path = |other| other == id || !self.order().may_lead(other, id) || stops(other);
+        self.flood(next, Direction::Forward, ends_path).contains(&id)
+    }
+
+    /// Whether any path leads from `id` back to it.
+    pub(crate) fn is_in_loop(&self, id: BlockId) -> bool {
+        self.list[id].successors.iter().any(|&next| self.order().may_lead(next, id))
+    }
+
+    /// A test of whether control can get to the top of a block without passing one of `gates`. It comes from
+    /// the entry, or from any block that `is_start`.
+    pub(crate) fn open_paths<'b>(
+        &'b self,
+        gates: &'b [BlockId],
+        is_start: impl Fn(BlockId) -> bool + 'b,
+    ) -> impl Fn(BlockId) -> bool + 'b {
+        let is_ahead = self.order().ahead_of(gates.iter().copied());
+        let closed: HashSet<BlockId> = gates.iter().copied().collect();
+        move |goal| {
+            let (mut seen, mut pending) = (HashSet::default(), vec![goal]);
+            while let Some(id) = pending.pop() {
+                if self.entry == Some(id) || is_ahead(id) || is_start(id) {
+                    return true;
+                }
+                let earlier = self.list[id].predecessors.iter().copied();
+                pending.extend(earlier.filter(|other| !closed.contains(other) && seen.insert(*other)));
+            }
+            false
+        }
+    }
+
+    fn order(&self) -> &Order {
+        self.order.get_or_init(|| {
+            let successors: Vec<_> = self.list.iter().map(|block| block.successors.clone()).collect();
+            Order::new(&successors, self.entry)
+        })
     }
 }
 
@@ -152,6 +193,8 @@ pub(crate) mod tests {
     fn a_loop_is_found_unless_it_passes_a_stop() {
         let blocks = function(40, &[(20, branch(30)), (30, jump(10)), (40, FlowKind::Leave)]);
         assert_eq!([0, 1, 2, 3].map(|id| blocks.loops(id, |_| false)), [false, true, true, false]);
+        assert_eq!([0, 1, 2, 3].map(|id| blocks.is_in_loop(id)), [false, true, true, false]);
         assert!(!blocks.loops(1, |id| id == 2));
+        assert_eq!([0, 1, 2, 3].map(blocks.open_paths(&[1], |_| false)), [true, true, false, false]);
     }
 }

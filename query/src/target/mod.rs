@@ -4,9 +4,12 @@
 
 mod blocks;
 mod cache;
+mod file_contents;
 mod frames;
 mod graph;
 mod names;
+mod order;
+mod points;
 mod prologue;
 mod reader;
 mod sources;
@@ -15,8 +18,9 @@ pub(crate) use self::blocks::{BlockId, Blocks, Direction};
 pub(crate) use self::cache::Cache;
 pub use self::frames::{Frame, frames_at, frames_of};
 pub(crate) use self::frames::{inline_chain, inlined_in, innermost_at, line_at, line_in};
-pub(crate) use self::graph::{Graph, after};
+pub(crate) use self::graph::Graph;
 pub(crate) use self::names::{glob_matches, is_mangled, scope_matches};
+pub(crate) use self::points::{Points, after};
 pub(crate) use self::prologue::{first_statement_end, prologue_end};
 pub(crate) use self::reader::Sharers;
 pub use self::reader::Target;

@@ -10,6 +10,7 @@ use probedex_schema::{
 };
 
 use super::cache::{Cache, RangeCache};
+use super::file_contents::FileContents;
 use super::graph::Graph;
 use crate::error::{Error, Result};
 use crate::reason::similar;
@@ -53,6 +54,7 @@ pub struct Target<'a> {
     pub(crate) source_root: Option<PathBuf>,
     /// The file that was indexed, if it is at hand.
     pub(crate) binary: Option<PathBuf>,
+    pub(crate) file_contents: FileContents<'a>,
     caches: Caches,
 }
 
@@ -80,6 +82,11 @@ impl<'a> Target<'a> {
         let path = index.image().path.as_ref().map(Into::into);
         Self {
             index,
+            file_contents: FileContents::new(
+                index,
+                object.id,
+                AddressRange { start: object.start, end: object.end },
+            ),
             object: object.into(),
             kernel: None,
             path,

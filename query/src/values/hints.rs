@@ -5,7 +5,7 @@ use probedex_schema::{TypeId, TypeKind, UnitId};
 use super::outcome::answer;
 use super::types::{all_members, bare_type};
 use crate::error::Result;
-use crate::reason::{Suggestions, Unavailable, closest, distance};
+use crate::reason::{Misspelt, Suggestions, Unavailable, closest};
 use crate::site::Site;
 use crate::target::{Target, line_in};
 
@@ -16,12 +16,12 @@ const RECORDS: usize = 256;
 /// are searched too, since macros hide them: the kernel's `sk_state` is `__sk_common.skc_state`.
 fn members_near(target: &Target<'_>, record: TypeId, unit: UnitId, wanted: &str) -> Result<Vec<String>> {
     let mut records = vec![(target.type_(record)?, String::new(), 0)];
-    let mut close = Vec::new();
+    let (misspelt, mut close) = (Misspelt::new(wanted), Vec::new());
     for next in 0..RECORDS {
         let Some((record, path, depth)) = records.get(next).cloned() else { break };
         for member in answer(all_members(target, &record, unit))?.unwrap_or_default().iter() {
             let Some(name) = &member.name else { continue };
-            if let Some(distance) = distance(wanted, name) {
+            if let Some(distance) = misspelt.distance(name) {
                 close.push(((distance, depth), format!("{path}{name}")));
             }
             if let Ok(Some(inner)) = answer(bare_type(target, member.type_id, unit))?

@@ -44,8 +44,13 @@ fn nearest_line_text(site: &Site, spec: &Spec) -> Option<String> {
     })
 }
 
-/// An argument that the spec names has to be somewhere.
-pub(super) fn check_arguments(target: &Target<'_>, spec: &Spec, sites: &[ProbedSite]) -> Result<()> {
+/// An argument that the spec names has to be somewhere. With `hints`, the error says what to try instead.
+pub(super) fn check_arguments(
+    target: &Target<'_>,
+    spec: &Spec,
+    sites: &[ProbedSite],
+    hints: bool,
+) -> Result<()> {
     for (position, argument) in spec.arguments.iter().enumerate() {
         let lack_of = |site: &'_ ProbedSite| {
             site.omitted.iter().position(|omission| omission.position == Some(position))
@@ -67,7 +72,11 @@ pub(super) fn check_arguments(target: &Target<'_>, spec: &Spec, sites: &[ProbedS
             expression: argument.text.clone(),
             scope: if rank(&(probed, omission)) == 2 { "in this function" } else { "at this address" },
             reason: omission.reason.clone(),
-            hint: availability_hint(target, &probed.site, &omission.reason)?,
+            hint: if hints {
+                availability_hint(target, &probed.site, &omission.reason)?
+            } else {
+                String::new()
+            },
             span: omission.span.clone().unwrap_or(argument.span.clone()),
         });
     }

@@ -39,6 +39,11 @@ impl Request {
         self.names.reserved.insert(name.into());
     }
 
+    /// Turns off [`Options::suggestions`], once no more errors will be shown.
+    pub fn stop_suggesting(&mut self) {
+        self.options.suggestions = false;
+    }
+
     /// Answers `spec`. It fails if no site is left, or if every site lacks an argument that it names.
     pub fn resolve(&mut self, target: &Target<'_>, spec: &Spec) -> Result<Probe> {
         let setup = Setup::new(target, spec, &self.options)?;
@@ -51,7 +56,7 @@ impl Request {
         if sites > self.options.max_sites {
             return Err(Error::TooManySites { sites, limit: self.options.max_sites });
         }
-        check_arguments(target, spec, &probe.sites)?;
+        check_arguments(target, spec, &probe.sites, self.options.suggestions)?;
         if self.options.fill && target.has(Feature::Immediates) {
             fill_in(&mut probe.sites, target.arch().word_size);
         }

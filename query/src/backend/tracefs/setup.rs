@@ -92,20 +92,20 @@ impl<'a> Setup<'a> {
                 &site.function().map_or_else(|| holder_name(self.target, site.address()), Ok)?,
             ))
         };
-        Ok(match (&self.spec.event, &self.spec.place, &site.marker) {
+        let stem = match (&self.spec.event, &self.spec.place, &site.marker) {
             (Some(event), ..) => event.into(),
             (_, _, Some(marker)) => as_identifier(&marker.name),
             (_, PlaceSpec::Address { value, .. }, _) => format_compact!("abs_{value:x}"),
-            (_, PlaceSpec::Function(function, position), _) => {
-                let stem = function.name.as_literal().map_or_else(own, |name| Ok(event_stem(name)))?;
-                if let Position::Line(line @ 1..) = position {
-                    format_compact!("{stem}_L{line}")
-                } else {
-                    stem
-                }
+            (_, PlaceSpec::Function(function, _), _) => {
+                function.name.as_literal().map_or_else(own, |name| Ok(event_stem(name)))?
             }
             _ => own()?,
-        })
+        };
+        let line = match (&self.spec.event, &self.spec.place) {
+            (None, PlaceSpec::Function(_, Position::Line(line))) => Some(*line),
+            _ => site.number_in_range,
+        };
+        Ok(if let Some(line @ 1..) = line { format_compact!("{stem}_L{line}") } else { stem })
     }
 }
 

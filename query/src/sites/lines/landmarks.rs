@@ -58,34 +58,29 @@ pub(super) struct Attributed {
     pieces: BTreeMap<BlockId, Vec<BlockRun>>,
     /// The blocks of each line, in order.
     by_line: HashMap<u32, Vec<BlockId>>,
-    /// Where control enters: the entry, the targets of jump tables, and exception handlers.
-    roots: Vec<BlockId>,
+    /// In address order.
+    runs: Vec<LineRun>,
     is_inlined: bool,
 }
 
 impl Attributed {
     /// `runs` and `effects` are in address order.
-    pub(super) fn new(shared: Arc<Blocks>, runs: &[LineRun], effects: &[Effect], is_inlined: bool) -> Self {
+    pub(super) fn new(shared: Arc<Blocks>, runs: Vec<LineRun>, effects: &[Effect], is_inlined: bool) -> Self {
         let blocks = &*shared;
-        let is_root = |&id: &BlockId| {
-            blocks.entry == Some(id)
-                || blocks.list[id].predecessors.is_empty() && !is_padding(blocks, id, runs)
-        };
-        let roots = (0..blocks.list.len()).filter(is_root).collect();
         let mut code = Self {
             blocks: shared.clone(),
             pieces: BTreeMap::new(),
             by_line: HashMap::default(),
-            roots,
+            runs: Vec::new(),
             is_inlined,
         };
-        for run in runs {
+        for run in &runs {
             let Some(first) = blocks.at(run.range.start) else { continue };
             for (id, block) in (first..)
                 .zip(&blocks.list[first..])
                 .take_while(|(_, block)| block.range.start < run.range.end)
             {
-                if is_padding(blocks, id, runs) {
+                if is_padding(blocks, id, &runs) {
                     continue;
                 }
                 let range = AddressRange {
@@ -106,7 +101,7 @@ impl Attributed {
                 }
             }
         }
-        code
+        Self { runs, ..code }
     }
 
     pub(super) fn lines(&self) -> impl Iterator<Item = u32> {
@@ -130,14 +125,17 @@ impl Attributed {
         self.in_block(id).iter().any(|piece| piece.run.line != line && piece.is_landmark())
     }
 
-    /// Those of the sorted `blocks` that control can come to before any other of them.
+    /// Those of `blocks` that control can come to before any other of them.
     fn met_first(&self, blocks: &[BlockId]) -> Vec<BlockId> {
         if blocks.len() == 1 {
             return blocks.into();
         }
-        let is_one = |id| blocks.binary_search(&id).is_ok();
-        let reached = self.blocks.flood(self.roots.iter().copied(), Direction::Forward, is_one);
-        blocks.iter().copied().filter(|id| reached.contains(id)).collect()
+        // Besides at the entry, control enters at the targets of jump tables and at exception handlers.
+        let is_root = |id: BlockId| {
+            self.blocks.list[id].predecessors.is_empty() && !is_padding(&self.blocks, id, &self.runs)
+        };
+        let is_open = self.blocks.open_paths(blocks, is_root);
+        blocks.iter().copied().filter(|&id| is_open(id)).collect()
     }
 
     /// Where to probe `line`, and how far the hits can be trusted.
@@ -203,6 +201,9 @@ impl Attributed {
     /// Whether block `id` is in a loop of the function that passes none of `chosen`. That is so of a loop's
     /// test, which has a copy in front of the loop, and of a loop whose first round is peeled off.
     fn runs_in_later_rounds(&self, id: BlockId, line: u32, chosen: &[BlockId]) -> bool {
+        if !self.blocks.is_in_loop(id) {
+            return false;
+        }
         let stops = |other| other == id || chosen.contains(&other);
         let block = &self.blocks.list[id];
         let before = self.blocks.flood(block.predecessors.iter().copied(), Direction::Backward, stops);
@@ -241,9 +242,7 @@ impl Attributed {
     /// `if (x) y = a + b;` on two lines, the addition can come before the jump.
     fn precedes_earlier_test(&self, id: BlockId, line: u32) -> bool {
         let last = self.in_block(id).last().filter(|last| last.branches && last.run.line < line);
-        last.is_some()
-            && !self.of_line(id, line).any(BlockRun::is_landmark)
-            && !self.blocks.loops(id, |_| false)
+        last.is_some() && !self.of_line(id, line).any(BlockRun::is_landmark) && !self.blocks.is_in_loop(id)
     }
 
     /// Whether a block may have the line several times over. The body of `for (…) a[i] = 0;` becomes several stores
@@ -324,7 +323,7 @@ mod tests {
         let runs: Vec<LineRun> = runs.iter().zip(ends).map(run).collect();
         let effects: Vec<Effect> =
             effects.iter().map(|&at| Effect { address: Address(at), is_call: false }).collect();
-        Attributed::new(blocks.into(), &runs, &effects, false)
+        Attributed::new(blocks.into(), runs, &effects, false)
     }
 
     fn exactly_at(address: u64) -> Verdict {

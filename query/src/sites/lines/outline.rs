@@ -5,21 +5,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use probedex_schema::{
-    AddressRange, Declaration, DeclarationId, FileId, Instance, InstanceId, LineRow, Point,
-};
+use probedex_schema::{Declaration, DeclarationId, FileId, Instance, InstanceId, LineRow, Point};
 
+use super::copies::Copies;
 use crate::error::Result;
 use crate::site::Scope;
 use crate::sites::rules::{Finder, ProbeRules};
 use crate::sites::shared_code::code_owner;
 use crate::target::{Cache, Target};
 
-/// How far after its entry an inlined copy can have a statement that lies in none of its ranges.
-const SCATTER: u64 = 4096;
-
 /// A function's copies, by the body that they are in.
-pub(super) type Copies = HashMap<InstanceId, Vec<Arc<Instance>>>;
+type CopiesByBody = HashMap<InstanceId, Copies>;
 
 /// The functions that one file defines.
 pub(crate) struct Outline<'t> {
@@ -28,7 +24,7 @@ pub(crate) struct Outline<'t> {
     pub(crate) file: FileId,
     /// In the order of their lines, each with whether it is written inside another.
     declarations: Vec<Defined>,
-    copies: Cache<DeclarationId, Rc<Copies>>,
+    copies: Cache<DeclarationId, Rc<CopiesByBody>>,
 }
 
 /// A function, and whether it is written inside another.
@@ -49,15 +45,14 @@ fn is_written_inside(inner: &Declaration, outer: Option<&Declaration>) -> bool {
 
 impl<'t> Outline<'t> {
     pub(crate) fn new(Finder { target, rules }: Finder<'t>, file: FileId) -> Result<Self> {
-        let mut found = target.index.declarations_in(file, target.object.id)?;
-        found.sort_by_key(|declaration| (declaration.line, declaration.id));
+        let found = target.file_contents.declarations(file)?;
         let (mut declarations, mut outer) = (Vec::with_capacity(found.len()), None);
-        for declaration in found.into_iter().map(Arc::new) {
-            let is_inner = is_written_inside(&declaration, outer.as_deref());
+        for declaration in found.iter() {
+            let is_inner = is_written_inside(declaration, outer);
             if !is_inner {
-                outer = Some(declaration.clone());
+                outer = Some(&**declaration);
             }
-            declarations.push((declaration, is_inner));
+            declarations.push((declaration.clone(), is_inner));
         }
         Ok(Self { target, rules, file, declarations, copies: Cache::default() })
     }
@@ -83,24 +78,20 @@ impl<'t> Outline<'t> {
 
     /// The rows of `lines`.
     pub(super) fn rows(&self, lines: &RangeInclusive<u32>) -> Result<Vec<LineRow>> {
-        let extent = self.target.extent();
-        let blocks = self.target.index.line_blocks_of(self.file, *lines.start(), *lines.end(), extent)?;
-        let is_wanted =
-            |row: &LineRow| row.line > 0 && lines.contains(&row.line) && extent.contains(row.point.address);
-        Ok(blocks.iter().flat_map(|block| block.rows()).filter(is_wanted).collect())
+        self.target.file_contents.rows(self.file, lines)
     }
 
     /// The body and the inlined copies of a function.
-    pub(super) fn copies(&self, declaration: &Declaration) -> Result<Rc<Copies>> {
+    pub(super) fn copies(&self, declaration: &Declaration) -> Result<Rc<CopiesByBody>> {
         self.copies.get(declaration.id, || {
-            let mut by_body = Copies::default();
+            let mut by_body = HashMap::<_, Vec<Arc<Instance>>>::default();
             for instance in self.target.index.instances_of(declaration, true)? {
                 by_body
                     .entry(code_owner(self.target, declaration, &instance)?)
                     .or_default()
                     .push(Arc::new(instance));
             }
-            Result::Ok(Rc::new(by_body))
+            Result::Ok(Rc::new(by_body.into_iter().map(|(body, list)| (body, Copies::new(list))).collect()))
         })
     }
 
@@ -108,17 +99,21 @@ impl<'t> Outline<'t> {
     ///
     /// The function is the last whose name is on `line` or before it. If that is a closure with no copy at
     /// `point`, the line comes after the closure's end, and the search goes on upward. Several functions can
-    /// start on one line, as a template's instances do; the copy with the firmest [`Hold`] wins.
+    /// start on one line, as a template's instances do; the copy with the firmest hold wins.
     pub(super) fn scope_at(&self, line: u32, point: Point, body: InstanceId) -> Result<Option<Scope>> {
         for same_line in self.split_after(line).0.chunk_by(|a, b| a.0.line == b.0.line).rev() {
             let mut best = None;
             for (declaration, _) in same_line {
-                for instance in self.copies(declaration)?.get(&body).into_iter().flatten() {
-                    let rank =
-                        hold_on(instance, point).map(|hold| (hold, instance.entry(), instance.is_inlined()));
-                    if rank > best.as_ref().map(|(rank, _)| *rank) {
-                        let scope = Scope { declaration: declaration.clone(), instance: instance.clone() };
-                        best = rank.map(|rank| (rank, scope));
+                let by_body = self.copies(declaration)?;
+                for (hold, instance) in
+                    by_body.get(&body).into_iter().flat_map(|copies| copies.holding(point))
+                {
+                    let rank = (hold, instance.entry(), instance.is_inlined());
+                    if best.as_ref().is_none_or(|(best, _)| rank > *best) {
+                        best = Some((
+                            rank,
+                            Scope { declaration: declaration.clone(), instance: instance.clone() },
+                        ));
                     }
                 }
             }
@@ -128,33 +123,4 @@ impl<'t> Outline<'t> {
         }
         Ok(None)
     }
-}
-
-/// How firmly a statement belongs to a copy of its function, weakest first. One that left no instruction
-/// has the address of the next, which can belong to the caller.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Hold {
-    BetweenRanges,
-    AtEndOfRange,
-    InRange,
-    AtEntry,
-}
-
-fn hold_on(instance: &Instance, point: Point) -> Option<Hold> {
-    let (address, entry) = (point.address, instance.entry());
-    if address == entry.address {
-        return (entry <= point).then_some(Hold::AtEntry);
-    }
-    let hold = |range: AddressRange| {
-        if range.contains(address) {
-            Some(Hold::InRange)
-        } else if range.end == address {
-            Some(Hold::AtEndOfRange)
-        } else {
-            let is_near =
-                entry.address < address && address < range.end && range.end.0 - entry.address.0 < SCATTER;
-            is_near.then_some(Hold::BetweenRanges)
-        }
-    };
-    instance.ranges().filter_map(hold).max()
 }

@@ -7,6 +7,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use probedex_schema::{Address, AddressRange, Codegen, Instance, InstanceId, LineRow, Point};
 
 use super::gcc::{ENTRY, Marked, Nesting, StatementMarker, verdict_from_code};
@@ -57,6 +58,12 @@ pub(super) struct Part<'o> {
     pub(super) statements: Vec<Statement>,
     /// The rows in the body that have instructions, in the order of the code.
     pub(super) code: Rc<[LineRow]>,
+    /// The line and the address of each of `code`, in order.
+    code_by_line: OnceCell<Vec<(u32, Address)>>,
+    /// The statements of each copy, in the order of the code.
+    by_owner: OnceCell<HashMap<Option<InstanceId>, Vec<StatementMarker>>>,
+    /// For each line, the start of each range of the functions that are inlined on it.
+    calls_by_line: OnceCell<HashMap<u32, Vec<Address>>>,
     marked: OnceCell<Marked>,
     /// These two have an item for each of `copies`.
     callees: OnceCell<Vec<Vec<Instance>>>,
@@ -87,8 +94,22 @@ impl<'o> Part<'o> {
     ) -> Self {
         statements.sort_by_key(|statement| (statement.line, statement.point));
         statements.dedup_by_key(|statement| (statement.line, statement.point.address, statement.owner()));
-        let (marked, callees, attributed) = Default::default();
-        Self { outline, function, body, codegen, copies, statements, code, marked, callees, attributed }
+        let (code_by_line, by_owner, calls_by_line, marked, callees, attributed) = Default::default();
+        Self {
+            outline,
+            function,
+            body,
+            codegen,
+            copies,
+            statements,
+            code,
+            code_by_line,
+            by_owner,
+            calls_by_line,
+            marked,
+            callees,
+            attributed,
+        }
     }
 
     pub(super) fn target(&self) -> &'o Target<'o> {
@@ -115,6 +136,22 @@ impl<'o> Part<'o> {
         &rest[..rest.partition_point(|statement| statement.line == line)]
     }
 
+    /// The statements of the copy `owner`, in the order of the code.
+    pub(super) fn statements_in(&self, owner: Option<InstanceId>) -> &[StatementMarker] {
+        let by_owner = self.by_owner.get_or_init(|| {
+            let mut by_owner = HashMap::<_, Vec<_>>::default();
+            for row in &self.statements {
+                by_owner
+                    .entry(row.owner())
+                    .or_default()
+                    .push(StatementMarker { point: row.point, line: row.line });
+            }
+            by_owner.values_mut().for_each(|statements| statements.sort_unstable());
+            by_owner
+        });
+        by_owner.get(&owner).map_or(&[], Vec::as_slice)
+    }
+
     /// The site of `line` at `point`. `reason` is its obstacle, if the line itself has one.
     pub(super) fn site(
         &self,
@@ -139,19 +176,41 @@ impl<'o> Part<'o> {
         extent(row).contains(address).then_some(row.line)
     }
 
+    /// The addresses of the rows of `line` that have instructions, from `first` on.
+    fn rows_from(&self, line: u32, first: Address) -> impl Iterator<Item = Address> {
+        let all = self.code_by_line.get_or_init(|| {
+            let mut all: Vec<_> = self.code.iter().map(|row| (row.line, row.point.address)).collect();
+            all.sort_unstable();
+            all
+        });
+        let rest = &all[all.partition_point(|&row| row < (line, first))..];
+        rest.iter().take_while(move |row| row.0 == line).map(|row| row.1)
+    }
+
+    /// Whether some instructions of `line` start in `range`.
+    pub(super) fn has_code_in(&self, line: u32, range: AddressRange) -> bool {
+        self.rows_from(line, range.start).next().is_some_and(|start| start < range.end)
+    }
+
     /// The start of each run of the instructions of `line`.
     pub(super) fn code_of(&self, line: u32) -> Vec<Address> {
         // A run that crosses into the next page has two rows.
-        let starts = self.code.iter().filter(|row| row.line == line).map(|row| row.point.address);
+        let starts = self.rows_from(line, Address(0));
         starts.filter(|start| self.line_at(start.minus(1)) != Some(line)).collect()
     }
 
     /// The start of each range of the functions that are inlined on `line`.
-    pub(super) fn code_of_calls(&self, line: u32) -> Result<Vec<Address>> {
-        let is_on_line =
-            |callee: &&Instance| (callee.call_file, callee.call_line) == (Some(self.outline.file), line);
-        let ranges = self.callees()?.iter().flatten().filter(is_on_line).flat_map(Instance::ranges);
-        Ok(ranges.filter(|range| range.size() > 0).map(|range| range.start).collect())
+    pub(super) fn code_of_calls(&self, line: u32) -> Result<&[Address]> {
+        let by_line = once(&self.calls_by_line, || {
+            let mut by_line = HashMap::<_, Vec<_>>::default();
+            let callees = self.callees()?.iter().flatten();
+            for callee in callees.filter(|callee| callee.call_file == Some(self.outline.file)) {
+                let starts = callee.ranges().filter(|range| range.size() > 0).map(|range| range.start);
+                by_line.entry(callee.call_line).or_default().extend(starts);
+            }
+            Ok(by_line)
+        })?;
+        Ok(by_line.get(&line).map_or(&[], Vec::as_slice))
     }
 
     /// For each copy, the functions that are inlined directly in it.
@@ -194,7 +253,7 @@ impl<'o> Part<'o> {
             let blocks = self.target().graph(body)?.blocks();
             let of_copy = |(Scope { instance, .. }, callees): (&Scope, &Vec<Instance>)| {
                 let (runs, effects) = (self.runs(instance, callees), self.target().effects_in(instance)?);
-                Ok(Attributed::new(blocks.clone(), &runs, &effects, instance.is_inlined()))
+                Ok(Attributed::new(blocks.clone(), runs, &effects, instance.is_inlined()))
             };
             self.copies.iter().zip(self.callees()?).map(of_copy).collect()
         };

@@ -82,7 +82,7 @@ impl<'o> Passage<'o> {
                     .entry(Some(body))
                     .or_default()
                     .copies
-                    .extend(copies.iter().map(scope));
+                    .extend(copies.list.iter().map(scope));
             }
         }
         for statement in statements {

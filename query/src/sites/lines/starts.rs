@@ -46,10 +46,8 @@ fn statement_sites(part: &Part<'_>, body: InstanceId, rows: &[&Statement]) -> Re
     let mut by_owner = HashMap::<_, Vec<&Statement>>::default();
     rows.iter().for_each(|&row| by_owner.entry(row.owner()).or_default().push(row));
     let mut sites = Vec::new();
-    for (owner, rows) in by_owner {
-        let others =
-            part.statements.iter().filter(|other| other.line != rows[0].line && other.owner() == owner);
-        for (row, mut reason) in once_per_execution(part, body, &rows, others)? {
+    for rows in by_owner.into_values() {
+        for (row, mut reason) in once_per_execution(part, body, &rows)? {
             if reason.is_none() && part.codegen == Codegen::StatementMarkers && !part.copies.is_empty() {
                 reason = doubt_of_row(part, body, row)?.map(|doubt| match doubt {
                     Doubt::NoColumns if part.target().has_old_index() => SiteReason::OldIndex,
@@ -108,14 +106,11 @@ fn doubt_of_row(part: &Part<'_>, body: InstanceId, row: &Statement) -> Result<Op
             part.target().index.instances_entered_in(AddressRange::sized(address, 1))?.iter().any(is_callee);
     }
     let parent = part.function.nesting.position(row.line).parent;
-    let from = part.code.partition_point(|code| code.point.address < block.range.start);
-    let mut in_block = part.code[from..].iter().take_while(|code| block.range.contains(code.point.address));
     // The block ends in a branch of no later line, and either has code of the `if` or loop around the
     // marker, or the marker is the last statement inside that.
     let precedes_parents_test = block.branches()
         && part.line_at(block.range.end.minus(1)).is_none_or(|last| last <= row.line)
-        && (in_block.any(|code| code.line == parent)
-            || part.function.nesting.position(parent).last == row.line);
+        && (part.has_code_in(parent, block.range) || part.function.nesting.position(parent).last == row.line);
     let marker = StatementMarker { point: row.point, line: row.line };
     Ok(doubt_of_marker(
         marked,

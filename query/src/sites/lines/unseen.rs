@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use probedex_schema::{Address, AddressRange, Codegen, Instance, InstanceId, Point};
 
 use super::gcc::unmarked_path;
-use super::part::Part;
+use super::part::{Part, Statement};
 use crate::error::Result;
 use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
@@ -55,7 +55,7 @@ fn unseen_by_markers(part: &Part<'_>, body: InstanceId, line: u32) -> Result<Opt
     };
     let tiny = part.copies.iter().find(|copy| part.function.has_several_copies && is_tiny(&copy.instance));
     match copied.map(|row| row.point.address).or(tiny.map(|copy| copy.instance.address)) {
-        None => Ok(unmarked_path(part.marked(body)?, line, &part.code_of(line), &part.code_of_calls(line)?)),
+        None => Ok(unmarked_path(part.marked(body)?, line, &part.code_of(line), part.code_of_calls(line)?)),
         found => Ok(found),
     }
 }
@@ -68,7 +68,6 @@ fn copies_that_lack<'p>(part: &'p Part<'_>, line: u32) -> impl Iterator<Item = &
         && !part.function.is_split
         && rows.len() < part.copies.len()
         && (!rows.is_empty() || part.code_of(line).is_empty());
-    part.copies
-        .iter()
-        .filter(move |copy| is_due && rows.iter().all(|row| row.owner() != Some(copy.instance.id)))
+    let owners: HashSet<_> = rows.iter().filter(|_| is_due).filter_map(Statement::owner).collect();
+    part.copies.iter().filter(move |copy| is_due && !owners.contains(&copy.instance.id))
 }

@@ -3,6 +3,7 @@
 //! Optimising GCC leaves a marker in the line table where each statement starts. A marker takes no room,
 //! so several can share an address, and nothing says where among them a jump to that address lands.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -57,6 +58,8 @@ pub(crate) struct Marked {
     pub(crate) markers: Vec<StatementMarker>,
     /// The markers of each line.
     by_line: HashMap<u32, Vec<MarkerId>>,
+    /// The paths to the top of each block that has been asked about. Every `break` of a `switch` asks about one.
+    arrivals: RefCell<HashMap<BlockId, Rc<[Arrival]>>>,
 }
 
 impl Marked {
@@ -67,7 +70,7 @@ impl Marked {
         for (id, marker) in markers.iter().enumerate() {
             by_line.entry(marker.line).or_default().push(id);
         }
-        Self { blocks, nesting, markers, by_line }
+        Self { blocks, nesting, markers, by_line, arrivals: RefCell::default() }
     }
 
     pub(super) fn on_line(&self, line: u32) -> &[MarkerId] {
@@ -98,11 +101,15 @@ impl Marked {
     /// 2      a();
     /// 3  b();       has two arrivals: by a jump from line 1, and by running on from line 2
     /// ```
-    pub(super) fn arrivals(&self, address: Address) -> Vec<Arrival> {
-        let Some(home) = self.blocks.at(address) else { return Vec::new() };
-        if let Some(from) = self.between(self.blocks.list[home].range.start, address).last() {
-            return vec![Arrival { from: Some(from), way: Way::Within, branches: 0 }];
+    pub(super) fn arrivals(&self, address: Address) -> Rc<[Arrival]> {
+        let Some(home) = self.blocks.at(address) else { return Rc::default() };
+        if let Some(from) = self.between(self.blocks.list[home].range.start, address).next_back() {
+            return [Arrival { from: Some(from), way: Way::Within, branches: 0 }].into();
         }
+        self.arrivals.borrow_mut().entry(home).or_insert_with(|| self.arrivals_at_top(home).into()).clone()
+    }
+
+    fn arrivals_at_top(&self, home: BlockId) -> Vec<Arrival> {
         let mut arrivals = Vec::new();
         if self.blocks.entry == Some(home) {
             arrivals.push(Arrival { from: None, way: Way::Within, branches: 0 });

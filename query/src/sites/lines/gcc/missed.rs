@@ -38,15 +38,11 @@ fn code_apart_from_markers(marked: &Marked, line: u32, code: &[Address]) -> Opti
     let blocks_of =
         |line| marked.on_line(line).iter().filter_map(|&id| marked.blocks.at(address_of(marked, id)));
     let with_marker: HashSet<BlockId> = blocks_of(line).collect();
-    let entries: HashSet<BlockId> = blocks_of(ENTRY).chain(marked.blocks.entry).collect();
+    let entries: HashSet<BlockId> = blocks_of(ENTRY).collect();
     let homes = code.iter().filter_map(|&address| Some((marked.blocks.at(address)?, address)));
-    let homes: Vec<_> = homes.filter(|(home, _)| !with_marker.contains(home)).collect();
-    // Most often all of the code follows a marker, and one search shows that.
-    let comes_unmarked = |starts: &[(BlockId, Address)]| {
-        let stops = |id| with_marker.contains(&id) || entries.contains(&id);
-        let before = marked.blocks.flood(starts.iter().map(|start| start.0), Direction::Backward, stops);
-        before.iter().any(|id| entries.contains(id) && !with_marker.contains(id))
-    };
+    let mut homes = homes.filter(|(home, _)| !with_marker.contains(home));
+    let gates = Vec::from_iter(with_marker.iter().copied());
+    let comes_unmarked = marked.blocks.open_paths(&gates, |id| entries.contains(&id));
     let goes_on_unmarked = |home: BlockId| {
         let is_past = |id| id != home && marked.in_block(id).any(|other| marked.markers[other].line > line);
         let after =
@@ -54,10 +50,7 @@ fn code_apart_from_markers(marked: &Marked, line: u32, code: &[Address]) -> Opti
         after.is_disjoint(&with_marker)
             || after.difference(&with_marker).any(|&id| is_past(id) || marked.blocks.list[id].exits)
     };
-    if !comes_unmarked(&homes) {
-        return None;
-    }
-    homes.into_iter().find(|&home| comes_unmarked(&[home]) && goes_on_unmarked(home.0)).map(|home| home.1)
+    homes.find(|&(home, _)| comes_unmarked(home) && goes_on_unmarked(home)).map(|(_, address)| address)
 }
 
 /// A marker at the very end of a basic block, which other paths may be sent past. That is likely if it is a
@@ -84,8 +77,8 @@ fn stranded_marker(marked: &Marked, line: u32, has_code: bool) -> Option<Address
             return Some(address_of(marked, id));
         }
         let is_earlier = |from: u32| (parent < from || parent == ENTRY) && from < line;
-        let mut sources =
-            marked.arrivals(marked.blocks.list[next].range.start).into_iter().filter_map(|path| path.from);
+        let arrivals = marked.arrivals(marked.blocks.list[next].range.start);
+        let mut sources = arrivals.iter().filter_map(|path| path.from);
         sources.find(|&from| is_earlier(marked.markers[from].line)).map(|from| address_of(marked, from))
     })
 }

@@ -11,7 +11,7 @@
 //! 14    c();             the sibling before it is 10, and the statement before it is 12
 //! ```
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 /// Stands for the function's entry, which is the parent of the outermost statements.
@@ -78,7 +78,7 @@ impl Nesting {
         for (line, column) in statements {
             indents.entry(line).and_modify(|indent| *indent = column.min(*indent)).or_insert(column);
         }
-        let step = usual_step(&indents);
+        let (step, labels) = (usual_step(&indents), BTreeSet::from_iter(labels.iter().copied()));
         let (mut positions, mut previous) = (BTreeMap::<u32, Nest>::new(), ENTRY);
         let mut open: Vec<(u32, u8)> = Vec::new();
         for (&line, &indent) in &indents {
@@ -88,7 +88,7 @@ impl Nesting {
                 sibling = Some(closed);
             }
             let parent = open.last().map_or(ENTRY, |outer| outer.0);
-            let is_labelled = labels.iter().any(|&label| previous < label && label <= line);
+            let is_labelled = labels.range(..=line).next_back().is_some_and(|&label| previous < label);
             let is_irregular = open.last().is_some_and(|outer| indent - outer.1 > step);
             positions.insert(line, Nest { parent, sibling, previous, last: line, is_labelled, is_irregular });
             open.push((line, indent));
