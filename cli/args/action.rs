@@ -114,7 +114,8 @@ pub struct Probes {
 }
 
 pub struct Index {
-    pub file: PathBuf,
+    /// `None` is the running kernel.
+    pub file: Option<PathBuf>,
     pub output: PathBuf,
     pub options: probedex_indexer::Options,
     pub show_timings: bool,

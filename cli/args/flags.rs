@@ -18,7 +18,8 @@ const INDEX_EXAMPLES: &str = "\
 Examples:
   probedex index vmlinux -o vmlinux.db
   probedex index vmlinux --modules /usr/lib/debug/lib/modules/$(uname -r) -o kernel.db
-  probedex index build/app --installed-as /usr/bin/app -o app.db";
+  probedex index build/app --installed-as /usr/bin/app -o app.db
+  probedex index --running -o kernel.db";
 
 const PROBE_EXAMPLES: &str = "\
 Examples:
@@ -89,7 +90,11 @@ pub enum Command {
 #[derive(Args)]
 pub struct IndexFlags {
     /// A vmlinux, a module, a program or a library
-    pub file: PathBuf,
+    #[arg(required_unless_present = "running")]
+    pub file: Option<PathBuf>,
+    /// Index the running kernel and its loaded modules from their BTF and kallsyms, in place of FILE
+    #[arg(long, conflicts_with_all = ["file", "modules", "debug_file", "installed_as"])]
+    pub running: bool,
     /// The index to write; only an index or an empty file is ever replaced
     #[arg(short, long, value_name = "OUT")]
     pub output: PathBuf,
@@ -102,7 +107,7 @@ pub struct IndexFlags {
     /// The separate debug file, in place of a search for it
     #[arg(long, value_name = "PATH")]
     pub debug_file: Option<PathBuf>,
-    /// Search for debug files under DIR, in place of /
+    /// Search for debug files under DIR, in place of /; with --running, read DIR/proc and DIR/sys
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub symfs: Option<PathBuf>,
     /// The path that a program will have where it is traced [default: that of FILE]
@@ -127,7 +132,7 @@ fn threads(text: &str) -> Result<NonZeroUsize, String> {
 #[derive(Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetFlags {
-    /// The kernel: a vmlinux or its index [default: the running kernel's, in the usual places]
+    /// The kernel: a vmlinux or its index [default: the running kernel's vmlinux, or else its BTF]
     #[arg(short = 'k', long, value_name = "VMLINUX|INDEX")]
     pub vmlinux: Vec<PathBuf>,
     /// A module, by name or as a file, for the specs after it

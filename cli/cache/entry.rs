@@ -3,6 +3,9 @@
 //! A binary's entry is `KEY.inputs`, which lists every path that indexing read or found missing, and
 //! `KEY-STAMPS.db`, whose name hashes the state of those paths. So an index is found only while all
 //! of its inputs are as they were, and installing a debug package is noticed too.
+//!
+//! The files of a running kernel are new on every boot. Its `KEY` comes from its build ID instead, and its
+//! `STAMPS` from the build IDs of its modules.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -15,13 +18,14 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use probedex_indexer::{Options, Temporary};
+use probedex_indexer::{Options, RunningKernel, Temporary};
 use probedex_query::Index;
 
 use super::folder::{publish, write_file};
 use super::stored::{StoredFile, trim};
+use crate::debuginfod;
+use crate::indexing::{self, Input};
 use crate::system::ownership;
-use crate::{debuginfod, indexing};
 
 /// An index's time of modification says when it was last used. It is renewed at most this often, so that
 /// most queries write nothing.
@@ -40,18 +44,31 @@ fn stamp(path: &Path) -> u64 {
     hash((path, path.metadata().ok().map(state)))
 }
 
+/// A hash of all that the index of `kernel` depends on. The banner tells builds apart that have no ID, and a
+/// container or a missing mount can hide the other two files.
+fn state_of(kernel: &RunningKernel) -> u64 {
+    let is_present = [kernel.btf("vmlinux"), kernel.blacklist()].map(|path| path.exists());
+    hash((kernel, fs::read(kernel.banner()).ok(), is_present))
+}
+
 pub struct Entry {
     folder: PathBuf,
     key: String,
+    /// For a running kernel, what stands in for the stamps of its inputs.
+    running_state: Option<u64>,
 }
 
 impl Entry {
-    pub fn new(folder: PathBuf, input: &Path, options: &Options) -> Self {
-        Self { folder, key: format!("{:016x}", hash((input, &options.symfs, debuginfod::servers()))) }
+    pub fn new(folder: PathBuf, input: Input<'_>, options: &Options) -> Self {
+        let (key, running_state) = match input {
+            Input::File(path) => (hash((path, &options.symfs, debuginfod::servers())), None),
+            Input::Running(kernel) => (hash((&kernel.root, &kernel.build_id)), Some(state_of(kernel))),
+        };
+        Self { folder, key: format!("{key:016x}"), running_state }
     }
 
     pub fn of(file: &StoredFile) -> Option<Self> {
-        Some(Self { folder: file.path.parent()?.into(), key: file.key() })
+        Some(Self { folder: file.path.parent()?.into(), key: file.key(), running_state: None })
     }
 
     fn file(&self, ending: &str) -> PathBuf {
@@ -61,7 +78,8 @@ impl Entry {
     /// The stamp of probedex itself counts too, since another build of it may index differently.
     fn index_path(&self, stamps: impl Iterator<Item = u64>) -> PathBuf {
         let program = std::env::current_exe().map(|path| stamp(&path)).unwrap_or_default();
-        self.file(&format!("-{:016x}.db", stamps.fold(program, u64::wrapping_add)))
+        let state = self.running_state.unwrap_or_else(|| stamps.fold(0, u64::wrapping_add));
+        self.file(&format!("-{:016x}.db", program.wrapping_add(state)))
     }
 
     /// The paths that the index depends on. The first is the binary.
@@ -80,7 +98,8 @@ impl Entry {
         let path = self.index_path(self.inputs()?.iter().map(|input| stamp(input)));
         // A server that lacked the debug file, or was down, may have it now.
         let is_complete = |index: &Index| {
-            debuginfod::servers().is_empty()
+            self.running_state.is_some()
+                || debuginfod::servers().is_empty()
                 || index.object(Default::default()).is_ok_and(|main| main.has_dwarf)
         };
         let index = Index::open(&path).ok().filter(is_complete)?;
@@ -89,7 +108,7 @@ impl Entry {
     }
 
     /// Indexes `input`, and replaces the entry's earlier index. The caller holds the [`lock`](Self::lock).
-    pub fn build(&self, input: &Path, options: &Options) -> Result<Index> {
+    pub fn build(&self, input: Input<'_>, options: &Options) -> Result<Index> {
         let unwritable = |cause: io::Error| probedex_indexer::Error::Output {
             path: self.folder.clone(),
             cause: cause.into(),
@@ -102,6 +121,9 @@ impl Entry {
                 inputs.push((path.to_owned(), stamp(path)));
             }
         };
+        if let Input::Running(kernel) = input {
+            note(&kernel.kallsyms());
+        }
         indexing::index(input, &fresh, options, &note)?;
         let inputs = inputs.into_inner().unwrap_or_default();
         let path = self.index_path(inputs.iter().map(|&(_, stamp)| stamp));

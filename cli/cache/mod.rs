@@ -1,4 +1,5 @@
-//! The indexes that are made on first use, when `-k`, `-m` or `-x` names a binary.
+//! The indexes that are made on first use, when `-k`, `-m` or `-x` names a binary, or the running kernel has
+//! no DWARF.
 
 mod checked_list;
 mod entry;
@@ -16,20 +17,28 @@ use self::entry::Entry;
 pub use self::folder::folder;
 use self::folder::writable_folder;
 pub use self::stored::{StoredFile, size_limit};
-use crate::indexing;
+use crate::indexing::{self, Input};
 use crate::output::terminal;
 
 /// The cached index of `input`, if there is one.
-pub fn find(input: &Path, options: &Options) -> Option<Index> {
-    Entry::new(folder()?, &std::path::absolute(input).ok()?, options).find()
+pub fn find(input: Input<'_>, options: &Options) -> Option<Index> {
+    let folder = folder()?;
+    with_absolute_path(input, |input| Entry::new(folder, input, options).find()).ok()?
 }
 
 /// The index of `input`, made now if the cache lacks it.
-pub fn index_of(input: &Path, options: &Options) -> Result<Index> {
-    if let Some(index) = find(input, options) {
-        return Ok(index);
-    }
-    let input = &std::path::absolute(input)?;
+pub fn index_of(input: Input<'_>, options: &Options) -> Result<Index> {
+    find(input, options).map_or_else(|| with_absolute_path(input, |input| build(input, options))?, Ok)
+}
+
+fn with_absolute_path<T>(input: Input<'_>, work: impl FnOnce(Input<'_>) -> T) -> std::io::Result<T> {
+    Ok(match input {
+        Input::File(path) => work(Input::File(&std::path::absolute(path)?)),
+        running => work(running),
+    })
+}
+
+fn build(input: Input<'_>, options: &Options) -> Result<Index> {
     let entry = writable_folder().map(|folder| Entry::new(folder, input, options));
     if let Some(entry) = entry
         && let Some(_lock) = entry.lock()

@@ -51,13 +51,12 @@ fn function_names(typed: &OsStr) -> Option<Vec<CompletionCandidate>> {
     let words = std::env::args_os().skip_while(|word| word != "--").skip(1);
     let (target, options) = args::target_of_unfinished(words);
     let inputs = Inputs::new(&options);
-    let (file, module_name) = match target {
-        TargetArg::Program(path) => (path, None),
-        TargetArg::Module(path) if path.is_file() => (path, None),
-        TargetArg::Module(name) => (inputs.kernel_path().ok()?, Some(name)),
-        TargetArg::Kernel => (inputs.kernel_path().ok()?, None),
+    let (index, module_name) = match target {
+        TargetArg::Program(path) => (inputs.existing_index(&path)?, None),
+        TargetArg::Module(path) if path.is_file() => (inputs.existing_index(&path)?, None),
+        TargetArg::Module(name) => (inputs.existing_kernel_index()?, Some(name)),
+        TargetArg::Kernel => (inputs.existing_kernel_index()?, None),
     };
-    let index = inputs.existing_index(&file)?;
     let target = match module_name {
         Some(name) => Target::module(&index, &name.to_string_lossy()).ok()?,
         None => Target::new(&index).ok()?,

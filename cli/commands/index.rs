@@ -2,30 +2,46 @@
 
 use std::fs::File;
 use std::io::IsTerminal;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use indicatif::HumanBytes;
 use probedex_indexer::Summary;
+use probedex_live::running;
 
 use crate::args::action::Index;
-use crate::indexing;
+use crate::indexing::{self, Input};
 use crate::output::descriptor;
 use crate::output::terminal::{self, counted};
 
 pub fn run(action: &Index) -> Result<()> {
+    match &action.file {
+        Some(file) => index(Input::File(file), action),
+        None => {
+            let root = action.options.symfs.as_deref().unwrap_or(Path::new("/"));
+            index(Input::Running(&running::kernel_in(root)), action)
+        }
+    }
+}
+
+fn index(input: Input<'_>, action: &Index) -> Result<()> {
     let (start, output) = (Instant::now(), action.output.display());
     let open_file = descriptor::open(&action.output).with_context(|| format!("cannot write {output}"))?;
     let summary = match open_file {
-        Some(sink) => index_into(sink, action)?,
-        None => indexing::index(&action.file, &action.output, &action.options, &|_| {})?,
+        Some(sink) => index_into(sink, input, action)?,
+        None => indexing::index(input, &action.output, &action.options, &|_| {})?,
     };
     let total = start.elapsed();
-    if !summary.has_dwarf {
-        let file = action.file.display();
-        terminal::warn(format_args!(
-            "{file} has no DWARF, so its index gives entry and return probes only; build it with -g, or install its debug package"
-        ));
+    match input {
+        Input::File(file) if !summary.has_dwarf => terminal::warn(format_args!(
+            "{} has no DWARF, so its index gives entry and return probes only; build it with -g, or install its debug package",
+            file.display()
+        )),
+        Input::Running(_) if !summary.has_btf => {
+            terminal::warn("the running kernel has no BTF, so its index gives entry and return probes only");
+        }
+        _ => {}
     }
     let modules = if summary.modules > 0 { counted(summary.modules, "module") + ", " } else { String::new() };
     terminal::say(format_args!(
@@ -45,14 +61,14 @@ pub fn run(action: &Index) -> Result<()> {
 
 /// Indexes into `sink`, a file that the caller has opened. SQLite needs a file of its own to write, so the
 /// index is made elsewhere and copied.
-fn index_into(mut sink: File, action: &Index) -> Result<Summary> {
+fn index_into(mut sink: File, input: Input<'_>, action: &Index) -> Result<Summary> {
     let output = action.output.display();
     if sink.is_terminal() || sink.metadata()?.len() > 0 {
         bail!("cannot write {output}: an index can only go to a pipe or an empty file; name another output");
     }
     let scratch = indexing::scratch_folder()?;
     let path = scratch.path().join("index.db");
-    let summary = indexing::index(&action.file, &path, &action.options, &|_| {})?;
+    let summary = indexing::index(input, &path, &action.options, &|_| {})?;
     std::io::copy(&mut File::open(path)?, &mut sink).with_context(|| format!("cannot write {output}"))?;
     Ok(summary)
 }

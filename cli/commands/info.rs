@@ -24,6 +24,7 @@ pub fn run(action: &Info) -> Result<()> {
         "architecture": image.arch.label(),
         "kernel_release": image.release,
         "has_dwarf": main.has_dwarf,
+        "has_btf": main.has_btf == Some(true),
         "modules": counts.modules,
         "unreadable_modules": unreadable,
         "units": counts.units,

@@ -1,6 +1,7 @@
 //! From the targets that a command line names to open indexes.
 
 pub mod index_file;
+mod running;
 mod search;
 mod tracefs;
 
@@ -8,11 +9,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use elsa::FrozenBTreeMap;
+use probedex_indexer::Problem;
 use probedex_query::{Error, ImageKind, Index, Target};
 
 pub use self::tracefs::open_tracefs;
 use crate::args::{InputOptions, Root, TargetArg};
 use crate::cache;
+use crate::indexing::Input;
 use crate::output::overwrite;
 
 /// Opens each index once, when it is first needed. A binary is indexed through the cache.
@@ -63,12 +66,25 @@ impl<'a> Inputs<'a> {
         Some(if let Root::Symfs(_) = root { search::under(root, recorded) } else { recorded.into() })
     }
 
-    /// The kernel that `-k` names, or else the running one.
+    /// The kernel that `-k` names, or else the running one: from its vmlinux, or failing that from its BTF.
     pub fn kernel(&self) -> Result<&Index> {
-        match self.opened.get(&TargetArg::Kernel) {
-            Some(index) => Ok(index),
-            None => self.index_of(&TargetArg::Kernel, &self.kernel_path()?, ImageKind::Kernel),
+        if let Some(index) = self.opened.get(&TargetArg::Kernel) {
+            return Ok(index);
         }
+        let found = search::kernel(self.options).map(|path| self.open(&path, ImageKind::Kernel));
+        let wants_btf = self.options.kernel.is_none() && found.as_ref().map_or(true, lacks_dwarf);
+        let running = if wants_btf { running::kernel(&self.options.root) } else { None };
+        let index = match (running.map(|kernel| running::index(&kernel, &self.indexing)), found) {
+            (Some(Ok(index)), _) => index,
+            (_, Ok(of_vmlinux)) => of_vmlinux?,
+            (Some(Err(cause)), Err(missing)) => {
+                return Err(cause.context(format!("{missing}, and its BTF and kallsyms cannot be indexed")));
+            }
+            (None, Err(missing)) => {
+                bail!("{missing}; install its debug package, or name a vmlinux or an index with -k")
+            }
+        };
+        Ok(self.opened.insert(TargetArg::Kernel, Box::new(index)))
     }
 
     /// The kernel, only if `-k` names it.
@@ -76,33 +92,42 @@ impl<'a> Inputs<'a> {
         self.options.kernel.as_ref().map(|_| self.kernel()).transpose()
     }
 
-    /// The file that [`kernel`](Self::kernel) opens.
-    pub fn kernel_path(&self) -> Result<PathBuf> {
-        search::kernel(self.options)
+    /// The index that [`kernel`](Self::kernel) would give, if there is one already.
+    pub fn existing_kernel_index(&self) -> Option<Index> {
+        let of_vmlinux = search::kernel(self.options).ok().and_then(|path| self.existing_index(&path));
+        if self.options.kernel.is_some() || of_vmlinux.as_ref().is_some_and(has_dwarf) {
+            return of_vmlinux;
+        }
+        let running = running::kernel(&self.options.root);
+        running.and_then(|kernel| cache::find(Input::Running(&kernel), &self.indexing)).or(of_vmlinux)
     }
 
     /// The index at `path`, or the cached index of the binary there. It never makes one.
     pub fn existing_index(&self, path: &Path) -> Option<Index> {
-        index_file::open_silently(path).ok().or_else(|| cache::find(path, &self.indexing))
+        index_file::open_silently(path).ok().or_else(|| cache::find(Input::File(path), &self.indexing))
     }
 
     /// The index for `arg`, whose file is at `path` and has to be of the `wanted` kind.
     fn index_of(&self, arg: &TargetArg, path: &Path, wanted: ImageKind) -> Result<&Index> {
-        if let Some(index) = self.opened.get(arg) {
-            return Ok(index);
+        match self.opened.get(arg) {
+            Some(index) => Ok(index),
+            None => Ok(self.opened.insert(arg.clone(), Box::new(self.open(path, wanted)?))),
         }
+    }
+
+    fn open(&self, path: &Path, wanted: ImageKind) -> Result<Index> {
         overwrite::check_input(path)?;
         let index = if probedex_schema::is_sqlite(path) {
             index_file::open(path)?
         } else {
-            cache::index_of(path, &self.indexing)?
+            cache::index_of(Input::File(path), &self.indexing)?
         };
         let found = index.image().kind;
         if found != wanted {
             let (path, flag) = (path.display(), flag_for(found));
             bail!("{path} is a {}, not a {}; name it with {flag}", found.label(), wanted.label());
         }
-        Ok(self.opened.insert(arg.clone(), Box::new(index)))
+        Ok(index)
     }
 
     /// The module in the kernel's index, or else in a file that a search finds.
@@ -114,6 +139,11 @@ impl<'a> Inputs<'a> {
         };
         let release = kernel.image().release.as_ref();
         let Some(path) = release.and_then(|release| search::module(self.options, release, name)) else {
+            if Target::new(kernel)?.object().is_from_running_kernel() {
+                bail!(
+                    "{missing}; it has only the modules that were loaded, so load this one, or name its file with -m PATH"
+                );
+            }
             bail!("{missing}; index the kernel with --modules DIR, or name the module's file with -m PATH");
         };
         self.module_in_file(arg, &path, Some(kernel))
@@ -156,6 +186,23 @@ impl<'a> Inputs<'a> {
             Some(kernel) => target.with_kernel(kernel),
             None => target,
         })
+    }
+}
+
+fn has_dwarf(index: &Index) -> bool {
+    index.object(Default::default()).is_ok_and(|main| main.has_dwarf)
+}
+
+/// Some distributions ship a vmlinux without DWARF, or even without symbols, beside the kernel's headers.
+fn lacks_dwarf(opened: &Result<Index>) -> bool {
+    match opened {
+        Ok(index) => !has_dwarf(index),
+        Err(error) => {
+            matches!(
+                error.downcast_ref(),
+                Some(probedex_indexer::Error::Input { problem: Problem::Stripped, .. })
+            )
+        }
     }
 }
 

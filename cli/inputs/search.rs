@@ -48,9 +48,7 @@ fn running_kernel(root: &Root) -> Result<PathBuf> {
     }
     let others: String =
         candidates.iter().map(|path| format!(" ({} is of another build)", path.display())).collect();
-    bail!(
-        "no vmlinux of the running kernel, {release}, is in the usual places{others}; install its debug package, or name a vmlinux or an index with -k"
-    )
+    bail!("no vmlinux of the running kernel, {release}, is in the usual places{others}")
 }
 
 /// The file of the module `name`. This looks beside the vmlinux first, which covers a build tree and an

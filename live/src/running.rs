@@ -5,6 +5,7 @@ use std::path::Path;
 use object::NativeEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
+use probedex_indexer::{LoadedModule, RunningKernel};
 
 /// The code symbols of the kernel, without its modules, in address order.
 pub struct TextSymbols {
@@ -49,7 +50,25 @@ pub fn release() -> Option<String> {
 
 /// The kernel's build ID, in hex.
 pub fn build_id() -> Option<String> {
-    build_id_in_notes(&std::fs::read("/sys/kernel/notes").ok()?)
+    build_id_under(Path::new("/"))
+}
+
+fn build_id_under(root: &Path) -> Option<String> {
+    build_id_in_notes(&std::fs::read(root.join("sys/kernel/notes")).ok()?)
+}
+
+/// The kernel whose `proc` and `sys` are in `root`, with the modules that have finished loading.
+pub fn kernel_in(root: &Path) -> RunningKernel {
+    let module = |line: &str| match line.split_ascii_whitespace().collect::<Vec<_>>()[..] {
+        [name, _size, _references, _users, "Live", ..] if !name.contains('/') => {
+            Some(LoadedModule { name: name.into(), build_id: module_build_id_under(root, name) })
+        }
+        _ => None,
+    };
+    let listed = std::fs::read_to_string(root.join("proc/modules")).unwrap_or_default();
+    let mut modules: Vec<LoadedModule> = listed.lines().filter_map(module).collect();
+    modules.sort_unstable();
+    RunningKernel { root: root.into(), build_id: build_id_under(root), modules }
 }
 
 /// Whether the module is loaded.
@@ -60,7 +79,11 @@ pub fn has_module(name: &str) -> bool {
 
 /// The build ID of a loaded module, in hex.
 pub fn module_build_id(name: &str) -> Option<String> {
-    let path = Path::new("/sys/module").join(name).join("notes/.note.gnu.build-id");
+    module_build_id_under(Path::new("/"), name)
+}
+
+fn module_build_id_under(root: &Path, name: &str) -> Option<String> {
+    let path = root.join("sys/module").join(name).join("notes/.note.gnu.build-id");
     build_id_in_notes(&std::fs::read(path).ok()?)
 }
 

@@ -89,7 +89,7 @@ fn find_indexes<'a>(
         if let Home::Program(path) = home {
             found.entry(home).or_insert_with(|| inputs.existing_index(Path::new(path)));
         } else if !has_kernel {
-            found.entry(Home::Kernel).or_insert_with(|| inputs.existing_index(&inputs.kernel_path().ok()?));
+            found.entry(Home::Kernel).or_insert_with(|| inputs.existing_kernel_index());
         }
     }
     found
