@@ -17,6 +17,7 @@ mod code;
 mod draft;
 mod error;
 mod input;
+mod languages;
 pub mod limits;
 mod merge;
 mod options;

@@ -1,7 +1,7 @@
 //! Functions as the source declares them.
 
 use compact_str::CompactString;
-use probedex_schema::{NameHash, ObjectId};
+use probedex_schema::{Language, NameHash, ObjectId, SignatureItem};
 
 use super::Key;
 
@@ -19,6 +19,11 @@ pub(crate) struct DraftDeclaration {
     pub(crate) external: bool,
     /// Whether it is written inside another function.
     pub(crate) is_local: bool,
+    pub(crate) language: Option<Language>,
+    /// Whether `line` is only the first that has code.
+    pub(crate) is_line_inferred: bool,
+    /// Its parameters and results, if the language has several results.
+    pub(crate) signature: Vec<SignatureItem>,
     pub(crate) label_lines: Vec<u32>,
     pub(crate) variables: Vec<DraftVariable>,
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use probedex_schema::{AddressRange, Block, Codegen, PackedLines, Role, UnitId};
+use probedex_schema::{AddressRange, Block, Codegen, Language, PackedLines, Role, UnitId};
 
 use super::{DraftGlobal, DraftInstance, DraftLocation, Key};
 
@@ -33,6 +33,9 @@ pub(crate) struct DraftUnit {
     /// The pool whose location ids it uses.
     pub(crate) pool: usize,
     pub(crate) codegen: Option<Codegen>,
+    pub(crate) language: Option<Language>,
+    /// Whether it describes functions and lines only.
+    pub(crate) lacks_variables: bool,
     pub(crate) aliases: Aliases,
     pub(crate) bodies: Vec<DraftBody>,
     pub(crate) codeless: Vec<CodelessFunction>,

@@ -54,9 +54,28 @@ pub(crate) struct RawSymbol {
     pub(crate) entry_offset: u8,
     /// Whether an Arm function is in the Thumb instruction set.
     pub(crate) thumb: bool,
+    /// Whether it is a Go function's, in whose name a dot starts no suffix of a compiler.
+    pub(crate) is_go: bool,
 }
 
 impl RawSymbol {
+    /// The symbol that a Go function had before its program was stripped.
+    pub(crate) fn of_go_function(name: String, code: AddressRange) -> Self {
+        Self {
+            name,
+            version: None,
+            address: code.start,
+            size: code.size(),
+            kind: SymbolKind::Function,
+            external: true,
+            weak: false,
+            is_object: false,
+            entry_offset: 0,
+            thumb: false,
+            is_go: true,
+        }
+    }
+
     /// A symbol of which kallsyms says this much.
     pub(crate) fn listed(name: &str, address: Address, kind: SymbolKind, external: bool) -> Self {
         let (version, size, weak, is_object, entry_offset, thumb) = Default::default();
@@ -71,6 +90,7 @@ impl RawSymbol {
             is_object,
             entry_offset,
             thumb,
+            is_go: false,
         }
     }
 
@@ -109,7 +129,13 @@ pub(crate) fn name_hash(name: &str) -> u64 {
 }
 
 impl Symbols {
-    pub(crate) fn read(binary: &Elf, debug: Option<&Elf>, space: &Space) -> Result<Self> {
+    /// `amend` can add the symbols that a language keeps in a table of its own.
+    pub(crate) fn read(
+        binary: &Elf,
+        debug: Option<&Elf>,
+        space: &Space,
+        amend: impl FnOnce(&mut Vec<RawSymbol>),
+    ) -> Result<Self> {
         let mut symbols = Self::default();
         let full = debug.filter(|debug| debug.section(".symtab").is_some()).unwrap_or(binary);
         symbols.add_table(full, space, false)?;
@@ -130,6 +156,7 @@ impl Symbols {
                     && (b.version.is_none() || a.version == b.version)
             });
         }
+        amend(&mut symbols.list);
         symbols.list.sort_by_cached_key(|symbol| (symbol.address, symbol.kind == SymbolKind::Label));
         // A module's aliases keep the order of its table.
         if binary.kind != ObjectKind::Relocatable {
@@ -198,6 +225,7 @@ impl Symbols {
                 is_object: st_info.st_type() == STT_OBJECT,
                 entry_offset: if elf.arch == Arch::Ppc64le { local_entry_offset(st_other.0) } else { 0 },
                 thumb,
+                is_go: false,
             });
         }
         Ok(())

@@ -51,8 +51,12 @@ pub(super) fn pack(
     }
     let pack_unit = |(draft, ids, first_unit): (&mut DraftUnit, &Vec<_>, _)| {
         timing::parallel(|| {
-            let still_needed =
-                DraftUnit { number: draft.number, codegen: draft.codegen, ..DraftUnit::default() };
+            let still_needed = DraftUnit {
+                number: draft.number,
+                codegen: draft.codegen,
+                lacks_variables: draft.lacks_variables,
+                ..DraftUnit::default()
+            };
             let unit = std::mem::replace(draft, still_needed);
             let instances = records(&unit, ids, first_unit, files, locations)?;
             let bodies = bodies(unit, &instances);

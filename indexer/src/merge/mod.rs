@@ -7,6 +7,7 @@ mod files;
 mod functions;
 mod instances;
 mod locations;
+mod source_lines;
 mod types;
 
 use std::hash::Hash;
@@ -58,7 +59,11 @@ pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>) -> Result<Mer
         locations.push(pool.locations);
     }
     let ((functions, instance_ids), (types, (files, locations))) = rayon::join(
-        || functions::number(union(declarations), objects),
+        || {
+            let mut declarations = union(declarations);
+            source_lines::fill_in(&mut declarations, objects);
+            functions::number(declarations, objects)
+        },
         || {
             rayon::join(
                 || timing::parallel(|| types::number(union(types), objects)),

@@ -42,7 +42,11 @@ pub(super) fn declaration(
         inlines,
         shares_code: shares_code.then_some(true),
         is_local: draft.is_local.then_some(true),
-        locals: variable_rows.pack(id, instances, variables, &draft.label_lines)?,
+        language: draft.language,
+        is_line_inferred: draft.is_line_inferred.then_some(true),
+        locals: variable_rows
+            .pack(id, instances, variables, &draft.label_lines)?
+            .with_signature(&draft.signature),
     })
 }
 
@@ -92,16 +96,20 @@ pub(super) fn globals(
 
 /// The compile units of `object`, whose globals have ids from `first_global` on.
 pub(super) fn units(object: &DraftObject, first_global: u32) -> impl Iterator<Item = Unit> {
-    let mut compiled: Vec<(_, Codegen)> =
-        object.units.iter().filter_map(|unit| Some((unit.number, unit.codegen?))).collect();
+    let mut compiled: Vec<(_, Codegen, bool)> = object
+        .units
+        .iter()
+        .filter_map(|unit| Some((unit.number, unit.codegen?, unit.lacks_variables)))
+        .collect();
     compiled.sort_unstable();
     compiled.dedup();
     // Pairs of a unit and the position of a global that it names, sorted.
     let mentions = &object.globals.mentions;
-    compiled.into_iter().map(move |(number, codegen)| {
+    compiled.into_iter().map(move |(number, codegen, lacks_variables)| {
         let rest = &mentions[mentions.partition_point(|&(unit, _)| unit < number)..];
         let own = rest.iter().take_while(|&&(unit, _)| unit == number);
         let globals = own.map(|&(_, position)| GlobalId(first_global + position)).collect();
-        Unit { id: object.unit_id(number), object: object.record.id, codegen, globals }
+        let lacks_variables = lacks_variables.then_some(true);
+        Unit { id: object.unit_id(number), object: object.record.id, codegen, globals, lacks_variables }
     })
 }

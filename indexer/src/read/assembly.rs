@@ -1,7 +1,7 @@
 //! Joining what the debuginfo says of an object with what its symbols and its code say.
 
 use foldhash::HashMap;
-use probedex_schema::{Address, Ban, Code, ImageKind, Object, SymbolKind};
+use probedex_schema::{Address, Ban, Code, ImageKind, Object, Role, SymbolKind};
 use rayon::prelude::*;
 
 use super::context::Context;
@@ -23,9 +23,11 @@ use crate::input::dynamic::{self, SharedVariables};
 use crate::input::markers;
 use crate::input::memory::Memory;
 use crate::input::symbols::Symbols;
+use crate::languages::go;
+use crate::languages::go::table::FunctionTable;
 use crate::sources::dwarf;
 use crate::sources::dwarf::struct_size::struct_size;
-use crate::sources::symbols::{functions, records};
+use crate::sources::symbols::{functions, line_tables, records};
 use crate::timing;
 
 /// Most stretches are too short to be worth a parallel job of their own.
@@ -142,6 +144,9 @@ impl Opened {
         let Prepared { symbols, memory, rules, program, restartable_sequences, slot_targets, .. } = prepared;
         units.par_iter_mut().for_each(|unit| {
             timing::parallel(|| {
+                if unit.lacks_variables {
+                    line_tables::add_bodies(self.id, unit, symbols, &mut context.pools.get());
+                }
                 bodies::cover_patch_areas(unit, symbols, memory, self.space.arch);
                 bodies::attach_symbols(unit, symbols);
             })
@@ -176,6 +181,14 @@ impl Opened {
         wrappers::adopt_thunks(units, &entries, &destinations);
         Folding::new(self.id, units, &destinations).apply(units, &entries, &mut context.pools.get());
         wrappers::mark(units, &destinations);
+        if let Some(table) = FunctionTable::find(&self.binary, &self.space) {
+            go::calls::describe(&table, &mut code, &destinations);
+            for entry in
+                go::calls::convention_wrappers(&table).into_iter().flat_map(|address| entries.at(address))
+            {
+                entry.instance_mut(units).role = Role::Wrapper;
+            }
+        }
         units
             .par_iter_mut()
             .enumerate()

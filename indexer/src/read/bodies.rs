@@ -9,7 +9,7 @@ use crate::draft::{DraftUnit, InstancePlace, Key, part};
 use crate::input::memory::Memory;
 use crate::input::symbols::Symbols;
 use crate::sorted::covering;
-use crate::sources::symbols::functions::role_of;
+use crate::sources::symbols::functions::role_of_symbol;
 
 /// On arm64 and RISC-V, GCC starts a body after the no-ops that ftrace patches. This moves its entry
 /// back to its symbol, where the registers and the stack are the same.
@@ -59,7 +59,7 @@ pub(super) fn attach_symbols(unit: &mut DraftUnit, symbols: &Symbols) {
         };
         if body.is_mangled || symbol.name != body.linked_as {
             body.symbol = Some(symbol.name.clone());
-            instance.role = match (role_of(&symbol.name), instance.role) {
+            instance.role = match (role_of_symbol(symbol), instance.role) {
                 (Role::Call, role) | (_, role @ Role::Wrapper) => role,
                 (role, _) => role,
             };

@@ -14,6 +14,7 @@ use crate::input::layout;
 use crate::input::locate::{Locator, module_name_of_path};
 use crate::input::space::Space;
 use crate::input::symbols::Symbols;
+use crate::languages::go::table::FunctionTable;
 
 /// An object whose files are open.
 pub(crate) struct Opened {
@@ -75,7 +76,11 @@ impl Opened {
     }
 
     pub(crate) fn symbols(&self) -> Result<Symbols> {
-        Symbols::read(&self.binary, self.debug.as_ref(), &self.space)
+        Symbols::read(&self.binary, self.debug.as_ref(), &self.space, |symbols| {
+            if let Some(table) = FunctionTable::find(&self.binary, &self.space) {
+                table.add_symbols(symbols);
+            }
+        })
     }
 
     /// The facts of the kernel that this object is, or is a module of.

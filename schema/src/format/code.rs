@@ -30,8 +30,10 @@ table!(Code in "_code", key 1 {
     stand_ins = lists.stand_ins,
     return_address,
     exits = lists.exits,
+    go_call,
 } => Self {
     address, size, body, refusal, entry_offset, padding, alignment, starts, has_ftrace_site, return_address,
+    go_call,
     lists: PackedCodeLists { flows, bans, stand_ins, exits },
 });
 

@@ -6,8 +6,8 @@ use super::packed::Packed;
 use super::rows::Rows;
 use crate::{
     Address, AddressRange, AddressSpace, Arch, Codegen, DeclarationId, Features, FileId, FileOffset,
-    GlobalId, ImageKind, InstanceId, LocationId, NameHash, ObjectId, Preemption, Refusal, ReturnAddress,
-    Role, Segment, SymbolKind, TypeId, TypeKind, Uniqueness, UnitId,
+    GlobalId, GoCall, GoConvention, ImageKind, InstanceId, Language, LocationId, NameHash, ObjectId,
+    Preemption, Refusal, ReturnAddress, Role, Segment, SymbolKind, TypeId, TypeKind, Uniqueness, UnitId,
 };
 
 /// A field's type that is stored as one column.
@@ -66,6 +66,7 @@ enum_columns!(
     Arch,
     Codegen,
     ImageKind,
+    Language,
     Refusal,
     ReturnAddress,
     Role,
@@ -73,6 +74,26 @@ enum_columns!(
     TypeKind,
     Uniqueness
 );
+
+/// From the highest bits down: the bytes of the arguments, 8 bits for those of the stack check, and 2 for
+/// the convention.
+impl Column for GoCall {
+    const SQL_TYPE: &str = "INT";
+
+    fn store(&self, rows: &mut Rows) {
+        let sizes = i64::from(self.argument_bytes) << 8 | i64::from(self.stack_check);
+        rows.push_integer(sizes << 2 | self.convention as i64);
+    }
+
+    fn get(value: ValueRef<'_>) -> Option<Self> {
+        let number = u64::get(value)?;
+        Some(Self {
+            convention: GoConvention::from_code(number & 3)?,
+            argument_bytes: u32::try_from(number >> 10).ok()?,
+            stack_check: (number >> 2) as u8,
+        })
+    }
+}
 
 macro_rules! text_columns {
     ($($type:ty),+) => {$(

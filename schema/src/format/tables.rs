@@ -46,7 +46,7 @@ table!(Object in "_objects", key 1, indexed [name] {
     id, name, build_id, start, end, first_unit, unit_ids, has_dwarf, error, segments, has_btf,
 });
 
-table!(Unit in "_units", key 1 { id, object, codegen, globals });
+table!(Unit in "_units", key 1 { id, object, codegen, globals, lacks_variables });
 
 table!(File in "_files", key 1, indexed [path, name] { id, path, name, directory, md5 });
 

@@ -1,6 +1,6 @@
 //! What is known of the instructions: where they start, where they jump, and which take no probe.
 
-use crate::{Address, AddressRange, Arch, InstanceId, Refusal, ReturnAddress};
+use crate::{Address, AddressRange, Arch, GoCall, InstanceId, Refusal, ReturnAddress};
 
 /// A stretch of code that is decoded as one: a function, or one part of a function such as `foo.cold`.
 /// [`Code`](crate::Code) is the form that an index gives.
@@ -22,6 +22,8 @@ pub struct CodeWith<L> {
     pub has_ftrace_site: Option<bool>,
     /// Whether a return probe is safe on the program's function that starts here. Since format 2.
     pub return_address: Option<ReturnAddress>,
+    /// How the Go function that starts here is called. Since format 2.
+    pub go_call: Option<GoCall>,
     /// Every instruction starts at a multiple of this, counted from `address`.
     pub(crate) alignment: u32,
     /// One bit for each such multiple, set where an instruction starts.
@@ -86,6 +88,7 @@ impl<L: Default> CodeWith<L> {
             padding: 0,
             has_ftrace_site: None,
             return_address: None,
+            go_call: None,
             alignment: arch.facts().instruction_alignment.into(),
             starts: Vec::new(),
             lists: L::default(),

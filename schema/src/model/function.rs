@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use compact_str::CompactString;
 
-use crate::{DeclarationId, FileId, InstanceId, ObjectId, TypeId, join_scope};
+use crate::{DeclarationId, FileId, InstanceId, Language, ObjectId, TypeId, join_scope};
 
 /// A function of the source, shared by its bodies and inlined copies in one object.
 /// [`Declaration`](crate::Declaration) is the form that an index gives.
@@ -38,6 +38,11 @@ pub struct DeclarationWith<L> {
     pub shares_code: Option<bool>,
     /// `Some(true)` if it is written inside another function. Since format 2.
     pub is_local: Option<bool>,
+    /// Its language, if that has other rules than C. Since format 2.
+    pub language: Option<Language>,
+    /// `Some(true)` if `line` is only the first that has code, so that its name can be on an earlier one.
+    /// Since format 2.
+    pub is_line_inferred: Option<bool>,
     /// What is declared inside it: its [`Variable`]s, and the lines of its labels.
     pub locals: L,
 }

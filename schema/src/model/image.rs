@@ -129,6 +129,8 @@ pub struct Unit {
     pub codegen: Codegen,
     /// The globals and statics that it defines or declares, in order.
     pub globals: Vec<GlobalId>,
+    /// `Some(true)` if it describes functions and lines, but no local variables or types. Since format 2.
+    pub lacks_variables: Option<bool>,
 }
 
 /// A source file.

@@ -21,6 +21,7 @@ pub(crate) mod global;
 pub(crate) mod ids;
 pub(crate) mod image;
 pub(crate) mod instance;
+pub(crate) mod language;
 pub(crate) mod lines;
 pub(crate) mod location;
 pub(crate) mod marker;

@@ -1,6 +1,6 @@
 //! The functions that are known from their symbols alone.
 
-use probedex_schema::{Address, ObjectId, Role, SymbolKind};
+use probedex_schema::{Address, Language, ObjectId, Role, SymbolKind};
 
 use crate::draft::{DraftDeclaration, DraftInstance, DraftUnit, Key, Pool};
 use crate::input::mangling;
@@ -21,13 +21,31 @@ pub(crate) fn role_of(symbol: &str) -> Role {
     }
 }
 
-/// Makes sure that the pool has a function that is known from `symbol` alone.
-pub(crate) fn declare_symbol(object: ObjectId, symbol: &RawSymbol, pool: &mut Pool) -> Key {
+/// The same as [`role_of`], but `main.part` is a whole function in Go.
+pub(crate) fn role_of_symbol(symbol: &RawSymbol) -> Role {
+    if symbol.is_go { Role::Call } else { role_of(&symbol.name) }
+}
+
+/// What `symbol` says of its function.
+pub(super) fn draft_of_symbol(object: ObjectId, symbol: &RawSymbol) -> DraftDeclaration {
+    if symbol.is_go {
+        let name = symbol.name.strip_suffix(".abi0").unwrap_or(&symbol.name);
+        return DraftDeclaration {
+            language: Some(Language::Go),
+            ..DraftDeclaration::bare(object, None, name.into())
+        };
+    }
     let stem = symbol.name.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or(&symbol.name);
     let demangled = mangling::demangle(&symbol.name).or_else(|| mangling::demangle(stem));
     let (scope, name) = demangled.unwrap_or((None, stem.into()));
-    let key = Key::of((object, &scope, &name));
-    pool.declarations.entry(key).or_insert_with(|| DraftDeclaration::bare(object, scope, name).into());
+    DraftDeclaration::bare(object, scope, name)
+}
+
+/// Makes sure that the pool has a function that is known from `symbol` alone.
+pub(crate) fn declare_symbol(object: ObjectId, symbol: &RawSymbol, pool: &mut Pool) -> Key {
+    let draft = draft_of_symbol(object, symbol);
+    let key = Key::of((object, &draft.scope, &draft.name));
+    pool.declarations.entry(key).or_insert_with(|| draft.into());
     key
 }
 
@@ -48,7 +66,7 @@ pub(crate) fn without_debuginfo(
         }
         let key = declare_symbol(object, symbol, pool);
         unit.instances
-            .push(DraftInstance { role: role_of(&symbol.name), ..DraftInstance::new(key, symbol.address) });
+            .push(DraftInstance { role: role_of_symbol(symbol), ..DraftInstance::new(key, symbol.address) });
     }
     unit
 }

@@ -61,7 +61,7 @@ fn extent(code: &Code) -> AddressRange {
 
 /// GCC and LLVM call the rarely run part of `f` `f.cold`, or `f.cold.1`. Returns the `f`.
 fn owner_of_cold_part(symbol: &RawSymbol) -> Option<&str> {
-    let (owner, rest) = symbol.name.split_once(".cold")?;
+    let (owner, rest) = symbol.name.split_once(".cold").filter(|_| !symbol.is_go)?;
     (!is_empty_cold_part(symbol) && (rest.is_empty() || rest.starts_with('.'))).then_some(owner)
 }
 

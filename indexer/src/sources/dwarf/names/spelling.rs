@@ -4,6 +4,7 @@ use gimli::DwLang;
 
 use super::{scope, templates};
 use crate::input::text;
+use crate::languages::go;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::reader::arrays::bounds;
 use crate::sources::dwarf::reader::attribute::At;
@@ -80,6 +81,11 @@ impl<'u> Speller<'u> {
         let Some(steps_left) = self.steps_left.checked_sub(1) else { return Ok(before("...")) };
         self.steps_left = steps_left;
         let (target, name) = (entry.type_(self.units)?, qualified_name(entry, self.units)?);
+        // Go names every type as its source writes it.
+        if let Some(name) = name.as_deref().filter(|_| self.language == Some(gimli::DW_LANG_Go)) {
+            let is_stand_in = go::variables::is_type_parameter(name);
+            return if is_stand_in { self.around(target, 0, inner) } else { Ok(before(name)) };
+        }
         let is_argument = self.is_argument;
         let tagged = |keyword: &str| {
             before(&format!(

@@ -75,12 +75,14 @@ attributes! {
     Name = DW_AT_name,
     Ordering = DW_AT_ordering,
     Producer = DW_AT_producer,
+    Prototyped = DW_AT_prototyped,
     Ranges = DW_AT_ranges,
     Signature = DW_AT_signature,
     Specification = DW_AT_specification,
     TemplateName = DW_AT_GNU_template_name,
     Type = DW_AT_type,
     UpperBound = DW_AT_upper_bound,
+    VariableParameter = DW_AT_variable_parameter,
 }
 
 /// How to read an attribute. The forms that make up nearly all of DWARF are read in place, and

@@ -252,6 +252,11 @@ impl<'a> Unit<'a> {
         0..self.dies.len() as u32
     }
 
+    /// Whether any of its entries has a shape that is `wanted`.
+    pub(crate) fn has_shape(&self, wanted: impl Fn(&Shape) -> bool) -> bool {
+        self.shapes.iter().any(wanted)
+    }
+
     /// Those of the entries `among` whose shape is `wanted`, in order.
     pub(crate) fn select(
         &self,

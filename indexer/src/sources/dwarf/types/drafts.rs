@@ -63,6 +63,10 @@ impl<'u> Types<'u> {
             }
             _ => {}
         }
+        // A variable of a function's type holds a pointer in Go.
+        if kind == TypeKind::Function && self.unit.language == Some(gimli::DW_LANG_Go) {
+            (draft.kind, draft.size) = (TypeKind::Pointer, entry.number(At::ByteSize));
+        }
         self.drafts.insert(key, draft.into());
         Ok(())
     }

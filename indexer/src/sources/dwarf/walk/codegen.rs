@@ -1,17 +1,40 @@
 //! Whether a unit was optimised, and by which compiler. That decides how far its DWARF can be trusted.
 
-use probedex_schema::Codegen;
+use probedex_schema::{Codegen, Language};
 
+use crate::languages::go;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::reader::attribute::{At, Shape};
 use crate::sources::dwarf::reader::entry::Entry;
 use crate::sources::dwarf::reader::unit::Unit;
 
+/// The language of `unit`, if that has other rules than C.
+pub(super) fn language_of(unit: &Unit<'_>) -> Result<Option<Language>> {
+    let producer = unit.root().string(At::Producer)?.unwrap_or_default();
+    Ok(go::is_producer(producer).then_some(Language::Go))
+}
+
+/// Whether `unit` describes only functions and lines, as with GCC's `-g1`, clang's `-gline-tables-only` and
+/// rustc's `-Cdebuginfo=1`. Its functions then look as if they took nothing and returned nothing.
+pub(super) fn lacks_variables(unit: &Unit<'_>) -> Result<bool> {
+    let shows_more = |shape: &Shape| {
+        shape.has(At::Type) || shape.has(At::Prototyped) || shape.tag == gimli::DW_TAG_formal_parameter
+    };
+    let is_compiled = unit.language.is_some_and(|language| language != gimli::DW_LANG_Mips_Assembler);
+    Ok(is_compiled && !unit.has_shape(shows_more) && language_of(unit)?.is_none())
+}
+
 pub(super) fn of_unit(unit: &Unit<'_>) -> Result<Codegen> {
     let producer = unit.root().string(At::Producer)?.unwrap_or_default();
     let is_gcc = producer.starts_with(b"GNU ");
-    let stated = if is_gcc { gcc_switches_optimize(producer) } else { None };
-    Ok(match (stated.unwrap_or_else(|| looks_optimized(unit, is_gcc)), is_gcc) {
+    let stated = if is_gcc {
+        gcc_switches_optimize(producer)
+    } else {
+        go::is_producer(producer).then(|| go::is_optimized(producer))
+    };
+    // GCC writes its statement markers only from `-g2` on.
+    let has_markers = is_gcc && !lacks_variables(unit)?;
+    Ok(match (stated.unwrap_or_else(|| looks_optimized(unit, is_gcc)), has_markers) {
         (false, _) => Codegen::Unoptimized,
         (true, true) => Codegen::StatementMarkers,
         (true, false) => Codegen::Optimized,

@@ -1,9 +1,10 @@
 //! The bodies of a unit, and the copies inlined in them.
 
-use probedex_schema::{Address, AddressRange, Block, Point, Role};
+use probedex_schema::{Address, AddressRange, Block, Language, Point, Role};
 use smallvec::SmallVec;
 
 use super::Walk;
+use super::results::signature_items;
 use super::signature::{DeclaredVariable, Signature, is_own_variable};
 use crate::draft::{DraftBody, DraftInstance, UnitNumber};
 use crate::error::Fault;
@@ -40,6 +41,14 @@ struct Scope<'s, 'u> {
     /// The positions of the variables that it has an entry for.
     seen: SmallVec<[u32; 16]>,
     inlined: SmallVec<[Entry<'u>; 8]>,
+}
+
+impl Scope<'_, '_> {
+    /// The position of the variable that `declared` declares, whether in the origin or in this copy.
+    fn position_of(&self, declared: Entry<'_>) -> Option<usize> {
+        let extra = || self.extra.iter().position(|variable| variable.entry.id() == declared.id());
+        self.signature.position_of(declared).or_else(|| Some(self.signature.variables.len() + extra()?))
+    }
 }
 
 impl BodyState<'_> {
@@ -143,8 +152,12 @@ impl<'u> Walk<'u> {
         let mut scope = Scope { signature: &signature, ranges: &ranges, entry: start, extra, seen, inlined };
         self.add_block(entry, &ranges, body, &mut scope)?;
         self.add_omitted_variables(&mut scope)?;
-        if !scope.extra.is_empty() {
-            instance.declaration = self.declare(&signature, &scope.extra)?;
+        let mut items = Vec::new();
+        if caller.is_none() && self.draft.language == Some(Language::Go) {
+            items = signature_items(entry, self.units, |variable| scope.position_of(variable))?;
+        }
+        if !scope.extra.is_empty() || !items.is_empty() {
+            instance.declaration = self.declare(&signature, &scope.extra, items)?;
         }
         let after = lengths(self);
         [instance.ranges, instance.locations, instance.in_fixed_slots, instance.blocks] =

@@ -5,6 +5,7 @@ mod codeless;
 mod globals;
 mod instances;
 mod locations;
+mod results;
 mod signature;
 mod variants;
 
@@ -105,6 +106,8 @@ pub(super) fn unit(
             draft: DraftUnit {
                 number,
                 codegen: kind,
+                language: codegen::language_of(unit)?,
+                lacks_variables: kind.is_some() && codegen::lacks_variables(unit)?,
                 aliases: codeless::aliases_in(unit),
                 lines: lines.blocks,
                 ..std::mem::take(&mut scratch.lists)

@@ -3,12 +3,14 @@
 use std::rc::Rc;
 
 use compact_str::{CompactString, format_compact};
-use probedex_schema::NameHash;
+use probedex_schema::{Language, NameHash, SignatureItem};
 use smallvec::SmallVec;
 
 use super::Walk;
+use super::results::is_result;
 use crate::draft::{DraftDeclaration, DraftVariable, Key};
 use crate::input::{mangling, text};
+use crate::languages::go;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::names::{self, templates};
 use crate::sources::dwarf::reader::attribute::At;
@@ -100,7 +102,7 @@ impl<'u> Walk<'u> {
         };
         signature.located =
             (0..).zip(&signature.variables).filter(|(_, v)| is_located(v)).map(|(n, _)| n).collect();
-        signature.key = self.declare(&signature, &[])?;
+        signature.key = self.declare(&signature, &[], Vec::new())?;
         Ok(self.signatures.entry(origin.id()).or_insert(Rc::new(signature)).clone())
     }
 
@@ -122,11 +124,13 @@ impl<'u> Walk<'u> {
         entry.giver_of(at, self.units)?.string(at)
     }
 
-    /// Makes sure that the pool has the function, with `extra` variables that one copy adds.
+    /// Makes sure that the pool has the function, with `extra` variables that one copy adds. `items` are
+    /// its parameters and results, where the order of its variables does not show them.
     pub(super) fn declare(
         &mut self,
         signature: &Signature<'u>,
         extra: &[DeclaredVariable<'u>],
+        items: Vec<SignatureItem>,
     ) -> Result<Key> {
         let (origin, units) = (signature.origin, self.units);
         let linkage_name = self.inherited_string(origin, At::LinkageName)?;
@@ -150,6 +154,12 @@ impl<'u> Walk<'u> {
             key = key.and(entry.name_key()?, entry.number(At::DeclLine).unwrap_or(0));
             key = key.and(self.types.key_for(entry)?, u64::from(entry.tag().0) << 1 | u64::from(nested));
         }
+        if !items.is_empty() {
+            key = key.and(Key::of(&items), 0);
+        } else if self.draft.lacks_variables && signature.file.is_none() {
+            // Nothing else tells apart the static functions that have one name.
+            key = key.and(Key::NONE, self.draft.number.0.into());
+        }
         if self.pool.declarations.contains_key(&key) {
             return Ok(key);
         }
@@ -167,18 +177,24 @@ impl<'u> Walk<'u> {
         draft.is_local = names::surroundings(origin, units)?.function.is_some();
         draft.returns = self.types.draft_for(returns)?;
         draft.variables.reserve_exact(signature.variables.len() + extra.len());
+        let is_go = self.draft.language == Some(Language::Go);
         for &DeclaredVariable { entry, nested } in variables() {
             draft.variables.push(DraftVariable {
                 name: match entry.string(At::Name)? {
+                    Some(name) if is_go => go::variables::source_name(String::from_utf8_lossy(name).into()),
                     Some(name) => String::from_utf8_lossy(name).into(),
                     None => name_in_pack(entry).unwrap_or_default(),
                 },
                 type_key: self.types.draft_for(entry)?.unwrap_or(Key::NONE),
                 line: entry.number(At::DeclLine).unwrap_or(0) as u32,
-                parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
+                parameter: entry.tag() == gimli::DW_TAG_formal_parameter && !(is_go && is_result(entry)),
                 nested,
             });
         }
+        if let Some(first) = items.iter().find(|item| item.is_result) {
+            draft.returns = Some(draft.variables[first.position as usize].type_key);
+        }
+        (draft.language, draft.signature) = (self.draft.language, items);
         self.pool.declarations.insert(key, draft.into());
         Ok(key)
     }
