@@ -25,6 +25,7 @@ pub enum Action {
     Lines(Lines),
     /// `probe -F`
     Functions(Functions),
+    Trace(Trace),
     /// `formats FILTER`
     ReadFormats(ReadFormats),
     /// `formats -D`
@@ -134,6 +135,14 @@ pub struct Add {
     pub renumber: bool,
     pub dry_run: bool,
     /// `None`, here and in the other actions, is wherever tracefs is mounted.
+    pub tracefs: Option<PathBuf>,
+    pub destination: Destination,
+}
+
+pub struct Trace {
+    pub probes: Probes,
+    pub settings: probedex_trace::Settings,
+    pub max_events: Option<u64>,
     pub tracefs: Option<PathBuf>,
     pub destination: Destination,
 }

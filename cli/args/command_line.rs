@@ -9,7 +9,7 @@ use clap::{CommandFactory, FromArgMatches};
 use super::action::{Action, Index, Info, InputOptions, Sql, TargetArg};
 use super::flags::{CacheVerb, Cli, Command, IndexFlags, InfoFlags, SqlFlags};
 use super::positions::Positions;
-use super::{formats, probe, targets};
+use super::{formats, probe, targets, trace};
 use crate::output::terminal::Verbosity;
 
 /// clap's description of the whole command, for completions and man pages.
@@ -26,7 +26,13 @@ pub struct CommandLine {
 impl CommandLine {
     /// `words` start with the program's name. A request for help is an error too, as always with clap.
     pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
-        let mut matches = clap_command().try_get_matches_from(words.into_iter().map(shield_raw_fetch))?;
+        // Nothing after `--` is taken for a flag, and a command there has to get its words unchanged.
+        let mut has_flags = true;
+        let shielded = words.into_iter().map(|word| {
+            has_flags &= word != "--";
+            if has_flags { shield_raw_fetch(word) } else { word }
+        });
+        let mut matches = clap_command().try_get_matches_from(shielded)?;
         let flags = Cli::from_arg_matches(&matches)?;
         let of_subcommand = matches.remove_subcommand().map(|(_, inner)| inner).unwrap_or_default();
         Ok(Self { flags, positions: Positions(of_subcommand) })
@@ -46,6 +52,7 @@ impl CommandLine {
     pub fn output(&self) -> Option<&Path> {
         match &self.flags.command {
             Command::Probe(flags) => flags.output.as_deref(),
+            Command::Trace(flags) => flags.output.as_deref(),
             Command::Formats(flags) => flags.output.as_deref(),
             _ => None,
         }
@@ -56,6 +63,7 @@ impl CommandLine {
         Ok(match self.flags.command {
             Command::Index(flags) => Action::Index(index(flags)),
             Command::Probe(flags) => probe::action(*flags, &self.positions)?,
+            Command::Trace(flags) => Action::Trace(trace::action(*flags, &self.positions)?),
             Command::Formats(flags) => formats::action(*flags, &self.positions)?,
             Command::Sql(SqlFlags { index, query, format, .. }) => {
                 Action::Sql(Sql { index, query: query.filter(|query| query != "-"), format })

@@ -1,12 +1,15 @@
 //! The flags, as clap sees them. The doc comments here are the help, the man pages and the completions.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use probedex_query::Options;
 
 use super::action::{DefinitionFormat, RowFormat};
+use super::units;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,6 +32,12 @@ Examples:
   probedex probe -k vmlinux.db -V vfs_read:12
   probedex probe -k kernel.db -m veth -F 'veth_x*'
   probedex probe -x /usr/bin/app --add 'main argc argv[0]:string'";
+
+const TRACE_EXAMPLES: &str = "\
+Examples:
+  probedex trace 'do_filp_open pathname->name:string'
+  probedex trace 'vfs_read%return $retval' -- cat /etc/hostname
+  probedex trace -x ./app 'parse:12 $vars' -p 1234 --duration 10s";
 
 const FORMATS_EXAMPLES: &str = "\
 Examples:
@@ -64,6 +73,9 @@ pub enum Command {
     /// Define, add and explore probes, with the flags of perf probe
     #[command(before_help = PROBE_EXAMPLES, arg_required_else_help = true)]
     Probe(Box<ProbeFlags>),
+    /// Add probes, print their hits as they happen, and remove them again
+    #[command(before_help = TRACE_EXAMPLES, arg_required_else_help = true)]
+    Trace(Box<TraceFlags>),
     /// Write perf's tracing data with the formats of the chosen events, and no others
     #[command(before_help = FORMATS_EXAMPLES, arg_required_else_help = true)]
     Formats(Box<FormatsFlags>),
@@ -265,6 +277,58 @@ pub struct ProbeFlags {
     /// Write the result to FILE, whole or not at all
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct TraceFlags {
+    /// A place and the values to show there; quote one that has spaces
+    #[arg(value_name = "SPEC", required_unless_present = "specs")]
+    pub spec: Vec<String>,
+    /// Run this command, trace only it and its children, and end with it
+    #[arg(last = true, value_name = "COMMAND", value_hint = ValueHint::CommandName)]
+    pub command: Vec<OsString>,
+    /// Trace the specs in FILE, one on each line; - is stdin
+    #[arg(long, value_name = "FILE")]
+    pub specs: Vec<PathBuf>,
+
+    /// Trace only these processes, with their threads and new children, and end with them
+    #[arg(
+        short,
+        long,
+        value_name = "PID",
+        value_delimiter = ',',
+        conflicts_with = "command",
+        help_heading = "Events"
+    )]
+    pub pid: Vec<u32>,
+    /// Trace only the threads whose name matches GLOB
+    #[arg(long, value_name = "GLOB", help_heading = "Events")]
+    pub comm: Option<String>,
+    /// Stop after this time, such as 5, 200ms or 10m
+    #[arg(long, value_name = "TIME", value_parser = units::duration, help_heading = "Events")]
+    pub duration: Option<Duration>,
+    /// Stop after N events
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Events")]
+    pub max_events: Option<u64>,
+
+    /// Print one JSON object on each line
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    /// Write to FILE as the events come
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    pub output: Option<PathBuf>,
+
+    /// The size of each processor's buffer, such as 16M [default: the kernel's, about 1.4M]
+    #[arg(long, value_name = "SIZE", value_parser = units::size, help_heading = "Running kernel")]
+    pub buffer_size: Option<u64>,
+    /// The folder of tracefs [default: where it is mounted]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Running kernel")]
+    pub tracefs: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub target: TargetFlags,
+    #[command(flatten)]
+    pub sites: SiteFlags,
 }
 
 #[derive(Args)]

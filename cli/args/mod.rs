@@ -16,6 +16,8 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod text;
+mod trace;
+mod units;
 
 pub use self::action::{Action, InputOptions, Root, SpecArg, TargetArg};
 pub use self::command_line::{CommandLine, clap_command, target_of_unfinished};

@@ -13,6 +13,7 @@ mod lines;
 mod list;
 mod manual;
 mod sql;
+mod trace;
 mod variables;
 
 use anyhow::Result;
@@ -30,6 +31,7 @@ pub fn run(action: Action) -> Result<()> {
         Action::Variables(action) => variables::run(&action),
         Action::Lines(action) => lines::run(&action),
         Action::Functions(action) => functions::run(&action),
+        Action::Trace(action) => trace::run(action),
         Action::ReadFormats(action) => formats::read(&action),
         Action::PredictFormats(action) => formats::predict(action),
         Action::Sql(action) => sql::run(action),

@@ -1,5 +1,6 @@
 //! From the targets that a command line names to open indexes.
 
+pub mod builds;
 pub mod index_file;
 mod running;
 mod search;

@@ -19,10 +19,15 @@ impl serde_json::ser::Formatter for EscapeAllControls {
     }
 }
 
+/// Adds `value` to `text` as JSON.
+pub fn json_into(text: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(text, EscapeAllControls))?)
+}
+
 /// Writes `value` as JSON, with no line end.
 pub fn json_part(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
     let mut text = Vec::with_capacity(1024);
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, EscapeAllControls))?;
+    json_into(&mut text, value)?;
     Ok(out.write_all(&text)?)
 }
 

@@ -9,16 +9,37 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use probedex_indexer::Replacement;
 
-pub use self::json::{json, json_array, json_part};
+pub use self::json::{json, json_array, json_into, json_part};
 use crate::system::signals;
 
-/// Runs `write` on the file at `path`, or on stdout.
+/// When an ordinary file gets its new contents.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Timing {
+    WhenComplete,
+    AsWritten,
+}
+
+/// Runs `write` on the file at `path`, or on stdout. The file appears whole or not at all.
 pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    deliver_with(path, Timing::WhenComplete, write)
+}
+
+/// The same for a result that never ends, or that a reader wants to follow. The file is emptied at once.
+pub fn stream(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    deliver_with(path, Timing::AsWritten, write)
+}
+
+fn deliver_with(
+    path: Option<&Path>,
+    timing: Timing,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     let through = |sink: &mut dyn Write| {
-        let mut buffered = BufWriter::new(sink);
+        let mut buffered =
+            BufWriter::with_capacity(if timing == Timing::AsWritten { 64 << 10 } else { 8 << 10 }, sink);
         write(&mut buffered)?;
         Ok(buffered.flush()?)
     };
@@ -35,6 +56,8 @@ pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result
         } else if path.metadata().is_ok_and(|found| !found.is_file()) {
             // A pipe or a device cannot be replaced.
             through(&mut File::options().append(true).open(path)?)
+        } else if timing == Timing::AsWritten {
+            through(&mut File::create(path)?)
         } else {
             signals::clean_up_on_stop();
             let replacement = Replacement::create(path)?;
@@ -42,7 +65,14 @@ pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result
             Ok(replacement.publish().map(drop)?)
         }
     };
-    write_file().with_context(|| format!("cannot write {}", path.display()))
+    // A trace can fail for reasons that have nothing to do with its output.
+    write_file().map_err(|error| {
+        if error.is::<probedex_trace::Error>() {
+            error
+        } else {
+            error.context(format!("cannot write {}", path.display()))
+        }
+    })
 }
 
 fn is_binary_or_index(path: &Path) -> bool {

@@ -4,6 +4,8 @@ use probedex_query::{Argument, Definition, ImageKind, Site, Spec};
 
 use super::events::probe_line;
 use crate::answers::Answer;
+use crate::args::{InputOptions, SpecArg, TargetArg};
+use crate::output::terminal::printable;
 
 pub fn report(answers: &[Answer<'_>], definitions: &[&Definition]) -> String {
     let mut text = format!("Added new event{}:\n", if definitions.len() > 1 { "s" } else { "" });
@@ -24,6 +26,24 @@ pub fn report(answers: &[Answer<'_>], definitions: &[&Definition]) -> String {
         text += &format!("\tperf record -e {group}:{event} -aR sleep 1\n\n");
     }
     text
+}
+
+/// The command that shows the hits of the last of `specs`.
+pub fn trace_hint(inputs: &InputOptions, specs: &[SpecArg]) -> String {
+    let Some(SpecArg { spec, target, .. }) = specs.last() else { return String::new() };
+    let (module, program) = match target {
+        TargetArg::Kernel => (None, None),
+        TargetArg::Module(path) => (Some(path), None),
+        TargetArg::Program(path) => (None, Some(path)),
+    };
+    let files = [("-k", inputs.kernel.as_ref()), ("-m", module), ("-x", program)];
+    let mut words = vec!["probedex".into(), "trace".into()];
+    for (flag, path) in files.into_iter().chain([("--installed-as", inputs.installed_as.as_ref())]) {
+        words.extend(path.into_iter().flat_map(|path| [flag.into(), path.to_string_lossy()]));
+    }
+    words.push(spec.text().into());
+    let command = shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default();
+    format!("Or see its hits in one command, which needs no --add:\n\n\t{}\n\n", printable(&command))
 }
 
 /// The place as it was typed, with the function that a glob matched.

@@ -7,5 +7,6 @@ pub mod names;
 pub mod rows;
 pub mod sites;
 pub mod source;
+pub mod trace;
 pub mod tracing_data;
 pub mod variables;

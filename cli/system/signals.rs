@@ -39,7 +39,9 @@ pub fn clean_up_on_stop() {
 
 /// From now on a signal stops nothing. The caller checks [`received`], and then calls [`die_of`].
 pub fn postpone() -> io::Result<()> {
-    for signal in STOPPING {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    // A trace under `nohup` is meant to outlive its terminal.
+    for signal in STOPPING.into_iter().filter(|&signal| signal != SIGHUP || !is_ignored(signal, &status)) {
         signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)?;
     }
     *response() = Response::Postponed;

@@ -13,10 +13,11 @@ fn report(step: Run) -> String {
     stderr
 }
 
-fn added(lines: &[&str], last: &str) -> String {
+fn added(lines: &[&str], last: &str, trace: &str) -> String {
     let (plural, lines) = (if lines.len() > 1 { "s" } else { "" }, lines.join("\n  "));
     format!(
-        "Added new event{plural}:\n  {lines}\n\nYou can now use it in all perf tools, such as:\n\n\tperf record -e {last} -aR sleep 1\n\n"
+        "Added new event{plural}:\n  {lines}\n\nYou can now use it in all perf tools, such as:\n\n\tperf record -e {last} -aR sleep 1\n\n\
+         Or see its hits in one command, which needs no --add:\n\n\tprobedex trace -k kernel.db {trace}\n\n"
     )
 }
 
@@ -41,7 +42,10 @@ fn every_kind_of_probe_records_the_true_values_once() {
 fn an_add_reports_in_the_shape_of_perf() {
     for kernel in &*KERNELS {
         let function = "probe:vfs_write      (on vfs_write with count text=buf:ustring)";
-        assert_eq!(report(kernel.step("add-function")), added(&[function], "probe:vfs_write"));
+        assert_eq!(
+            report(kernel.step("add-function")),
+            added(&[function], "probe:vfs_write", "'vfs_write count text=buf:ustring'")
+        );
         assert!(report(kernel.step("add-return")).contains("(on vfs_write%return with $retval)\n"));
         assert!(
             report(kernel.step("add-module")).contains("(on dummy_change_carrier in dummy with dev->name")
@@ -50,7 +54,10 @@ fn an_add_reports_in_the_shape_of_perf() {
             "probe_traced:greet   (on greet in /in/traced with round name:string)",
             "probe_traced:greet__return (on greet%return in /in/traced with $retval)",
         ];
-        assert_eq!(report(kernel.step("add-program")), added(&program, "probe_traced:greet__return"));
+        assert_eq!(
+            report(kernel.step("add-program")),
+            added(&program, "probe_traced:greet__return", "-x traced.db 'greet%return $retval'")
+        );
         assert_eq!(report(kernel.step("quiet-add")), "");
     }
 }
@@ -59,7 +66,7 @@ fn an_add_reports_in_the_shape_of_perf() {
 fn a_dry_run_reports_and_changes_nothing() {
     for kernel in &*KERNELS {
         let line = "probe:vfs_write      (on vfs_write with count)";
-        assert_eq!(report(kernel.step("dry-add")), added(&[line], "probe:vfs_write"));
+        assert_eq!(report(kernel.step("dry-add")), added(&[line], "probe:vfs_write", "'vfs_write count'"));
         assert_eq!(kernel.step("after-dry-add").ok(), kernel.step("before").ok());
         let removed = "Removed event: probe:vfs_write\nRemoved event: probe:vfs_write__return\n";
         assert_eq!(report(kernel.step("dry-delete")), removed);

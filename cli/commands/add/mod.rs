@@ -3,15 +3,14 @@
 mod transaction;
 
 use std::io::{self, ErrorKind};
-use std::path::Path;
 
 use anyhow::Result;
-use probedex_live::{EventGuard, builds};
-use probedex_query::{Definition, Request, Target};
+use probedex_live::EventGuard;
+use probedex_query::{Definition, Request};
 
 use crate::answers::{self, Answer};
 use crate::args::action::{Add, Destination, Probes};
-use crate::args::{SpecArg, TargetArg};
+use crate::inputs::builds::check_builds;
 use crate::inputs::{self, Inputs};
 use crate::output::{self, terminal};
 use crate::render::{added, sites};
@@ -45,36 +44,9 @@ pub fn run(Add { probes, renumber, dry_run, tracefs, destination }: Add) -> Resu
     }
     if !destination.json && !terminal::is_quiet() {
         terminal::write_styled(&added::report(&answers, &definitions));
+        terminal::write_styled(&added::trace_hint(&input_options, &specs));
     }
     Ok(())
-}
-
-/// Fails unless every index of the run describes the code that the probes would go into.
-fn check_builds(inputs: &Inputs<'_>, specs: &[SpecArg]) -> Result<()> {
-    if let Some(kernel) = inputs.named_kernel()? {
-        builds::check_loaded(&Target::new(kernel)?)?;
-    }
-    let mut checked: Vec<&TargetArg> = Vec::new();
-    for SpecArg { target: arg, .. } in specs {
-        if checked.contains(&arg) {
-            continue;
-        }
-        let target = inputs.target(arg)?;
-        match (arg, target.path()) {
-            // The cache gives an index only for the file that it was made from, so this needs no build ID.
-            (TargetArg::Program(named), Some(probed)) if is_same_binary(named, probed) => {}
-            (TargetArg::Program(_), Some(probed)) => builds::check_installed(&target, probed)?,
-            _ => builds::check_loaded(&target)?,
-        }
-        checked.push(arg);
-    }
-    Ok(())
-}
-
-fn is_same_binary(named: &Path, probed: &Path) -> bool {
-    let is_same_file =
-        named.canonicalize().is_ok_and(|named| probed.canonicalize().is_ok_and(|probed| named == probed));
-    is_same_file && !probedex_schema::is_sqlite(probed)
 }
 
 /// A reader that has gone is no reason to take the probes back.

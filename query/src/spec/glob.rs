@@ -60,7 +60,7 @@ impl Glob {
     }
 
     /// The text that every match starts with.
-    fn prefix(&self) -> &str {
+    pub fn prefix(&self) -> &str {
         if let Some(Part::Text(text)) = self.parts.first() { text } else { "" }
     }
 

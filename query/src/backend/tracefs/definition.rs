@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use probedex_schema::TypeId;
 
 use super::place::Place;
-use crate::spec::{Fetch, FetchType};
+use crate::spec::{Element, Fetch, FetchType, Format, Source};
 
 /// Which of the kernel's mechanisms a probe uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,6 +61,32 @@ pub struct Argument {
     /// A raw fetch is written as it was typed, and the kernel supplies the rest.
     pub(crate) writes_name: bool,
     pub(crate) writes_type: bool,
+}
+
+impl Argument {
+    /// A field for the name of the current thread, which any probe can record.
+    pub fn thread_name(name: &str) -> Self {
+        Self::of_source(name, Source::Comm, Element::String)
+    }
+
+    /// A field for the stack pointer, on a machine whose words have `word_size` bytes.
+    pub fn stack_pointer(name: &str, word_size: u8) -> Self {
+        Self::of_source(name, Source::Stack(None), Element::Integer(Format::Unsigned, word_size * 8))
+    }
+
+    fn of_source(name: &str, source: Source, element: Element) -> Self {
+        let fetch = Fetch::of(source);
+        Self {
+            name: name.into(),
+            expression: fetch.to_string().into(),
+            fetch,
+            fetch_type: element.into(),
+            source_type: None,
+            is_filler: false,
+            writes_name: true,
+            writes_type: true,
+        }
+    }
 }
 
 impl Display for Argument {

@@ -1,0 +1,32 @@
+//! What a trace says on stderr when it is over.
+
+use std::collections::BTreeMap;
+
+use probedex_trace::{Summary, TracedSite};
+
+use crate::output::terminal::{self, counted};
+
+pub fn report(summary: &Summary, sites: &[TracedSite]) {
+    if summary.lost > 0 {
+        terminal::warn(format_args!(
+            "lost {}, which came faster than they could be read; narrow the trace, or raise --buffer-size",
+            counted(summary.lost, "event")
+        ));
+    }
+    let mut missed = BTreeMap::<&str, u64>::new();
+    for &(site, count) in &summary.missed {
+        *missed.entry(&sites[site].event).or_default() += count;
+    }
+    for (event, count) in missed {
+        terminal::warn(format_args!(
+            "the kernel missed {} of {event}, in all processes together: another probe was running, or too many calls were in progress",
+            counted(count, "hit")
+        ));
+    }
+    if let Some(status) = summary.status.filter(|status| !status.success()) {
+        terminal::say(format_args!("the command ended with {status}"));
+    }
+    if let Some(pid) = summary.survivor {
+        terminal::warn(format_args!("the command has not obeyed SIGTERM, and runs on as process {pid}"));
+    }
+}
