@@ -5,7 +5,7 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use crate::reason::{SiteReason, Suggestions, Unavailable};
+use crate::reason::{DebugPackage, SiteReason, Suggestions, Unavailable};
 use crate::site::Skipped;
 use crate::spec::Span;
 
@@ -46,6 +46,8 @@ pub enum Error {
     AmbiguousFunction { name: String, choices: Vec<String> },
     #[error("there is no DWARF for {0}, so it has no lines; build with -g or install the debug package")]
     NoLines(String),
+    #[error("{what} need DWARF; {package}")]
+    NeedsDwarf { what: &'static str, package: DebugPackage },
     #[error("{place} has no code{}", if nearest.is_empty() { String::new() } else { format!("; the nearest lines to try are {}", nearest.join(" and ")) })]
     NoCodeAtLine { place: String, nearest: Vec<String> },
     #[error("no line of {0} takes a probe")]

@@ -153,7 +153,7 @@ impl<'a> Plan<'a> {
                     values.push(named(ValueName::Numbered, Ok(Reading::Raw(fetch, *given)))?)
                 }
                 Expression::Parameters | Expression::Variables if !context.has_dwarf() => {
-                    values.push(named(ValueName::Numbered, Err(Unavailable::NoDebugInfo.into()))?);
+                    values.push(named(ValueName::Numbered, Err(context.no_debug_info().into()))?);
                 }
                 many => {
                     for variable in expansion(context, matches!(many, Expression::Variables))? {

@@ -10,8 +10,8 @@ use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::reason::SiteReason;
 use crate::sites::{
-    Finder, Outline, Passage, ProbeRules, SourceFunction, entry_sites, passages_on, source_functions,
-    with_suggestions,
+    Finder, LINES, Outline, Passage, ProbeRules, SourceFunction, entry_sites, needs_dwarf, passages_on,
+    source_functions, with_suggestions,
 };
 use crate::spec::{FunctionSpec, LineRange, RangeSubject};
 use crate::target::{Target, source_file, source_lines, source_path};
@@ -71,6 +71,7 @@ impl Probeable {
 
 /// The lines of `range`.
 pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> Result<Listing> {
+    needs_dwarf(target, LINES).map_or(Ok(()), Err)?;
     let (span, explain) =
         (range.span, |error| if options.suggestions { with_suggestions(target, error) } else { error });
     let rules = TracefsRules::new(target, options);

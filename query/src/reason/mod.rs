@@ -1,11 +1,14 @@
 //! Why a site or an argument is left out. That is data in an answer, and not an error.
 
+mod dwarf;
 mod kernel_rule;
 mod renames;
 mod site;
 mod suggestions;
 mod value;
 
+pub(crate) use self::dwarf::Gap;
+pub use self::dwarf::{DebugPackage, NeedsDwarf};
 pub use self::kernel_rule::KernelRule;
 pub(crate) use self::renames::{Likeness, Renames};
 pub use self::site::SiteReason;

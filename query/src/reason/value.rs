@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use compact_str::CompactString;
 use probedex_schema::{Address, Feature, TypeId, UnitId};
 
+use super::dwarf::NeedsDwarf;
 use super::kernel_rule::KernelRule;
 use super::site::OLD_INDEX;
 use super::suggestions::Suggestions;
@@ -90,6 +91,8 @@ pub enum Unavailable {
     Folded,
     /// The site has no DWARF.
     NoDebugInfo,
+    /// The index is of a running kernel, whose BTF does not give it.
+    NeedsDwarf(Box<NeedsDwarf>),
     /// No variable of this name is in scope.
     NoSuchVariable {
         /// Names that are close.
@@ -146,6 +149,7 @@ impl Unavailable {
             Self::NoReturnValue(_) => "no-return-value",
             Self::Folded => "folded",
             Self::NoDebugInfo => "no-debuginfo",
+            Self::NeedsDwarf(_) => "needs-dwarf",
             Self::NoSuchVariable { .. } => "no-such-variable",
             Self::Mismatch(_) | Self::NoSuchMember(_) => "type-mismatch",
             Self::Ambiguous(_) => "ambiguous",
@@ -192,6 +196,7 @@ impl Display for Unavailable {
             Self::OldIndex => OLD_INDEX,
             Self::NoReturnValue(text) | Self::NoLoadAddress(text) => text,
             Self::Mismatch(text) | Self::Ambiguous(text) => text,
+            Self::NeedsDwarf(why) => return why.fmt(f),
             Self::Refused(rule) => return rule.fmt(f),
             Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
             Self::NoSuchMember(unknown) => return write!(f, "{} has no member {}", unknown.spelling, unknown.name),

@@ -17,6 +17,7 @@ mod markers;
 mod rules;
 mod shared_code;
 mod suggestions;
+mod without_dwarf;
 
 use self::addresses::{offset_sites, site_at_number};
 pub(crate) use self::entries::entry_sites;
@@ -31,6 +32,8 @@ pub use self::rules::ProbeRules;
 pub use self::shared_code::shared_with;
 pub(crate) use self::shared_code::{Description, description_of, keep_one_of_folded};
 pub(crate) use self::suggestions::with_suggestions;
+use self::without_dwarf::blame_missing_dwarf;
+pub(crate) use self::without_dwarf::{LINES, needs_dwarf};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::site::Site;
@@ -40,7 +43,8 @@ use crate::target::{Target, glob_matches, inline_chain};
 /// Every site that the place of `spec` means, in a fixed order.
 pub(crate) fn find_sites(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
     let explain = |error| if options.suggestions { with_suggestions(finder.target, error) } else { error };
-    let mut sites = sites_of_place(finder, spec, options).map_err(explain)?;
+    let mut sites = sites_of_place(finder, spec, options)
+        .map_err(|error| blame_missing_dwarf(finder.target, explain(error)))?;
     if !options.inside.is_empty() {
         sites = keep_inside(finder.target, sites, spec, &options.inside)?;
     }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::folded::locations_from_twin;
 use super::outcome::Outcome;
 use crate::error::Result;
-use crate::reason::Unavailable;
+use crate::reason::{DebugPackage, Gap, NeedsDwarf, Unavailable};
 use crate::site::Site;
 use crate::sites::{Description, description_of};
 use crate::target::Target;
@@ -49,10 +49,22 @@ impl<'a> SiteContext<'a> {
         Ok(Self { target, site, description, overwrites_below_stack, variables, locations })
     }
 
-    /// Whether there is DWARF that describes the site.
+    /// Whether there is DWARF, or BTF, that describes the site.
     pub(crate) fn has_dwarf(&self) -> bool {
         self.description != Description::Doubtful
             && self.site.scope.as_ref().is_some_and(|scope| scope.instance.body.is_some())
+    }
+
+    /// Why a site that nothing describes has no variables.
+    pub(crate) fn no_debug_info(&self) -> Unavailable {
+        let gap = if self.target.object.has_btf == Some(true) { Gap::Prototype } else { Gap::Btf };
+        self.needs_dwarf(gap).unwrap_or(Unavailable::NoDebugInfo)
+    }
+
+    /// The reason for a value that is in `gap`, if the site is in a kernel that was read as it ran.
+    pub(super) fn needs_dwarf(&self, gap: Gap) -> Option<Unavailable> {
+        let why = || NeedsDwarf { gap, package: DebugPackage::of(self.target.index.image()) };
+        self.target.object.is_from_running_kernel().then(|| Unavailable::NeedsDwarf(why().into()))
     }
 
     /// `reason`, unless the real one is that the site's DWARF belongs to another function.

@@ -12,7 +12,7 @@ use super::convention::{is_passed_in_slot, register_by_convention};
 use super::outcome::Outcome;
 use super::scopes::{is_declared, range_here};
 use crate::error::Result;
-use crate::reason::Unavailable;
+use crate::reason::{Gap, Unavailable};
 use crate::site::Scope;
 use crate::target::{after, first_statement_end, prologue_end};
 
@@ -64,7 +64,7 @@ pub(super) fn locate(context: &SiteContext<'_>, variable: &Variable) -> Outcome<
         return Err(if is_anywhere {
             Unavailable::NotLiveHere { nearest: None }
         } else {
-            Unavailable::OptimizedOut
+            context.needs_dwarf(Gap::Place).unwrap_or(Unavailable::OptimizedOut)
         }
         .into());
     };

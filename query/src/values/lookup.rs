@@ -7,7 +7,7 @@ use super::outcome::{Outcome, answer};
 use super::path::Walk;
 use super::scopes::{find_local, names_in_scope};
 use super::value::Value;
-use crate::reason::{Unavailable, similar};
+use crate::reason::{Gap, Unavailable, similar};
 use crate::spec::Step;
 
 /// Looks from the innermost block outward, then among the members of `this`, then the globals.
@@ -25,7 +25,12 @@ pub(crate) fn find_variable(context: &SiteContext<'_>, name: &str) -> Outcome<Va
     if let Some(global) = find_global(context, name)? {
         return Ok(global);
     }
+    if !context.has_dwarf() {
+        return Err(context.no_debug_info().into());
+    }
     let similar = similar(name, names_in_scope(context));
-    Err(if context.has_dwarf() { Unavailable::NoSuchVariable { similar } } else { Unavailable::NoDebugInfo }
+    Err(context
+        .needs_dwarf(Gap::Variable(similar.clone()))
+        .unwrap_or(Unavailable::NoSuchVariable { similar })
         .into())
 }

@@ -9,10 +9,17 @@ use super::types::{bare_type, is_indirect};
 use super::value::Value;
 use crate::reason::Unavailable;
 
-/// Whether the DWARF says what the site's function returns. An assembler describes a function's code, and
-/// nothing of its types.
+/// Whether the debuginfo decides what `$retval` is. Otherwise it is taken to be the result register. An
+/// assembler describes a function's code, and nothing of its types.
 pub(crate) fn has_prototype(context: &SiteContext<'_>) -> Outcome<bool> {
-    let Some(scope) = context.site.scope.as_ref().filter(|_| context.has_dwarf()) else { return Ok(false) };
+    let Some(scope) = &context.site.scope else { return Ok(false) };
+    // The functions that BTF leaves out are C all the same, and may return nothing.
+    if let Some(has_btf) = context.target.object.has_btf {
+        return Ok(has_btf || scope.instance.role == Role::CallWithoutResult);
+    }
+    if !context.has_dwarf() {
+        return Ok(false);
+    }
     let returns = bare_type(context.target, scope.declaration.returns, scope.instance.unit())?;
     Ok(returns.map_or(scope.declaration.file.is_some(), |returns| returns.kind != TypeKind::Other))
 }
@@ -20,7 +27,7 @@ pub(crate) fn has_prototype(context: &SiteContext<'_>) -> Outcome<bool> {
 /// The result of the site's function, if it is in the architecture's result register.
 pub(crate) fn return_value(context: &SiteContext<'_>) -> Outcome<Value> {
     let scope =
-        context.site.scope.as_ref().filter(|_| context.has_dwarf()).ok_or(Unavailable::NoDebugInfo)?;
+        context.site.scope.as_ref().filter(|_| context.has_dwarf()).ok_or_else(|| context.no_debug_info())?;
     let (type_id, unit) = (scope.declaration.returns, scope.instance.unit());
     let fits = |found: &Type| found.size <= Some(context.target.arch().word_size.into());
     let problem = match bare_type(context.target, type_id, unit)? {

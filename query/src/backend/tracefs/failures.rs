@@ -63,7 +63,7 @@ pub(super) fn check_arguments(
         // The site that came nearest to having it has the most to say.
         let lacks = sites.iter().filter_map(|site| Some((site, &site.omitted[lack_of(site)?])));
         let rank = |(_, omission): &(&ProbedSite, &Omission)| match omission.reason {
-            Unavailable::NoDebugInfo | Unavailable::NoSuchVariable { .. } => 2,
+            Unavailable::NoDebugInfo | Unavailable::NeedsDwarf(_) | Unavailable::NoSuchVariable { .. } => 2,
             Unavailable::OptimizedOut => 1,
             _ => 0,
         };

@@ -51,8 +51,10 @@ impl ProbeRules for TracefsRules<'_> {
                 if is_label(&site) { past_jump_label(&self.refusals, &site)? } else { Vec::new() };
             if stand_ins.is_empty() { moved.push(site) } else { moved.extend(stand_ins) }
         }
-        // No module is loaded yet at boot.
-        let has_init_code = self.at_boot && self.refusals.target.kind() == ImageKind::Kernel;
+        // No module is loaded yet at boot, and a running kernel no longer says which init code takes a probe.
+        let target = self.refusals.target;
+        let has_init_code =
+            self.at_boot && target.kind() == ImageKind::Kernel && !target.object.is_from_running_kernel();
         for site in &mut moved {
             move_to_stand_in(&self.refusals, site)?;
             self.refusals.doubt_if_old(site)?;
