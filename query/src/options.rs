@@ -22,6 +22,12 @@ pub struct Options {
     pub uretprobes: bool,
     /// Whether to spell every place in a vmlinux from `_stext`, which no module's name can clash with.
     pub clash_proof: bool,
+    /// Whether the reader of the events can do arithmetic. A value that no fetch gives then has its inputs
+    /// recorded, and each site lists its [`values`](crate::ProbedSite::values). No event then has two probes at
+    /// one address, and `fill` does not apply.
+    pub computes: bool,
+    /// Whether each read of memory gets a field that shows if it faulted.
+    pub mark_faults: bool,
     /// Whether an error says what may have been meant. That takes a search, which is wasted if no one reads it.
     pub suggestions: bool,
 }
@@ -37,6 +43,8 @@ impl Default for Options {
             fprobes: false,
             uretprobes: false,
             clash_proof: false,
+            computes: false,
+            mark_faults: false,
             suggestions: true,
         }
     }

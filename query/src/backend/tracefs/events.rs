@@ -51,20 +51,31 @@ pub(crate) fn families(sites: &[ProbedSite]) -> Vec<Vec<usize>> {
     families
 }
 
+/// For each site, how many before it have its address.
+fn turns_at_addresses(sites: &[ProbedSite]) -> Vec<u32> {
+    let mut counts = HashMap::default();
+    let turn =
+        |probed: &ProbedSite| *counts.entry(probed.site.address()).and_modify(|n| *n += 1).or_insert(0);
+    sites.iter().map(turn).collect()
+}
+
 impl EventNames {
     fn claim(&mut self, group: &CompactString, name: CompactString) -> Option<CompactString> {
         (!self.reserved.contains(&name) && self.taken.insert((group.clone(), name.clone()))).then_some(name)
     }
 
-    /// Names the events of `sites`. Without `can_share`, the kernel takes one probe in each.
-    pub(crate) fn assign(&mut self, sites: &mut [ProbedSite], can_share: bool) {
+    /// Names the events of `sites`. Without `can_share`, the kernel takes one probe in each. With
+    /// `one_per_address`, a reader can tell from the event and the probe's address which site has fired.
+    pub(crate) fn assign(&mut self, sites: &mut [ProbedSite], can_share: bool, one_per_address: bool) {
         let mut events: Vec<(Vec<usize>, Option<CompactString>)> = Vec::new();
+        let turns = if one_per_address { turns_at_addresses(sites) } else { Vec::new() };
         // Every bare name is claimed before any numbered one, which a real function could have too.
         for family in families(sites) {
             let mut lists: Vec<Vec<usize>> = Vec::new();
             for position in family {
                 let is_alike = |list: &&mut Vec<usize>| {
-                    same_fields(&sites[list[0]].definition, &sites[position].definition)
+                    turns.get(list[0]) == turns.get(position)
+                        && same_fields(&sites[list[0]].definition, &sites[position].definition)
                 };
                 match can_share.then(|| lists.iter_mut().find(is_alike)).flatten() {
                     Some(list) => list.push(position),

@@ -9,4 +9,7 @@ pub(crate) struct Mode {
     /// Whether it fires as the function returns, as a return probe or on the return instructions.
     pub(crate) is_return: bool,
     pub(crate) at_boot: bool,
+    /// See [`Options::computes`](crate::Options::computes).
+    pub(crate) computes: bool,
+    pub(crate) marks_faults: bool,
 }

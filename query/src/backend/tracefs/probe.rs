@@ -1,7 +1,8 @@
 //! The answer to a spec: the sites that get a probe, and those that do not.
 
-use super::definition::Definition;
+use super::definition::{Argument, Definition};
 use super::fetches::Omission;
+use super::recipe::RecordedValue;
 use crate::site::{Site, Skipped};
 
 /// A site that gets a probe.
@@ -14,6 +15,11 @@ pub struct ProbedSite {
     pub definition: Definition,
     /// The arguments that it lacks.
     pub omitted: Vec<Omission>,
+    /// With [`Options::computes`](crate::Options::computes), how to get each value from an event of this site.
+    pub values: Vec<RecordedValue>,
+    /// What those need a second probe to record at the function's entry. A return probe needs one for its
+    /// parameters in a program, and in a kernel that does not keep them.
+    pub entry_arguments: Vec<Argument>,
 }
 
 /// The answer to one spec.

@@ -1,5 +1,7 @@
 //! From a spec to its definitions: make the plan, then lower it.
 
+use std::hash::{BuildHasher, Hash, Hasher};
+
 use foldhash::HashSet;
 use probedex_schema::Feature;
 
@@ -11,6 +13,7 @@ use super::fill::fill_in;
 use super::max_active::share_max_active;
 use super::placement::{adjust_function_start, needs_return_instruction, place_of, place_sites};
 use super::probe::{Probe, ProbedSite};
+use super::recipe::RecordedValue;
 use super::setup::Setup;
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -57,10 +60,10 @@ impl Request {
             return Err(Error::TooManySites { sites, limit: self.options.max_sites });
         }
         check_arguments(target, spec, &probe.sites, self.options.suggestions)?;
-        if self.options.fill && target.has(Feature::Immediates) {
+        if self.options.fill && !self.options.computes && target.has(Feature::Immediates) {
             fill_in(&mut probe.sites, target.arch().word_size);
         }
-        self.names.assign(&mut probe.sites, target.has(Feature::SharedEvents));
+        self.names.assign(&mut probe.sites, target.has(Feature::SharedEvents), self.options.computes);
         share_max_active([&mut probe]);
         Ok(probe)
     }
@@ -104,10 +107,16 @@ fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe> {
             group: setup.group(&site),
             event: setup.event_stem(&site)?,
             place,
-            arguments: arguments.list,
+            arguments: arguments.fields.list,
         };
-        if seen.insert(line_hash(&definition)) {
-            probe.sites.push(ProbedSite { site, definition, omitted: arguments.omitted });
+        if seen.insert((line_hash(&definition), recipes_hash(&arguments.values))) {
+            probe.sites.push(ProbedSite {
+                site,
+                definition,
+                omitted: arguments.omitted,
+                values: arguments.values,
+                entry_arguments: arguments.fields.at_entry,
+            });
         } else {
             probe.skipped.push(Skipped { site, reason: SiteReason::Duplicate });
         }
@@ -125,12 +134,18 @@ fn counted_sites(sites: &[ProbedSite]) -> usize {
 
 /// Equal for two lines that the kernel would take for the same probe.
 fn line_hash(definition: &Definition) -> u64 {
-    use std::hash::{BuildHasher, Hash, Hasher};
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
     (&definition.event, &definition.place).hash(&mut hasher);
     definition
         .arguments
         .iter()
         .for_each(|argument| (&argument.name, &argument.fetch, argument.fetch_type).hash(&mut hasher));
+    hasher.finish()
+}
+
+/// Two inlined copies at one address can record the same fields, and compute different values from them.
+fn recipes_hash(values: &[RecordedValue]) -> u64 {
+    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+    values.iter().for_each(|value| value.recipe.hash(&mut hasher));
     hasher.finish()
 }

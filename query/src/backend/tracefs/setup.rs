@@ -61,7 +61,13 @@ impl<'a> Setup<'a> {
             .as_deref()
             .filter(|_| kind == ProbeKind::Uprobe)
             .map_or("probe".into(), program_group);
-        let mode = Mode { kind, is_return: spec.place.is_return(), at_boot: options.at_boot };
+        let mode = Mode {
+            kind,
+            is_return: spec.place.is_return(),
+            at_boot: options.at_boot,
+            computes: options.computes,
+            marks_faults: options.mark_faults,
+        };
         Ok(Self {
             target,
             spec,

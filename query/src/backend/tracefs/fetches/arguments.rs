@@ -2,19 +2,20 @@
 
 use compact_str::{CompactString, format_compact};
 
-use super::check::{check_fetch, check_raw, check_subscripts};
-use super::operands::fetch_integer;
+use super::check::check_subscripts;
+use super::computed::{as_number, may_be_computed};
+use super::fields::Fields;
 use super::probe_context::ProbeContext;
-use super::program_data::without_file_offset;
+use super::readings::lower_reading;
 use super::room::Room;
-use super::typed::fetch_typed;
+use super::typed::with_nearest_live;
 use crate::backend::tracefs::definition::Argument;
 use crate::backend::tracefs::names::argument_name;
-use crate::backend::tracefs::obstacles::survives_move;
+use crate::backend::tracefs::recipe::RecordedValue;
 use crate::error::Result;
 use crate::plan::{NamedValue, Reading, ValueName};
 use crate::reason::Unavailable;
-use crate::spec::{Element, Fetch, FetchType, Format, Source, Span, Spec};
+use crate::spec::{Fetch, FetchType, Source, Span, Spec};
 use crate::values::{Outcome, Stop};
 
 /// An argument that a site leaves out.
@@ -32,26 +33,37 @@ pub struct Omission {
 }
 
 /// The arguments of one site.
-pub(crate) struct Arguments {
-    pub(crate) list: Vec<Argument>,
+pub(crate) struct Arguments<'s> {
+    pub(crate) fields: Fields<'s>,
+    /// Listed only for a reader that computes.
+    pub(crate) values: Vec<RecordedValue>,
     pub(crate) omitted: Vec<Omission>,
-    room: Room,
+    /// How many values have been added.
+    count: usize,
 }
 
-impl Arguments {
+/// What the spec says of a value, apart from what to read.
+struct Wanted<'w> {
+    name: ValueName,
+    expression: &'w str,
+    position: Option<usize>,
+}
+
+impl<'s> Arguments<'s> {
     /// Lowers the `values` of one site. `place_length` is how much of the line the place takes.
     pub(crate) fn lower<'v>(
         probe: &ProbeContext<'_>,
-        spec: &Spec,
+        spec: &'s Spec,
         values: impl ExactSizeIterator<Item = NamedValue<'v>>,
         place_length: usize,
     ) -> Result<Self> {
         let room = Room::new(place_length, probe.target.arch().word_size);
-        let mut arguments = Self { list: Vec::with_capacity(values.len()), omitted: Vec::new(), room };
+        let fields = Fields::new(spec, room, values.len());
+        let mut arguments = Self { fields, values: Vec::new(), omitted: Vec::new(), count: 0 };
         for NamedValue { name, expression, position, reading, failed_step, subscripts } in values {
             let added = check_subscripts(&subscripts).and_then(|()| {
                 let reading = reading.map_err(|reason| Stop::Unavailable(reason, failed_step))?;
-                arguments.add(probe, spec, name, &expression, reading)
+                arguments.add(probe, Wanted { name, expression: &expression, position }, reading)
             });
             match added {
                 Ok(()) => {}
@@ -65,93 +77,94 @@ impl Arguments {
         Ok(arguments)
     }
 
-    fn add(
-        &mut self,
-        probe: &ProbeContext<'_>,
-        spec: &Spec,
-        name: ValueName,
-        expression: &str,
-        reading: Reading<'_>,
-    ) -> Outcome<()> {
+    fn add(&mut self, probe: &ProbeContext<'_>, wanted: Wanted<'_>, reading: Reading<'_>) -> Outcome<()> {
         let (source_type, raw_type) = match &reading {
             Reading::Typed(typed) => (typed.source_type, None),
             Reading::Raw(_, given) => (None, Some(*given)),
             _ => (None, None),
         };
-        let (fetch, fetch_type) = lower_reading(probe, reading)?;
-        let number = self.list.len() + 1;
-        let numbered = || format_compact!("arg{number}");
-        let (mut name, is_given) = match name {
-            ValueName::Given(name) => (name, true),
-            ValueName::Derived(name) => (name, false),
-            ValueName::Numbered => (numbered(), false),
-        };
-        if !is_given {
-            // `count $params` asks for `count` twice.
-            let is_repeat = |other: &Argument| {
-                other.name == name
-                    && other.fetch_type == fetch_type
-                    && other.fetch.to_string() == fetch.to_string()
-            };
-            if self.list.iter().any(is_repeat) {
-                return Ok(());
+        let spare = probe.mode.computes.then(|| reading.clone());
+        let (fetch, fetch_type) = match (lower_reading(probe, reading), spare) {
+            (Err(Stop::Unavailable(reason, span)), Some(reading)) if may_be_computed(&reason) => {
+                let is_number = self.add_computed(probe, wanted, reading)?;
+                return if is_number { Ok(()) } else { Err(Stop::Unavailable(reason, span)) };
             }
-            name = argument_name(&name, |name| {
-                self.list.iter().any(|other| other.name == name)
-                    || spec.arguments.iter().any(|other| other.name.as_deref() == Some(name))
-            });
+            (lowered, _) => lowered?,
+        };
+        let is_given = matches!(wanted.name, ValueName::Given(_));
+        if !is_given && self.has_field(&self.plain_name(&wanted.name), &fetch, fetch_type) {
+            return Ok(());
         }
-        self.room = self.room.after(&name, &fetch, fetch_type)?;
+        let name = self.free_name(&wanted.name);
         // The kernel numbers an unnamed raw fetch itself. But with BTF it would give a bare `$argN` the
         // parameter's name and type.
         let is_bare_argument = matches!(fetch.source, Source::Argument(_)) && fetch.reads.is_empty();
-        let writes_name = raw_type.is_none() || is_given || is_bare_argument || name != numbered();
-        let writes_type = raw_type.is_none_or(|given| given.is_some());
-        let expression = expression.into();
-        self.list.push(Argument {
-            name,
-            expression,
+        let is_kernels_name = || name == format_compact!("arg{}", self.fields.list.len() + 1);
+        let argument = Argument {
+            writes_name: raw_type.is_none() || is_given || is_bare_argument || !is_kernels_name(),
+            writes_type: raw_type.is_none_or(|given| given.is_some()),
+            name: name.clone(),
+            expression: wanted.expression.into(),
             fetch,
             fetch_type,
             source_type,
             is_filler: false,
-            writes_name,
-            writes_type,
-        });
+        };
+        let recipe = self.fields.add_marked(probe, argument)?;
+        self.count += 1;
+        if probe.mode.computes {
+            let (expression, position) = (wanted.expression.into(), wanted.position);
+            self.values.push(RecordedValue { name, expression, position, source_type, fetch_type, recipe });
+        }
         Ok(())
     }
-}
 
-/// The fetch of `reading` and its type, if the kernel takes them and they give the true value.
-pub(crate) fn lower_reading(probe: &ProbeContext<'_>, reading: Reading<'_>) -> Outcome<(Fetch, FetchType)> {
-    let arch = probe.target.arch();
-    let word = |format| Element::Integer(format, arch.word_size * 8).into();
-    let (mut fetch, fetch_type) = match reading {
-        Reading::Typed(typed) => fetch_typed(probe, typed)?,
-        Reading::ResultRegister(given) => {
-            (Fetch::of(Source::ReturnValue), given.unwrap_or_else(|| word(probe.plain_format())))
+    /// Records the inputs of `reading`, if it is a number.
+    fn add_computed(
+        &mut self,
+        probe: &ProbeContext<'_>,
+        wanted: Wanted<'_>,
+        reading: Reading<'_>,
+    ) -> Outcome<bool> {
+        let (source_type, local) = match &reading {
+            Reading::Typed(typed) => (typed.source_type, typed.value.local),
+            _ => (None, None),
+        };
+        let Some((expr, fetch_type)) = as_number(probe, reading)? else { return Ok(false) };
+        let recipe = with_nearest_live(probe, local, self.fields.record(probe, &expr))?;
+        let name = self.plain_name(&wanted.name);
+        if !self.values.iter().any(|other| (&other.name, &other.recipe) == (&name, &recipe)) {
+            let (name, expression, position) =
+                (self.free_name(&wanted.name), wanted.expression.into(), wanted.position);
+            self.values.push(RecordedValue { name, expression, position, source_type, fetch_type, recipe });
+            self.count += 1;
         }
-        Reading::MarkerArgument { storage, bits, signed } => {
-            let format = if signed { Format::Signed } else { Format::Unsigned };
-            let (fetch, element) = fetch_integer(probe, &storage, bits, format)?;
-            (fetch, element.into())
-        }
-        Reading::Raw(fetch, given) => {
-            check_raw(probe, fetch)?;
-            let is_text = matches!(fetch.source, Source::Comm | Source::Text(_));
-            let kernels_default = if is_text { Element::String.into() } else { word(Format::Hex) };
-            (without_file_offset(probe, fetch)?, given.unwrap_or(kernels_default))
-        }
-    };
-    // Only a return probe has `$retval`, so a probe on a return instruction names the register itself.
-    if fetch.source == Source::ReturnValue && !probe.is_return_probe() {
-        let mut named = Fetch::of(Source::Register(arch.result_register.into()));
-        named.reads = fetch.reads;
-        fetch = named;
+        Ok(true)
     }
-    if !survives_move(probe.target, probe.site, &fetch)? {
-        return Err(Unavailable::Moved.into());
+
+    /// `count $params` asks for `count` twice.
+    fn has_field(&self, name: &str, fetch: &Fetch, fetch_type: FetchType) -> bool {
+        self.fields.list.iter().any(|other| {
+            other.name == name
+                && other.fetch_type == fetch_type
+                && other.fetch.to_string() == fetch.to_string()
+        })
     }
-    check_fetch(probe, &fetch, fetch_type)?;
-    Ok((fetch, fetch_type))
+
+    fn plain_name(&self, name: &ValueName) -> CompactString {
+        match name {
+            ValueName::Given(name) | ValueName::Derived(name) => name.clone(),
+            ValueName::Numbered => format_compact!("arg{}", self.count + 1),
+        }
+    }
+
+    /// The name that the user gave, or else one that is legal and that nothing else has.
+    fn free_name(&self, name: &ValueName) -> CompactString {
+        let is_taken =
+            |name: &str| self.fields.is_taken(name) || self.values.iter().any(|other| other.name == name);
+        match name {
+            ValueName::Given(name) => name.clone(),
+            _ => argument_name(&self.plain_name(name), is_taken),
+        }
+    }
 }

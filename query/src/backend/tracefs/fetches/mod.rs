@@ -2,21 +2,29 @@
 //!
 //! `typed` chooses a type for a value, with `casts` and `arrays`. `operands` makes the fetch of its bits, and
 //! `sources` the register or symbol that the fetch starts from. `check` and `room` then apply the kernel's
-//! rules, and `arguments` puts the list together.
+//! rules, and `readings` takes one value through all of that.
+//!
+//! `arguments` puts the list together. It keeps it in `fields`, which adds the `marks` that show a fault, and the
+//! inputs of the values that are `computed` by the reader.
 
 mod arguments;
 mod arrays;
 mod casts;
 mod check;
+mod computed;
+mod fields;
+mod marks;
 mod operands;
 mod probe_context;
 mod program_data;
+mod readings;
 mod room;
 mod sources;
 mod typed;
 
+pub(crate) use self::arguments::Arguments;
 pub use self::arguments::Omission;
-pub(crate) use self::arguments::{Arguments, lower_reading};
 pub(crate) use self::check::check_subscripts;
 pub(crate) use self::probe_context::ProbeContext;
+pub(crate) use self::readings::lower_reading;
 pub(crate) use self::room::Room;

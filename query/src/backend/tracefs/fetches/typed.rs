@@ -12,8 +12,16 @@ use crate::values::{Outcome, Stop, TypedValue, nearest_live};
 
 /// The fetch of `typed` and its type. If it is not live here, the reason says where it is.
 pub(super) fn fetch_typed(probe: &ProbeContext<'_>, typed: TypedValue) -> Outcome<(Fetch, FetchType)> {
-    let local = typed.value.local;
-    match fetch_by_type(probe, typed) {
+    with_nearest_live(probe, typed.value.local, fetch_by_type(probe, typed))
+}
+
+/// If `outcome` is that the variable at the position `local` is not live here, adds where it is.
+pub(super) fn with_nearest_live<T>(
+    probe: &ProbeContext<'_>,
+    local: Option<u32>,
+    outcome: Outcome<T>,
+) -> Outcome<T> {
+    match outcome {
         Err(Stop::Unavailable(Unavailable::NotLiveHere { .. }, span)) => {
             let nearest = local.map(|position| nearest_live(probe.context, position)).transpose()?.flatten();
             Err(Stop::Unavailable(Unavailable::NotLiveHere { nearest }, span))

@@ -1,0 +1,227 @@
+//! The fields of one event: those that hold values, their fault marks, and the inputs of computed values.
+
+use compact_str::{CompactString, ToCompactString, format_compact};
+use probedex_schema::{Address, AddressOwner, Base, Chain, ChainMemory, Expr, ImageKind, ObjectId};
+use smallvec::SmallVec;
+
+use super::check::check_fetch;
+use super::marks::fault_marks;
+use super::probe_context::ProbeContext;
+use super::readings::lower_reading;
+use super::room::Room;
+use super::sources::Sources;
+use crate::backend::tracefs::definition::Argument;
+use crate::backend::tracefs::limits;
+use crate::backend::tracefs::mode::Mode;
+use crate::backend::tracefs::names::{argument_name, fitted};
+use crate::backend::tracefs::recipe::{Input, Recipe};
+use crate::plan::Reading;
+use crate::reason::Unavailable;
+use crate::spec::{Element, Fetch, FetchType, Source, Spec};
+use crate::values::{Outcome, Stop, Storage, live_address};
+
+/// The fields of one site so far. Whatever fails to be added leaves none behind.
+pub(crate) struct Fields<'s> {
+    pub(crate) list: Vec<Argument>,
+    /// What another probe has to record at the function's entry, since this one fires at its return.
+    pub(crate) at_entry: Vec<Argument>,
+    room: Room,
+    spec: &'s Spec,
+}
+
+impl<'s> Fields<'s> {
+    pub(crate) fn new(spec: &'s Spec, room: Room, capacity: usize) -> Self {
+        Self { list: Vec::with_capacity(capacity), at_entry: Vec::new(), room, spec }
+    }
+
+    /// Whether a field has `name`, or the spec gives it to one.
+    pub(crate) fn is_taken(&self, name: &str) -> bool {
+        self.list.iter().any(|other| other.name == name)
+            || self.spec.arguments.iter().any(|other| other.name.as_deref() == Some(name))
+    }
+
+    /// Adds `argument`, with its fault marks if the probe is to have them.
+    pub(crate) fn add_marked(&mut self, probe: &ProbeContext<'_>, argument: Argument) -> Outcome<Recipe> {
+        self.whole_or_not(|fields| {
+            let field = fields.push(argument)?;
+            Ok(Recipe::of(fields.marked(probe, field)?))
+        })
+    }
+
+    /// Adds the fields that `expr` needs and the event lacks, and says how to compute it from them.
+    pub(crate) fn record(&mut self, probe: &ProbeContext<'_>, expr: &Expr) -> Outcome<Recipe> {
+        self.whole_or_not(|fields| {
+            let mut inputs = SmallVec::new();
+            Ok(Recipe { expr: fields.with_inputs(probe, expr, &mut inputs)?, inputs })
+        })
+    }
+
+    fn whole_or_not<T>(&mut self, add: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        let (fields, at_entry, room) = (self.list.len(), self.at_entry.len(), self.room);
+        add(self).inspect_err(|_| {
+            self.list.truncate(fields);
+            self.at_entry.truncate(at_entry);
+            self.room = room;
+        })
+    }
+
+    fn push(&mut self, argument: Argument) -> Outcome<usize> {
+        self.room = self.room.after(&argument.name, &argument.fetch, argument.fetch_type)?;
+        self.list.push(argument);
+        Ok(self.list.len() - 1)
+    }
+
+    fn marked(&mut self, probe: &ProbeContext<'_>, field: usize) -> Outcome<Input> {
+        let mut marks = SmallVec::new();
+        if !probe.mode.marks_faults {
+            return Ok(Input::Field { field, marks });
+        }
+        let Argument { name, expression, fetch, fetch_type, .. } = self.list[field].clone();
+        let string = FetchType::from(Element::String);
+        for fetch in fault_marks(&fetch, fetch_type, probe.target.arch()) {
+            let mark = match field_with(&self.list, &fetch, string) {
+                Some(known) => known,
+                None => {
+                    check_fetch(probe, &fetch, string)?;
+                    let name = self.free_name(&fitted(&name, "_fault", limits::ARGUMENT_NAME));
+                    let mark = unasked(name, fetch, string);
+                    self.push(Argument { expression: expression.clone(), ..mark })?
+                }
+            };
+            marks.push(mark);
+        }
+        Ok(Input::Field { field, marks })
+    }
+
+    fn free_name(&self, wanted: &str) -> CompactString {
+        argument_name(wanted, |name| self.is_taken(name))
+    }
+
+    /// `expr`, with a position in `inputs` for each part that only the running machine knows.
+    fn with_inputs(
+        &mut self,
+        probe: &ProbeContext<'_>,
+        expr: &Expr,
+        inputs: &mut SmallVec<[Input; 1]>,
+    ) -> Outcome<Expr> {
+        let input = match *expr {
+            Expr::Register(_)
+            | Expr::EntryRegister(_)
+            | Expr::ReturnValue
+            | Expr::CurrentTask
+            | Expr::ThisCpu(_)
+            | Expr::Load { .. } => self.fetched(probe, expr)?,
+            Expr::Address(address, owner) if probe.target.kind() == ImageKind::Program => {
+                let live = match owner {
+                    AddressOwner::Bound => Chain::address(address),
+                    _ => live_address(probe.target, address, None)?,
+                };
+                if live.as_address().is_none() {
+                    let memory = ChainMemory { owner: AddressOwner::Bound, user_from: None };
+                    return self.with_inputs(probe, &live.to_expr(memory), inputs);
+                }
+                Input::Image { address, probe: probe.site.address() }
+            }
+            Expr::Address(address, owner) => kernel_address(probe, address, owner)?,
+            Expr::PerCpuAddress(address, owner) if is_in_probed_vmlinux(probe, owner) => {
+                // Before Linux 6.15, x86-64 numbers its per-CPU variables from 0, and KASLR leaves them there.
+                if probe.target.index.image().text_start.is_some_and(|start| address < start) {
+                    return Ok(Expr::Constant(address.0));
+                }
+                kernel_address(probe, address, owner)?
+            }
+            Expr::PerCpuAddress(..) => return Err(Unavailable::PerCpu.into()),
+            Expr::AtEntry(_) => return Err(Unavailable::NotLiveHere { nearest: None }.into()),
+            _ => return expr.try_map_operands(|operand| self.with_inputs(probe, operand, inputs)),
+        };
+        let known = inputs.iter().position(|other| *other == input);
+        Ok(Expr::Recorded(known.unwrap_or_else(|| {
+            inputs.push(input);
+            inputs.len() - 1
+        })))
+    }
+
+    /// The field that has `expr`, which is a register or a read of memory.
+    fn fetched(&mut self, probe: &ProbeContext<'_>, expr: &Expr) -> Outcome<Input> {
+        let (fetch, fetch_type) = match fetch_of(probe, expr) {
+            Err(Stop::Unavailable(Unavailable::AtReturn, _)) if is_argument(probe, expr) => {
+                return self.fetched_at_entry(probe, expr);
+            }
+            other => other?,
+        };
+        let field = match field_with(&self.list, &fetch, fetch_type) {
+            Some(known) => known,
+            None => {
+                let name = self.free_name(&format_compact!("_in{}", self.list.len() + 1));
+                self.push(unasked(name, fetch, fetch_type))?
+            }
+        };
+        self.marked(probe, field)
+    }
+
+    fn fetched_at_entry(&mut self, probe: &ProbeContext<'_>, expr: &Expr) -> Outcome<Input> {
+        let entry = ProbeContext::new(probe.context, Mode { is_return: false, ..probe.mode });
+        let (fetch, fetch_type) = fetch_of(&entry, expr)?;
+        Ok(Input::EntryField(field_with(&self.at_entry, &fetch, fetch_type).unwrap_or_else(|| {
+            let name = format_compact!("_in{}", self.at_entry.len() + 1);
+            self.at_entry.push(unasked(name, fetch, fetch_type));
+            self.at_entry.len() - 1
+        })))
+    }
+}
+
+/// A field that the spec does not ask for.
+fn unasked(name: CompactString, fetch: Fetch, fetch_type: FetchType) -> Argument {
+    let expression = fetch.to_compact_string();
+    Argument {
+        name,
+        expression,
+        fetch,
+        fetch_type,
+        source_type: None,
+        is_filler: false,
+        writes_name: true,
+        writes_type: true,
+    }
+}
+
+fn fetch_of(probe: &ProbeContext<'_>, expr: &Expr) -> Outcome<(Fetch, FetchType)> {
+    let (storage, bytes) = match expr {
+        Expr::Load { address, size, user } => (Storage::at(Expr::clone(address), *user), *size),
+        _ => (Storage::of(expr.clone()), probe.target.arch().word_size),
+    };
+    lower_reading(probe, Reading::MarkerArgument { storage, bits: u64::from(bytes) * 8, signed: false })
+}
+
+/// The field that already has those bits, however it shows them.
+fn field_with(fields: &[Argument], fetch: &Fetch, fetch_type: FetchType) -> Option<usize> {
+    let has_same_bits = |other: FetchType| match (other.element, fetch_type.element) {
+        (Element::Integer(_, theirs), Element::Integer(_, own)) => theirs == own && other.length.is_none(),
+        _ => other == fetch_type,
+    };
+    fields.iter().position(|other| other.fetch == *fetch && has_same_bits(other.fetch_type))
+}
+
+/// Whether `expr` is a register or a stack slot of the entry. Any other memory has to be read as the function
+/// returns, when it may have changed.
+fn is_argument(probe: &ProbeContext<'_>, expr: &Expr) -> bool {
+    let stack_pointer = Base::Register(probe.target.arch().stack_pointer);
+    Chain::from_expr(expr)
+        .is_some_and(|(chain, _)| chain.loads.len() <= usize::from(chain.base == stack_pointer))
+}
+
+fn is_in_probed_vmlinux(probe: &ProbeContext<'_>, owner: AddressOwner) -> bool {
+    probe.target.kind() == ImageKind::Kernel
+        && matches!(owner, AddressOwner::Target | AddressOwner::Object(ObjectId(0)))
+}
+
+/// The loader places each section of a module on its own, so there the probe's address says nothing of others.
+fn kernel_address(probe: &ProbeContext<'_>, address: Address, owner: AddressOwner) -> Outcome<Input> {
+    if is_in_probed_vmlinux(probe, owner) {
+        return Ok(Input::Image { address, probe: probe.site.address() });
+    }
+    match probe.data(address, owner)?.source {
+        Source::Symbol(name, offset) => Ok(Input::Symbol(name, offset)),
+        _ => Err(Unavailable::SymbolAddress.into()),
+    }
+}
