@@ -30,6 +30,7 @@ pub enum Action {
     ReadFormats(ReadFormats),
     /// `formats -D`
     PredictFormats(PredictFormats),
+    Decode(Decode),
     Sql(Sql),
     Info(Info),
     ListCache {
@@ -198,6 +199,15 @@ pub struct ReadFormats {
 pub struct PredictFormats {
     pub probes: Probes,
     pub output: Option<PathBuf>,
+}
+
+pub struct Decode {
+    /// `None` is stdin.
+    pub log: Option<PathBuf>,
+    /// The modules and programs that were named.
+    pub targets: Vec<TargetArg>,
+    pub inputs: InputOptions,
+    pub destination: Destination,
 }
 
 pub struct Sql {

@@ -9,6 +9,7 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use probedex_query::Options;
 
 use super::action::{DefinitionFormat, RowFormat};
+use super::decode::{self, DecodeFlags};
 use super::units;
 
 const EXAMPLES: &str = "\
@@ -76,6 +77,9 @@ pub enum Command {
     /// Add probes, print their hits as they happen, and remove them again
     #[command(before_help = TRACE_EXAMPLES, arg_required_else_help = true)]
     Trace(Box<TraceFlags>),
+    /// Print a log back with the source line of each frame, and the variables of each register dump
+    #[command(before_help = decode::EXAMPLES)]
+    Decode(DecodeFlags),
     /// Write perf's tracing data with the formats of the chosen events, and no others
     #[command(before_help = FORMATS_EXAMPLES, arg_required_else_help = true)]
     Formats(Box<FormatsFlags>),

@@ -5,6 +5,7 @@
 
 pub mod action;
 mod command_line;
+mod decode;
 mod explore;
 mod filters;
 mod flags;

@@ -3,6 +3,7 @@
 mod add;
 mod cache;
 mod complete;
+mod decode;
 mod define;
 mod delete;
 mod formats;
@@ -34,6 +35,7 @@ pub fn run(action: Action) -> Result<()> {
         Action::Trace(action) => trace::run(action),
         Action::ReadFormats(action) => formats::read(&action),
         Action::PredictFormats(action) => formats::predict(action),
+        Action::Decode(action) => decode::run(&action),
         Action::Sql(action) => sql::run(action),
         Action::Info(action) => info::run(&action),
         Action::ListCache { json } => cache::list(json),

@@ -9,7 +9,7 @@ use crate::args::SpecArg;
 use crate::args::action::Variables;
 use crate::errors::UserText;
 use crate::inputs::Inputs;
-use crate::output::{self, overwrite};
+use crate::output::{self, overwrite, terminal};
 use crate::render::variables::PlaceVariables;
 
 pub fn run(action: &Variables) -> Result<()> {
@@ -21,6 +21,13 @@ pub fn run(action: &Variables) -> Result<()> {
         let (sites, skipped) =
             found.map_err(|error| UserText::argument(spec.text()).point_at(error, spec.place_text()))?;
         overwrite::check_searched_sources(&target, spec, sites.iter().map(|listed| &listed.site))?;
+        if let Some(reason) = sites.iter().find_map(|listed| listed.refusal) {
+            terminal::warn(format_args!(
+                "{} takes no probe: {reason} [{}]",
+                spec.place_text(),
+                reason.label()
+            ));
+        }
         omissions::summarise_sites(&skipped);
         places.push(PlaceVariables { spec, target, sites, skipped });
     }

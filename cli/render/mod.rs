@@ -2,6 +2,7 @@
 
 pub mod added;
 pub mod datum;
+pub mod decoded;
 pub mod events;
 pub mod names;
 pub mod rows;

@@ -53,6 +53,7 @@ fn site_as_json(target: &Target<'_>, listed: &SiteVariables) -> Result<serde_jso
     });
     let mut value = serde_json::to_value(sites::site_facts(target, &listed.site)?)?;
     (value["place"], value["variables"]) = (target.label(listed.site.address())?.into(), variables.collect());
+    value["refusal"] = listed.refusal.map(|reason| reason.label()).into();
     Ok(value)
 }
 

@@ -19,8 +19,9 @@
 #![forbid(unsafe_code)]
 
 // Each of these imports only those that come before it in: reason, spec, options, site, error, target,
-// symbolize, sites, values, meaning, plan, backend, explore.
+// symbolize, sites, values, meaning, decode, plan, backend, explore.
 mod backend;
+mod decode;
 mod error;
 mod explore;
 mod meaning;
@@ -39,6 +40,10 @@ pub use backend::tracefs::{
     Argument, BootError, Definition, EventFormat, Omission, Origin, Place, Probe, ProbeKind, ProbedSite,
     RecordLayout, Request, RingBuffer, TracefsRules, bootconfig, command_line, command_line_room, origin_of,
     share_max_active,
+};
+pub use decode::{
+    DecodedDump, DecodedFrame, DecodedPart, Decoder, DumpedVariable, FaultingAccess, FrameVariables, Objects,
+    Undecoded,
 };
 pub use error::{Error, Home};
 pub use explore::{

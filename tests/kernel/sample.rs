@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 /// Changes every sample, to try other places than the usual run does.
-fn seed() -> String {
+pub fn seed() -> String {
     std::env::var("PROBEDEX_TEST_SEED").unwrap_or_default()
 }
 

@@ -1,6 +1,6 @@
 //! `-V`: the variables that a probe at a place can read.
 
-use probedex_schema::{AddressRange, TypeKind};
+use probedex_schema::{AddressRange, Refusal, TypeKind};
 
 use crate::backend::tracefs::{
     ProbeContext, Setup, adjust_function_start, check_subscripts, lower_reading, needs_return_instruction,
@@ -9,7 +9,7 @@ use crate::backend::tracefs::{
 use crate::error::Result;
 use crate::options::Options;
 use crate::plan::{Plan, Reading};
-use crate::reason::Unavailable;
+use crate::reason::{SiteReason, Unavailable};
 use crate::site::{Site, Skipped};
 use crate::spec::{Filter, Spec, Step, is_identifier};
 use crate::target::Target;
@@ -39,6 +39,8 @@ pub struct VariableListing {
 pub struct SiteVariables {
     /// The site.
     pub site: Site,
+    /// Why it takes no probe. Such sites are listed only for a place that has no others.
+    pub refusal: Option<SiteReason>,
     /// The code of its function, or of its inlined copy.
     pub extent: Vec<AddressRange>,
     /// The variables in scope, sorted by type and name.
@@ -59,7 +61,7 @@ pub struct VisibleVariable {
     pub ranges: Option<Vec<AddressRange>>,
 }
 
-/// The variables at each site of `spec` that takes a probe, and the sites that take none.
+/// The variables at each site of `spec` that takes a probe, and the sites that are left out.
 pub fn list_variables(
     target: &Target<'_>,
     spec: &Spec,
@@ -75,6 +77,11 @@ pub fn list_variables(
         let mut reasons = variables_at(site)?.into_iter().filter_map(|variable| variable.unavailable);
         Ok(reasons.any(|reason| needs_return_instruction(&reason)))
     };
+    let listed = |site: Site, refusal| {
+        let ranges = site.scope.iter().flat_map(|scope| scope.instance.ranges());
+        let (extent, variables) = (joined(ranges.collect()), variables_at(&site)?);
+        Result::Ok(SiteVariables { site, refusal, extent, variables })
+    };
     let (mut sites, mut skipped) = (Vec::new(), Vec::new());
     for mut site in place_sites(&setup, planned, lacks_globals)? {
         adjust_function_start(&setup, &plan, &mut site)?;
@@ -82,11 +89,22 @@ pub fn list_variables(
             skipped.push(Skipped { site, reason });
             continue;
         }
-        let variables = variables_at(&site)?;
-        let ranges = site.scope.iter().flat_map(|scope| scope.instance.ranges());
-        sites.push(SiteVariables { extent: joined(ranges.collect()), site, variables });
+        sites.push(listed(site, None)?);
+    }
+    // An oops can happen where no probe can go, and its reader still wants to know what is in scope there.
+    if sites.is_empty() {
+        for Skipped { site, reason } in skipped.extract_if(.., |skipped| is_real_place(skipped.reason)) {
+            sites.push(listed(site, Some(reason))?);
+        }
     }
     if sites.is_empty() { Err(no_site_left(spec, skipped)) } else { Ok((sites, skipped)) }
+}
+
+/// Whether a site that is left out for `reason` is an instruction that runs, and only takes no probe.
+fn is_real_place(reason: SiteReason) -> bool {
+    use Refusal::{InsideInstruction, OutsideFunction, Overridden, Padding};
+    matches!(reason, SiteReason::Refused(refusal)
+        if !matches!(refusal, InsideInstruction | OutsideFunction | Overridden | Padding))
 }
 
 fn visible(probe: &ProbeContext<'_>, listing: &VariableListing) -> Result<Vec<VisibleVariable>> {

@@ -2,9 +2,9 @@
 
 use probedex_schema::{Address, AddressRange, Index, LineBlock};
 
-use super::finder::AddressFinder;
 use crate::error::Result;
 use crate::site::SourceLine;
+use crate::target::AddressFinder;
 
 /// The line of the instruction at each of `addresses`, which are in order.
 pub(super) fn lines_at(index: &Index, addresses: &[Address]) -> Result<Vec<Option<SourceLine>>> {

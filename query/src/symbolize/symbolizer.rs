@@ -5,11 +5,10 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use probedex_schema::{Address, AddressRange, DeclarationId, FileId, Index, SymbolKind, join_scope};
 
-use super::functions::{Functions, Link};
 use super::lines::lines_at;
 use crate::error::Result;
 use crate::site::SourceLine;
-use crate::target::Cache;
+use crate::target::{Cache, Covering, Link};
 
 /// Instances are stored by function and not by address, so those of one body lie on many pages. Reading them takes
 /// about as long as reading this many rows in their own order.
@@ -68,7 +67,7 @@ impl<'a> Symbolizer<'a> {
         let (mut stacks, mut frames) = (vec![Stack::default(); addresses.len()], Vec::new());
         let by_scan =
             sorted.len() > 1 && sorted.len() as u64 * ROWS_PER_LOOKUP > self.index.instance_count()?;
-        let functions = Functions::at(self.index, &sorted, by_scan)?;
+        let functions = Covering::at(self.index, &sorted, by_scan)?;
         if by_scan {
             self.read_names(functions.declarations().collect())?;
         }

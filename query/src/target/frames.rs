@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use probedex_schema::{Address, AddressRange, Instance, LineRow};
 
+use super::covering::{CHAIN_LENGTH, Covering};
 use super::reader::Target;
 use crate::error::Result;
 use crate::site::{Placement, Site, SourceLine};
-
-/// No real chain of inlined calls is this long. A damaged index could make one endless.
-const CHAIN_LENGTH: usize = 4096;
 
 /// A function, and a line in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,11 +89,12 @@ pub(crate) fn inlined_in(target: &Target<'_>, body: &Instance) -> Result<Vec<Ins
 pub(crate) fn innermost_at(target: &Target<'_>, address: Address) -> Result<Option<Arc<Instance>>> {
     let Some(code) = target.code_at(address)? else { return Ok(None) };
     let Some(body) = code.body else { return target.function_entered_at(code.address) };
-    let body = target.instance(body)?;
-    let mut holders = inlined_in(target, &body)?;
-    holders.retain(|copy| copy.ranges().any(|range| range.contains(address)));
-    let innermost = holders.iter().find(|copy| !holders.iter().any(|other| other.parent == Some(copy.id)));
-    Ok(Some(innermost.map_or(body, |copy| Arc::new(copy.clone()))))
+    let mut innermost = body;
+    Covering::at(target.index, &[address], false)?.each_chain(|_, chain| {
+        innermost = chain.first().map_or(body, |link| link.id);
+        Ok(())
+    })?;
+    target.instance(innermost).map(Some)
 }
 
 /// The line that the instruction at `address` belongs to.

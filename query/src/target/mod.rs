@@ -4,7 +4,9 @@
 
 mod blocks;
 mod cache;
+mod covering;
 mod file_contents;
+mod finder;
 mod frames;
 mod graph;
 mod names;
@@ -16,6 +18,8 @@ mod sources;
 
 pub(crate) use self::blocks::{BlockId, Blocks, Direction};
 pub(crate) use self::cache::Cache;
+pub(crate) use self::covering::{Covering, Link};
+pub(crate) use self::finder::AddressFinder;
 pub use self::frames::{Frame, frames_at, frames_of};
 pub(crate) use self::frames::{inline_chain, inlined_in, innermost_at, line_at, line_in};
 pub(crate) use self::graph::Graph;

@@ -25,8 +25,8 @@ const DETAILS_END: u8 = 0xDD;
 
 #[derive(Clone, Copy)]
 enum List {
-    Ranges,
-    Details,
+    /// The ranges come before it.
+    Details = 1,
     Locations,
 }
 
@@ -196,6 +196,13 @@ fn pack_details(entry: Address, contents: &Contents<'_>, packer: &mut Packer) {
     }
 }
 
+/// The ranges in the `lists` of an instance that has this packed `shape` and is entered at `entry`.
+pub(super) fn ranges_in(lists: &[u8], shape: u64, entry: Address) -> impl Iterator<Item = AddressRange> {
+    let base = Shape::unpacked(shape).base(entry);
+    let ranges = lists.split(|&byte| byte >= RANGES_END).next().unwrap_or_default();
+    Numbers::new(ranges).pairs().map(move |(start, size)| AddressRange::sized(base.plus(start), size))
+}
+
 impl Instance {
     /// The unit whose statics and types it sees.
     pub fn unit(&self) -> UnitId {
@@ -204,11 +211,7 @@ impl Instance {
 
     /// Its code. An inlined copy can have empty ranges, where its statements left no instruction.
     pub fn ranges(&self) -> impl Iterator<Item = AddressRange> {
-        let base = Shape::unpacked(self.contents.shape).base(self.address);
-        self.contents
-            .list(List::Ranges)
-            .pairs()
-            .map(move |(start, size)| AddressRange::sized(base.plus(start), size))
+        ranges_in(&self.contents.lists, self.contents.shape, self.address)
     }
 
     /// Where its variables are.

@@ -4,11 +4,11 @@ use rusqlite::types::ValueRef;
 
 use super::SqlPart;
 use super::column::Column;
-use super::contents::PackedContents;
+use super::contents::{PackedContents, ranges_in};
 use super::fields::BitField;
 use super::rows::Rows;
 use super::table::{Record, Table};
-use crate::{InstanceWith, Refusal, Role};
+use crate::{AddressRange, InstanceWith, Refusal, Role};
 
 /// A body, an inlined copy or a bare function symbol, as an index gives it. Its lists are decoded on demand.
 pub type Instance = InstanceWith<PackedContents>;
@@ -81,6 +81,16 @@ impl Record for Instance {
             },
             contents: PackedContents { shape: Column::get(cell(8))?, lists: cell(9).as_blob().ok()?.into() },
         })
+    }
+}
+
+impl Instance {
+    /// The [ranges](Self::ranges) of a row, without decoding the rest of it.
+    pub(crate) fn ranges_in_row<'r>(
+        cell: impl Fn(usize) -> ValueRef<'r>,
+    ) -> Option<impl Iterator<Item = AddressRange>> {
+        let ValueRef::Blob(lists) = cell(9) else { return None };
+        Some(ranges_in(lists, Column::get(cell(8))?, Column::get(cell(2))?))
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::hash_map::Entry;
 
-use super::Index;
+use rusqlite::types::ValueRef;
+
+use super::{Index, UNDECODABLE_ROW};
 use crate::format::table::Record;
 use crate::sqlite::statements::Direction::{Down, Up};
 use crate::{
@@ -167,12 +169,25 @@ impl Index {
         Ok(self.first::<Instance>("", Down, [])?.map_or(0, |last| u64::from(last.id.0) + 1))
     }
 
-    /// Calls `visit` with every instance, in the order of their ids.
-    pub fn each_instance(&self, mut visit: impl FnMut(&Instance)) -> Result<()> {
-        self.scan("", Up, [], |instance| {
-            visit(&instance);
-            true
-        })
+    /// Calls `visit` with every instance that has a range for which `is_wanted` holds. It reads the whole table,
+    /// but decodes only the ranges of the other rows.
+    pub fn each_instance_with_range(
+        &self,
+        is_wanted: impl Fn(AddressRange) -> bool,
+        mut visit: impl FnMut(&Instance),
+    ) -> Result<()> {
+        let mut read = || {
+            let mut statement = self.connection.prepare(&Instance::TABLE.lookup("", Up))?;
+            let mut rows = statement.query([])?;
+            while let Some(row) = rows.next()? {
+                let cell = |column| row.get_ref(column).unwrap_or(ValueRef::Null);
+                if Instance::ranges_in_row(cell).ok_or(UNDECODABLE_ROW)?.any(&is_wanted) {
+                    visit(&Instance::decode(cell).ok_or(UNDECODABLE_ROW)?);
+                }
+            }
+            Ok(())
+        };
+        self.checked(read())
     }
 
     /// Calls `visit` with the id, the scope and the name of every function. It is several times faster than
@@ -240,6 +255,15 @@ impl Index {
     /// The symbols called `name`, in every object.
     pub fn symbols_named(&self, name: &str) -> Result<Vec<Symbol>> {
         self.select("WHERE name = ?", [name])
+    }
+
+    /// The symbol in `range` that has the lowest address.
+    pub fn first_symbol_in(&self, range: AddressRange) -> Result<Option<Symbol>> {
+        self.first(
+            "WHERE address >= ? AND address < ?",
+            Up,
+            [sql_address(range.start), sql_address(range.end)],
+        )
     }
 
     /// The symbols in `range`, from the highest address down, for as long as `wanted` holds.

@@ -3,7 +3,7 @@
 use probedex_schema::{Address, AddressRange};
 
 /// The positions of those of the sorted `addresses` that are in `range`.
-pub(super) fn positions_in(addresses: &[Address], range: AddressRange) -> impl Iterator<Item = usize> {
+pub(crate) fn positions_in(addresses: &[Address], range: AddressRange) -> impl Iterator<Item = usize> {
     from(addresses, addresses.partition_point(|&address| address < range.start), range)
 }
 
@@ -13,7 +13,7 @@ fn from(addresses: &[Address], first: usize, range: AddressRange) -> impl Iterat
 
 /// Does the same for millions of ranges. It cuts the span of the addresses into equal buckets, so that a search
 /// is left with only the few addresses of one bucket.
-pub(super) struct AddressFinder<'a> {
+pub(crate) struct AddressFinder<'a> {
     addresses: &'a [Address],
     lowest: Address,
     bucket_bits: u32,
@@ -22,7 +22,7 @@ pub(super) struct AddressFinder<'a> {
 }
 
 impl<'a> AddressFinder<'a> {
-    pub(super) fn new(addresses: &'a [Address]) -> Self {
+    pub(crate) fn new(addresses: &'a [Address]) -> Self {
         let lowest = addresses.first().copied().unwrap_or_default();
         let span = addresses.last().map_or(0, |highest| highest.0 - lowest.0);
         let bucket_bits =
@@ -36,7 +36,7 @@ impl<'a> AddressFinder<'a> {
     }
 
     #[inline]
-    pub(super) fn positions_in(&self, range: AddressRange) -> impl Iterator<Item = usize> {
+    pub(crate) fn positions_in(&self, range: AddressRange) -> impl Iterator<Item = usize> {
         let bucket = range.start.0.saturating_sub(self.lowest.0) >> self.bucket_bits;
         let first = match self.before.get(bucket as usize..) {
             Some(&[first, end, ..]) => {

@@ -8,19 +8,20 @@ use crate::error::Result;
 use crate::site::SourceLine;
 
 /// No real chain of inlined calls is this long. A damaged index could make one endless.
-const CHAIN_LENGTH: usize = 4096;
+pub(super) const CHAIN_LENGTH: usize = 4096;
 
 /// What a stack needs to know of an instance.
 #[derive(Clone, Copy)]
-pub(super) struct Link {
-    pub(super) declaration: DeclarationId,
+pub(crate) struct Link {
+    pub(super) id: InstanceId,
+    pub(crate) declaration: DeclarationId,
     /// The line of the call that was inlined.
-    pub(super) call: Option<SourceLine>,
+    pub(crate) call: Option<SourceLine>,
     caller: Option<InstanceId>,
 }
 
 /// Finds the functions at some addresses.
-pub(super) struct Functions<'a> {
+pub(crate) struct Covering<'a> {
     index: &'a Index,
     /// In order.
     addresses: &'a [Address],
@@ -29,36 +30,34 @@ pub(super) struct Functions<'a> {
     covers: Vec<(usize, InstanceId)>,
 }
 
-impl<'a> Functions<'a> {
-    pub(super) fn at(index: &'a Index, addresses: &'a [Address], by_scan: bool) -> Result<Self> {
-        let mut functions = Self { index, addresses, links: HashMap::default(), covers: Vec::new() };
+impl<'a> Covering<'a> {
+    pub(crate) fn at(index: &'a Index, addresses: &'a [Address], by_scan: bool) -> Result<Self> {
+        let mut covering = Self { index, addresses, links: HashMap::default(), covers: Vec::new() };
         let mut unsettled = vec![true; addresses.len()];
         if by_scan {
-            functions.scan(&mut unsettled)?;
+            covering.scan(&mut unsettled)?;
         }
         let mut next = 0;
         while next < addresses.len() {
-            next += if unsettled[next] { functions.read_function_at(next, &unsettled)? } else { 1 };
+            next += if unsettled[next] { covering.read_function_at(next, &unsettled)? } else { 1 };
         }
-        functions.covers.sort_unstable();
-        Ok(functions)
+        covering.covers.sort_unstable();
+        Ok(covering)
     }
 
     /// Reads every instance once. That settles each address that is in exactly one body. The others are in code
     /// that has no DWARF, or that several functions share.
     fn scan(&mut self, unsettled: &mut [bool]) -> Result<()> {
         let (finder, mut bodies) = (AddressFinder::new(self.addresses), vec![0u8; self.addresses.len()]);
-        self.index.each_instance(|instance| {
-            let before = self.covers.len();
+        let is_wanted = |range| finder.positions_in(range).next().is_some();
+        self.index.each_instance_with_range(is_wanted, |instance| {
             for range in instance.ranges().filter(|_| instance.body.is_some()) {
                 for position in finder.positions_in(range) {
                     self.covers.push((position, instance.id));
                     bodies[position] = bodies[position].saturating_add((!instance.is_inlined()).into());
                 }
             }
-            if self.covers.len() > before {
-                self.links.insert(instance.id, link(instance));
-            }
+            self.links.insert(instance.id, link(instance));
         })?;
         unsettled.iter_mut().zip(bodies).for_each(|(unsettled, bodies)| *unsettled = bodies != 1);
         self.covers.retain(|&(position, _)| !unsettled[position]);
@@ -97,17 +96,20 @@ impl<'a> Functions<'a> {
     }
 
     /// The function of each instance that has been read.
-    pub(super) fn declarations(&self) -> impl Iterator<Item = DeclarationId> {
+    pub(crate) fn declarations(&self) -> impl Iterator<Item = DeclarationId> {
         self.links.values().map(|link| link.declaration)
     }
 
     /// Calls `visit` with the position of each address that is in a function, and the chain of inlined calls
     /// there, innermost first.
-    pub(super) fn each_chain(&self, mut visit: impl FnMut(usize, &[Link]) -> Result<()>) -> Result<()> {
-        let (mut longest, mut chain) = (Vec::new(), Vec::new());
+    pub(crate) fn each_chain(&self, mut visit: impl FnMut(usize, &[Link]) -> Result<()>) -> Result<()> {
+        let (mut longest, mut chain) = (Vec::<Link>::new(), Vec::new());
         for covers in self.covers.chunk_by(|a, b| a.0 == b.0) {
             longest.clear();
             for &(_, instance) in covers {
+                if longest.iter().any(|link| link.id == instance) {
+                    continue;
+                }
                 self.follow(instance, &mut chain)?;
                 if chain.len() > longest.len() {
                     std::mem::swap(&mut longest, &mut chain);
@@ -136,5 +138,5 @@ impl<'a> Functions<'a> {
 
 fn link(instance: &Instance) -> Link {
     let call = instance.call_file.map(|file| (file, instance.call_line));
-    Link { declaration: instance.declaration, call, caller: instance.caller() }
+    Link { id: instance.id, declaration: instance.declaration, call, caller: instance.caller() }
 }
