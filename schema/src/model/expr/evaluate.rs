@@ -60,6 +60,11 @@ pub trait Machine {
         Err(NoValue::Unknown)
     }
 
+    /// [`Expr::IsText`], for a string that was recorded as this input.
+    fn is_recorded_text(&self, _input: usize, _text: &[u8]) -> Result<bool, NoValue> {
+        Err(NoValue::Unknown)
+    }
+
     /// [`Expr::Load`]: the number in `size` bytes, in the machine's byte order and extended with zeros.
     fn load(&self, _address: u64, _size: u8, _user: bool) -> Result<u64, NoValue> {
         Err(NoValue::Unknown)
@@ -77,7 +82,11 @@ impl Expr {
             Self::ThisCpu(pointer) => machine.this_cpu(of(pointer)? as u64)?.into(),
             Self::Register(register) => machine.register(*register)?.into(),
             Self::EntryRegister(register) => machine.entry_register(*register)?.into(),
-            Self::AtEntry(_) => return Err(NoValue::Unknown),
+            Self::AtEntry(_) | Self::TaskName => return Err(NoValue::Unknown),
+            Self::IsText { address, user, text } => match **address {
+                Self::Recorded(input) => machine.is_recorded_text(input, text)?.into(),
+                _ => is_text_at(machine, of(address)? as u64, *user, text)?.into(),
+            },
             Self::ReturnValue => machine.return_value()?.into(),
             Self::CurrentTask => machine.current_task()?.into(),
             Self::Recorded(input) => machine.recorded(*input)?.into(),
@@ -98,4 +107,14 @@ impl Expr {
             })?,
         })
     }
+}
+
+/// Reads no further than the first byte that differs, since a shorter string may end at an unmapped page.
+fn is_text_at(machine: &impl Machine, address: u64, user: bool, text: &[u8]) -> Result<bool, NoValue> {
+    for (position, &byte) in (0..).zip(text.iter().chain(&[0])) {
+        if machine.load(address.wrapping_add(position), 1, user)? != u64::from(byte) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -151,6 +151,9 @@ impl Expr {
             Self::ThisCpu(pointer) => map(pointer)?.this_cpu(),
             Self::AtEntry(value) => Self::AtEntry(map(value)?.into()),
             Self::Load { address, size, user } => map(address)?.load(*size, *user),
+            Self::IsText { address, user, text } => {
+                Self::IsText { address: map(address)?.into(), user: *user, text: text.clone() }
+            }
             Self::Unary(operation, kind, value) => Self::unary(*operation, *kind, map(value)?),
             Self::Binary(operation, kind, left, right) => {
                 Self::binary(*operation, *kind, map(left)?, map(right)?)

@@ -54,6 +54,17 @@ pub enum Expr {
     ReturnValue,
     /// The address of the running task's `task_struct`.
     CurrentTask,
+    /// The address of the running task's name.
+    TaskName,
+    /// 1 if the string at an address is this text, and 0 if it is another.
+    IsText {
+        /// Where the string is. A back end that records the string itself puts its `Recorded` here.
+        address: Box<Expr>,
+        /// Whether it is in the memory of the current process, seen from the kernel.
+        user: bool,
+        /// The text, without a final NUL.
+        text: Box<[u8]>,
+    },
     /// An input that a back end has recorded, by the number that it gave to it.
     Recorded(usize),
     /// The contents of memory.
@@ -107,10 +118,12 @@ impl Expr {
             | Self::EntryRegister(_)
             | Self::ReturnValue
             | Self::CurrentTask
+            | Self::TaskName
             | Self::Recorded(_) => SmallVec::new(),
             Self::ThisCpu(only)
             | Self::AtEntry(only)
             | Self::Load { address: only, .. }
+            | Self::IsText { address: only, .. }
             | Self::Unary(_, _, only)
             | Self::Convert { value: only, .. } => smallvec![&**only],
             Self::Binary(_, _, left, right) => smallvec![&**left, &**right],
@@ -136,7 +149,7 @@ impl Expr {
         match self {
             Self::Constant(value) => (u64::BITS - value.leading_zeros()) as u8,
             Self::Load { size, .. } => size.saturating_mul(8),
-            Self::Unary(UnaryOp::Not, ..) => 1,
+            Self::Unary(UnaryOp::Not, ..) | Self::IsText { .. } => 1,
             Self::Binary(operation, ..) if operation.is_test() => 1,
             Self::Unary(_, kind, _) | Self::Binary(_, kind, ..) | Self::Convert { to: kind, .. } => {
                 kind.bits()

@@ -33,6 +33,10 @@ impl Text {
             Expr::AtEntry(value) => self.enclosed("entry(", value, ")"),
             Expr::ReturnValue => self.out.write_str("$retval"),
             Expr::CurrentTask => self.out.write_str("current"),
+            Expr::TaskName => self.out.write_str("$comm"),
+            Expr::IsText { address, text, .. } => {
+                self.enclosed("is_text(", address, &format!(", \"{}\")", text.escape_ascii()))
+            }
             Expr::Recorded(input) => write!(self.out, "input{input}"),
             Expr::Load { address, size, user } => {
                 self.enclosed(if *user { "user[" } else { "[" }, address, "]")?;
