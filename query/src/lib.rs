@@ -61,12 +61,13 @@ pub use site::{Site, SiteKey, Skipped};
 pub use sites::{ProbeRules, shared_with};
 pub use spec::{
     Cast, Element, Fetch, FetchType, Filter, Format, Glob, LineRange, Read, Source, Span, Spec, SpecLimits,
-    SyntaxError,
+    SyntaxError, TypeName,
 };
 pub use symbolize::{Stack, StackFrame, Symbolizer};
 pub use target::{Frame, Target, frames_at, frames_of, sources_named};
 pub use values::{
     AddressOwner, Operand, SiteContext, Storage, Subscript, TypedValue, Value, availability_hint,
+    is_same_type, resolve_type,
 };
 
 // This is here, and not in `spec`, because it joins the parser to a back end.
@@ -74,5 +75,10 @@ impl Spec {
     /// Parses a spec for the tracefs back end.
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
         Self::parse_within(text, &limits::OF_SPECS)
+    }
+
+    /// [`Self::add_argument_within`], for the tracefs back end.
+    pub fn add_argument(&mut self, text: &str) -> Result<usize, SyntaxError> {
+        self.add_argument_within(text, &limits::OF_SPECS)
     }
 }

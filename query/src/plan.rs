@@ -1,18 +1,20 @@
 //! What a spec means in a target: its sites, and the values to record at each.
 
+use std::sync::LazyLock;
+
 use compact_str::{CompactString, format_compact};
-use probedex_schema::split_scope;
+use probedex_schema::{Expr, Location};
 
 use crate::error::Result;
 use crate::options::Options;
 use crate::reason::Unavailable;
 use crate::site::Site;
 use crate::sites::{Finder, ProbeRules, find_sites};
-use crate::spec::{Cast, Expression, Fetch, FetchType, PathSpec, Root, Span, Spec, Step};
+use crate::spec::{Cast, Element, Expression, Fetch, FetchType, PathSpec, Root, Source, Span, Spec};
 use crate::target::Target;
 use crate::values::{
-    AddressOwner, Outcome, SiteContext, Stop, Storage, Subscript, TypedValue, Walk, expansion, find_variable,
-    has_prototype, local_value, return_value,
+    AddressOwner, Evaluator, Outcome, SiteContext, Stop, Storage, Subscript, TypedValue, Walk, expansion,
+    has_prototype, local_value, may_name_constant,
 };
 
 /// A spec's meaning, before any back end has had its say.
@@ -42,6 +44,8 @@ pub struct Plan<'a> {
     /// Whether the variables of the sites will be asked for.
     pub(crate) reads_variables: bool,
     overwrites_below_stack: bool,
+    /// The names in the spec that could be constants, such as enumerators, but are variables at some site.
+    variable_names: Vec<String>,
 }
 
 /// One value that a spec asks for at one site.
@@ -101,8 +105,10 @@ impl<'a> Plan<'a> {
         options: &Options,
         rules: &dyn ProbeRules,
     ) -> Result<Self> {
+        let sites = find_sites(Finder { target, rules }, spec, options)?;
         Ok(Self {
-            sites: find_sites(Finder { target, rules }, spec, options)?,
+            variable_names: variable_names(target, spec, &sites)?,
+            sites,
             target,
             spec,
             reads_variables: spec.reads_variables(),
@@ -145,9 +151,10 @@ impl<'a> Plan<'a> {
             };
             match &argument.expression {
                 Expression::Path(path) => {
-                    let mut walk = Walk::new(context, path.user);
-                    let value = named(default_name(path), read_path(context, &mut walk, path))?;
-                    values.push(NamedValue { subscripts: walk.subscripts, ..value });
+                    let is_at_return = self.spec.place.is_return();
+                    let mut evaluator = Evaluator::new(context, path, is_at_return, &self.variable_names);
+                    let value = named(default_name(path), read_path(context, &mut evaluator, path))?;
+                    values.push(NamedValue { subscripts: evaluator.into_subscripts(), ..value });
                 }
                 Expression::Raw(fetch, given) => {
                     values.push(named(ValueName::Numbered, Ok(Reading::Raw(fetch, *given)))?)
@@ -196,47 +203,71 @@ impl<'a> NamedValue<'a> {
     }
 }
 
+/// `vfs_* mask` has to leave `mask` out where a function has none, even if some enumerator has that name.
+fn variable_names(target: &Target<'_>, spec: &Spec, sites: &[Site]) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for argument in spec.arguments.iter().filter(|_| sites.len() > 1) {
+        argument.expression.has_root(|root| {
+            if let Root::Variable(name) = root {
+                names.push(name);
+            }
+            false
+        });
+    }
+    names.sort_unstable();
+    names.dedup();
+    let mut found = Vec::new();
+    for name in names {
+        if may_name_constant(target, name)? {
+            for scope in sites.iter().filter_map(|site| site.scope.as_ref()) {
+                if target.variables(&scope.declaration)?.iter().any(|variable| variable.name == name) {
+                    found.push(name.clone());
+                    break;
+                }
+            }
+        }
+    }
+    Ok(found)
+}
+
 fn read_path(
     context: &SiteContext<'_>,
-    walk: &mut Walk<'_, SiteContext<'_>>,
+    evaluator: &mut Evaluator<'_>,
     path: &PathSpec,
 ) -> Outcome<Reading<'static>> {
-    let mut value = match (&path.root, path.cast) {
+    static TASK_NAME: LazyLock<Fetch> = LazyLock::new(|| Fetch::of(Source::Comm));
+    match (path.term.as_root(), path.cast) {
         // With a type of its own, `$retval` is the register, whatever the DWARF says.
-        (Root::ReturnValue, Some(Cast::Type(given)))
-            if path.steps.is_empty() && !given.element.is_text() && given.length.is_none() =>
+        (Some(Root::ReturnValue), Some(Cast::Type(given)))
+            if !given.element.is_text() && given.length.is_none() =>
         {
             return Ok(Reading::ResultRegister(Some(given)));
         }
-        (Root::ReturnValue, None) if path.steps.is_empty() && !has_prototype(context)? => {
+        (Some(Root::ReturnValue), None) if !has_prototype(context)? => {
             return Ok(Reading::ResultRegister(None));
         }
-        (Root::ReturnValue, _) => return_value(context)?,
-        (Root::Variable(name), _) => find_variable(context, name)?,
-    };
-    for (step, span) in &path.steps {
-        value = walk.step(value, step, Some(span)).map_err(|stop| match stop {
-            Stop::Unavailable(reason, _) => Stop::Unavailable(reason, Some(span.clone())),
-            failed => failed,
-        })?;
+        _ => {}
     }
-    walk.finish(value, path.cast).map(Reading::Typed)
+    let typed = evaluator.argument(path)?;
+    // The task's name is text, and its address is not to be had on most kernels.
+    let is_text = path.cast.is_none_or(|cast| cast == Cast::Type(Element::String.into()));
+    let is_task_name = |storage: &Storage| matches!(&storage.location, Location::ComputedValue(expr) if **expr == Expr::TaskName);
+    if is_text && typed.value.storage.as_ref().is_ok_and(is_task_name) {
+        return Ok(Reading::Raw(&TASK_NAME, None));
+    }
+    Ok(Reading::Typed(typed))
 }
 
 /// perf's names: a path's last member, or the variable, with its type if the spec gives one.
 fn default_name(path: &PathSpec) -> ValueName {
-    let member = path.steps.iter().rev().find_map(|(step, _)| match step {
-        Step::Dot(name) | Step::Arrow(name) => Some(name),
-        Step::Index(_) => None,
-    });
-    let variable = match (member, &path.root) {
-        (Some(member), _) => return ValueName::Derived(member.into()),
-        (None, Root::ReturnValue) => return ValueName::Numbered,
-        (None, Root::Variable(name)) => split_scope(name).1,
-    };
-    ValueName::Derived(match path.cast.filter(|_| path.steps.is_empty()) {
-        Some(Cast::Type(given)) => format_compact!("{variable}_{given}"),
-        Some(Cast::Format(format)) => format_compact!("{variable}_{}", format.letter()),
-        None => variable.into(),
-    })
+    match (path.term.as_root(), path.cast, path.term.last_name()) {
+        (.., None) => ValueName::Numbered,
+        (Some(Root::Variable(_)), Some(Cast::Type(given)), Some(name)) => {
+            ValueName::Derived(format_compact!("{name}_{given}"))
+        }
+        (Some(Root::Variable(_)), Some(Cast::Format(format)), Some(name)) => {
+            ValueName::Derived(format_compact!("{name}_{}", format.letter()))
+        }
+        (.., Some(name)) => ValueName::Derived(name.into()),
+    }
 }

@@ -176,7 +176,7 @@ proptest! {
     fn an_error_points_into_the_bad_argument(
         place in place(),
         good in argument(),
-        bad in joined(&["x-> x. x[ x[i] x:u7 x:u8[65] 1=x +8(%sp $arg0 x[0x8000000000000000] common_pid=x n=$vars"]),
+        bad in joined(&["x-> x. x[ x[1+] x:u7 x:u8[65] 1=x +8(%sp $arg0 x[0x8000000000000000] common_pid=x n=$vars"]),
     ) {
         let before = format!("{place} {good} ");
         let error = Spec::parse(&format!("{before}{bad} {good}")).unwrap_err();

@@ -49,6 +49,10 @@ pub enum KernelRule {
     TypeAsArray,
     #[error(":symstr needs a register, an argument or kernel memory")]
     IndirectSymbolString,
+    #[error("$current is for the kernel only")]
+    CurrentInProgram,
+    #[error("the kernel's this_cpu_ptr() cannot take a pointer that a global variable holds")]
+    PerCpuPointerInGlobal,
     #[error("an offset is past the kernel's {limit} bits")]
     OffsetTooWide { limit: usize },
     #[error("the index leads past the {limit} bits of the kernel's offsets")]

@@ -47,6 +47,8 @@ pub enum Unavailable {
     Computed,
     /// It points to an object that has no address.
     ImplicitPointer,
+    /// Its address is asked for, and it is not in memory.
+    NoAddress,
     /// Its parts are in several places.
     Split,
     /// It is in a register that the kernel cannot read.
@@ -98,6 +100,13 @@ pub enum Unavailable {
         /// Names that are close.
         similar: Vec<String>,
     },
+    /// The index has no type of the name that a cast gives.
+    NoSuchType {
+        /// The name, with any `struct`.
+        name: String,
+        /// Types that have the same tag.
+        similar: Vec<String>,
+    },
     /// A struct or a union has no member of this name. [`availability_hint`](crate::availability_hint) gives close ones.
     NoSuchMember(Box<UnknownMember>),
     /// The expression does not fit the types; the text says how.
@@ -127,6 +136,7 @@ impl Unavailable {
             Self::SymbolAddress => "symbol-address",
             Self::Computed => "computed",
             Self::ImplicitPointer => "implicit-pointer",
+            Self::NoAddress => "no-address",
             Self::Split => "split",
             Self::Register => "unreadable-register",
             Self::PerCpu => "per-cpu",
@@ -151,6 +161,7 @@ impl Unavailable {
             Self::NoDebugInfo => "no-debuginfo",
             Self::NeedsDwarf(_) => "needs-dwarf",
             Self::NoSuchVariable { .. } => "no-such-variable",
+            Self::NoSuchType { .. } => "no-such-type",
             Self::Mismatch(_) | Self::NoSuchMember(_) => "type-mismatch",
             Self::Ambiguous(_) => "ambiguous",
             Self::Incomplete(_) => "incomplete-type",
@@ -173,6 +184,7 @@ impl Display for Unavailable {
             Self::SymbolAddress => "it is the address of a symbol, which moves at run time (its members can still be read)",
             Self::Computed => "it has to be computed, and the kernel does no arithmetic",
             Self::ImplicitPointer => "it points to an object that the compiler gave no address",
+            Self::NoAddress => "it is not in memory here, so it has no address",
             Self::Split => "it is split over several places; name one of its members",
             Self::Register => "it is in a floating-point or vector register, which the kernel cannot read",
             Self::PerCpu => "it is a per-CPU variable or behind a __percpu pointer, and no fetch reaches this CPU's copy",
@@ -199,6 +211,7 @@ impl Display for Unavailable {
             Self::NeedsDwarf(why) => return why.fmt(f),
             Self::Refused(rule) => return rule.fmt(f),
             Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
+            Self::NoSuchType { name, similar } => return write!(f, "no type is called {name}{}", Suggestions(similar)),
             Self::NoSuchMember(unknown) => return write!(f, "{} has no member {}", unknown.spelling, unknown.name),
             Self::Incomplete(name) => return write!(f, "{name} is declared but never defined"),
             Self::Lacks(Feature::DataSymbols) => "this kernel lacks CONFIG_KALLSYMS_ALL, and so cannot look up a module's data",

@@ -1,22 +1,16 @@
 //! Parsing the arguments of a probe.
 
-use winnow::ascii::{alphanumeric1, digit1};
-use winnow::combinator::{alt, cut_err, delimited, eof, opt, preceded, repeat, separated, terminated};
-use winnow::error::{StrContext, StrContextValue};
+use winnow::combinator::{alt, eof, opt, peek, preceded, terminated};
 use winnow::prelude::*;
-use winnow::stream::{LocatingSlice, Stateful};
-use winnow::token::{one_of, take_till, take_while};
 
-use super::fetch::{Element, Fetch, FetchType, Format, Read, Source};
+use super::c::{self, Root, Term};
+use super::fetch::{Fetch, FetchType, Format, Source};
+use super::input::{Input, input, parse_all};
 use super::limits::SpecLimits;
 use super::place::PlaceSpec;
+use super::raw::{fetch_type, format};
 use super::syntax_error::{Span, SyntaxError};
-use super::words::{c_number, is_identifier};
-
-type Input<'a> = Stateful<LocatingSlice<&'a str>, &'a SpecLimits>;
-
-/// Marks an error in an array's length. Its message has a limit in it, so it cannot be a constant.
-const BAD_LENGTH: StrContext = StrContext::Label("length");
+use super::words::is_identifier;
 
 /// `[NAME=]EXPRESSION`.
 #[derive(Clone, Debug)]
@@ -39,27 +33,15 @@ pub(crate) enum Expression {
     Raw(Fetch, Option<FetchType>),
 }
 
-/// A way from a variable to a value, as C writes it: `file->f_path.dentry->d_iname:string`.
+/// A C expression, with how to record its value: `file->f_path.dentry->d_iname:string`.
 #[derive(Clone, Debug)]
 pub(crate) struct PathSpec {
-    pub(crate) root: Root,
-    pub(crate) steps: Vec<(Step, Span)>,
+    pub(crate) term: Term,
+    /// `term` reads `(name)-x` as a cast. This is that name, and what the text means if it is not a type's.
+    pub(crate) without_cast: Option<Box<(String, Term)>>,
     pub(crate) cast: Option<Cast>,
     /// `@user`: its pointers lead to the memory of the current process.
     pub(crate) user: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Root {
-    Variable(String),
-    ReturnValue,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Step {
-    Dot(String),
-    Arrow(String),
-    Index(i64),
 }
 
 /// The type that a spec gives a value after a `:`.
@@ -72,61 +54,76 @@ pub enum Cast {
 }
 
 impl Expression {
+    /// Whether `test` holds for any root in it, however it is read.
+    pub(crate) fn has_root<'e>(&'e self, mut test: impl FnMut(&'e Root) -> bool) -> bool {
+        let Self::Path(path) = self else { return false };
+        path.term.has_root(&mut test)
+            || path.without_cast.as_ref().is_some_and(|other| other.1.has_root(&mut test))
+    }
+
     pub(super) fn reads_variables(&self) -> bool {
-        match self {
-            Self::Parameters | Self::Variables => true,
-            Self::Path(path) => matches!(path.root, Root::Variable(_)),
-            Self::Raw(..) => false,
-        }
+        matches!(self, Self::Parameters | Self::Variables)
+            || self.has_root(|root| matches!(root, Root::Variable(_) | Root::SizeOfType(_)))
     }
 
     pub(super) fn reads_return_value(&self) -> bool {
-        match self {
-            Self::Parameters | Self::Variables => false,
-            Self::Path(path) => matches!(path.root, Root::ReturnValue),
-            Self::Raw(fetch, _) => fetch.source == Source::ReturnValue,
-        }
+        let is_result = |fetch: &Fetch| fetch.source == Source::ReturnValue;
+        matches!(self, Self::Raw(fetch, _) if is_result(fetch))
+            || self.has_root(|root| {
+                matches!(root, Root::ReturnValue) || matches!(root, Root::Raw(fetch) if is_result(fetch))
+            })
     }
 }
 
-fn expecting(what: &'static str) -> StrContext {
-    StrContext::Expected(StrContextValue::Description(what))
+/// What comes before the `=` of `NAME=`. That of `==`, `!=`, `<=` or `>=`, or one in a literal, ends no name.
+fn given_name(word: &str) -> Option<&str> {
+    let (name, rest) = word.split_once('=')?;
+    (!name.contains(['"', '\'']) && !name.ends_with(['!', '<', '>']) && !rest.starts_with('='))
+        .then_some(name)
 }
 
+/// Parses the part `span` of `spec`, which has no white space at either end.
 pub(super) fn parse(spec: &str, span: Span, limits: &SpecLimits) -> Result<ArgumentSpec, SyntaxError> {
     let word = &spec[span.clone()];
-    let (name, text) = word
-        .split_once('=')
-        .filter(|(name, _)| !name.contains('"'))
-        .map_or((None, word), |(name, text)| (Some(name), text));
+    let name = given_name(word);
     if let Some(name) = name {
-        check_name(name, limits)
-            .map_err(|message| SyntaxError::new(span.start..span.start + name.len(), message))?;
+        let is_assignment = name.contains(['(', '[', '.', '>']) || name.ends_with(char::is_whitespace);
+        let checked = if is_assignment {
+            Err("a probe cannot assign; to compare, write `==`".into())
+        } else {
+            check_name(name, limits)
+        };
+        checked.map_err(|message| SyntaxError::new(span.start..span.start + name.len(), message))?;
     }
-    let start = span.end - text.len();
-    let input = Stateful { input: LocatingSlice::new(text), state: limits };
-    let mut expression = expression.parse(input).map_err(|error| {
-        let expected = error.inner().context().find_map(|context| match context {
-            StrContext::Expected(what) => Some(what.to_string()),
-            &BAD_LENGTH => Some(format!("a length from 1 to {}, then `]`", limits.array_length)),
-            _ => None,
-        });
-        let expected = expected.unwrap_or_else(|| "`->`, `.`, `[`, `:` or the end of the argument".into());
-        SyntaxError::new(error.offset()..text.len(), format!("expected {expected}")).shifted(start)
-    })?;
-    match &mut expression {
-        Expression::Parameters | Expression::Variables if name.is_some() => {
+    let text = &word[name.map_or(0, |name| name.len() + 1)..];
+    let expression = match text {
+        "$params" | "$vars" if name.is_some() => {
             return Err(SyntaxError::new(
                 span,
                 format!("`{text}` stands for many arguments, so it takes no name"),
             ));
         }
-        Expression::Path(path) => {
-            path.steps.iter_mut().for_each(|(_, span)| *span = span.start + start..span.end + start)
-        }
-        _ => {}
-    }
+        "$params" => Expression::Parameters,
+        "$vars" => Expression::Variables,
+        _ => either_reading(input(spec, span.end - text.len()..span.end, limits))?,
+    };
     Ok(ArgumentSpec { name: name.map(Into::into), expression, text: text.into(), span })
+}
+
+/// Parses an expression, and parses it again if it has parentheses that may or may not be a cast.
+fn either_reading(mut input: Input<'_>) -> Result<Expression, SyntaxError> {
+    const NEXT: &str = "`->`, `.`, `[`, `:`, an operator or the end of the argument";
+    let mut again = input.clone();
+    let with_cast = parse_all(&mut input, expression, NEXT);
+    let Some(name) = input.state.doubtful_name else { return with_cast };
+    again.state.prefers_casts = false;
+    match (with_cast, parse_all(&mut again, expression, NEXT)) {
+        (Ok(Expression::Path(path)), Ok(Expression::Path(other))) => {
+            Ok(Expression::Path(PathSpec { without_cast: Some(Box::new((name, other.term))), ..path }))
+        }
+        (Err(_), Ok(only)) => Ok(only),
+        (with_cast, _) => with_cast,
+    }
 }
 
 fn check_name(name: &str, limits: &SpecLimits) -> Result<(), String> {
@@ -164,131 +161,12 @@ pub(super) fn check_together(
 }
 
 fn expression(input: &mut Input<'_>) -> ModalResult<Expression> {
-    let raw = ((|input: &mut Input<'_>| fetch(input, 0)).with_taken(), opt(preceded(':', fetch_type)));
-    alt((
-        terminated("$params", eof).value(Expression::Parameters),
-        terminated("$vars", eof).value(Expression::Variables),
-        path.map(Expression::Path),
-        raw.map(|((fetch, text), fetch_type)| Expression::Raw(fetch.spelled(text), fetch_type)),
-    ))
-    .parse_next(input)
-}
-
-fn identifier<'a>(input: &mut Input<'a>) -> ModalResult<&'a str> {
-    let first = one_of(|c: char| c.is_alphabetic() || c == '_');
-    (first, take_while(0.., |c: char| c.is_alphanumeric() || c == '_' || c == '$')).take().parse_next(input)
-}
-
-fn unsigned(input: &mut Input<'_>) -> ModalResult<u64> {
-    cut_err(alphanumeric1.verify_map(c_number)).context(expecting("a number")).parse_next(input)
-}
-
-fn signed(input: &mut Input<'_>) -> ModalResult<i64> {
-    let number = (opt(one_of(['+', '-'])), unsigned).verify_map(|(sign, number)| match sign {
-        Some('-') => 0i64.checked_sub_unsigned(number),
-        _ => number.try_into().ok(),
-    });
-    cut_err(number).context(expecting("a number that fits in 63 bits")).parse_next(input)
-}
-
-fn path(input: &mut Input<'_>) -> ModalResult<PathSpec> {
-    let qualified = (opt("::"), separated::<_, _, (), _, _, _, _>(1.., identifier, "::")).take();
-    let root =
-        alt(("$retval".value(Root::ReturnValue), qualified.map(|name: &str| Root::Variable(name.into()))));
-    // Rust's tuple fields are `__0`, `__1`… in the DWARF.
-    let member = || {
-        let name = alt((identifier.map(String::from), digit1.map(|number| format!("__{number}"))));
-        cut_err(name).context(expecting("the name of a member"))
-    };
-    let step = alt((
-        preceded("->", member()).map(Step::Arrow),
-        preceded('.', member()).map(Step::Dot),
-        delimited('[', signed, cut_err(']').context(expecting("`]`; an index is a constant")))
-            .map(Step::Index),
-    ));
-    let cast = alt((
-        terminated(format, winnow::combinator::peek(alt((eof, "@")))).map(Cast::Format),
-        fetch_type.map(Cast::Type),
-    ));
-    let (root, steps, early, cast, late) =
-        (root, repeat(0.., step.with_span()), opt("@user"), opt(preceded(':', cast)), opt("@user"))
-            .parse_next(input)?;
-    Ok(PathSpec { root, steps, cast, user: early.or(late).is_some() })
-}
-
-fn format(input: &mut Input<'_>) -> ModalResult<Format> {
-    alt(('u'.value(Format::Unsigned), 's'.value(Format::Signed), 'x'.value(Format::Hex))).parse_next(input)
-}
-
-fn fetch_type(input: &mut Input<'_>) -> ModalResult<FetchType> {
-    let bits = || alt(("8".value(8u8), "16".value(16), "32".value(32), "64".value(64)));
-    let small = || digit1.parse_to::<u8>();
-    let bitfield =
-        ('b', small(), '@', small(), '/', bits()).verify_map(|(_, width, _, offset, _, container)| {
-            (width > 0 && u32::from(width) + u32::from(offset) <= container.into())
-                .then_some(Element::Bitfield { width, offset, container })
-        });
-    let element = alt((
-        (format, bits()).map(|(format, bits)| Element::Integer(format, bits)),
-        bitfield,
-        "string".value(Element::String),
-        "ustring".value(Element::UserString),
-        "symbol".value(Element::Symbol),
-        "symstr".value(Element::SymbolString),
-        "char".value(Element::Char),
-        "%pd".value(Element::DentryName),
-        "%pD".value(Element::FileName),
-    ));
-    let types =
-        "a type: u8 to u64, s8 to s64, x8 to x64, string, ustring, symbol, symstr, char, %pd, %pD or bW@O/C";
-    let lengths = 1..=u64::from(input.state.array_length);
-    let length =
-        digit1.verify_map(c_number).verify_map(|length| lengths.contains(&length).then_some(length as u8));
-    let length = preceded('[', cut_err(terminated(length, ']')).context(BAD_LENGTH));
-    (cut_err(element).context(expecting(types)), opt(length))
-        .map(|(element, length)| FetchType { element, length })
-        .parse_next(input)
-}
-
-fn fetch(input: &mut Input<'_>, depth: usize) -> ModalResult<Fetch> {
-    let may_nest = depth < input.state.dereferences;
-    let Some(sign) = opt(one_of(['+', '-']).verify(|_| may_nest)).parse_next(input)? else {
-        return source.map(Fetch::of).parse_next(input);
-    };
-    let bracket =
-        |bracket| cut_err(bracket).context(StrContext::Expected(StrContextValue::CharLiteral(bracket)));
-    let inner = delimited(bracket('('), |input: &mut Input<'_>| fetch(input, depth + 1), bracket(')'));
-    let (user, offset, mut fetch) = (opt('u'), unsigned, inner).parse_next(input)?;
-    let offset = i64::try_from(offset).unwrap_or(i64::MAX);
-    fetch.reads.push(Read { offset: if sign == '-' { -offset } else { offset }, user: user.is_some() });
-    Ok(fetch)
-}
-
-fn source(input: &mut Input<'_>) -> ModalResult<Source> {
-    let word = || take_while(1.., |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.');
-    let offset =
-        opt(preceded(winnow::combinator::peek(one_of(['+', '-'])), signed)).map(Option::unwrap_or_default);
-    let at = alt((
-        preceded('+', signed).map(Source::FileOffset),
-        preceded(winnow::combinator::peek(digit1), unsigned).map(Source::Address),
-        (word(), offset).map(|(name, offset): (&str, _)| Source::Symbol(name.into(), offset)),
-    ));
-    let text = delimited('"', take_till(0.., |c: char| "\"#:".contains(c) || !c.is_ascii()), '"');
-    let immediate = alt((
-        text.map(|text: &str| Source::Text(text.into())),
-        preceded('-', unsigned).map(|number| Source::Immediate(-i128::from(number))),
-        unsigned.map(|number| Source::Immediate(number.into())),
-    ));
-    let number = || digit1.parse_to::<u32>();
-    let sources = alt((
-        ('%', word()).take().map(|name: &str| Source::Register(name.into())),
-        preceded('@', at),
-        preceded('\\', immediate),
-        preceded("$stack", opt(number())).map(Source::Stack),
-        preceded("$arg", number().verify(|&number| number > 0)).map(Source::Argument),
-        "$retval".value(Source::ReturnValue),
-        alt(("$comm", "$COMM")).value(Source::Comm),
-    ));
-    let what = "a variable, $params, $vars, $retval, or a fetch such as %di, +8(%sp), @symbol, $arg1, $stack, $comm or \\5";
-    cut_err(sources).context(expecting(what)).parse_next(input)
+    let term = c::expression(input)?;
+    // A fetch that is all of an argument goes to the kernel as it is.
+    if let Some(Root::Raw(fetch)) = term.as_root() {
+        return Ok(Expression::Raw(fetch.clone(), opt(preceded(':', fetch_type)).parse_next(input)?));
+    }
+    let cast = alt((terminated(format, peek(alt((eof, "@")))).map(Cast::Format), fetch_type.map(Cast::Type)));
+    let (early, cast, late) = (opt("@user"), opt(preceded(':', cast)), opt("@user")).parse_next(input)?;
+    Ok(Expression::Path(PathSpec { term, without_cast: None, cast, user: early.or(late).is_some() }))
 }

@@ -31,6 +31,11 @@ pub enum Source {
     ReturnValue,
     /// `$comm`, the name of the current task.
     Comm,
+    /// `$current`, the address of the current task.
+    CurrentTask,
+    /// `this_cpu_ptr(FETCH)`, the address of this CPU's copy of what a per-CPU pointer points to. A bare
+    /// `@SYMBOL` in it stands for the symbol's address, and not for the memory there.
+    PerCpu(Box<Fetch>),
     /// `\NUMBER`.
     Immediate(i128),
     /// `\"TEXT"`.
@@ -142,6 +147,8 @@ impl Fetch {
             Source::Argument(number) => write!(f, "$arg{number}")?,
             Source::ReturnValue => f.write_str("$retval")?,
             Source::Comm => f.write_str("$comm")?,
+            Source::CurrentTask => f.write_str("$current")?,
+            Source::PerCpu(pointer) => write!(f, "this_cpu_ptr({pointer})")?,
             Source::Immediate(number) => write!(f, "\\{}", itoa::Buffer::new().format(*number))?,
             Source::Text(text) => write!(f, "\\\"{text}\"")?,
             Source::Address(address) => write!(f, "@{address:#x}")?,

@@ -16,3 +16,15 @@ pub struct SpecLimits {
     /// How deep `+OFFSET(…)` may nest.
     pub dereferences: usize,
 }
+
+impl SpecLimits {
+    /// For text that no back end has a say in.
+    pub(crate) const NONE: Self = Self {
+        event_name: usize::MAX,
+        argument_name: usize::MAX,
+        reserved_names: &[],
+        arguments: usize::MAX,
+        array_length: u8::MAX,
+        dereferences: 0,
+    };
+}

@@ -4,18 +4,25 @@
 //! What a kernel accepts of those is for a back end to say.
 
 mod argument;
+mod c;
 mod fetch;
 mod filter;
 mod glob;
+mod input;
 mod limits;
 mod place;
 mod range;
+mod raw;
 mod syntax_error;
 mod words;
 
 use self::argument::ArgumentSpec;
 pub use self::argument::Cast;
-pub(crate) use self::argument::{Expression, PathSpec, Root, Step};
+pub(crate) use self::argument::{Expression, PathSpec};
+pub use self::c::TypeName;
+pub(crate) use self::c::{
+    BaseType, Builtin, Infix, MemberOf, Number, Prefix, Root, Scalar, Step, Suffix, Tag, Term,
+};
 pub use self::fetch::{Element, Fetch, FetchType, Format, Read, Source};
 pub(crate) use self::fetch::{TextLength, write_offset};
 pub use self::filter::Filter;
@@ -56,6 +63,40 @@ impl Spec {
             words.map(|span| argument::parse(text, span, limits)).collect::<Result<_, _>>()?;
         argument::check_together(&arguments, &place, limits)?;
         Ok(Self { text: text.into(), group, event, place, place_span, arguments })
+    }
+
+    /// Adds an argument that stands on its own, such as `count > 4096 && $comm == "dd"`, and so needs no
+    /// parentheses around its spaces. Returns its position among the arguments.
+    ///
+    /// The span of a syntax error lies in `text`. On success the text is appended to [`Self::text`], in
+    /// which the spans of later errors lie; [`Self::argument_span`] tells where.
+    pub fn add_argument_within(&mut self, text: &str, limits: &SpecLimits) -> Result<usize, SyntaxError> {
+        words::check_text(text)?;
+        let start = self.text.len() + 1;
+        let whole = format!("{} {text}", self.text);
+        let in_text = |error: SyntaxError| SyntaxError {
+            span: error.span.start - start..error.span.end - start,
+            ..error
+        };
+        let span = words::trimmed(&whole, start..whole.len());
+        self.arguments.push(argument::parse(&whole, span, limits).map_err(in_text)?);
+        if let Err(error) = argument::check_together(&self.arguments, &self.place, limits) {
+            self.arguments.pop();
+            return Err(SyntaxError { span: 0..text.len(), ..error });
+        }
+        self.text = whole;
+        Ok(self.arguments.len() - 1)
+    }
+
+    /// The parts of a list such as `a, container_of(p, struct s, m)->b`, without the spaces around them.
+    pub fn split_list(text: &str) -> Result<Vec<Span>, SyntaxError> {
+        let parts = words::split_expressions(text, 0, |character| character == ',')?;
+        Ok(parts.into_iter().map(|span| words::trimmed(text, span)).collect())
+    }
+
+    /// Where [`Self::text`] has the argument at `position`.
+    pub fn argument_span(&self, position: usize) -> Option<Span> {
+        self.arguments.get(position).map(|argument| argument.span.clone())
     }
 
     /// The text that was parsed.

@@ -53,23 +53,74 @@ pub(super) fn characters(text: &str) -> Result<Vec<Character>, SyntaxError> {
     quote.map_or(Ok(list), |(at, _)| Err(SyntaxError::new(at..at + 1, "this quote is never closed")))
 }
 
-/// Splits at white space that is neither quoted nor escaped.
-pub(super) fn split_words(text: &str) -> Result<Vec<Span>, SyntaxError> {
+/// Refuses text that is too long for a spec, or that a message could not show.
+pub(super) fn check_text(text: &str) -> Result<(), SyntaxError> {
     if text.len() > SPEC_LENGTH {
         return Err(SyntaxError::new(0..0, format!("a spec may have at most {SPEC_LENGTH} bytes")));
     }
     if let Some((at, control)) = text.char_indices().find(|&(_, c)| c.is_control() && !c.is_whitespace()) {
         return Err(SyntaxError::new(at..at + control.len_utf8(), "a spec cannot hold a control character"));
     }
+    Ok(())
+}
+
+/// Splits a spec into its place and its arguments, at white space that is not quoted, escaped or in brackets.
+pub(super) fn split_words(text: &str) -> Result<Vec<Span>, SyntaxError> {
+    check_text(text)?;
     let first = text.len() - text.trim_start().len();
     let place = characters(&text[first..]).map_err(|error| error.shifted(first))?;
     let end =
         place.iter().find(|c| c.is_syntax() && c.value.is_whitespace()).map_or(text.len(), |c| first + c.at);
-    let arguments = text[end..].split_whitespace().map(|word| {
-        let start = word.as_ptr().addr() - text.as_ptr().addr();
-        start..start + word.len()
-    });
+    let arguments = split_expressions(text, end, char::is_whitespace)?;
     Ok(std::iter::once(first..end).chain(arguments).filter(|span| !span.is_empty()).collect())
+}
+
+/// Splits `text`, from `start` on, at each separator that is outside brackets and literals.
+pub(super) fn split_expressions(
+    text: &str,
+    mut start: usize,
+    is_separator: fn(char) -> bool,
+) -> Result<Vec<Span>, SyntaxError> {
+    let (mut parts, mut open) = (Vec::new(), Vec::new());
+    let mut rest = text[start..].char_indices().map({
+        let first = start;
+        move |(at, character)| (first + at, character)
+    });
+    while let Some((at, character)) = rest.next() {
+        match character {
+            '(' | '[' => open.push(at),
+            ')' | ']' => drop(open.pop()),
+            '"' | '\'' => {
+                // The kernel's `\"TEXT"` has no escapes.
+                let has_escapes = !text[..at].ends_with('\\');
+                loop {
+                    match rest.next() {
+                        None => return Err(SyntaxError::new(at..at + 1, "this quote is never closed")),
+                        Some((_, '\\')) if has_escapes => drop(rest.next()),
+                        Some((_, closing)) if closing == character => break,
+                        Some(_) => {}
+                    }
+                }
+            }
+            _ if open.is_empty() && is_separator(character) => {
+                parts.push(start..at);
+                start = at + character.len_utf8();
+            }
+            _ => {}
+        }
+    }
+    // In the last part, the parser can say just what is missing.
+    if let Some(&at) = open.first().filter(|&&at| text[at..].trim_end().contains(is_separator)) {
+        return Err(SyntaxError::new(at..at + 1, format!("this `{}` is never closed", &text[at..=at])));
+    }
+    parts.push(start..if open.is_empty() { text.len() } else { text.trim_end().len() });
+    Ok(parts)
+}
+
+/// `span` without the white space at its ends.
+pub(super) fn trimmed(text: &str, span: Span) -> Span {
+    let start = span.end - text[span.clone()].trim_start().len();
+    start..start + text[span].trim().len()
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {

@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use probedex_schema::{
-    Address, AddressRange, ArchFacts, Code, Codegen, Declaration, DeclarationId, Effect, Feature, File,
-    FileId, FileOffset, Flow, Global, ImageKind, Index, Instance, InstanceId, LineBlock, LineRow, Location,
-    LocationId, Member, Object, ObjectId, Symbol, SymbolKind, Type, TypeId, TypeKind, Unit, UnitId, Variable,
+    Address, AddressRange, ArchFacts, Code, Codegen, Declaration, DeclarationId, Effect, Enumerator, Feature,
+    File, FileId, FileOffset, Flow, Global, ImageKind, Index, Instance, InstanceId, LineBlock, LineRow,
+    Location, LocationId, Member, Object, ObjectId, Symbol, SymbolKind, Type, TypeId, TypeKind, Unit, UnitId,
+    Variable,
 };
 
 use super::cache::{Cache, RangeCache};
 use super::file_contents::FileContents;
 use super::graph::Graph;
+use super::made_types::{MadeTypes, TypeRecipe};
 use crate::error::{Error, Result};
 use crate::reason::similar;
 use crate::site::Scope;
@@ -26,6 +29,10 @@ struct Caches {
     instances: Cache<InstanceId, Arc<Instance>>,
     locations: Cache<LocationId, Arc<Location>>,
     types: Cache<TypeId, Arc<Type>>,
+    made_types: MadeTypes,
+    types_by_name: Cache<String, Arc<[Arc<Type>]>>,
+    enumerators_by_name: Cache<String, Arc<[Enumerator]>>,
+    per_cpu_variables: RangeCache<(CompactString, Address)>,
     stripped_types: Cache<TypeId, Option<Arc<Type>>>,
     definitions: Cache<TypeId, Arc<[Arc<Type>]>>,
     members: Cache<TypeId, Arc<[Member]>>,
@@ -183,7 +190,23 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn type_(&self, id: TypeId) -> Result<Arc<Type>> {
-        self.caches.types.get(id, || self.index.type_(id).map(Arc::new))
+        self.caches
+            .types
+            .get(id, || self.caches.made_types.get(id).map_or_else(|| self.index.type_(id).map(Arc::new), Ok))
+    }
+
+    /// A type that the index need not have. [`Self::type_`] knows it from now on.
+    pub(crate) fn make_type(&self, recipe: TypeRecipe) -> TypeId {
+        self.caches.made_types.make(recipe)
+    }
+
+    pub(crate) fn types_named(&self, name: &str) -> Result<Arc<[Arc<Type>]>> {
+        let load = || Result::Ok(self.index.types_named(name)?.into_iter().map(Arc::new).collect());
+        self.caches.types_by_name.get(name.into(), load)
+    }
+
+    pub(crate) fn enumerators_named(&self, name: &str) -> Result<Arc<[Enumerator]>> {
+        self.caches.enumerators_by_name.get(name.into(), || self.index.enumerators_named(name).map(Arc::from))
     }
 
     pub(crate) fn members(&self, id: TypeId) -> Result<Arc<[Member]>> {
@@ -336,6 +359,20 @@ impl<'a> Target<'a> {
             }
             Result::Ok(Arc::new(Graph::new(instance.address, ranges, flows)))
         })
+    }
+
+    /// Keeps the name of the per-CPU variable at `range`, for a back end that has only its address. The index
+    /// cannot look such a name up, since per-CPU symbols have no addresses there.
+    pub(crate) fn note_per_cpu_variable(&self, name: &str, range: AddressRange) -> Result<()> {
+        self.caches
+            .per_cpu_variables
+            .get(range.start, || Ok(Some((range, (name.into(), range.start)))))
+            .map(drop)
+    }
+
+    /// The name and the start of the per-CPU variable that holds `address`, if a spec has named it.
+    pub(crate) fn per_cpu_variable_at(&self, address: Address) -> Option<(CompactString, Address)> {
+        self.caches.per_cpu_variables.get(address, || Ok(None)).ok().flatten()
     }
 
     pub(crate) fn globals_named(&self, name: &str) -> Result<Arc<[Global]>> {

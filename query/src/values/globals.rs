@@ -1,13 +1,15 @@
 //! Finding the static or global variable that a name means.
 
 use probedex_schema::{
-    AddressOwner, Chain, Global, ImageKind, Location, ObjectId, Opaque, SymbolKind, Uniqueness, split_scope,
+    AddressOwner, AddressRange, Chain, Expr, Global, ImageKind, Location, ObjectId, Opaque, SymbolKind,
+    Uniqueness, split_scope,
 };
 
 use super::context::SiteContext;
 use super::outcome::{Outcome, answer};
 use super::preemption::live_address;
 use super::storage::Storage;
+use super::types::type_size;
 use super::value::Value;
 use crate::error::Result;
 use crate::reason::Unavailable;
@@ -97,7 +99,16 @@ fn global_value(context: &SiteContext<'_>, global: &Global) -> Outcome<Value> {
         }
         (Some(address), _) => Ok(Storage::new(Location::Memory(Chain::address(address)), owner)),
         (None, Some(location)) => {
-            Ok(Storage::new(Location::clone(&*context.target.location(location)?), owner))
+            let storage = Storage::new(Location::clone(&*context.target.location(location)?), owner);
+            if let Ok(Expr::ThisCpu(pointer)) = storage.address()
+                && let Expr::PerCpuAddress(start, _) = *pointer
+            {
+                let size = answer(type_size(context.target, global.type_id, global.unit))?.ok().flatten();
+                context
+                    .target
+                    .note_per_cpu_variable(&global.name, AddressRange::sized(start, size.unwrap_or(1)))?;
+            }
+            Ok(storage)
         }
         _ if global.defined => Err(Unavailable::OptimizedOut),
         _ => in_kernel(context, &global.name)?.ok_or(Unavailable::External),

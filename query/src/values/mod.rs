@@ -5,6 +5,7 @@
 //! types, and `storage` gives the bits that it ends at: as an `operand` if one register or read of memory
 //! has them, and as an expression in any case.
 
+mod c;
 mod context;
 mod convention;
 mod folded;
@@ -21,9 +22,11 @@ mod preemption;
 mod returns;
 mod scopes;
 mod storage;
+mod type_names;
 mod types;
 mod value;
 
+pub(crate) use self::c::{Evaluator, may_name_constant};
 pub use self::context::SiteContext;
 pub(crate) use self::globals::unit_globals;
 pub use self::hints::availability_hint;
@@ -34,8 +37,9 @@ pub(crate) use self::operand::low_bits;
 pub(crate) use self::outcome::{Outcome, Stop, answer, mismatch};
 pub(crate) use self::path::{Walk, dereference};
 pub(crate) use self::preemption::live_address;
-pub(crate) use self::returns::{has_prototype, return_value};
+pub(crate) use self::returns::has_prototype;
 pub use self::storage::Storage;
+pub use self::type_names::{is_same_type, resolve_type};
 pub(crate) use self::types::{all_members, bare_type, is_record, type_size};
 pub use self::value::{Subscript, TypedValue, Value};
 pub use probedex_schema::AddressOwner;

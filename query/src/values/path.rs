@@ -6,6 +6,7 @@ use probedex_schema::{AddressSpace, ArchFacts, ImageKind, Member, Type, TypeId, 
 
 use super::context::SiteContext;
 use super::outcome::{Outcome, answer, mismatch};
+use super::storage::Storage;
 use super::types::{all_members, bare_type, is_indirect, is_record, type_size};
 use super::value::{Subscript, TypedValue, Value};
 use crate::error::Result;
@@ -170,12 +171,15 @@ impl<'t, T: Types> Walk<'t, T> {
 }
 
 /// What `value`, which has the type `pointer`, points to. The kernel marks a pointer to another kind of
-/// memory as `__user`, `__percpu` or `__iomem`.
+/// memory as `__user`, `__percpu` or `__iomem`. A `__percpu` one leads to this CPU's copy.
 pub(crate) fn dereference(types: &impl Types, value: Value, pointer: &Type, user: bool) -> Value {
     let space = pointer.address_space.filter(|_| types.has_address_spaces());
     let user = user || space == Some(AddressSpace::User);
     let storage = match space {
-        Some(AddressSpace::PerCpu) => Err(Unavailable::PerCpu),
+        Some(AddressSpace::PerCpu) => value.storage.and_then(|storage| {
+            let pointer = storage.expr(u64::from(types.arch().word_size) * 8, types.arch())?;
+            Ok(Storage::at(pointer.this_cpu(), false))
+        }),
         Some(AddressSpace::Device) => Err(Unavailable::DeviceMemory),
         _ => value.storage.and_then(|storage| storage.pointee(user, types.arch())),
     };
@@ -216,7 +220,7 @@ mod tests {
     use probedex_schema::{Arch, Base, Chain, Location, Register};
 
     use super::*;
-    use crate::values::{AddressOwner, Operand, Storage};
+    use crate::values::{AddressOwner, Operand};
 
     const INT: TypeId = TypeId(0);
     const ARRAY: TypeId = TypeId(1);

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use probedex_schema::{Address, AddressRange, Feature, ImageKind, Object, Segment, Symbol, Uniqueness};
+use probedex_schema::{
+    Address, AddressOwner, AddressRange, Feature, ImageKind, Object, Segment, Symbol, Uniqueness,
+};
 
 use super::place::Place;
 use crate::error::{Error, Result};
 use crate::reason::Unavailable;
-use crate::spec::Source;
+use crate::spec::{Source, is_identifier};
 use crate::target::Target;
 
 const TEXT_START: &str = "_stext";
@@ -150,6 +152,45 @@ pub(crate) fn data_source(
         _ => None,
     };
     Ok(anchor.map(|anchor| Source::Symbol(anchor.symbol, anchor.offset)).ok_or(Unavailable::NoAnchor))
+}
+
+/// The `@SYMBOL` whose address is that of the per-CPU variable at `address`.
+pub(crate) fn per_cpu_source(
+    target: &Target<'_>,
+    address: Address,
+    owner: AddressOwner,
+) -> Result<std::result::Result<Source, Unavailable>> {
+    let named =
+        per_cpu_anchor(target, address, owner)?.filter(|anchor| anchor.symbol.len() <= DATA_NAME_LENGTH);
+    // Until Linux 6.15, x86-64 linked its per-CPU data at 0, apart from the image that KASLR moves.
+    let moves_with_text = is_in_vmlinux(target, owner) && Some(address) >= target.index.image().text_start;
+    let anchor = named.or_else(|| text_anchor(target, address).filter(|_| moves_with_text));
+    Ok(anchor.map(|anchor| Source::Symbol(anchor.symbol, anchor.offset)).ok_or(Unavailable::NoAnchor))
+}
+
+/// Whether `owner` is a vmlinux in the target's own index.
+pub(crate) fn is_in_vmlinux(target: &Target<'_>, owner: AddressOwner) -> bool {
+    match owner {
+        AddressOwner::Object(id) => id.0 == 0 && target.index.image().kind == ImageKind::Kernel,
+        _ => target.kind() == ImageKind::Kernel,
+    }
+}
+
+/// The per-CPU variable that holds `address`, if kallsyms has its name just once.
+pub(crate) fn per_cpu_anchor(
+    target: &Target<'_>,
+    address: Address,
+    owner: AddressOwner,
+) -> Result<Option<Anchor>> {
+    let Some((name, start)) =
+        target.per_cpu_variable_at(address).filter(|_| target.has(Feature::DataSymbols))
+    else {
+        return Ok(None);
+    };
+    let is_unique = matches!(&target.index.symbols_named(&name)?[..], [only] if only.uniqueness == Uniqueness::InIndex)
+        && (is_in_vmlinux(target, owner) || is_unique_beside_kernel(target, &name)?);
+    Ok((is_unique && is_identifier(&name))
+        .then(|| Anchor { symbol: name, offset: address.offset_from(start) }))
 }
 
 /// `@SYMBOL` cannot name a module, so the symbol has to be unique in the whole kernel.

@@ -74,6 +74,7 @@ pub(super) fn check_raw(probe: &ProbeContext<'_>, fetch: &Fetch) -> Outcome<()> 
             )
         }
         Source::Stack(Some(word)) => refuse_if(!is_program && *word > STACK_WORDS, KernelRule::WordPastStack),
+        Source::CurrentTask => refuse_if(is_program, KernelRule::CurrentInProgram),
         Source::FileOffset(_) => refuse_if(!is_program, KernelRule::FileOffsetInKernel),
         Source::Symbol(..) if is_program => refuse_if(true, KernelRule::SymbolInProgram),
         Source::Symbol(name, _) => check_symbol(probe, name),
@@ -153,6 +154,10 @@ pub(super) fn check_fetch(probe: &ProbeContext<'_>, fetch: &Fetch, fetch_type: F
                     && may_refuse_return_value(probe.target, probe.site)?,
                 KernelRule::FprobeVoidResult,
             )?;
+            need(probe, *source == Source::CurrentTask, Feature::CurrentTask)?;
+            if let Source::PerCpu(pointer) = source {
+                check_fetch(probe, pointer, Element::Integer(Format::Unsigned, 8).into())?;
+            }
             need(probe, matches!(source, Source::Immediate(_)), Feature::Immediates)?;
             need(
                 probe,
@@ -174,23 +179,33 @@ pub(super) fn check_fetch(probe: &ProbeContext<'_>, fetch: &Fetch, fetch_type: F
     check_size(fetch, fetch_type, || may_limit_nesting(probe.target))
 }
 
+/// The steps that the kernel compiles `fetch` to, and how deep its parentheses nest.
+fn cost(fetch: &Fetch) -> (usize, usize) {
+    let (steps, nesting) = match &fetch.source {
+        Source::Symbol(..) => (3, 0),
+        Source::Address(_) | Source::FileOffset(_) => (2, 0),
+        Source::PerCpu(pointer) => {
+            let (steps, nesting) = cost(pointer);
+            (steps + 1, nesting + 1)
+        }
+        _ => (1, 0),
+    };
+    (steps + fetch.reads.len(), nesting + fetch.reads.len())
+}
+
 /// The kernel compiles a fetch into a short program, and measures both that and the text.
 fn check_size(fetch: &Fetch, fetch_type: FetchType, limits_nesting: impl Fn() -> bool) -> Outcome<()> {
     let (element, is_array) = (fetch_type.element, fetch_type.length.is_some());
     let is_string = matches!(element, Element::String | Element::UserString);
-    let source_steps = match fetch.source {
-        Source::Symbol(..) => 3,
-        Source::Address(_) | Source::FileOffset(_) => 2,
-        _ => 1,
-    };
+    let (fetch_steps, nesting) = cost(fetch);
     let extra_steps = match element {
         Element::Bitfield { .. } | Element::SymbolString => 1,
         Element::DentryName | Element::FileName => 3,
         _ => usize::from(is_string && is_array),
     };
-    let steps = source_steps + fetch.reads.len() + extra_steps + usize::from(is_array) + 1;
+    let steps = fetch_steps + extra_steps + usize::from(is_array) + 1;
     refuse_if(steps > limits::FETCH_STEPS, KernelRule::TooManyReads)?;
-    let depth = fetch.reads.len()
+    let depth = nesting
         + match element {
             Element::DentryName => 2,
             Element::FileName => 3,
@@ -228,7 +243,7 @@ fn check_element(probe: &ProbeContext<'_>, fetch: &Fetch, fetch_type: FetchType)
     let is_direct = match (&fetch.source, fetch.reads.last()) {
         (_, Some(read)) => !read.user,
         (Source::Argument(_), None) => !probe.mode.is_return,
-        (Source::Immediate(_) | Source::Stack(None), None) => false,
+        (Source::Immediate(_) | Source::Stack(None) | Source::CurrentTask | Source::PerCpu(_), None) => false,
         _ => true,
     };
     refuse_if(feature == Feature::SymbolStrings && !is_direct, KernelRule::IndirectSymbolString)

@@ -15,6 +15,7 @@ mod computed;
 mod fields;
 mod marks;
 mod operands;
+mod per_cpu;
 mod probe_context;
 mod program_data;
 mod readings;

@@ -2,13 +2,18 @@
 
 use probedex_schema::{Address, Base, Chain};
 
+use super::per_cpu::from_this_cpu;
 use super::sources::Sources;
 use crate::reason::{KernelRule, Unavailable};
 use crate::spec::{Element, Fetch, Format, Read, Source};
 use crate::values::{Operand, Outcome, Storage, low_bits};
 
 /// The fetch that reads the memory at `storage`.
-pub(super) fn fetch_memory(sources: &impl Sources, storage: &Storage) -> Outcome<Fetch> {
+pub(super) fn fetch_memory(sources: &dyn Sources, storage: &Storage) -> Outcome<Fetch> {
+    if let Some((sources, storage)) = from_this_cpu(sources, storage, |pointer| fetch_word(sources, pointer))?
+    {
+        return fetch_memory(&sources, &storage);
+    }
     match storage.operand(8, sources.arch())? {
         Operand::Memory(chain, bit) if bit % 8 == 0 => {
             read_at(sources, chain.plus((bit / 8) as i64), storage)
@@ -17,9 +22,16 @@ pub(super) fn fetch_memory(sources: &impl Sources, storage: &Storage) -> Outcome
     }
 }
 
+fn fetch_word(sources: &dyn Sources, storage: &Storage) -> Outcome<Fetch> {
+    match fetch_integer(sources, storage, word_bits(sources), Format::Hex)? {
+        (fetch, Element::Integer(_, bits)) if u64::from(bits) == word_bits(sources) => Ok(fetch),
+        _ => Err(Unavailable::Computed.into()),
+    }
+}
+
 /// The fetch of the `bits` at `storage`, as an integer of that width or as a bitfield.
 pub(super) fn fetch_integer(
-    sources: &impl Sources,
+    sources: &dyn Sources,
     storage: &Storage,
     bits: u64,
     format: Format,
@@ -30,13 +42,17 @@ pub(super) fn fetch_integer(
 /// `container` is the width of the type that a bitfield is declared with. With `raw`, a signed
 /// one may lose its sign.
 pub(super) fn fetch_bits(
-    sources: &impl Sources,
+    sources: &dyn Sources,
     storage: &Storage,
     bits: u64,
     container: u64,
     format: Format,
     raw: bool,
 ) -> Outcome<(Fetch, Element)> {
+    if let Some((sources, storage)) = from_this_cpu(sources, storage, |pointer| fetch_word(sources, pointer))?
+    {
+        return fetch_bits(&sources, &storage, bits, container, format, raw);
+    }
     let is_whole = |bits: u64| matches!(bits, 8 | 16 | 32 | 64);
     let bitfield = |from_low_bit: u64, container: u64| {
         if format == Format::Signed && !raw {
@@ -96,7 +112,7 @@ pub(super) fn fetch_bits(
 }
 
 /// The fetch that reads memory at the result of `address`.
-fn read_at(sources: &impl Sources, address: Chain, storage: &Storage) -> Outcome<Fetch> {
+fn read_at(sources: &dyn Sources, address: Chain, storage: &Storage) -> Outcome<Fetch> {
     if address.loads.iter().any(|load| load.size != sources.arch().word_size) {
         return Err(Unavailable::Computed.into());
     }
@@ -117,7 +133,7 @@ fn read_at(sources: &impl Sources, address: Chain, storage: &Storage) -> Outcome
     Ok(fetch)
 }
 
-fn word_bits(sources: &impl Sources) -> u64 {
+fn word_bits(sources: &dyn Sources) -> u64 {
     u64::from(sources.arch().word_size) * 8
 }
 

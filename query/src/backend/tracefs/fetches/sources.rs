@@ -4,7 +4,7 @@ use probedex_schema::{Address, ArchFacts, Base, Feature};
 
 use super::probe_context::ProbeContext;
 use super::program_data::{program_memory, program_variable};
-use crate::backend::tracefs::anchors::data_source;
+use crate::backend::tracefs::anchors::{data_source, per_cpu_source};
 use crate::backend::tracefs::definition::ProbeKind;
 use crate::reason::Unavailable;
 use crate::spec::{Fetch, Source};
@@ -19,6 +19,16 @@ pub(super) trait Sources {
     fn register(&self, start: Base) -> Outcome<Source>;
     /// The fetch that reads the memory at the link-time `address`.
     fn data(&self, address: Address, owner: AddressOwner) -> Outcome<Fetch>;
+
+    /// Whether the kernel has `this_cpu_ptr()`.
+    fn has_per_cpu(&self) -> bool {
+        false
+    }
+
+    /// The `@SYMBOL` that `this_cpu_ptr()` takes for the per-CPU variable at the link-time `address`.
+    fn per_cpu_variable(&self, _address: Address, _owner: AddressOwner) -> Outcome<Source> {
+        Err(Unavailable::PerCpu.into())
+    }
 }
 
 impl Sources for ProbeContext<'_> {
@@ -33,6 +43,7 @@ impl Sources for ProbeContext<'_> {
     fn register(&self, start: Base) -> Outcome<Source> {
         let register = match start {
             Base::ReturnValue => return Ok(Source::ReturnValue),
+            Base::CurrentTask => return Ok(Source::CurrentTask),
             Base::Register(register) => register,
             Base::EntryRegister(register) if self.context.is_at_body_entry()? => register,
             _ => return Err(Unavailable::NotLiveHere { nearest: None }.into()),
@@ -64,5 +75,13 @@ impl Sources for ProbeContext<'_> {
             _ => data_source(target, &target.object, address, at_boot),
         };
         Ok(Fetch::of(source??))
+    }
+
+    fn has_per_cpu(&self) -> bool {
+        self.target.has(Feature::PerCpu)
+    }
+
+    fn per_cpu_variable(&self, address: Address, owner: AddressOwner) -> Outcome<Source> {
+        Ok(per_cpu_source(self.target, address, owner)??)
     }
 }

@@ -42,6 +42,7 @@ fn reads_any(target: &Target<'_>, fetch: &Fetch, changes: Changes) -> bool {
         Source::Register(name) => {
             name == "%flags" || changes.registers().any(|register| arch.fetch(register) == Some(name))
         }
+        Source::PerCpu(pointer) => reads_any(target, pointer, changes),
         Source::Stack(_) => changes.registers().any(|register| register == arch.stack_pointer),
         _ => false,
     };
