@@ -41,7 +41,7 @@ fn similar_functions(target: &Target<'_>, wanted: &str) -> Result<Vec<String>> {
         renames.consider(name);
         if let Some(edits) = misspelt.distance(name).filter(|_| name != wanted) {
             let guess = if edits <= SLIP { Guess::Slip } else { Guess::Spelling };
-            ranked.push(((guess, edits), name.to_owned()));
+            ranked.push(((guess, (edits, name.len().abs_diff(wanted.len()))), name.to_owned()));
         }
     })?;
     for (place, (likeness, name)) in renames.finish().into_iter().flatten().enumerate() {
@@ -50,7 +50,7 @@ fn similar_functions(target: &Target<'_>, wanted: &str) -> Result<Vec<String>> {
             Likeness::WordAdded => Guess::WordAdded,
             Likeness::WordDropped | Likeness::WordReplaced => Guess::OtherWords,
         };
-        ranked.push(((guess, place), name));
+        ranked.push(((guess, (place, 0)), name));
     }
     // A poorer guess beside a good one only distracts.
     let best = ranked.iter().map(|((guess, _), _)| *guess).min();

@@ -31,6 +31,16 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         self.0.borrow_mut().insert(key, value.clone());
         Ok(value)
     }
+
+    /// Like [`Self::get`], for a value that is worked out and cannot fail.
+    pub(crate) fn get_or_make(&self, key: K, make: impl FnOnce() -> V) -> V {
+        if let Some(known) = self.0.borrow().get(&key) {
+            return known.clone();
+        }
+        let value = make();
+        self.0.borrow_mut().insert(key, value.clone());
+        value
+    }
 }
 
 /// Records that have been read, by the addresses that they cover.

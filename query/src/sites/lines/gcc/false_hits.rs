@@ -1,8 +1,10 @@
 //! The markers of GCC at which a probe can fire although the line does not run.
 
+use foldhash::HashSet;
+
 use super::marked::{Arrival, Marked, MarkerId, SIBLINGS_SEARCHED, StatementMarker, Way};
 use super::nesting::{ENTRY, Transition};
-use crate::target::Direction;
+use crate::target::{BlockId, Direction};
 
 /// Why a marker cannot be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,13 +159,19 @@ fn has_stray_arrival(marked: &Marked, arrivals: &[Arrival], lines: &[u32]) -> bo
 /// case 2: x(); b(); c(); break;       // so this `c()` runs for both cases
 /// ```
 fn continues_merged_code(marked: &Marked, marker: StatementMarker) -> bool {
+    let reached = marked.after_merged_code.get_or_make(marker.line, || blocks_after_merged_code(marked, marker.line).into());
+    marked.blocks.at(marker.point.address).is_some_and(|block| reached.contains(&block))
+}
+
+/// The blocks that a stray arrival at a statement before `line` leads to, as far as `line`.
+fn blocks_after_merged_code(marked: &Marked, line: u32) -> HashSet<BlockId> {
     let statement_before = |&line: &u32| {
         let position = marked.nesting.position(line);
         let before = position.sibling.unwrap_or(position.parent);
         (before != ENTRY && !marked.starts_branch(line)).then_some(before)
     };
     let earlier_lines =
-        std::iter::successors(Some(marker.line), statement_before).skip(1).take(SIBLINGS_SEARCHED);
+        std::iter::successors(Some(line), statement_before).skip(1).take(SIBLINGS_SEARCHED);
     let starts_merged_code = |&&id: &&MarkerId| {
         let address = marked.markers[id].point.address;
         let first_here = marked.between(address, address.plus(1)).start;
@@ -171,14 +179,13 @@ fn continues_merged_code(marked: &Marked, marker: StatementMarker) -> bool {
         has_stray_arrival(marked, &marked.arrivals(address), &lines)
     };
     let merged_starts = earlier_lines.flat_map(|line| marked.on_line(line)).filter(starts_merged_code);
-    let starts: Vec<_> =
+    let starts: HashSet<BlockId> =
         merged_starts.filter_map(|&id| marked.blocks.at(marked.markers[id].point.address)).collect();
     // The line may have other copies, which the merged code does not lead to.
     let is_past_line = |block| {
-        !starts.contains(&block) && marked.in_block(block).any(|id| marked.markers[id].line > marker.line)
+        !starts.contains(&block) && marked.in_block(block).any(|id| marked.markers[id].line > line)
     };
-    let reached = marked.blocks.flood(starts.iter().copied(), Direction::Forward, is_past_line);
-    marked.blocks.at(marker.point.address).is_some_and(|block| reached.contains(&block))
+    marked.blocks.flood(starts.iter().copied(), Direction::Forward, is_past_line)
 }
 
 /// Whether the marker is the first inside a statement, and no branch lies between the two. The marker of

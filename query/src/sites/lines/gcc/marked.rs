@@ -3,7 +3,6 @@
 //! Optimising GCC leaves a marker in the line table where each statement starts. A marker takes no room,
 //! so several can share an address, and nothing says where among them a jump to that address lands.
 
-use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use probedex_schema::{Address, Point};
 
 use super::nesting::{ENTRY, Nesting, Transition};
-use crate::target::{BlockId, Blocks, Direction};
+use crate::target::{BlockId, Blocks, Cache, Direction};
 
 /// How many of the statements before or after a line are searched for a jump that concerns it.
 pub(super) const SIBLINGS_SEARCHED: usize = 8;
@@ -58,8 +57,11 @@ pub(crate) struct Marked {
     pub(crate) markers: Vec<StatementMarker>,
     /// The markers of each line.
     by_line: HashMap<u32, Vec<MarkerId>>,
-    /// The paths to the top of each block that has been asked about. Every `break` of a `switch` asks about one.
-    arrivals: RefCell<HashMap<BlockId, Rc<[Arrival]>>>,
+    /// The paths to the top of each block. Every `break` of a `switch` asks about the same one.
+    arrivals: Cache<BlockId, Rc<[Arrival]>>,
+    /// The next two are by line. Each takes a look at all of a line's markers, and each marker asks again.
+    branch_starts: Cache<u32, bool>,
+    pub(super) after_merged_code: Cache<u32, Rc<HashSet<BlockId>>>,
 }
 
 impl Marked {
@@ -70,7 +72,8 @@ impl Marked {
         for (id, marker) in markers.iter().enumerate() {
             by_line.entry(marker.line).or_default().push(id);
         }
-        Self { blocks, nesting, markers, by_line, arrivals: RefCell::default() }
+        let (arrivals, branch_starts, after_merged_code) = Default::default();
+        Self { blocks, nesting, markers, by_line, arrivals, branch_starts, after_merged_code }
     }
 
     pub(super) fn on_line(&self, line: u32) -> &[MarkerId] {
@@ -106,7 +109,7 @@ impl Marked {
         if let Some(from) = self.between(self.blocks.list[home].range.start, address).next_back() {
             return [Arrival { from: Some(from), way: Way::Within, branches: 0 }].into();
         }
-        self.arrivals.borrow_mut().entry(home).or_insert_with(|| self.arrivals_at_top(home).into()).clone()
+        self.arrivals.get_or_make(home, || self.arrivals_at_top(home).into())
     }
 
     fn arrivals_at_top(&self, home: BlockId) -> Vec<Arrival> {
@@ -160,7 +163,7 @@ impl Marked {
         };
         let markers = self.on_line(line);
         position.is_labelled
-            || line - position.previous > 1 && !markers.is_empty() && !markers.iter().any(follows_sibling)
+            || line - position.previous > 1 && !markers.is_empty() && self.branch_starts.get_or_make(line, || !markers.iter().any(follows_sibling))
     }
 
     /// Whether `to` can be the next statement to run after `from`. The jumps show where an `else` or a
