@@ -22,6 +22,7 @@ mod views;
 pub use error::{Error, Result, TooWide};
 pub use format::FORMAT_VERSION;
 pub use format::bodies::{Body, BodyPart};
+pub use format::calls::{CallNode, PackedCalls};
 pub use format::code::{Code, PackedCodeLists};
 pub use format::contents::PackedContents;
 pub use format::declaration::{Declaration, PackedLocals};
@@ -34,6 +35,7 @@ pub use format::table::Record;
 pub use format::variables::VariableRows;
 pub use model::address::{Address, AddressRange, FileOffset, Point};
 pub use model::arch::{Arch, ArchFacts, Register};
+pub use model::calls::{Call, CallKind, CallNodeWith};
 pub use model::chain::{Base, Chain, ChainMemory, Load};
 pub use model::code::{Ban, CodeWith, Flow, FlowKind};
 pub use model::contents::{Block, Contents, LocationRange};
@@ -44,7 +46,9 @@ pub use model::expr::{AddressOwner, Expr};
 pub use model::features::{Feature, Features};
 pub use model::function::{DeclarationWith, NameHash, Variable};
 pub use model::global::Global;
-pub use model::ids::{DeclarationId, FileId, GlobalId, InstanceId, LocationId, ObjectId, TypeId, UnitId};
+pub use model::ids::{
+    CallNodeId, DeclarationId, FileId, GlobalId, InstanceId, LocationId, ObjectId, TypeId, UnitId,
+};
 pub use model::image::{Codegen, File, Image, ImageKind, Object, Segment, Unit};
 pub use model::instance::{InstanceWith, Role};
 pub use model::language::{GoCall, GoConvention, Language, SignatureItem};

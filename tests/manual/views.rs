@@ -13,6 +13,8 @@ const LOOKUPS: &[(&str, &str)] = &[
     ("pubnames", "name address"),
     ("types", "id name"),
     ("members", "name parent parent_id"),
+    ("fields", "parent parent_id"),
+    ("calls", "caller callee"),
     ("enumerators", "name parent parent_id"),
     ("lines", "address file"),
     ("symbols", "name address"),
@@ -32,6 +34,11 @@ const JOINS: &[&str] = &[
     "inline_instances p JOIN inline_instances i ON i.parent_id = p.id WHERE p.name = 'a'",
     "inline_instances i JOIN locals v ON v.scope_id = i.id WHERE i.name = 'a'",
     "locals v JOIN variable_locations l USING (scope_id, position) WHERE v.function = 'a'",
+    "functions f JOIN calls c ON c.callee = f.name WHERE f.name GLOB 'vfs_*'",
+    "functions f JOIN calls c ON c.caller = f.name WHERE c.callee = 'a'",
+    "calls c JOIN functions f ON f.address = c.callee_address WHERE c.caller = 'a'",
+    "calls a JOIN calls b ON b.caller = a.callee WHERE a.caller = 'a'",
+    "calls a JOIN calls b ON b.caller = a.callee WHERE b.callee = 'a'",
     "symbols s JOIN functions f USING (address) WHERE s.name = 'a'",
 ];
 
@@ -69,7 +76,12 @@ fn no_lookup_scans_a_table() {
     for (view, columns) in LOOKUPS {
         for column in columns.split(' ') {
             // `u` is the result of a UNION. No global is in a function, so that half ends at once.
-            let free: &[_] = if ["name", "address"].contains(&column) { &["u"] } else { &["u", "_globals"] };
+            let free: &[_] = match (*view, column) {
+                // `f` has the fields of one type.
+                ("fields", _) => &["f", "CONSTANT ROW"],
+                (_, "name" | "address") => &["u"],
+                _ => &["u", "_globals"],
+            };
             check_plan(&scratch, &format!("SELECT * FROM {view} WHERE {column} = 5"), free);
         }
     }
@@ -84,6 +96,17 @@ fn a_left_join_reads_each_view_once() {
         for plan in plans(&scratch, &query) {
             let mut joins = plan.lines().filter(|step| step.contains("LEFT-JOIN")).peekable();
             assert!(joins.peek().is_some() && joins.all(|step| step.contains("SEARCH")), "{query}\n{plan}");
+        }
+    }
+}
+
+/// From the callees, a scan would unpack a function's calls once for each run that it lies in.
+#[test]
+fn a_scan_of_the_calls_starts_from_the_callers() {
+    let scratch = toy_index();
+    for query in ["SELECT * FROM calls", "SELECT callee, count(*) FROM calls GROUP BY 1"] {
+        for plan in plans(&scratch, query) {
+            assert!(plan.contains("SCAN c") && !plan.contains("SCAN t"), "{query}\n{plan}");
         }
     }
 }

@@ -7,6 +7,7 @@ use probedex_schema::{Address, AddressRange, Arch, Ban, Code, Flow, FlowKind, Re
 use super::arch::instruction::ProbeKind;
 use super::arch::{self, x86};
 use super::body_range::BodyRange;
+use super::calls::scan::{CallContext, CallScan, Findings};
 use super::kernel::patches::Patches;
 use super::kernel::rules::Rules;
 use super::program::labels;
@@ -26,6 +27,7 @@ pub(crate) struct Stretches<'a, B> {
     pub(crate) rules: Option<&'a Rules<'a>>,
     /// In address order.
     pub(crate) bodies: &'a [BodyRange<'a, B>],
+    pub(crate) calls: CallContext<'a>,
 }
 
 impl<B: Copy> Stretches<'_, B> {
@@ -58,7 +60,7 @@ impl<B: Copy> Stretches<'_, B> {
     }
 
     /// Decodes one of `ranges`, and names the body that it belongs to.
-    pub(crate) fn decode(&self, range: AddressRange) -> (Code, Option<B>) {
+    pub(crate) fn decode(&self, range: AddressRange) -> ((Code, Option<B>), Findings) {
         let body = self.body_at(range.start);
         let aliases = self.symbols.at(range.start);
         let mut code = Code::new(range, self.space.arch);
@@ -81,19 +83,21 @@ impl<B: Copy> Stretches<'_, B> {
             aliases.iter().any(|alias| alias.is_object)
                 || !labels::looks_like_code(self.space.arch, bytes, range.start)
         };
+        let mut findings = Findings::default();
         match self.memory.bytes(AddressRange { end, ..range }) {
             Some(bytes) if is_bare_label && is_table(bytes) => code.padding = code.size,
             Some(bytes) => {
                 let bytes = arch::without_alignment(self.space.arch, bytes);
-                self.scan(&mut code, bytes, body.map_or(&[range], |body| body.siblings));
+                findings = self.scan(&mut code, bytes, body.map_or(&[range], |body| body.siblings));
             }
             None => code.refusal = Some(Refusal::NoCode),
         }
-        (code, body.map(|body| body.body))
+        ((code, body.map(|body| body.body)), findings)
     }
 
-    /// Marks the instructions, jumps and bans of `bytes` in `code`. `function` is all the ranges of its body.
-    fn scan(&self, code: &mut Code, bytes: &[u8], function: &[AddressRange]) {
+    /// Marks the instructions, jumps and bans of `bytes` in `code`, and returns its calls.
+    /// `function` is all the ranges of its body.
+    fn scan(&self, code: &mut Code, bytes: &[u8], function: &[AddressRange]) -> Findings {
         let (arch, range, start) = (self.space.arch, code.range(), code.address);
         let kind = if self.rules.is_some() { ProbeKind::Kprobe } else { ProbeKind::Uprobe };
         let patches = self.rules.map(|rules| &rules.patches);
@@ -101,9 +105,11 @@ impl<B: Copy> Stretches<'_, B> {
             .map_or(Vec::new(), |patches| within(&patches.bans, range, |ban| ban.range.start).to_vec());
         let replaced = patches.map_or(&[][..], |patches| within(&patches.always_replaced, range, |&at| at));
         let mut flows = Vec::with_capacity(bytes.len() / BYTES_PER_JUMP);
+        let mut calls = CallScan::new(self.calls, range, function);
         arch::decode(arch, kind, bytes, start, |instruction| {
             code.mark_instruction(instruction.offset);
             let place = AddressRange::sized(start.plus(instruction.offset as u64), instruction.length as u64);
+            calls.add(&instruction, place);
             if let Some(kind) = instruction.flow {
                 let is_inside = |target| function.iter().any(|range| range.contains(target));
                 let leaves = matches!(kind, FlowKind::Jump(target) if !is_inside(target));
@@ -129,6 +135,10 @@ impl<B: Copy> Stretches<'_, B> {
         code.padding = code.size - bytes.len() as u64;
         code.set_flows(&flows);
         code.set_bans(&bans);
+        if arch == Arch::Arm64 {
+            arch::addresses_used(arch, bytes, start).into_iter().for_each(|used| calls.add_constant(used));
+        }
+        calls.finish()
     }
 }
 

@@ -5,6 +5,7 @@
 //! a function or a file by a [`Key`], which is a hash of its content. What many units share is kept once
 //! for each thread, in a [`Pool`]. The rest is in a [`DraftUnit`], and those make up a [`DraftObject`].
 
+mod calls;
 mod declaration;
 mod file;
 mod global;
@@ -15,12 +16,13 @@ mod pool;
 mod types;
 mod unit;
 
+pub(crate) use self::calls::{Callee, DraftCall, DraftCaller, DraftCalls, Import};
 pub(crate) use self::declaration::{DraftDeclaration, DraftVariable};
 pub(crate) use self::file::DraftFile;
 pub(crate) use self::global::{DraftGlobal, Globals};
 pub(crate) use self::instance::{DraftInstance, DraftLocation};
 pub(crate) use self::key::Key;
 pub(crate) use self::object::{DraftObject, InstancePlace, empty_record};
-pub(crate) use self::pool::{LocationPool, PerThread, Pool};
+pub(crate) use self::pool::{LocationPool, PerThread, Pool, TypeSource, TypeSources};
 pub(crate) use self::types::{DraftMember, DraftType};
 pub(crate) use self::unit::{Aliases, CodelessFunction, DraftBody, DraftUnit, DraftUnits, UnitNumber, part};

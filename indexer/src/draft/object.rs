@@ -2,7 +2,7 @@
 
 use probedex_schema::{Address, Code, Marker, Object, ObjectId, Symbol, UnitId};
 
-use super::{DraftUnit, Globals, UnitNumber};
+use super::{DraftCalls, DraftUnit, Globals, UnitNumber};
 
 /// An instance of a draft object: its unit's place, and its own place in that unit.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,6 +20,7 @@ pub(crate) struct DraftObject {
     pub(crate) code: Vec<(Code, Option<InstancePlace>)>,
     pub(crate) globals: Globals,
     pub(crate) markers: Vec<Marker>,
+    pub(crate) calls: DraftCalls,
 }
 
 impl DraftObject {
@@ -33,8 +34,8 @@ impl DraftObject {
     }
 
     pub(crate) fn empty(record: Object) -> Self {
-        let (units, symbols, code, globals, markers) = Default::default();
-        Self { record, units, symbols, code, globals, markers }
+        let (units, symbols, code, globals, markers, calls) = Default::default();
+        Self { record, units, symbols, code, globals, markers, calls }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
-use probedex_schema::{Location, LocationId};
+use probedex_schema::{Location, LocationId, ObjectId};
 
-use super::{DraftDeclaration, DraftFile, DraftType, Key};
+use super::{DraftDeclaration, DraftFile, DraftType, Key, UnitNumber};
 
 /// What one thread has met, across all the units that it read.
 #[derive(Default)]
@@ -16,6 +16,26 @@ pub(crate) struct Pool {
     /// By the way that a unit spells the path, with the key of the whole path.
     pub(crate) files: HashMap<Key, (Key, DraftFile)>,
     pub(crate) locations: LocationPool,
+    pub(crate) type_sources: TypeSources,
+}
+
+/// Where the source defines the types that one thread has met.
+#[derive(Default)]
+pub(crate) struct TypeSources {
+    pub(crate) of_type: HashMap<Key, TypeSource>,
+    /// Like [`Pool::files`], but only some of these go into the index.
+    pub(crate) files: HashMap<Key, (Key, DraftFile)>,
+}
+
+/// Where one unit has a type. The least of these is the one that the index gives.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TypeSource {
+    pub(crate) unit: (ObjectId, UnitNumber),
+    /// Counts the unit's definitions.
+    pub(crate) position: u32,
+    /// A key of [`TypeSources::files`].
+    pub(crate) file: Option<Key>,
+    pub(crate) line: u32,
 }
 
 /// The locations that one thread has met, by ids that hold in this pool alone.

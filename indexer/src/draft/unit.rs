@@ -61,6 +61,7 @@ pub(crate) struct DraftBody {
     /// Its symbol, where that is not the function's name.
     pub(crate) symbol: Option<String>,
     pub(crate) is_mangled: bool,
+    pub(crate) frame_size: Option<u64>,
 }
 
 /// A function that the source defines and the debuginfo gives no code. It was dropped, or folded into another.

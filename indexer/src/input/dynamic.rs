@@ -1,6 +1,7 @@
 //! What the loader does with the symbols of a program or a library.
 
 use foldhash::HashMap;
+use gimli::Endianity;
 use object::elf::{
     DF_1_PIE, DF_SYMBOLIC, DT_DEBUG, DT_FLAGS, DT_FLAGS_1, DT_SYMBOLIC, STT_NOTYPE, STT_OBJECT, STV_DEFAULT,
 };
@@ -19,10 +20,10 @@ use crate::error::{InFile, Result};
 
 /// A word of the global offset table, which the loader fills with the address of a symbol.
 pub(crate) struct Slot {
-    address: Address,
-    name: String,
+    pub(crate) address: Address,
+    pub(crate) name: String,
     /// Where this file defines the symbol, if it does.
-    definition: Option<Address>,
+    pub(crate) definition: Option<Address>,
     is_variable: bool,
     is_weak: bool,
 }
@@ -50,6 +51,19 @@ pub(crate) fn slots(elf: &Elf, space: &Space) -> Result<Vec<Slot>> {
         }
     }
     Ok(slots)
+}
+
+/// The place and the addend of each relocation in the section called `name`, of a linked file. The addend is
+/// the link-time value of the pointer there, unless that is to a symbol. This reads the section itself, since
+/// `object` finds no dynamic relocations in a vmlinux, which has no dynamic symbols.
+pub(crate) fn relocated_pointers(elf: &Elf, name: &str) -> Result<Vec<(Address, Address)>> {
+    let size = usize::from(elf.arch.facts().word_size);
+    let pointer = |relocation: &[u8]| {
+        // The fields are the place, the kind and the addend.
+        let field = |number: usize| Address(elf.endian().read_uint(&relocation[number * size..][..size]));
+        (field(0), field(2))
+    };
+    Ok(elf.data_of(name)?.chunks_exact(3 * size).map(pointer).collect())
 }
 
 /// The address that this file has for the symbol of each slot.

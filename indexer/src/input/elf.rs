@@ -41,6 +41,13 @@ pub(crate) struct Section {
     pub(crate) has_bytes: bool,
 }
 
+impl Section {
+    /// Whether it has the stubs that lead to other files, or to the implementations of indirect functions.
+    pub(crate) fn has_stubs(&self) -> bool {
+        self.name.starts_with(".plt") || self.name == ".iplt"
+    }
+}
+
 impl Elf {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         Bytes::open_elf(path).and_then(|bytes| Self::parse(path, bytes)).in_file(path)

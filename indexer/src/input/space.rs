@@ -56,6 +56,12 @@ impl Space {
         covering(&self.code, address, |&range| range).copied()
     }
 
+    /// From the lowest address in code to the highest.
+    pub(crate) fn code_extent(&self) -> AddressRange {
+        let ends = self.code.first().zip(self.code.last());
+        ends.map(|(first, last)| AddressRange { start: first.start, end: last.end }).unwrap_or_default()
+    }
+
     /// Why a variable at `address` is not simply memory there.
     pub(crate) fn data_obstacle(&self, address: Address) -> Option<Opaque> {
         // The end counts too, since an empty variable or a marker such as `_end` can lie there.

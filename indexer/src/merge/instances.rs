@@ -123,7 +123,16 @@ fn bodies(unit: DraftUnit, instances: &[Instance]) -> (Vec<Body>, Vec<BodyPart>)
         let Instance { id, declaration, address, role, refusal, .. } = with_copies[0];
         let ranges = part(&unit.ranges, &unit.instances[draft.instances.start as usize].ranges);
         let size = ranges.iter().fold(0, |size, range| range.size().saturating_add(size));
-        let body = Body { id, declaration, address, role, refusal, symbol: draft.symbol, size };
+        let body = Body {
+            id,
+            declaration,
+            address,
+            role,
+            refusal,
+            symbol: draft.symbol,
+            size,
+            frame_size: draft.frame_size,
+        };
         entries.clear();
         entries.extend(with_copies.iter().map(|instance| instance.address));
         parts.extend(BodyPart::of(&body, &mut entries));

@@ -3,11 +3,14 @@
 //! Which thread read which unit differs from run to run. Every order here therefore depends on content
 //! alone, so that the same input always gives the same index.
 
+pub(crate) mod calls;
 mod files;
 mod functions;
 mod instances;
 mod locations;
+mod qualifiers;
 mod source_lines;
+mod type_sources;
 mod types;
 
 use std::hash::Hash;
@@ -16,6 +19,7 @@ use foldhash::HashMap;
 use probedex_schema::{Address, LineBlock, PackedLines, TooWide};
 use rayon::prelude::*;
 
+use self::calls::CallGraph;
 use self::files::Files;
 pub(crate) use self::functions::Function;
 use self::instances::Instances;
@@ -45,6 +49,7 @@ pub(crate) struct Merged {
     pub(crate) instances: Instances,
     /// In the order of their pages.
     pub(crate) lines: Vec<LineBlock>,
+    pub(crate) calls: CallGraph,
 }
 
 /// Merges the threads' `pools`. It also moves the instances and the lines out of the units of `objects`, and
@@ -52,13 +57,15 @@ pub(crate) struct Merged {
 pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>) -> Result<Merged, Overflow> {
     let (mut types, mut declarations, mut files, mut locations) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut type_sources = Vec::new();
     for pool in pools {
         types.push(pool.types);
         declarations.push(pool.declarations);
         files.extend(pool.files.into_values());
         locations.push(pool.locations);
+        type_sources.push(pool.type_sources);
     }
-    let ((functions, instance_ids), (types, (files, locations))) = rayon::join(
+    let ((functions, instance_ids), ((mut types, calls), (type_sources, files, locations))) = rayon::join(
         || {
             let mut declarations = union(declarations);
             source_lines::fill_in(&mut declarations, objects);
@@ -66,18 +73,24 @@ pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>) -> Result<Mer
         },
         || {
             rayon::join(
-                || timing::parallel(|| types::number(union(types), objects)),
-                || timing::parallel(|| (files::number(files), locations::number(locations, objects))),
+                || timing::parallel(|| (types::number(union(types), objects), calls::number(objects))),
+                || {
+                    timing::parallel(|| {
+                        let type_sources = type_sources::choose(type_sources, &mut files);
+                        (type_sources, files::number(files), locations::number(locations, objects))
+                    })
+                },
             )
         },
     );
+    types.set_sources(type_sources, &files);
     let units = objects.iter_mut().flat_map(|object| &mut object.units);
     let lines: Vec<_> = units.map(|unit| std::mem::take(&mut unit.lines)).collect();
     let (lines, instances) = rayon::join(
         || timing::parallel(|| line_blocks(lines, &files)),
         || instances::pack(objects, instance_ids, &files, &locations),
     );
-    Ok(Merged { files, locations, types, functions, instances: instances?, lines })
+    Ok(Merged { files, locations, types, functions, instances: instances?, lines, calls })
 }
 
 /// The blocks of all units, in the order of their pages. Those of one page stay in the order of their units.

@@ -7,6 +7,8 @@
 use foldhash::HashMap;
 use probedex_schema::{Type, TypeId, TypeKind, UnitId};
 
+use super::files::Files;
+use super::qualifiers::without_qualifiers;
 use crate::draft::{DraftMember, DraftObject, DraftType, Key};
 use crate::limits;
 
@@ -29,6 +31,16 @@ impl Types {
     pub(crate) fn id(&self, key: Option<Key>) -> Option<TypeId> {
         self.ids.get(&key?).copied()
     }
+
+    /// Gives each type in `sources` its file and its line.
+    pub(super) fn set_sources(&mut self, sources: HashMap<Key, (Key, u32)>, files: &Files) {
+        for (key, (file, line)) in sources {
+            if let Some(id) = self.id(Some(key)) {
+                let record = &mut self.list[id.0 as usize].record;
+                (record.file, record.line) = (files.id(Some(file)), Some(line).filter(|&line| line > 0));
+            }
+        }
+    }
 }
 
 pub(super) fn number(mut drafts: Drafts, objects: &[DraftObject]) -> Types {
@@ -47,6 +59,7 @@ pub(super) fn number(mut drafts: Drafts, objects: &[DraftObject]) -> Types {
     let drafts: Vec<Box<DraftType>> = keys.iter().filter_map(|key| drafts.remove(key)).collect();
     let targets: Vec<_> = drafts.iter().map(|draft| ids.get(&draft.target?).copied()).collect();
     let sizes: Vec<_> = (0..drafts.len()).map(|position| size(position, &drafts, &targets)).collect();
+    let records: Vec<_> = (0..drafts.len()).map(|position| record(position, &drafts, &targets)).collect();
 
     let has_namesakes =
         |draft: &DraftType| draft.name_key.is_some() && definition_counts[&Key::of(&draft.name)] > 1;
@@ -59,6 +72,7 @@ pub(super) fn number(mut drafts: Drafts, objects: &[DraftObject]) -> Types {
             id: TypeId(position as u32),
             kind: draft.kind,
             name: draft.name,
+            unqualified: without_qualifiers(&draft.spelling),
             spelling: draft.spelling,
             size: sizes[position],
             target: targets[position],
@@ -70,6 +84,9 @@ pub(super) fn number(mut drafts: Drafts, objects: &[DraftObject]) -> Types {
             stride: draft.stride,
             irregular: draft.irregular.then_some(true),
             address_space: draft.address_space,
+            file: None,
+            line: None,
+            record: records[position],
         };
         MergedType { record, members: draft.members, enumerators: draft.enumerators }
     };
@@ -110,6 +127,17 @@ fn size(mut position: usize, drafts: &[Box<DraftType>], targets: &[Option<TypeId
         position = targets[position]?.0 as usize;
     }
     None
+}
+
+/// The struct or union that a type is, under any typedefs and qualifiers.
+fn record(position: usize, drafts: &[Box<DraftType>], targets: &[Option<TypeId>]) -> Option<TypeId> {
+    let kind = |id: &TypeId| drafts[id.0 as usize].kind;
+    let target = |id: &TypeId| {
+        targets[id.0 as usize].filter(|_| matches!(kind(id), TypeKind::Typedef | TypeKind::Qualified))
+    };
+    let mut chain =
+        std::iter::successors(Some(TypeId(position as u32)), target).take(limits::REFERENCE_CHAIN);
+    chain.find(|id| matches!(kind(id), TypeKind::Struct | TypeKind::Union))
 }
 
 /// For each of `count` types, the units that define it, in order. They are listed only for the `wanted` keys,

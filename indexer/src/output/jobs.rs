@@ -2,12 +2,12 @@
 //! depend on the number of threads, so neither does the file.
 
 use probedex_schema::{
-    Body, BodyPart, Code, Declaration, Enumerator, File, FunctionNames, Global, Image, Instance, KeyedRows,
-    Keys, LineBlock, LinePage, Marker, Member, Object, Record, Rows, SortedKeys, StoredLocation, Symbol,
-    Type, Unit, VariableRows,
+    Body, BodyPart, CallNode, Code, Declaration, Enumerator, File, FunctionNames, Global, Image, Instance,
+    KeyedRows, Keys, LineBlock, LinePage, Marker, Member, Object, Record, Rows, SortedKeys, StoredLocation,
+    Symbol, Type, Unit, VariableRows,
 };
 
-use super::{names, records};
+use super::{calls, names, records};
 use crate::draft::{DraftObject, InstancePlace};
 use crate::merge::{Function, Merged, MergedType, Overflow};
 
@@ -64,7 +64,7 @@ pub(super) fn indexed_tables<'a>(
     objects: &'a [DraftObject],
     merged: &'a Merged,
 ) -> Vec<Job<'a>> {
-    let Merged { files, locations, types, functions, instances, lines } = merged;
+    let Merged { files, locations, types, functions, instances, lines, .. } = merged;
     let mut jobs = vec![job(move || {
         vec![
             Rows::of::<Image>([image]),
@@ -97,6 +97,9 @@ pub(super) fn indexed_tables<'a>(
         }));
     }
     jobs.extend(instances.places.chunks(BATCH).map(|batch| job(move || vec![instance_rows(batch, merged)])));
+    for (first, batch) in batches(&merged.calls.nodes, &mut 0) {
+        jobs.push(job(move || vec![Rows::of::<CallNode>(calls::records(first, batch, objects, merged))]));
+    }
     jobs.extend(as_they_are::<Body>(&instances.bodies));
     jobs.extend(numbered::<LineBlock>(lines, &mut 0));
     jobs

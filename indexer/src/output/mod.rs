@@ -1,6 +1,7 @@
 //! The third phase: writing the index. Every thread encodes batches of rows or sorts the entries of an index,
 //! and one at a time hands the results to SQLite.
 
+mod calls;
 pub(crate) mod file;
 mod jobs;
 mod names;

@@ -1,14 +1,18 @@
 //! Joining what the debuginfo says of an object with what its symbols and its code say.
 
 use foldhash::HashMap;
-use probedex_schema::{Address, Ban, Code, ImageKind, Object, Role, SymbolKind};
+use probedex_schema::{Address, AddressRange, Arch, Ban, Code, ImageKind, Object, Role, SymbolKind};
 use rayon::prelude::*;
 
+use super::calls::Scanned;
 use super::context::Context;
 use super::entries::EntryPoints;
 use super::folding::Folding;
 use super::opened::Opened;
 use super::{bodies, globals, wrappers};
+use crate::code::calls::links::Links;
+use crate::code::calls::read_links;
+use crate::code::calls::scan::CallContext;
 use crate::code::destinations::Destinations;
 use crate::code::kernel::facts::KernelFacts;
 use crate::code::kernel::rules::Rules;
@@ -17,7 +21,7 @@ use crate::code::program::returns::Program;
 use crate::code::program::{ifunc, rseq};
 use crate::code::review::Review;
 use crate::code::stretch::Stretches;
-use crate::draft::{DraftObject, DraftUnit, DraftUnits, InstancePlace};
+use crate::draft::{Callee, DraftCalls, DraftObject, DraftUnit, DraftUnits, InstancePlace};
 use crate::error::Result;
 use crate::input::dynamic::{self, SharedVariables};
 use crate::input::markers;
@@ -45,6 +49,7 @@ pub(super) struct Prepared<'a> {
     /// What the slots of a program's global offset table lead to.
     slot_targets: HashMap<Address, Address>,
     program: Option<Program<'a>>,
+    links: Links,
 }
 
 impl Opened {
@@ -65,6 +70,10 @@ impl Opened {
             Vec::new()
         };
         let slot_targets = dynamic::definitions(&slots);
+        let mut links = read_links(self.kind, &self.binary, &self.space, symbols, &memory, &slots)?;
+        // A function that the kernel patches a call to is called from places that no instruction in the file shows.
+        let patched_in = rules.iter().flat_map(|rules| &rules.patches.replacement_targets);
+        links.taken.extend(patched_in.copied().map(Callee::At));
         let implementations =
             ifunc::implementations(&slot_targets, &self.space, symbols, &memory).into_iter();
         draft.symbols.extend(
@@ -91,6 +100,7 @@ impl Opened {
             shared_variables,
             slot_targets,
             program,
+            links,
         })
     }
 
@@ -122,7 +132,7 @@ impl Opened {
     ) -> DraftObject {
         let DraftUnits { mut units, unit_numbers } = from_source;
         let globals = units.iter_mut().map(|unit| std::mem::take(&mut unit.globals)).collect();
-        let (code, globals) = rayon::join(
+        let ((code, calls), globals) = rayon::join(
             || self.describe_code(&mut units, &prepared, context),
             || {
                 timing::parallel(|| {
@@ -131,7 +141,7 @@ impl Opened {
             },
         );
         let record = Object { unit_ids: unit_numbers, ..prepared.draft.record };
-        DraftObject { record, units, code, globals, ..prepared.draft }
+        DraftObject { record, units, code, calls, globals, ..prepared.draft }
     }
 
     /// Decodes the code and judges the entries in `units`, to which it adds the functions that have no DWARF.
@@ -140,8 +150,10 @@ impl Opened {
         units: &mut Vec<DraftUnit>,
         prepared: &Prepared<'_>,
         context: &Context<'_>,
-    ) -> Vec<(Code, Option<InstancePlace>)> {
-        let Prepared { symbols, memory, rules, program, restartable_sequences, slot_targets, .. } = prepared;
+    ) -> (Vec<(Code, Option<InstancePlace>)>, DraftCalls) {
+        let Prepared { symbols, memory, rules, program, restartable_sequences, slot_targets, links, .. } =
+            prepared;
+        let (arch, is_module) = (self.space.arch, self.kind == ImageKind::Module);
         units.par_iter_mut().for_each(|unit| {
             timing::parallel(|| {
                 if unit.lacks_variables {
@@ -153,12 +165,19 @@ impl Opened {
         });
         bodies::drop_duplicates(units);
         let ranges = bodies::ranges(units);
+        let calls = CallContext {
+            links,
+            symbols,
+            rules: rules.as_ref(),
+            code: if is_module { AddressRange::default() } else { self.space.code_extent() },
+            has_local_entries: arch == Arch::Ppc64le,
+        };
         let stretches =
-            Stretches { space: &self.space, symbols, memory, rules: rules.as_ref(), bodies: &ranges };
+            Stretches { space: &self.space, symbols, memory, rules: rules.as_ref(), bodies: &ranges, calls };
         let decode = |batch: &[_]| {
             timing::parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
         };
-        let mut code: Vec<_> =
+        let (mut code, findings): (Vec<_>, Vec<_>) =
             stretches.ranges().par_chunks(STRETCHES_PER_JOB).flat_map_iter(decode).collect();
         if let Some(program) = program {
             let entry_of = |body: InstancePlace| {
@@ -193,6 +212,11 @@ impl Opened {
             .par_iter_mut()
             .enumerate()
             .for_each(|(place, unit)| timing::parallel(|| bodies::set_refusals(unit, place as u32, &code)));
-        code
+        let mut scanned = Scanned { arch, code: &code, findings };
+        scanned.follow_frames(units);
+        // Elsewhere, code puts an address together in ways that the decoders do not follow.
+        let sees_all_pointers = is_module || matches!(arch, Arch::X86_64 | Arch::Arm64);
+        let calls = scanned.into_draft(self.id, units, symbols, links, sees_all_pointers);
+        (code, calls)
     }
 }

@@ -12,6 +12,7 @@
 
 mod assembly;
 mod bodies;
+mod calls;
 mod context;
 mod entries;
 mod folding;

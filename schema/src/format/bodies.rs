@@ -19,10 +19,12 @@ pub struct Body {
     pub symbol: Option<String>,
     /// Its bytes of code.
     pub size: u64,
+    /// The most bytes of stack that it uses itself, if that is known and constant. Since format 2.
+    pub frame_size: Option<u64>,
 }
 
 table!(Body in "_bodies", key 1, indexed [address, declaration] {
-    id, declaration, address, role, refusal, symbol, size,
+    id, declaration, address, role, refusal, symbol, size, frame_size,
 });
 
 /// A run of addresses that holds entries of a body and of the copies inlined in it. `_instances` has no index
@@ -75,6 +77,7 @@ mod tests {
             refusal: None,
             symbol: None,
             size: 0,
+            frame_size: None,
         };
         let mut entries = [4197, 100, 2148, 100].map(Address);
         let parts: Vec<_> =

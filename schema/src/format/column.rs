@@ -5,9 +5,10 @@ use rusqlite::types::ValueRef;
 use super::packed::Packed;
 use super::rows::Rows;
 use crate::{
-    Address, AddressRange, AddressSpace, Arch, Codegen, DeclarationId, Features, FileId, FileOffset,
-    GlobalId, GoCall, GoConvention, ImageKind, InstanceId, Language, LocationId, NameHash, ObjectId,
-    Preemption, Refusal, ReturnAddress, Role, Segment, SymbolKind, TypeId, TypeKind, Uniqueness, UnitId,
+    Address, AddressRange, AddressSpace, Arch, CallNodeId, Codegen, DeclarationId, Features, FileId,
+    FileOffset, GlobalId, GoCall, GoConvention, ImageKind, InstanceId, Language, LocationId, NameHash,
+    ObjectId, Preemption, Refusal, ReturnAddress, Role, Segment, SymbolKind, TypeId, TypeKind, Uniqueness,
+    UnitId,
 };
 
 /// A field's type that is stored as one column.
@@ -53,7 +54,7 @@ macro_rules! id_columns {
     };
 }
 
-id_columns!(ObjectId, UnitId, FileId, TypeId, DeclarationId, InstanceId, GlobalId, LocationId);
+id_columns!(ObjectId, UnitId, FileId, TypeId, DeclarationId, InstanceId, GlobalId, LocationId, CallNodeId);
 
 macro_rules! enum_columns {
     ($($enum:ident),+) => {

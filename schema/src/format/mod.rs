@@ -8,6 +8,7 @@
 pub(crate) mod table;
 
 pub(crate) mod bodies;
+pub(crate) mod calls;
 pub(crate) mod code;
 pub(crate) mod column;
 pub(crate) mod contents;

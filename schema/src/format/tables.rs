@@ -2,6 +2,7 @@
 //! each field means.
 
 use super::bodies::{Body, BodyPart};
+use super::calls::CallNode;
 use super::code::Code;
 use super::declaration::Declaration;
 use super::instance::Instance;
@@ -35,6 +36,7 @@ pub(crate) const TABLES: &[&Table] = &[
     LineBlock::TABLE,
     LinePage::TABLE,
     Marker::TABLE,
+    CallNode::TABLE,
     ManifestEntry::TABLE,
 ];
 
@@ -61,6 +63,7 @@ table!(Global in "_globals", key 1, indexed [name, address] {
 table!(Type in "_types", key 1, indexed [name] {
     id, kind, name, spelling, size, target, count, signed, declared, units,
     first_index, stride, irregular, address_space,
+    file, line, unqualified, record,
 });
 
 table!(Member in "_members", key 2, indexed [name] {

@@ -25,4 +25,6 @@ ids! {
     GlobalId;
     /// Names a [`Location`](crate::Location).
     LocationId;
+    /// Names a [`CallNode`](crate::CallNode).
+    CallNodeId;
 }

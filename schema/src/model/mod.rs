@@ -10,6 +10,7 @@ mod macros;
 
 pub(crate) mod address;
 pub(crate) mod arch;
+pub(crate) mod calls;
 pub(crate) mod chain;
 pub(crate) mod code;
 pub(crate) mod contents;

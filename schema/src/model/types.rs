@@ -1,6 +1,6 @@
 //! Types, merged across units.
 
-use crate::{TypeId, UnitId};
+use crate::{FileId, TypeId, UnitId};
 
 coded_enum! {
     /// What kind of type it is.
@@ -79,6 +79,14 @@ pub struct Type {
     pub irregular: Option<bool>,
     /// Where a pointer points, if the DWARF has a tag for that.
     pub address_space: Option<AddressSpace>,
+    /// The file that defines a struct, union, enum or typedef. Of several equal ones, it is the first unit's.
+    pub file: Option<FileId>,
+    /// The line there.
+    pub line: Option<u32>,
+    /// Its spelling without any qualifier, where that differs.
+    pub unqualified: Option<String>,
+    /// The struct or union that it is, under any typedefs and qualifiers.
+    pub record: Option<TypeId>,
 }
 
 /// A member or base class of a struct or union.

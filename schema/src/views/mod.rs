@@ -3,7 +3,7 @@
 //! `views.sql` says what each view holds. Where it needs a packed field or the label of an enum, it has a
 //! placeholder in braces. The SQL for a packed field stands in `format/`, beside the Rust that packs it.
 
-use crate::format::{SqlPart, contents, instance, lines, variables};
+use crate::format::{SqlPart, calls, contents, instance, lines, variables};
 use crate::{Refusal, Role, SymbolKind, TypeKind};
 
 /// Joins an instance `i` to the part `p` of its body.
@@ -15,7 +15,8 @@ const VARIABLE_COLUMNS: &str = "name, kind, (SELECT spelling FROM _types WHERE i
     function, function_id, scope_id, position, address, \
     iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex, \
     (SELECT path FROM _files WHERE id = u.file) AS file, nullif(line, 0) AS line, \
-    (SELECT name FROM _objects WHERE id = u.object) AS module";
+    (SELECT name FROM _objects WHERE id = u.object) AS module, \
+    (SELECT coalesce(unqualified, spelling) FROM _types WHERE id = u.type_id) AS unqualified_type";
 
 /// SQL that gives the label of the variant whose number is `$code`.
 macro_rules! label {
@@ -34,10 +35,19 @@ fn parts() -> Vec<SqlPart> {
         ("{refusal of b}", format!("iif(b.refusal ISNULL, NULL, {})", label!(Refusal, "b.refusal"))),
         ("{refusal of i}", label!(Refusal, "{refusal code of i}")),
         ("{continuation}", (Role::Continuation as u8).to_string()),
+        ("{typedef}", (TypeKind::Typedef as u8).to_string()),
         ("{symbol kind}", label!(SymbolKind, "s.kind")),
         ("{type kind}", label!(TypeKind, "t.kind")),
     ];
-    [own, instance::sql_parts(), variables::sql_parts(), contents::sql_parts(), lines::sql_parts()].concat()
+    [
+        own,
+        instance::sql_parts(),
+        variables::sql_parts(),
+        contents::sql_parts(),
+        lines::sql_parts(),
+        calls::sql_parts(),
+    ]
+    .concat()
 }
 
 /// The statements that create the views.

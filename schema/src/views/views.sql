@@ -14,7 +14,7 @@ SELECT b.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
   (SELECT path FROM _files WHERE id = d.file) AS file, nullif(d.line, 0) AS line,
   coalesce((SELECT spelling FROM _types WHERE id = d.returns), 'void') AS return_type, d.external,
   b.role = {continuation} AS continuation, {refusal of b} AS refusal,
-  (SELECT name FROM _objects WHERE id = d.object) AS module
+  (SELECT name FROM _objects WHERE id = d.object) AS module, b.frame_size
 FROM _declarations d
 JOIN _bodies b ON b.declaration = d.id;
 
@@ -101,7 +101,8 @@ FROM _symbols s;
 
 CREATE VIEW types AS
 SELECT t.id, t.name, {type kind} AS kind, t.spelling AS type, t.size, t.target AS target_id, t.count,
-  t.signed, t.declared
+  t.signed, t.declared, (SELECT path FROM _files WHERE id = t.file) AS file, t.line,
+  coalesce(t.unqualified, t.spelling) AS unqualified_type
 FROM _types t;
 
 CREATE VIEW members AS
@@ -109,6 +110,32 @@ SELECT m.name, t.name AS parent, m.owner AS parent_id, m.position, (SELECT spell
   m.bit_offset / 8 AS offset, m.size, m.bit_offset, m.bit_size
 FROM _types t
 JOIN _members m ON m.owner = t.id;
+
+-- SQLite computes a recursive view whole, whatever a query asks of it. So the recursion is a subquery for one
+-- type, which hands its rows over as a JSON object: the key is a field's offset in bits, a space and its
+-- path, and the value is the key of its member. A struct that has only a typedef goes by that name. Where a
+-- name has several definitions, a member's size can still tell which it has. The limits stop at a struct that
+-- damaged debuginfo says to hold itself.
+CREATE VIEW fields AS
+SELECT t.name AS parent, t.id AS parent_id, substr(j.key, instr(j.key, ' ') + 1) AS path, m.name,
+  (SELECT spelling FROM _types WHERE id = m.type_id) AS type, m.type_id,
+  CAST(j.key AS INT) / 8 AS offset, m.size, CAST(j.key AS INT) AS bit_offset, m.bit_size
+FROM _types t CROSS JOIN json_each((
+  WITH RECURSIVE f(member, path, prefix, bits, record, depth) AS (
+    SELECT NULL, NULL, '', 0, t.record, 0
+    UNION ALL
+    SELECT m.owner << 32 | m.position, f.prefix || m.name, f.prefix || coalesce(m.name || '.', ''), f.bits + m.bit_offset,
+      (SELECT iif(r.declared,
+          (SELECT iif(count(*) = 1, min(id), NULL) FROM _types WHERE name = r.name AND kind = r.kind AND size = m.size), r.id)
+        FROM _types a CROSS JOIN _types r ON r.id = a.record WHERE a.id = m.type_id),
+      f.depth + 1
+    FROM f CROSS JOIN _members m ON m.owner = f.record
+    WHERE f.depth < 64 AND m.bit_offset NOT NULL
+    ORDER BY 6 DESC LIMIT 1000000)
+  SELECT json_group_object(bits || ' ' || path, member) FROM f WHERE path NOT NULL)) j
+CROSS JOIN _members m ON m.owner = j.value >> 32 AND m.position = j.value & 0xffffffff
+WHERE t.name NOT NULL AND t.record NOT NULL
+  AND (t.kind <> {typedef} OR (SELECT name ISNULL FROM _types WHERE id = t.record));
 
 CREATE VIEW enumerators AS
 SELECT e.name, e.value, t.name AS parent, e.owner AS parent_id, e.position
@@ -128,6 +155,17 @@ JOIN _line_blocks b ON b.page = p.page
 JOIN _files f ON f.id = b.file, json_each({rows of b}) j, json_each({address of row j}) a
 WHERE a.value >= p.page AND a.value <= p.page + {last offset in a page};
 
+-- `c` is the caller's node and `t` the callee's, which names the run of nodes that has its callers. With a
+-- lower likelihood a scan would start from the callees, and read each caller many times.
+CREATE VIEW calls AS
+SELECT c.name AS caller, t.name AS callee, {address of call j} AS address, printf('0x%x', {address of call j}) AS address_hex,
+  (SELECT path FROM _files WHERE id = {file of call j}) AS file, nullif({line of call j}, 0) AS line,
+  {call j is a tail call} AS tail, (SELECT name FROM _objects WHERE id = c.object) AS module,
+  t.address AS callee_address, iif(t.address ISNULL, NULL, printf('0x%x', t.address)) AS callee_hex
+FROM _call_graph c, json_each({calls of c}) j
+JOIN _call_graph t ON t.id = {callee of call j}
+  AND likelihood(c.id >= t.first_caller, 0.07) AND likelihood(c.id <= t.last_caller, 0.07);
+
 CREATE VIEW modules AS
 SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, end - start AS size, has_dwarf, error,
   coalesce(has_btf, 0) AS has_btf
@@ -138,6 +176,8 @@ FROM _objects;
 -- a join may scan it for each row. `tests/manual/views.rs` holds the plans that must result.
 ANALYZE sqlite_schema;
 INSERT INTO sqlite_stat1 VALUES
+('_call_graph', NULL, '70000'),
+('_call_graph', '_call_graph_by_name', '70000 1 sz=250'),
 ('_instances', NULL, '440000'),
 ('_instances', '_instances_by_address', '440000 2 sz=250'),
 ('_declarations', NULL, '86000'),

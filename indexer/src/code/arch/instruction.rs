@@ -1,6 +1,6 @@
 //! What the architectures' decoders say of an instruction.
 
-use probedex_schema::{AddressRange, FlowKind, Refusal};
+use probedex_schema::{Address, AddressRange, FlowKind, Refusal};
 
 /// The kernel steps or emulates different instructions for the two kinds of probe.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,37 @@ pub(crate) struct Instruction {
     pub(crate) length: usize,
     pub(crate) flow: Option<FlowKind>,
     pub(crate) refusal: Option<Refusal>,
+    pub(crate) transfer: Option<Transfer>,
+    /// A number that it computes all by itself, which may be the address of a function.
+    pub(crate) constant: Option<Address>,
+    /// Known only for x86 and arm64.
+    pub(crate) stack_move: Option<StackMove>,
+}
+
+/// A call, or a jump that may turn out to be a tail call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Transfer {
+    pub(crate) target: TransferTarget,
+    pub(crate) is_call: bool,
+    pub(crate) is_conditional: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TransferTarget {
+    Direct(Address),
+    /// Wherever the pointer at this address leads.
+    Slot(Address),
+    Computed,
+}
+
+/// What an instruction does to the stack pointer. A call does nothing, since its return undoes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StackMove {
+    /// It makes room for this many bytes, or gives them back if the number is negative.
+    Grows(i64),
+    /// It takes the stack pointer from the frame pointer, as an epilogue does.
+    Released,
+    Unknown,
 }
 
 /// An instruction, as far as the frame is concerned.

@@ -1,11 +1,11 @@
-//! The architectures for which only the instruction boundaries and the jumps are known.
+//! The architectures for which only the instruction boundaries, the jumps and the calls are known.
 
 use probedex_schema::{Address, Arch, FlowKind};
 
-use super::instruction::{Instruction, signed_field};
+use super::instruction::{Instruction, Transfer, TransferTarget, signed_field};
 
 pub(crate) fn decode(arch: Arch, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
-    let mut offset = 0;
+    let (mut offset, mut previous) = (0, &[][..]);
     while let Some(rest) = bytes.get(offset..).filter(|rest| !rest.is_empty()) {
         let length = match (arch, rest) {
             (Arch::Riscv64, [first, ..]) if first & 3 != 3 => 2,
@@ -24,8 +24,87 @@ pub(crate) fn decode(arch: Arch, bytes: &[u8], address: Address, mut visit: impl
             (Arch::Arm, &[a, b, c, d]) => arm(u32::from_le_bytes([a, b, c, d]), at),
             _ => None,
         };
-        visit(Instruction { offset, length, flow, refusal: None });
-        offset += length;
+        let instruction = rest.get(..length).unwrap_or_default();
+        let transfer = linking(arch, instruction, previous, at).or_else(|| jumping(flow?, at));
+        visit(Instruction {
+            offset,
+            length,
+            flow,
+            refusal: None,
+            transfer,
+            constant: None,
+            stack_move: None,
+        });
+        (offset, previous) = (offset + length, instruction);
+    }
+}
+
+/// The transfer of a jump at `at` that has `flow`.
+fn jumping(flow: FlowKind, at: Address) -> Option<Transfer> {
+    let target = match flow {
+        FlowKind::Indirect => TransferTarget::Computed,
+        // A return is given as a jump to itself, which is also how a module's jump looks until it is relocated.
+        FlowKind::Leave => TransferTarget::Direct(at),
+        FlowKind::Branch(target) if target == conditional_return(at) => TransferTarget::Direct(at),
+        FlowKind::Jump(target) | FlowKind::Branch(target) => TransferTarget::Direct(target),
+    };
+    Some(Transfer { target, is_call: false, is_conditional: matches!(flow, FlowKind::Branch(_)) })
+}
+
+/// The transfer of `instruction` if it is a call, or the second half of one of RISC-V's far jumps.
+fn linking(arch: Arch, instruction: &[u8], previous: &[u8], at: Address) -> Option<Transfer> {
+    let little_endian = |bytes: &[u8]| Some(u32::from_le_bytes(bytes.try_into().ok()?));
+    let direct = |distance: i64| TransferTarget::Direct(at.plus(distance as u64));
+    let call = |target, is_conditional| Some(Transfer { target, is_call: true, is_conditional });
+    match (arch, instruction) {
+        // `brasl`, `bras` and `basr`. With register 0, `basr` only gets its own address.
+        (Arch::S390x, &[0xc0, operands, a, b, c, d]) if operands & 15 == 5 => {
+            call(direct(2 * i64::from(i32::from_be_bytes([a, b, c, d]))), false)
+        }
+        (Arch::S390x, &[0xa7, 0xe5, high, low]) => {
+            call(direct(2 * i64::from(i16::from_be_bytes([high, low]))), false)
+        }
+        (Arch::S390x, &[0x0d, operands]) if operands & 15 != 0 => call(TransferTarget::Computed, false),
+        // `c.jalr`. With register 0, it is `c.ebreak`.
+        (Arch::Riscv64, &[low, high]) => {
+            let word = u16::from_le_bytes([low, high]);
+            call(TransferTarget::Computed, false).filter(|_| word & 0xf07f == 0x9002 && word != 0x9002)
+        }
+        (Arch::Riscv64, _) => {
+            let word = little_endian(instruction)?;
+            let (is_call, base) = (word >> 7 & 31 != 0, word >> 15 & 31);
+            let auipc = little_endian(previous).filter(|auipc| auipc & 0xfff == base << 7 | 0x17);
+            match (word & 0x7f, auipc) {
+                (0x6f, _) if is_call => call(direct(scattered(word, RISCV_JAL)), false),
+                (0x67, Some(auipc)) => {
+                    let distance = (signed_field(auipc, 12, 20) << 12) - 4 + signed_field(word, 20, 12);
+                    Some(Transfer { target: direct(distance), is_call, is_conditional: false })
+                }
+                (0x67, None) if is_call => call(TransferTarget::Computed, false),
+                _ => None,
+            }
+        }
+        (Arch::Ppc64le, _) => {
+            let word = little_endian(instruction).filter(|word| word & 1 == 1)?;
+            match (word >> 26, word >> 1 & 0x3ff) {
+                (18, _) => call(direct(signed_field(word, 2, 24) * 4), false), // bl
+                (19, 16 | 528) => call(TransferTarget::Computed, word >> 21 & 0x14 != 0x14), // bclrl, bcctrl
+                _ => None,
+            }
+        }
+        (Arch::Arm, _) => {
+            let word = little_endian(instruction)?;
+            let (distance, is_conditional) = (signed_field(word, 0, 24) * 4 + 8, word >> 28 < 0xe);
+            if word >> 25 == 0x7d {
+                // `blx`, to Thumb code, which can start halfway through a word.
+                call(direct(distance + i64::from(word >> 23 & 2)), false)
+            } else if word & 0x0f00_0000 == 0x0b00_0000 {
+                call(direct(distance), is_conditional) // bl
+            } else {
+                call(TransferTarget::Computed, is_conditional).filter(|_| word & 0x0fff_fff0 == 0x012f_ff30) // blx
+            }
+        }
+        _ => None,
     }
 }
 
@@ -95,6 +174,9 @@ fn scattered(word: u32, fields: &[(u32, u32)]) -> i64 {
         .fold(sign, |high, &(low, width)| high << width | i64::from(word >> low & ((1 << width) - 1)))
 }
 
+/// The fields of the distance in a `jal`.
+const RISCV_JAL: &[(u32, u32)] = &[(31, 1), (12, 8), (20, 1), (21, 10)];
+
 fn riscv_through(register: u32) -> FlowKind {
     const RETURN_ADDRESS: u32 = 1;
     if register == RETURN_ADDRESS { FlowKind::Leave } else { FlowKind::Indirect }
@@ -105,7 +187,7 @@ fn riscv(word: u32, at: Address) -> Option<FlowKind> {
     match (word & 0x7f, word >> 7 & 31) {
         // `beq` and the other branches, `jal`, and `jalr`.
         (0x63, _) => Some(relative(at, scattered(word, &[(31, 1), (7, 1), (25, 6), (8, 4)]), false)),
-        (0x6f, 0) => Some(relative(at, scattered(word, &[(31, 1), (12, 8), (20, 1), (21, 10)]), true)),
+        (0x6f, 0) => Some(relative(at, scattered(word, RISCV_JAL), true)),
         (0x67, 0) => Some(riscv_through(word >> 15 & 31)),
         _ => None,
     }

@@ -1,7 +1,7 @@
 //! Which places in a kernel or a module take no kprobe, from what its own file says.
 
 pub(crate) mod facts;
-mod layouts;
+pub(super) mod layouts;
 mod module_tail;
 pub(super) mod patches;
 pub(crate) mod rules;

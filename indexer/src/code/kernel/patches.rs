@@ -7,7 +7,7 @@ use super::layouts::{
     STATIC_CALLS,
 };
 use super::tables::{KernelTables, TableLayout};
-use crate::code::arch::instruction::{Instruction, ProbeKind};
+use crate::code::arch::instruction::{Instruction, ProbeKind, TransferTarget};
 use crate::code::arch::{self, arm64};
 use crate::error::Result;
 use crate::input::memory::Memory;
@@ -30,6 +30,10 @@ pub(crate) struct Patches {
     pub(crate) optional_jumps: Vec<Flow>,
     /// On arm64, the places and replacements of the alternatives that can open or close an exclusive sequence.
     pub(crate) atomic_variants: Vec<(Address, Vec<u8>)>,
+    /// The code that an alternative may replace.
+    pub(crate) replaceable: Vec<AddressRange>,
+    /// Where the replacements call or jump to, in no order.
+    pub(crate) replacement_targets: Vec<Address>,
 }
 
 impl Patches {
@@ -69,6 +73,7 @@ impl Patches {
         patches.hidden_branches.sort_unstable();
         patches.optional_jumps.sort_by_key(|flow| flow.end);
         patches.atomic_variants.sort_unstable();
+        patches.replaceable.sort_unstable();
         Ok(patches)
     }
 
@@ -128,6 +133,12 @@ impl Patches {
             list
         };
         let (original, variant) = (decode(place, size), decode(replacement, replacement_size));
+        self.replaceable.push(AddressRange::sized(place, size.into()));
+        for transfer in variant.iter().filter_map(|instruction| instruction.transfer) {
+            if let TransferTarget::Direct(target) = transfer.target {
+                self.replacement_targets.push(target);
+            }
+        }
         if arch == Arch::Arm64 {
             // With no replacement, a callback writes the code at boot. The only callback whose result is known
             // here is the one that turns a branch into a no-op, so any other instruction is banned.

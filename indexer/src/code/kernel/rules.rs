@@ -12,6 +12,7 @@ use crate::code::arch::{self, arm64};
 use crate::error::Result;
 use crate::input::memory::Memory;
 use crate::input::symbols::{RawSymbol, Symbols};
+use crate::sorted::within;
 
 /// `call __fentry__`, or the no-op in its place.
 const X86_FTRACE_SITE_SIZE: u64 = 5;
@@ -162,6 +163,15 @@ impl<'a> Rules<'a> {
     /// Whether ftrace can hook the function whose own code is `range`.
     pub(crate) fn has_ftrace_site(&self, range: AddressRange) -> bool {
         has_one_in(&self.ftrace_sites, range)
+    }
+
+    /// The instructions in `range` that the kernel may replace with others.
+    pub(crate) fn patched_in(&self, range: AddressRange) -> impl Iterator<Item = AddressRange> {
+        let is_patched = |ban: &&Ban| matches!(ban.refusal, Refusal::JumpLabel | Refusal::StaticCall);
+        let listed = within(&self.patches.bans, range, |ban| ban.range.start).iter().filter(is_patched);
+        let sites = within(&self.ftrace_sites, range, |&site| site).iter();
+        let alternatives = within(&self.patches.replaceable, range, |range| range.start).iter().copied();
+        alternatives.chain(listed.map(|ban| ban.range)).chain(sites.map(|&site| AddressRange::sized(site, 1)))
     }
 
     fn ban(&self, symbol: &RawSymbol) -> Option<Refusal> {

@@ -7,6 +7,7 @@ use object::ObjectKind;
 use probedex_schema::{Address, Arch};
 
 use crate::error::{Error, Problem, Result};
+use crate::input::dynamic;
 use crate::input::elf::{Elf, Section};
 use crate::input::space::Space;
 use crate::input::symbols::Symbols;
@@ -130,14 +131,11 @@ impl<'a> KernelTables<'a> {
         let size = usize::from(self.elf.arch.facts().word_size);
         let mut words: Vec<u64> =
             bytes.chunks_exact(size).map(|word| self.elf.endian().read_uint(word)).collect();
-        // A relocatable vmlinux can leave its pointers to be filled in at boot. It has no dynamic
-        // symbols, and so `object` does not count these relocations as dynamic ones.
+        // A relocatable vmlinux can leave its pointers to be filled in at boot.
         if self.elf.kind != ObjectKind::Relocatable && words.contains(&0) {
-            for relocation in self.elf.data_of(".rela.dyn")?.chunks_exact(3 * size) {
-                // The fields are the place, the kind and the addend.
-                let field = |number: usize| self.elf.endian().read_uint(&relocation[number * size..][..size]);
-                if let Some(word @ 0) = words.get_mut(field(0).wrapping_sub(start.0) as usize / size) {
-                    *word = field(2);
+            for (place, target) in dynamic::relocated_pointers(self.elf, ".rela.dyn")? {
+                if let Some(word @ 0) = words.get_mut(place.offset_from(start) as usize / size) {
+                    *word = target.0;
                 }
             }
         }

@@ -63,6 +63,7 @@ pub(super) fn draft(
             });
             let linked_as = symbol.name.clone();
             unit.bodies.push(DraftBody {
+                frame_size: None,
                 instances: place..place + 1,
                 linked_as,
                 symbol: None,

@@ -29,12 +29,24 @@ impl Files {
         if let Some(&known) = self.0.get(&(unit.number, number)) {
             return Ok(known);
         }
-        let key = look_up(unit, number, pool)?;
+        let key = look_up(unit, number, pool)?.map(|file| file.whole);
         Ok(*self.0.entry((unit.number, number)).or_insert(key))
     }
 }
 
-fn look_up(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, DraftFile)>) -> Result<Option<Key>> {
+/// The two keys of a file in a pool.
+pub(super) struct FileKeys {
+    /// That of the way in which a unit spells it.
+    pub(super) spelling: Key,
+    whole: Key,
+}
+
+/// Makes sure that `pool` has file `number` of `unit`.
+pub(super) fn look_up(
+    unit: &Unit<'_>,
+    number: u64,
+    pool: &mut HashMap<Key, (Key, DraftFile)>,
+) -> Result<Option<FileKeys>> {
     let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header()) else {
         return Ok(None);
     };
@@ -52,7 +64,11 @@ fn look_up(unit: &Unit<'_>, number: u64, pool: &mut HashMap<Key, (Key, DraftFile
     let parts = [base.map_or(&[][..], |base| base.slice()), folder.unwrap_or_default(), name];
     // An assembler writes zeros for a file whose checksum it was not told.
     let md5 = Some(*entry.md5()).filter(|md5| *md5 != [0; 16]);
-    Ok(Some(pool.entry(Key::of((parts, md5))).or_insert_with(|| describe(parts.map(text), md5)).0))
+    let spelling = Key::of((parts, md5));
+    Ok(Some(FileKeys {
+        spelling,
+        whole: pool.entry(spelling).or_insert_with(|| describe(parts.map(text), md5)).0,
+    }))
 }
 
 fn describe([base, folder, name]: [String; 3], md5: Option<[u8; 16]>) -> (Key, DraftFile) {

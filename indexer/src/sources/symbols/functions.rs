@@ -27,7 +27,7 @@ pub(crate) fn role_of_symbol(symbol: &RawSymbol) -> Role {
 }
 
 /// What `symbol` says of its function.
-pub(super) fn draft_of_symbol(object: ObjectId, symbol: &RawSymbol) -> DraftDeclaration {
+pub(crate) fn draft_of_symbol(object: ObjectId, symbol: &RawSymbol) -> DraftDeclaration {
     if symbol.is_go {
         let name = symbol.name.strip_suffix(".abi0").unwrap_or(&symbol.name);
         return DraftDeclaration {
@@ -35,10 +35,14 @@ pub(super) fn draft_of_symbol(object: ObjectId, symbol: &RawSymbol) -> DraftDecl
             ..DraftDeclaration::bare(object, None, name.into())
         };
     }
-    let stem = symbol.name.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or(&symbol.name);
-    let demangled = mangling::demangle(&symbol.name).or_else(|| mangling::demangle(stem));
-    let (scope, name) = demangled.unwrap_or((None, stem.into()));
+    let (scope, name) = function_name(&symbol.name);
     DraftDeclaration::bare(object, scope, name)
+}
+
+/// The namespaces and the name of the function that has `symbol`, in any language but Go.
+pub(crate) fn function_name(symbol: &str) -> (Option<String>, String) {
+    let stem = symbol.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or(symbol);
+    mangling::demangle(symbol).or_else(|| mangling::demangle(stem)).unwrap_or((None, stem.into()))
 }
 
 /// Makes sure that the pool has a function that is known from `symbol` alone.

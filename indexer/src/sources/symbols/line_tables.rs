@@ -31,6 +31,7 @@ pub(crate) fn add_bodies(object: ObjectId, unit: &mut DraftUnit, symbols: &Symbo
         draft.external = symbol.external;
         let (place, first_range) = (unit.instances.len() as u32, unit.ranges.len() as u32);
         unit.bodies.push(DraftBody {
+            frame_size: None,
             instances: place..place + 1,
             linked_as: symbol.name.clone(),
             symbol: None,

@@ -1,5 +1,6 @@
 //! Opening an index, checking it, and reading rows as records.
 
+mod calls;
 mod lookups;
 pub(crate) mod touched;
 

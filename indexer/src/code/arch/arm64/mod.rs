@@ -2,13 +2,14 @@
 
 mod refusals;
 pub(crate) mod stores;
+mod uses;
 pub(crate) mod word;
 
 use probedex_schema::{Address, AddressRange};
 
 use self::refusals::Refusals;
 pub(crate) use self::refusals::has_exclusive_class;
-use self::word::{FRAME_POINTER, STACK_POINTER, Word, words};
+use self::word::{FRAME_POINTER, Word, words};
 use super::instruction::{FrameStep, Instruction, ProbeKind};
 
 /// `bti c`, which may come before a function's ftrace site.
@@ -18,8 +19,17 @@ pub(crate) const NOP: &[u8] = &Word::NOP.0.to_le_bytes();
 pub(super) fn decode(kind: ProbeKind, bytes: &[u8], address: Address, mut visit: impl FnMut(Instruction)) {
     let mut refusals = Refusals::new(kind, bytes);
     for (offset, word) in words(bytes) {
-        let flow = word.flow(address.plus(offset as u64));
-        visit(Instruction { offset, length: Word::SIZE, flow, refusal: refusals.next(offset, word) });
+        let at = address.plus(offset as u64);
+        let flow = word.flow(at);
+        visit(Instruction {
+            offset,
+            length: Word::SIZE,
+            flow,
+            refusal: refusals.next(offset, word),
+            transfer: uses::transfer(word, at, flow),
+            constant: uses::constant(word, at),
+            stack_move: uses::stack_move(word),
+        });
     }
 }
 
@@ -54,20 +64,13 @@ pub(crate) fn direct_targets(bytes: &[u8], address: Address) -> impl Iterator<It
 pub(crate) fn steps(bytes: &[u8], address: Address) -> Vec<FrameStep> {
     let step = |(offset, word): (usize, Word)| {
         let is_pair = word.is(0x3a00_0000, 0x2800_0000);
-        // As in `stp x29, x30, [sp, #-16]!` and `ldr x30, [sp], #16`.
-        let writes_base = is_pair && word.is(0x0080_0000, 0x0080_0000) || word.is(0x3b20_0400, 0x3800_0400);
-        let can_set_stack_pointer = word.is(0x3f00_0000, 0x1100_0000) // add and sub with a constant
-            || word.is(0x3fe0_0000, 0x0b20_0000) // with an extended register
-            || word.is(0x7f80_0000, 0x1200_0000) // and
-            || word.is(0xffa0_f800, 0x0420_5000); // addvl, addpl
         let (is_load, second_of_pair) = (word.is_plain_load(), word.field(10, 5));
         let start = address.plus(offset as u64);
         FrameStep {
             range: AddressRange::sized(start, Word::SIZE as u64),
             flow: word.flow(start),
             is_call: word.is_call(),
-            moves_stack_pointer: writes_base && word.first_source() == STACK_POINTER
-                || can_set_stack_pointer && word.target() == STACK_POINTER,
+            moves_stack_pointer: uses::stack_move(word).is_some(),
             moves_frame_pointer: (is_load || word.is_arithmetic()) && word.target() == FRAME_POINTER
                 || is_load && is_pair && second_of_pair == FRAME_POINTER,
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod changes;
 mod refusals;
+mod uses;
 
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 use probedex_schema::{Address, AddressRange, Arch, FlowKind};
@@ -78,7 +79,15 @@ pub(crate) fn decode(
         let control = decoded.flow_control();
         let flow = flow(&decoded, control, address);
         let refusal = refusals::refusal(arch, kind, &decoded, bytes, offset);
-        visit(Instruction { offset, length: decoded.len(), flow, refusal });
+        visit(Instruction {
+            offset,
+            length: decoded.len(),
+            flow,
+            refusal,
+            transfer: uses::transfer(&decoded, control, address),
+            constant: uses::constant(&decoded, address),
+            stack_move: uses::stack_move(&decoded),
+        });
     }
 }
 

@@ -113,8 +113,7 @@ impl Linkage {
         for &(hazard, names) in ALWAYS_LINKED {
             watched.extend(names.iter().filter_map(|name| Some((symbols.named(name)?.address, hazard))));
         }
-        let is_stubs = |name: &str| name.starts_with(".plt") || name == ".iplt";
-        let stubs = elf.sections.iter().filter(|section| is_stubs(&section.name));
+        let stubs = elf.sections.iter().filter(|section| section.has_stubs());
         Ok(Self {
             hazard,
             watched,

@@ -267,7 +267,8 @@ mod tests {
             &[],
         );
         program.with_unit(|unit, units| {
-            let mut types = Types::new(unit, units, Default::default(), Default::default());
+            let mut types =
+                Types::new(Default::default(), unit, units, Default::default(), Default::default());
             types.define_among(unit, &[1, 3, 4])?;
             let reference = types.summary(unit.entry(1))?.key;
             let (.., definitions) = types.finish();

@@ -6,7 +6,7 @@ mod keys;
 mod tags;
 
 use foldhash::{HashMap, HashSet};
-use probedex_schema::TypeKind;
+use probedex_schema::{ObjectId, TypeKind};
 
 use self::keys::{KeyAndSize, VOID};
 use super::Result;
@@ -14,15 +14,15 @@ use super::reader::attribute::{At, Shape};
 use super::reader::entry::{Entry, EntryId, Units};
 use super::reader::type_entries::{is_tagged, kind_of, kind_of_tag};
 use super::reader::unit::Unit;
-use crate::draft::{DraftType, Key};
+use crate::draft::{DraftType, Key, UnitNumber};
 
 type Drafts = HashMap<Key, Box<DraftType>>;
 
 /// What one thread remembers of types from unit to unit. It holds for that thread's pool alone.
 #[derive(Default)]
 pub(super) struct TypeCache {
-    /// The key of each definition that has been drafted, by its fingerprint.
-    defined: HashMap<Key, Key>,
+    /// The key of each definition that has been drafted, by its fingerprint, with the first unit that has it.
+    defined: HashMap<Key, (Key, (ObjectId, UnitNumber))>,
     /// The key of each anonymous struct, union and enum, by its fingerprint.
     anonymous: HashMap<Key, Key>,
     /// The room of the last unit's [`Types::own`].
@@ -31,6 +31,7 @@ pub(super) struct TypeCache {
 
 /// The types of the unit that is being walked.
 pub(super) struct Types<'u> {
+    object: ObjectId,
     unit: &'u Unit<'u>,
     units: &'u dyn Units,
     /// The types of the thread's pool, which gets them back at the end.
@@ -45,6 +46,8 @@ pub(super) struct Types<'u> {
     reached: Vec<Entry<'u>>,
     foreign_definitions: HashSet<EntryId>,
     definitions: Vec<Key>,
+    /// The definitions that no earlier unit is known to have, each with its key.
+    pub(super) first_met: Vec<(Key, Entry<'u>)>,
     /// How many summaries are being computed, each inside the last.
     depth: usize,
 }
@@ -60,6 +63,7 @@ struct Definition<'u> {
 
 impl<'u> Types<'u> {
     pub(super) fn new(
+        object: ObjectId,
         unit: &'u Unit<'u>,
         units: &'u dyn Units,
         drafts: Drafts,
@@ -70,6 +74,8 @@ impl<'u> Types<'u> {
         own.resize(unit.dies.len(), VOID);
         Self {
             drafts,
+            object,
+            first_met: Vec::new(),
             cache,
             unit,
             units,
@@ -151,7 +157,10 @@ impl<'u> Types<'u> {
         self.definitions
             .reserve_exact(candidates.iter().filter(|candidate| candidate.name.is_some()).count());
         for (candidate, known) in candidates.iter().zip(known) {
-            let key = known.map_or_else(|| self.define_anew(candidate), Ok)?;
+            let key = match known {
+                Some((key, first)) if first <= (self.object, self.unit.number) => key,
+                _ => self.define_anew(candidate, known.map(|known| known.0))?,
+            };
             if candidate.name.is_some() {
                 self.definitions.push(key);
             }
@@ -179,12 +188,21 @@ impl<'u> Types<'u> {
         }))
     }
 
-    fn define_anew(&mut self, &Definition { entry, fingerprint, name }: &Definition<'u>) -> Result<Key> {
-        let key = name.map_or(Ok(fingerprint), |name| self.layout_key(entry, name))?;
+    /// `known` is its key, if a later unit has had it.
+    fn define_anew(
+        &mut self,
+        &Definition { entry, fingerprint, name }: &Definition<'u>,
+        known: Option<Key>,
+    ) -> Result<Key> {
+        let key = match (known, name) {
+            (None, Some(name)) => self.layout_key(entry, name)?,
+            _ => known.unwrap_or(fingerprint),
+        };
         if !self.drafts.contains_key(&key) {
             self.draft(entry, key, false, name)?;
         }
-        self.cache.defined.insert(fingerprint, key);
+        self.cache.defined.insert(fingerprint, (key, (self.object, self.unit.number)));
+        self.first_met.push((key, entry));
         Ok(key)
     }
 }

@@ -103,6 +103,7 @@ impl<'u> Walk<'u> {
             instances: number..self.draft.instances.len() as u32,
             linked_as: text(linkage_name.or(name).unwrap_or_default()),
             symbol: None,
+            frame_size: None,
             is_mangled: linkage_name.is_some() && linkage_name != name,
         });
         Ok(())

@@ -17,7 +17,7 @@ use probedex_schema::{Address, ObjectId};
 
 use self::locations::Expressions;
 use self::signature::Signature;
-use super::files::Files;
+use super::files::{self, Files};
 use super::frames::Frames;
 use super::reader::attribute::{At, Form, Shape};
 use super::reader::catalog::Catalog;
@@ -25,7 +25,7 @@ use super::reader::entry::{Entry, EntryId, Units};
 use super::reader::unit::{Unit, UnitBuffers};
 use super::types::{TypeCache, Types};
 use super::{Result, lines};
-use crate::draft::{DraftGlobal, DraftUnit, Key, Pool, UnitNumber};
+use crate::draft::{DraftGlobal, DraftUnit, Key, Pool, TypeSource, UnitNumber};
 use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::{error, limits};
@@ -113,6 +113,7 @@ pub(super) fn unit(
                 ..std::mem::take(&mut scratch.lists)
             },
             types: Types::new(
+                object.id,
                 unit,
                 catalog,
                 std::mem::take(&mut pool.types),
@@ -161,7 +162,28 @@ impl<'u> Walk<'u> {
                 }
             }
         }
-        self.types.define_reached()
+        self.types.define_reached()?;
+        self.note_type_sources()
+    }
+
+    /// Notes where the source defines each type of which this unit may be the first.
+    fn note_type_sources(&mut self) -> Result<()> {
+        let sources = &mut self.pool.type_sources;
+        for (position, &(key, entry)) in (0..).zip(&self.types.first_met) {
+            let in_file = entry.giver_of(At::DeclFile, self.units)?;
+            let file = in_file
+                .number(At::DeclFile)
+                .map(|number| files::look_up(in_file.unit, number, &mut sources.files));
+            let source = TypeSource {
+                unit: (self.object.id, self.unit.number),
+                position,
+                file: file.transpose()?.flatten().map(|file| file.spelling),
+                line: entry.giver_of(At::DeclLine, self.units)?.number(At::DeclLine).unwrap_or(0) as u32,
+            };
+            let first = sources.of_type.entry(key).or_insert(source);
+            *first = source.min(*first);
+        }
+        Ok(())
     }
 
     /// Hands back what the walk took from the pool and the scratch, whether or not the walk succeeded.
