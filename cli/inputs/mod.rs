@@ -79,7 +79,8 @@ impl<'a> Inputs<'a> {
             (Some(Ok(index)), _) => index,
             (_, Ok(of_vmlinux)) => of_vmlinux?,
             (Some(Err(cause)), Err(missing)) => {
-                return Err(cause.context(format!("{missing}, and its BTF and kallsyms cannot be indexed")));
+                let remedy = "install its debug package, name a vmlinux or an index with -k, or mend what keeps it from being indexed as it runs";
+                return Err(cause.context(format!("{missing}; {remedy}")));
             }
             (None, Err(missing)) => {
                 bail!("{missing}; install its debug package, or name a vmlinux or an index with -k")

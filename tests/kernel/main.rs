@@ -8,6 +8,7 @@ mod expectations;
 mod sample;
 
 mod acceptance;
+mod btf;
 mod dwarf;
 mod firing;
 mod mixtures;

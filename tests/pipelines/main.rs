@@ -13,6 +13,7 @@ mod mutations;
 mod names;
 mod odd_bytes;
 mod reading;
+mod running;
 mod signals;
 mod specs;
 mod sql;

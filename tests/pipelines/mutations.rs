@@ -1,4 +1,4 @@
-//! 10,000 seeded mutations of binaries and indexes give no panic, hang or runaway memory.
+//! Over 10,000 seeded mutations of binaries, BTF and indexes give no panic, hang or runaway memory.
 //!
 //! Each test runs itself again under caps, and there puts its cases through the libraries. One case
 //! is repeated with `PROBEDEX_CASES=41..42 cargo test --test pipelines TEST`.
@@ -9,6 +9,7 @@ use std::process::Command;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::elf::sections;
+use crate::hostile::machine::{FILE_POINTER, INTEGER, put, toy_btf};
 use crate::hostile::{Cells, Choices, TOY_KERNEL, Workshop, ask_all, reseal};
 use crate::subjects::{build_module, build_program, capped};
 use crate::support::{Run, Scratch, repository};
@@ -92,6 +93,30 @@ fn mutated_binaries_are_indexed_or_refused() {
             ask_all(&index, case / binaries.len(), STRIDE);
         }
     }
+}
+
+#[test]
+fn mutated_files_of_a_running_kernel_are_indexed_or_refused() {
+    let (workshop, btf) = (Workshop::new(), toy_btf());
+    let mut module = btf.split();
+    module.function(INTEGER, "veth_xmit", &[("file", FILE_POINTER)]);
+    let files = ["sys/kernel/btf/vmlinux", "sys/kernel/btf/vmlinux", "sys/kernel/btf/veth", "proc/kallsyms"];
+    let (mut tried, mut indexed) = (0, 0);
+    for case in cases(1500) {
+        let (file, bytes) = (files[case % files.len()], seeded(case, 16));
+        let change = |root: &std::path::Path| {
+            put(root, "sys/kernel/btf/veth", module.bytes());
+            let (mut contents, mut choices) = (std::fs::read(root.join(file)).unwrap(), Choices(&bytes));
+            (0..=choices.below(3)).for_each(|_| choices.alter(&mut contents));
+            put(root, file, contents);
+        };
+        tried += 1;
+        if let Some(index) = workshop.index_running(&btf.bytes(), change) {
+            indexed += 1;
+            ask_all(&index, case / files.len(), STRIDE);
+        }
+    }
+    assert!(tried < BATCH || indexed > tried / 4, "only {indexed} of {tried} got past the checks");
 }
 
 #[test]

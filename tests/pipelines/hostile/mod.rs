@@ -3,12 +3,14 @@
 //! This is also the library of the fuzz targets.
 
 mod cells;
+pub mod machine;
 mod questions;
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use cells::{Cells, Choices, reseal};
+use probedex_indexer::{LoadedModule, RunningKernel};
 use probedex_query::Index;
 pub use questions::{ask, ask_all};
 
@@ -38,6 +40,20 @@ impl Workshop {
         (options.threads, options.symfs) = (Some(NonZeroUsize::MIN), Some(self.0.path().into()));
         options.installed_as = Some("/bin/toy".into());
         probedex_indexer::index(&input, &output, &options, &()).ok()?;
+        Some(Index::open(output).expect("a new index opens"))
+    }
+
+    /// The same for the made-up running kernel, with `btf`, once `change` has had the folder of its files.
+    pub fn index_running(&self, btf: &[u8], change: impl FnOnce(&Path)) -> Option<Index> {
+        let (root, output) = (self.0.path().join("root"), self.0.path().join("made.db"));
+        machine::write_machine(&root, 0);
+        machine::put(&root, "sys/kernel/btf/vmlinux", btf);
+        change(&root);
+        let (tracefs, mut options) = (root.join("sys/kernel/tracing"), probedex_indexer::Options::default());
+        options.threads = Some(NonZeroUsize::MIN);
+        let modules = vec![LoadedModule { name: "veth".into(), build_id: None }];
+        let kernel = RunningKernel { root, build_id: None, modules };
+        probedex_indexer::index_running(&kernel, &tracefs, &output, &options, &()).ok()?;
         Some(Index::open(output).expect("a new index opens"))
     }
 

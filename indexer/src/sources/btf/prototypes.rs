@@ -1,8 +1,8 @@
 //! Which of BTF's prototypes are those of the code that has their name.
 //!
-//! BTF gives a function a name and a prototype, and no address. It has no entry under the name of a clone
-//! such as `f.isra.0`, so that never gets one. The other ways in which a name misleads each have a rule here.
-//! They come from comparing every function of Debian's kernels with its DWARF, as `tests/live/btf.rs` does.
+//! BTF gives a function a name and a prototype, and no address. Each way in which a name can mislead has a
+//! rule here. They come from comparing every function of Debian's kernels with its DWARF, as
+//! `tests/kernel/btf.rs` does.
 
 use foldhash::HashMap;
 use probedex_schema::SymbolKind;
@@ -32,7 +32,9 @@ pub(super) fn believed<'a>(
         let (prototype, run) = (*by_name.get(symbol.name.as_str())?)?;
         // Of several functions that have one name, nothing says which the prototype is for.
         let is_only_function = symbol.kind == SymbolKind::Function && !symbols.is_repeated(&symbol.name);
-        is_only_function.then_some(Described { symbol, prototype, run })
+        // A clone such as `f.isra.0` has other parameters than the source gives it.
+        let is_clone = symbol.name.contains('.');
+        (is_only_function && !is_clone).then_some(Described { symbol, prototype, run })
     };
     let all: Vec<Described<'_>> = symbols.list.iter().filter_map(describe).collect();
     let at_each_address: Vec<_> = all.chunk_by(|a, b| a.symbol.address == b.symbol.address).collect();
