@@ -56,7 +56,7 @@ pub use plan::{NamedValue, Plan, Reading, ValueName};
 pub use probedex_schema::{
     Address, AddressRange, Base, Chain, Expr, ImageKind, Index, Machine, NoValue, Refusal, ReturnAddress,
 };
-pub use reason::{KernelRule, SiteReason, Unavailable, UnknownMember};
+pub use reason::{DebugPackage, KernelRule, NeedsDwarf, SiteReason, Unavailable, UnknownMember};
 pub use site::{Site, SiteKey, Skipped};
 pub use sites::{ProbeRules, shared_with};
 pub use spec::{

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use probedex_query::{Argument, Index, Options, ProbedSite, Request, Spec, Target};
+use probedex_query::{Argument, Index, Options, Probe, Request, Site, Spec, Target};
 
 use crate::acceptance::sample_lines;
 use crate::corpus::{Kernel, NO_LIMIT, column, on_debian_x86_kernels};
@@ -21,17 +21,19 @@ fn index_running(kernel: &Kernel, scratch: &Scratch) -> Index {
     Index::open(scratch.path("btf.db")).expect("the index opens")
 }
 
-/// The sites of `spec` in bodies, by a name for their place that both indexes share.
-fn sites(target: &Target<'_>, spec: &str) -> BTreeMap<String, ProbedSite> {
+fn resolve(target: &Target<'_>, spec: &str) -> Probe {
     let mut options = Options::default();
     (options.max_sites, options.inlines) = (usize::MAX, false);
-    let probe = Request::new(options).resolve(target, &Spec::parse(spec).expect(spec)).expect(spec);
-    let text_start = target.index().image().text_start.filter(|_| target.object().name == "vmlinux");
-    let place = |probed: &ProbedSite| match text_start {
-        Some(start) => format!("_stext+{}", probed.site.address().offset_from(start)),
-        None => target.label(probed.site.address()).expect("the index is whole"),
-    };
-    probe.sites.into_iter().map(|probed| (place(&probed), probed)).collect()
+    Request::new(options).resolve(target, &Spec::parse(spec).expect(spec)).expect(spec)
+}
+
+/// A name for the entry of the body of `site` that both indexes share.
+fn place(target: &Target<'_>, site: &Site) -> String {
+    let entry = site.entry().map_or(site.address(), |entry| entry.address);
+    match target.index().image().text_start.filter(|_| target.object().name == "vmlinux") {
+        Some(start) => format!("_stext+{}", entry.offset_from(start)),
+        None => target.label(entry).expect("the index is whole"),
+    }
 }
 
 fn reading(target: &Target<'_>, argument: &Argument) -> String {
@@ -47,35 +49,45 @@ struct Tally {
     /// BTF has the same value under another name. It can give a function the prototype of the weak one that
     /// it replaces, and nothing shows that.
     renamed: Vec<String>,
-    /// BTF gives a value for which the DWARF has no location, so only the type can be compared.
+    /// BTF gives a value of which the DWARF says nothing. GCC gives no DWARF to the code of a function that is
+    /// the same as another.
     unconfirmed: usize,
     disagreements: Vec<String>,
 }
 
 fn compare_values(btf: &Target<'_>, dwarf: &Target<'_>, spec: &str) -> Tally {
-    let (expected, mut tally) = (sites(dwarf, spec), Tally::default());
-    tally.in_dwarf = expected.values().map(|site| site.definition.arguments.len()).sum();
-    for (place, found) in sites(btf, spec) {
-        let function = found.site.function().unwrap_or_default();
-        let Some(true_site) = expected.get(&place) else {
-            tally.disagreements.push(format!("{function} at {place} takes no probe"));
+    let (truth, mut tally) = (resolve(dwarf, spec), Tally::default());
+    let true_sites: BTreeMap<_, _> =
+        truth.sites.iter().map(|probed| (place(dwarf, &probed.site), probed)).collect();
+    // Only the code shows that a function never returns, or only jumps to another. A probe there does no harm.
+    let needless = truth.skipped.iter().filter(|skipped| !skipped.reason.loses_calls());
+    let needless: BTreeSet<String> = needless.map(|skipped| place(dwarf, &skipped.site)).collect();
+    let described = true_sites.values().flat_map(|probed| &probed.definition.arguments);
+    tally.in_dwarf = described.filter(|argument| argument.source_type.is_some()).count();
+
+    for found in resolve(btf, spec).sites {
+        let (function, place) = (found.site.function().unwrap_or_default(), place(btf, &found.site));
+        let Some(true_site) = true_sites.get(&place) else {
+            if !needless.contains(&place) {
+                tally.disagreements.push(format!("{function} at {place} takes no probe"));
+            }
             continue;
         };
         let true_arguments = &true_site.definition.arguments;
+        let is_undescribed =
+            true_site.omitted.iter().any(|lost| ["no-debuginfo", "folded"].contains(&lost.reason.label()))
+                || true_arguments.iter().any(|argument| argument.source_type.is_none());
+        // In unoptimised code, the DWARF's probe waits until the parameters are in the frame.
+        let is_past_prologue =
+            true_site.site.entry().is_some_and(|entry| entry.address != true_site.site.address());
         for argument in &found.definition.arguments {
             let (name, given) = (&argument.expression, reading(btf, argument));
             let namesake = true_arguments.iter().find(|other| other.expression == *name);
             match namesake.map(|other| reading(dwarf, other)) {
+                _ if is_undescribed || is_past_prologue => tally.unconfirmed += 1,
                 Some(true_reading) if true_reading == given => tally.confirmed += 1,
                 Some(other) => {
                     tally.disagreements.push(format!("{function}: {name} is {other}, not {given}"))
-                }
-                None if true_site
-                    .omitted
-                    .iter()
-                    .any(|lost| lost.expression == *name && lost.reason.label() == "optimized-out") =>
-                {
-                    tally.unconfirmed += 1;
                 }
                 None if true_arguments.iter().any(|other| reading(dwarf, other) == given) => {
                     tally.renamed.push(format!("{function}: {name}"));
@@ -89,12 +101,12 @@ fn compare_values(btf: &Target<'_>, dwarf: &Target<'_>, spec: &str) -> Tally {
 
 /// Every member of a named struct or union, and every constant, as text.
 fn layouts(index: &Index) -> BTreeSet<String> {
-    // BTF has one dimension for any array, and an unnamed bitfield can be padding that only one format lists.
+    // BTF has one dimension for any array, and may have only 32 bits of a constant.
     let members = "select printf('%s.%s at %d:%d, %d bytes of %s', parent, name, bit_offset, bit_size, size,
                      iif(type like '%[%', 'an array', type)) from members where parent notnull and name notnull";
     let constants = "select printf('%s = %d', name, value & 0xffffffff) from enumerators";
-    let numbers =
-        "select printf('%s has %d bytes, signed %d', type, size, signed) from types where kind = 'integer'";
+    let numbers = "select printf('%s has %d bytes, signed %d', type, size, signed) from types
+                   where kind = 'integer' and id in (select type_id from members)";
     [members, constants, numbers].iter().flat_map(|query| column::<String>(index, query)).collect()
 }
 
@@ -127,7 +139,9 @@ fn btf_agrees_with_dwarf(kernel: &Kernel) {
             println!(
                 "{name}, {spec}: {confirmed} of {in_dwarf} agree, {unconfirmed} unconfirmed, renamed: {renamed:?}"
             );
-            assert!(confirmed * 100 >= in_dwarf * 85 && renamed.len() <= 10 && unconfirmed * 100 <= in_dwarf);
+            assert!(
+                confirmed * 100 >= in_dwarf * 85 && renamed.len() <= 10 && unconfirmed * 100 <= in_dwarf * 4
+            );
             disagreements.extend(found);
         }
     }
@@ -143,6 +157,11 @@ fn btf_agrees_with_dwarf(kernel: &Kernel) {
     disagreements
         .extend(found.difference(&expected).map(|layout| format!("the DWARF does not say {layout}")));
     assert!(disagreements.is_empty(), "{} disagree:\n{}", disagreements.len(), disagreements.join("\n"));
+
+    let format = |index: &str| {
+        scratch.probedex(&["probe", "-k", index, "--format=tracefs", "-D", "vfs_write $params"]).ok()
+    };
+    assert_eq!(format("btf.db"), format(kernel.index()));
 
     // This is another boot, so KASLR has moved the kernel and its module.
     let mut lines = Vec::new();

@@ -4,6 +4,7 @@
 //! `PROBEDEX_BINARY` names a statically linked binary to test in place of Cargo's.
 
 mod boot;
+mod btf;
 mod formats;
 mod guest;
 mod probes;

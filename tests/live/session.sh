@@ -95,8 +95,23 @@ step before events
 step dry-add probe -n -a 'vfs_write count'
 step after-dry-add events
 step module-unloaded probe -m dummy -a dummy_xmit
+
+# These name no kernel, so they use its BTF and kallsyms.
+write_123() { probedex trace --json "$1" -- dd if=/dev/zero of=/tmp/written bs=123 count="$2" status=none; }
+carrier_on() { probedex trace --json -m dummy "$1" -- sh -c 'echo 1 > /sys/class/net/dummy1/carrier'; }
+step btf-trace write_123 'vfs_write count file->f_inode->i_ino' 2
+step btf-inode stat -c %i /tmp/written
+step btf-return write_123 'vfs_write%return result=$retval' 1
+step btf-module-unloaded carrier_on dummy_change_carrier
 insmod dummy.ko numdummies=2
 ip link set dummy0 up
+ip link set dummy1 up
+step btf-module carrier_on 'dummy_change_carrier dev->name new_carrier'
+step btf-module-raw carrier_on 'dummy_change_carrier on=%si:u8 devices=@numdummies:s32'
+probedex cache -q clear
+echo 2 > /proc/sys/kernel/kptr_restrict
+step btf-hidden probedex probe -D vfs_read
+echo 0 > /proc/sys/kernel/kptr_restrict
 
 step add-function probe vfs_write count text=buf:ustring
 step add-inline probe -a '__do_sys_umask mask'
@@ -165,6 +180,7 @@ step save-nothing probedex formats sched_switch no_such_event
 mkdir -p /etc
 echo 'nobody:x:65534:65534::/:/bin/sh' > /etc/passwd
 step unprivileged su nobody -c 'probedex probe -l'
+step btf-unprivileged su nobody -c 'probedex probe -D vfs_read'
 mkdir /tmp/home
 probedex index -q anonymous -o /tmp/home/private.db
 echo old > /tmp/home/private.txt

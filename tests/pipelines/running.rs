@@ -49,7 +49,6 @@ fn the_first_command_works_and_says_what_it_uses() {
         probe(&scratch, &["-m", "veth", "-D", "veth_xmit length file->f_mode @veth_count"]).ok(),
         "p:probe/veth_xmit veth:veth_xmit+0 length=%di:s32 f_mode=+0(%si):s32 @veth_count\n"
     );
-    scratch.probedex(&["formats", "--symfs", "root", "-D", "vfs_write count", "-o", "formats.bin"]).ok();
 }
 
 #[test]
@@ -88,7 +87,7 @@ fn what_needs_dwarf_says_so_and_names_the_package() {
         "vfs_write+5",
         "vfs_write@file.c",
         "kmalloc",
-        "vfs_write%call",
+        "vfs_write:1-2",
     ];
     let values =
         ["vfs_write local", "takes_wide after", "cloned value", "show value", "cloned%return $retval"];

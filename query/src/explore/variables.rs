@@ -11,6 +11,7 @@ use crate::options::Options;
 use crate::plan::{Plan, Reading};
 use crate::reason::{SiteReason, Unavailable};
 use crate::site::{Site, Skipped};
+use crate::sites::needs_dwarf;
 use crate::spec::{Filter, Spec, Step, is_identifier};
 use crate::target::Target;
 use crate::values::{
@@ -96,6 +97,13 @@ pub fn list_variables(
         for Skipped { site, reason } in skipped.extract_if(.., |skipped| is_real_place(skipped.reason)) {
             sites.push(listed(site, Some(reason))?);
         }
+    }
+    // An empty list would say that the function has no parameters.
+    let is_bare =
+        |listed: &SiteVariables| listed.site.scope.as_ref().is_none_or(|scope| scope.instance.body.is_none());
+    if !sites.is_empty() && sites.iter().all(is_bare) {
+        needs_dwarf(target, "the variables of a function without a sure prototype in BTF")
+            .map_or(Ok(()), Err)?;
     }
     if sites.is_empty() { Err(no_site_left(spec, skipped)) } else { Ok((sites, skipped)) }
 }
