@@ -9,6 +9,7 @@ mod sample;
 
 mod acceptance;
 mod btf;
+mod decoding;
 mod dwarf;
 mod firing;
 mod mixtures;

@@ -11,6 +11,8 @@ use super::statements::{Statement, statement};
 
 /// No dump has this many lines after its program counter, even with the blank lines that a mail can add.
 const DUMP_LINES: usize = 48;
+/// How many frames with a `?` are passed over in the search for a real one.
+const STALE_FRAMES: usize = 16;
 
 /// What the log says of one run of a kernel.
 #[derive(Clone, Debug, Default)]
@@ -127,6 +129,7 @@ impl LogReader {
 
     fn take_statement(&mut self, statement: Statement<'_>, part: &mut Part<'_>) {
         let mut boot = part.boots.last().cloned().unwrap_or_default();
+        self.follows_exception_entry = false;
         match statement {
             Statement::Boot => {
                 part.boots.push(Boot::default());
@@ -196,7 +199,11 @@ impl LogReader {
                 } else if is_repeat || was_interrupted || offset == 0 {
                     mention.role = Role::Running;
                 }
-                self.follows_exception_entry = mention.is_reliable && is_exception_entry(name);
+                let callee =
+                    part.frames.iter().rev().take(STALE_FRAMES).find(|frame| frame.mention.is_reliable);
+                self.follows_exception_entry = mention.is_reliable
+                    && matches!(callee.map(|frame| frame.mention.place),
+                        Some(Place::Symbol { name: callee, .. }) if is_exception_entry(name, callee));
             }
             _ => {}
         }
@@ -237,13 +244,19 @@ impl Part<'_> {
     }
 }
 
-/// Whether the processor jumps to `name` on an interrupt or a fault. The next frame of a saved trace is then the
-/// instruction that was interrupted, and no return address.
-fn is_exception_entry(name: &str) -> bool {
-    let is_arm64s = ["el1h_64_sync", "el1h_64_irq", "el1h_64_fiq", "el1h_64_error", "el1_irq", "el1_sync"]
-        .contains(&name);
-    is_arm64s
-        || ["asm_exc_", "asm_sysvec_", "asm_common_interrupt"].iter().any(|start| name.starts_with(start))
+/// Whether `name` is where the processor goes on an interrupt or a fault, and `callee` is its handler. The next frame
+/// of a saved trace is then the instruction that was interrupted, and no return address.
+fn is_exception_entry(name: &str, callee: &str) -> bool {
+    // x86's `asm_exc_page_fault` calls `exc_page_fault`, which can leave by a tail call. arm64's `el1h_64_irq` calls
+    // `el1h_64_irq_handler`.
+    match name.strip_prefix("asm_") {
+        Some(handler) => {
+            let is_entry =
+                ["exc_", "sysvec_", "common_interrupt"].iter().any(|start| handler.starts_with(start));
+            is_entry && (callee == handler || callee.starts_with("irqentry_"))
+        }
+        None => name.starts_with("el1") && callee.strip_suffix("_handler") == Some(name),
+    }
 }
 
 #[cfg(test)]
@@ -259,9 +272,8 @@ mod tests {
 
     #[test]
     fn an_interrupted_instruction_is_no_return_address() {
-        let arm64 =
-            "pc : f+0x4/0x20\nCall trace:\n f+0x4/0x20\n el1h_64_irq+0x64/0x68\n g+0x8/0x20\n h+0x8/0x20\n";
-        assert_eq!(roles(Arch::Arm64, arm64), [ProgramCounter, Running, Caller, Running, Caller]);
+        let arm64 = "pc : f+0x4/0x20\nCall trace:\n f+0x4/0x20\n el1h_64_irq_handler+0x4/0x8\n el1h_64_irq+0x64/0x68\n g+0x8/0x20\n h+0x8/0x20\n";
+        assert_eq!(roles(Arch::Arm64, arm64), [ProgramCounter, Running, Caller, Caller, Running, Caller]);
         let x86 = " ? asm_exc_page_fault+0x26/0x30\n g+0x8/0x20\nRIP: 0033:0x7f0000001000\n";
         assert_eq!(roles(Arch::X86_64, x86), [Caller, Caller]);
     }

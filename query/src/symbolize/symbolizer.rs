@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use probedex_schema::{Address, AddressRange, DeclarationId, FileId, Index, SymbolKind, join_scope};
+use probedex_schema::{Address, AddressRange, Code, DeclarationId, FileId, Index, SymbolKind, join_scope};
 
 use super::lines::lines_at;
 use crate::error::Result;
@@ -63,8 +63,7 @@ impl<'a> Symbolizer<'a> {
         let mut sorted: Vec<Address> = order.iter().map(|&(address, _)| address).collect();
         sorted.dedup();
         let lines = lines_at(self.index, &sorted)?;
-        let askers: Vec<_> = order.chunk_by(|a, b| a.0 == b.0).collect();
-        let (mut stacks, mut frames) = (vec![Stack::default(); addresses.len()], Vec::new());
+        let (mut found, mut frames) = (vec![None::<Stack>; sorted.len()], Vec::new());
         let by_scan =
             sorted.len() > 1 && sorted.len() as u64 * ROWS_PER_LOOKUP > self.index.instance_count()?;
         let functions = Covering::at(self.index, &sorted, by_scan)?;
@@ -73,11 +72,29 @@ impl<'a> Symbolizer<'a> {
         }
         functions.each_chain(|position, chain| {
             self.name_frames(chain, lines[position], &mut frames)?;
-            let stack: Stack = frames.drain(..).collect();
-            askers[position].iter().for_each(|&(_, asker)| stacks[asker] = stack.clone());
+            found[position] = Some(frames.drain(..).collect());
             Ok(())
         })?;
+        let mut stacks = vec![Stack::default(); addresses.len()];
+        for ((askers, stack), line) in order.chunk_by(|a, b| a.0 == b.0).zip(found).zip(lines) {
+            let stack = stack.map_or_else(|| self.stack_of_label(askers[0].0, line), Ok)?;
+            askers.iter().for_each(|&(_, asker)| stacks[asker] = stack.clone());
+        }
         Ok(stacks)
+    }
+
+    /// Assembler code such as `entry_SYSCALL_64` has a label and lines, but is no function.
+    fn stack_of_label(&self, address: Address, line: Option<SourceLine>) -> Result<Stack> {
+        match self.symbol_at(address)? {
+            Some((name, _)) => Ok([self.frame(name, line)?].into()),
+            None => Ok(Stack::default()),
+        }
+    }
+
+    fn frame(&self, function: Arc<str>, line: Option<SourceLine>) -> Result<StackFrame> {
+        let path = |file| self.paths.get(file, || Result::Ok(self.index.file(file)?.path.into()));
+        let file = line.map(|(file, _)| path(file)).transpose()?;
+        Ok(StackFrame { function, file, line: line.map(|(_, line)| line).filter(|&line| line > 0) })
     }
 
     fn read_names(&self, wanted: HashSet<DeclarationId>) -> Result<()> {
@@ -97,12 +114,7 @@ impl<'a> Symbolizer<'a> {
     ) -> Result<()> {
         for link in chain {
             let name = || Result::Ok(self.index.declaration(link.declaration)?.qualified_name().into());
-            let path = |file| self.paths.get(file, || Result::Ok(self.index.file(file)?.path.into()));
-            frames.push(StackFrame {
-                function: self.names.get(link.declaration, name)?,
-                file: line.map(|(file, _)| path(file)).transpose()?,
-                line: line.map(|(_, line)| line).filter(|&line| line > 0),
-            });
+            frames.push(self.frame(self.names.get(link.declaration, name)?, line)?);
             line = link.call;
         }
         Ok(())
@@ -111,7 +123,8 @@ impl<'a> Symbolizer<'a> {
     /// The symbol whose code holds `address`, and how far into it that is.
     pub fn symbol_at(&self, address: Address) -> Result<Option<(Arc<str>, u64)>> {
         self.symbols.get(address, || {
-            let Some(code) = self.index.code_at(address)? else { return Result::Ok(None) };
+            let holds = |code: &Code| address < code.range().end.minus(code.padding);
+            let Some(code) = self.index.code_at(address)?.filter(holds) else { return Result::Ok(None) };
             // Going down, the last of the symbols at one address is the name that the kernel reports.
             let mut found: Option<(String, Address)> = None;
             self.index.symbols_downward(

@@ -1,8 +1,8 @@
 //! Every kind of question, with the checks that hold for any answer.
 
 use probedex_query::{
-    Definition, FunctionListing, Index, LineRange, Options, Request, Spec, Target, VariableListing,
-    availability_hint, frames_of, limits, list_functions, list_lines, list_variables,
+    Decoder, Definition, FunctionListing, Index, LineRange, Objects, Options, Request, Spec, Target,
+    VariableListing, availability_hint, frames_of, limits, list_functions, list_lines, list_variables,
 };
 
 /// For the toy kernel's sources, however they are built.
@@ -31,8 +31,25 @@ pub fn ask_all(index: &Index, first: usize, stride: usize) -> Vec<Option<Vec<Str
     let target = Target::new(index).ok();
     if let Some(target) = &target {
         let _ = list_functions(target, &FunctionListing::default(), |_| {});
+        decode_a_log(index);
     }
     QUESTIONS.iter().skip(first % stride).step_by(stride).map(|text| ask(target.as_ref()?, text)).collect()
+}
+
+struct OnlyKernel<'a>(&'a Index);
+
+impl<'a> Objects<'a> for OnlyKernel<'a> {
+    fn named(&self) -> Vec<Target<'a>> {
+        Target::new(self.0).into_iter().collect()
+    }
+
+    fn module(&self, _: &str) -> Option<Target<'a>> {
+        None
+    }
+}
+
+fn decode_a_log(index: &Index) {
+    let _ = Decoder::new(&OnlyKernel(index)).decode(include_bytes!("../../../fixtures/oops/toy.log"), true);
 }
 
 /// Asks `text` as `-L`, `-V` and `-D` do, and returns its definitions.
