@@ -51,6 +51,10 @@ impl MadeTypes {
                 stride: None,
                 irregular: None,
                 address_space: recipe.address_space,
+                file: None,
+                line: None,
+                unqualified: None,
+                record: None,
             }));
             id
         })
