@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::corpus::{ARM64, Kernel, NEWEST, column, on_debian_x86_kernels};
+use crate::corpus::{Kernel, NEWEST, column, on_debian_x86_kernels};
 use crate::sample::{is_full_sweep, seed};
 use crate::support::{Run, Scratch, binary, repository};
 
