@@ -264,6 +264,10 @@ mod tests {
                 stride: None,
                 irregular: None,
                 address_space: (id == PER_CPU).then_some(AddressSpace::PerCpu),
+                file: None,
+                line: None,
+                unqualified: None,
+                record: None,
             })))
         }
 

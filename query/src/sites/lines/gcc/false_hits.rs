@@ -159,7 +159,9 @@ fn has_stray_arrival(marked: &Marked, arrivals: &[Arrival], lines: &[u32]) -> bo
 /// case 2: x(); b(); c(); break;       // so this `c()` runs for both cases
 /// ```
 fn continues_merged_code(marked: &Marked, marker: StatementMarker) -> bool {
-    let reached = marked.after_merged_code.get_or_make(marker.line, || blocks_after_merged_code(marked, marker.line).into());
+    let reached = marked
+        .after_merged_code
+        .get_or_make(marker.line, || blocks_after_merged_code(marked, marker.line).into());
     marked.blocks.at(marker.point.address).is_some_and(|block| reached.contains(&block))
 }
 
@@ -170,8 +172,7 @@ fn blocks_after_merged_code(marked: &Marked, line: u32) -> HashSet<BlockId> {
         let before = position.sibling.unwrap_or(position.parent);
         (before != ENTRY && !marked.starts_branch(line)).then_some(before)
     };
-    let earlier_lines =
-        std::iter::successors(Some(line), statement_before).skip(1).take(SIBLINGS_SEARCHED);
+    let earlier_lines = std::iter::successors(Some(line), statement_before).skip(1).take(SIBLINGS_SEARCHED);
     let starts_merged_code = |&&id: &&MarkerId| {
         let address = marked.markers[id].point.address;
         let first_here = marked.between(address, address.plus(1)).start;
@@ -182,9 +183,8 @@ fn blocks_after_merged_code(marked: &Marked, line: u32) -> HashSet<BlockId> {
     let starts: HashSet<BlockId> =
         merged_starts.filter_map(|&id| marked.blocks.at(marked.markers[id].point.address)).collect();
     // The line may have other copies, which the merged code does not lead to.
-    let is_past_line = |block| {
-        !starts.contains(&block) && marked.in_block(block).any(|id| marked.markers[id].line > line)
-    };
+    let is_past_line =
+        |block| !starts.contains(&block) && marked.in_block(block).any(|id| marked.markers[id].line > line);
     marked.blocks.flood(starts.iter().copied(), Direction::Forward, is_past_line)
 }
 

@@ -163,7 +163,9 @@ impl Marked {
         };
         let markers = self.on_line(line);
         position.is_labelled
-            || line - position.previous > 1 && !markers.is_empty() && self.branch_starts.get_or_make(line, || !markers.iter().any(follows_sibling))
+            || line - position.previous > 1
+                && !markers.is_empty()
+                && self.branch_starts.get_or_make(line, || !markers.iter().any(follows_sibling))
     }
 
     /// Whether `to` can be the next statement to run after `from`. The jumps show where an `else` or a
