@@ -187,6 +187,9 @@ pub struct SiteFlags {
     /// Put all sites of a function in one event, with 0xdeadbeef… for what a site lacks
     #[arg(long)]
     pub fill: bool,
+    /// Add a field for each read of memory, which shows (fault) if that read failed
+    #[arg(long)]
+    pub mark_faults: bool,
     /// Fail if any site or argument is left out
     #[arg(long)]
     pub strict: bool,

@@ -82,6 +82,7 @@ pub fn query_options(flags: &SiteFlags) -> Result<Options> {
     }
     options.inlines = !flags.no_inlines;
     options.fill = flags.fill;
+    options.mark_faults = flags.mark_faults;
     options.fprobes = flags.fprobe;
     options.uretprobes = flags.uretprobe;
     Ok(options)

@@ -37,9 +37,9 @@ mod values;
 
 pub use backend::tracefs::limits;
 pub use backend::tracefs::{
-    Argument, BootError, Definition, EventFormat, Omission, Origin, Place, Probe, ProbeKind, ProbedSite,
-    RecordLayout, Request, RingBuffer, TracefsRules, bootconfig, command_line, command_line_room, origin_of,
-    share_max_active,
+    Argument, BootError, Definition, EventFormat, Hit, Input, Omission, Origin, Place, Probe, ProbeKind,
+    ProbedSite, Recipe, RecordLayout, RecordedValue, Request, RingBuffer, TracefsRules, bootconfig,
+    command_line, command_line_room, origin_of, share_max_active,
 };
 pub use decode::{
     DecodedDump, DecodedFrame, DecodedPart, Decoder, DumpedVariable, FaultingAccess, FrameVariables, Objects,
