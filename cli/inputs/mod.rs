@@ -19,6 +19,9 @@ use crate::cache;
 use crate::indexing::Input;
 use crate::output::overwrite;
 
+/// What to do when the running kernel has no vmlinux.
+const REMEDY: &str = "install its debug package, or name a vmlinux or an index with -k";
+
 /// Opens each index once, when it is first needed. A binary is indexed through the cache.
 pub struct Inputs<'a> {
     options: &'a InputOptions,
@@ -79,11 +82,12 @@ impl<'a> Inputs<'a> {
             (Some(Ok(index)), _) => index,
             (_, Ok(of_vmlinux)) => of_vmlinux?,
             (Some(Err(cause)), Err(missing)) => {
-                let remedy = "install its debug package, name a vmlinux or an index with -k, or mend what keeps it from being indexed as it runs";
-                return Err(cause.context(format!("{missing}; {remedy}")));
+                return Err(
+                    cause.context(format!("{missing} ({REMEDY}), and it cannot be indexed as it runs"))
+                );
             }
             (None, Err(missing)) => {
-                bail!("{missing}; install its debug package, or name a vmlinux or an index with -k")
+                bail!("{missing}; {REMEDY}")
             }
         };
         Ok(self.opened.insert(TargetArg::Kernel, Box::new(index)))

@@ -180,7 +180,8 @@ step save-nothing probedex formats sched_switch no_such_event
 mkdir -p /etc
 echo 'nobody:x:65534:65534::/:/bin/sh' > /etc/passwd
 step unprivileged su nobody -c 'probedex probe -l'
-step btf-unprivileged su nobody -c 'probedex probe -D vfs_read'
+mkdir -m 777 /tmp/open
+step btf-unprivileged su nobody -c 'HOME=/tmp/open probedex probe -D vfs_read'
 mkdir /tmp/home
 probedex index -q anonymous -o /tmp/home/private.db
 echo old > /tmp/home/private.txt

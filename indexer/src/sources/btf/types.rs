@@ -135,10 +135,11 @@ impl<'a> Types<'a> {
             (Kind::Integer, Some(is_signed), "char") => is_signed,
             (Kind::Integer, ..) => entry.is_signed_integer(),
             // C makes an enum signed if a constant is negative. Those are small, where a flag or a mask that has
-            // the highest bit is not.
-            (Kind::Enum, Some(_), _) => {
-                entry.enumerators().any(|(_, bits)| (-4096..0).contains(&(bits as i32)))
-            }
+            // the highest bit is not. `__NETDEV_TX_MIN` is there just to make its enum signed.
+            (Kind::Enum, Some(_), _) => entry.enumerators().any(|(name, bits)| {
+                (-4096..0).contains(&(bits as i32))
+                    || bits as i32 == i32::MIN && self.btf.name(name).ends_with("MIN")
+            }),
             (Kind::Enum | Kind::Enum64, ..) => entry.flag,
             _ => false,
         }
