@@ -25,6 +25,9 @@ fn describe(target: &Target<'_>, site: &Site) -> Result<String> {
 /// The same for a site that is left out, with its line if the reason is about that.
 fn describe_skipped(target: &Target<'_>, Skipped { site, reason, .. }: &Skipped) -> Result<String> {
     use SiteReason::{InexactLine, NoInstruction, SharedAddress, UnseenExecutions};
+    if let Some(function) = site.function().filter(|_| reason.is_of_unseen_calls()) {
+        return Ok(format!("other calls of {function}"));
+    }
     let place = describe(target, site)?;
     if !matches!(reason, InexactLine | NoInstruction | SharedAddress | UnseenExecutions) {
         return Ok(place);

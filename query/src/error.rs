@@ -36,6 +36,14 @@ pub enum Error {
         "{name} exists only as inlined copies, and an offset needs a body; name the line, or the function that it is inlined in"
     )]
     OffsetInInlined { name: String },
+    #[error("no instruction calls {0} directly")]
+    NeverCalled(String),
+    #[error("{}", if *is_old {
+        "an earlier probedex wrote this index, and it lacks the calls; index the binary again [old-index]"
+    } else {
+        "the index was made without the code, so it lacks the calls; index the binary that has the code"
+    })]
+    NoCallGraph { is_old: bool },
     #[error("no site of {0} is inside one of the functions that it was limited to")]
     NotInside(String),
     #[error("no source file with code in {object} matches {name}")]

@@ -31,6 +31,13 @@ pub(crate) enum Placement {
     LocalEntry(Address),
 }
 
+/// An instruction that calls a function, or that ends its own function by jumping there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CallInstruction {
+    pub(crate) address: Address,
+    pub(crate) is_tail: bool,
+}
+
 /// A point in the code that a spec means, whether or not it can be probed.
 #[derive(Clone, Debug)]
 pub struct Site {
@@ -46,6 +53,8 @@ pub struct Site {
     pub(crate) alias: Option<CompactString>,
     /// The SDT marker that it is.
     pub(crate) marker: Option<Arc<Marker>>,
+    /// For `%call`, the instruction that it stands for. The point and the scope are the callee's entry.
+    pub(crate) call: Option<CallInstruction>,
     pub(crate) obstacle: Option<SiteReason>,
     pub(crate) nearest_exact_line: Option<u32>,
     /// In a range of lines, the N for which `FUNC:N` means its line.
@@ -86,6 +95,7 @@ impl Site {
             line: None,
             alias: None,
             marker: None,
+            call: None,
             obstacle: refusal.map(SiteReason::Refused),
             nearest_exact_line: None,
             number_in_range: None,
@@ -105,11 +115,16 @@ impl Site {
     /// The address of the probe.
     pub fn address(&self) -> Address {
         match self.placement {
-            Placement::AtPoint => self.point.address,
+            Placement::AtPoint => self.instruction(),
             Placement::Neighbour(address)
             | Placement::ReturnInstruction(address)
             | Placement::LocalEntry(address) => address,
         }
+    }
+
+    /// The instruction that it stands for, wherever its probe has been moved.
+    pub(crate) fn instruction(&self) -> Address {
+        self.call.map_or(self.point.address, |call| call.address)
     }
 
     /// The entry of the body or inlined copy that it is in.
@@ -139,9 +154,17 @@ impl Site {
 
     /// Whether it is the very first instruction of a function that was really called.
     pub(crate) fn is_function_start(&self) -> bool {
+        self.call.is_none() && self.sees_arguments()
+    }
+
+    /// Whether the arguments are as the caller has passed them: at the start of a function, or at its call.
+    pub(crate) fn sees_arguments(&self) -> bool {
         self.scope.as_ref().is_some_and(|scope| {
-            let is_at_start = !self.is_on_neighbour() && scope.instance.address == self.point.address;
-            self.is_entry && !scope.instance.is_inlined() && is_at_start
+            let has_moved = self.is_on_neighbour() && self.call.is_none();
+            self.is_entry
+                && !scope.instance.is_inlined()
+                && !has_moved
+                && scope.instance.address == self.point.address
         })
     }
 

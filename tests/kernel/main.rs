@@ -1,5 +1,7 @@
 //! Real kernels, under QEMU, judge the definitions that probedex prints.
 
+#[path = "../support/objdump.rs"]
+mod objdump;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -9,6 +11,7 @@ mod sample;
 
 mod acceptance;
 mod btf;
+mod calls;
 mod decoding;
 mod dwarf;
 mod firing;

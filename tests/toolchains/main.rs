@@ -11,6 +11,7 @@ macro_rules! cases {
 }
 
 mod assembly;
+mod calls;
 mod compilers;
 mod copies;
 mod debuginfo;
@@ -22,6 +23,8 @@ mod kernels;
 mod libraries;
 mod lifetimes;
 mod line_counts;
+#[path = "../support/objdump.rs"]
+mod objdump;
 mod returns;
 #[path = "../support/mod.rs"]
 mod support;

@@ -67,8 +67,20 @@ fn explain(error: &rusqlite::Error, index: &Index, attached: &[Index]) -> anyhow
         let culprit = attached.iter().chain([index]).find_map(|index| index.verify().err());
         return culprit
             .map_or_else(|| anyhow!("an attached file is cut short or damaged ({error})"), Into::into);
-    } else if error.to_string().starts_with("no such table") {
-        return anyhow!("{error}; the views are {}", views(index).unwrap_or_default().join(", "));
     }
-    anyhow!("{error}")
+    // The views are stored in the file, so an old one lacks those that were added since.
+    let is_old = |index: &&Index| index.format_version() < probedex_schema::FORMAT_VERSION;
+    let advice = [index].into_iter().chain(attached).find(is_old).map_or(String::new(), |old| {
+        format!(
+            "; an earlier probedex wrote {}, so index the binary again to get every view and column",
+            old.path().display()
+        )
+    });
+    match error.to_string() {
+        text if text.starts_with("no such table") => {
+            anyhow!("{text}; the views are {}{advice}", views(index).unwrap_or_default().join(", "))
+        }
+        text if text.starts_with("no such column") => anyhow!("{text}{advice}"),
+        text => anyhow!(text),
+    }
 }

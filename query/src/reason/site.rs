@@ -52,6 +52,18 @@ pub enum SiteReason {
     InexactLine,
     /// Its line matches a pattern, and left no instruction that runs just when the line does.
     NoInstruction,
+    /// For `%call`: the function is inlined here, so no instruction calls it.
+    InlinedCall,
+    /// For `%call`: the instruction calls only on a condition, and a probe on it would fire either way.
+    ConditionalCall,
+    /// For `%call`: the kernel may replace the instruction with another.
+    PatchedCall,
+    /// For `%call`: the function can also be called through a pointer.
+    AddressTaken,
+    /// The same, on an architecture where the index cannot tell.
+    AddressMayBeTaken,
+    /// For `%call`: other files call the function too, or can.
+    CalledElsewhere,
     /// The kernel lacks a form that the probe needs.
     Lacks(Feature),
     /// The index has an earlier format, which lacks a fact that would show the probe to be safe and right.
@@ -82,9 +94,19 @@ impl SiteReason {
             Self::UnseenExecutions => "unseen-executions",
             Self::InexactLine => "inexact-line",
             Self::NoInstruction => "no-instruction",
+            Self::InlinedCall => "inlined-call",
+            Self::ConditionalCall => "conditional-call",
+            Self::PatchedCall => "patched-call",
+            Self::AddressTaken | Self::AddressMayBeTaken => "address-taken",
+            Self::CalledElsewhere => "called-elsewhere",
             Self::Lacks(_) => "kernel-lacks",
             Self::OldIndex => "old-index",
         }
+    }
+
+    /// Whether the site is no place of its own, but stands for the calls of its function that `%call` cannot see.
+    pub fn is_of_unseen_calls(self) -> bool {
+        matches!(self, Self::AddressTaken | Self::AddressMayBeTaken | Self::CalledElsewhere)
     }
 
     /// Whether leaving the site out loses calls.
@@ -135,6 +157,14 @@ impl Display for SiteReason {
             }
             Self::InexactLine => "its line's probes could miss executions, and a range has only exact lines; FUNC:N probes it all the same",
             Self::NoInstruction => "the compiler left no instruction that runs just when the line does",
+            Self::InlinedCall => "it is an inlined copy, which no instruction calls; a probe on the function itself sees it",
+            Self::ConditionalCall => "the instruction calls only on a condition, and a probe on it would fire either way",
+            Self::PatchedCall => "the kernel may replace the call with another instruction",
+            Self::AddressTaken => "its address is taken, so calls through a pointer may be missed",
+            Self::AddressMayBeTaken => {
+                "the index cannot tell on this architecture whether its address is taken, so calls through a pointer may be missed"
+            }
+            Self::CalledElsewhere => "it is exported, and its calls from other modules or programs are missed",
             Self::OldIndex => OLD_INDEX,
             Self::Lacks(feature) => return write!(f, "this kernel lacks {}", feature.label()),
         })

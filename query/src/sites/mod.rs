@@ -3,6 +3,7 @@
 //! | The spec names | See |
 //! |---|---|
 //! | A function, or its `%return` | `functions` finds it, and `entries` its bodies and inlined copies |
+//! | `FUNC%call` | `calls` |
 //! | `FUNC+OFFSET`, or an address | `addresses` |
 //! | A line, a range of lines or a pattern | `lines` |
 //! | An SDT marker | `markers` |
@@ -10,6 +11,7 @@
 //! A site that can get no probe is still returned, with its obstacle, so that the answer can say why.
 
 mod addresses;
+mod calls;
 mod entries;
 mod functions;
 mod lines;
@@ -20,6 +22,7 @@ mod suggestions;
 mod without_dwarf;
 
 use self::addresses::{offset_sites, site_at_number};
+pub(crate) use self::calls::call_sites;
 pub(crate) use self::entries::entry_sites;
 pub(crate) use self::lines::{Outline, Passage, SourceFunction, passages_on, source_functions};
 use self::lines::{
@@ -36,9 +39,10 @@ use self::without_dwarf::blame_missing_dwarf;
 pub(crate) use self::without_dwarf::{LINES, needs_dwarf};
 use crate::error::{Error, Result};
 use crate::options::Options;
+use crate::reason::SiteReason;
 use crate::site::Site;
 use crate::spec::{Glob, PlaceSpec, Position, Spec};
-use crate::target::{Target, glob_matches, inline_chain};
+use crate::target::{Target, frames_at, glob_matches, inline_chain};
 
 /// Every site that the place of `spec` means, in a fixed order.
 pub(crate) fn find_sites(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
@@ -66,6 +70,7 @@ fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<
         PlaceSpec::Function(function, Position::Entry | Position::Return | Position::Line(0)) => {
             entry_sites(finder, function, options.inlines)?
         }
+        PlaceSpec::Function(function, Position::Call) => call_sites(finder, function, options.inlines)?,
         PlaceSpec::Function(function, Position::Offset(offset)) => offset_sites(finder, function, *offset)?,
         PlaceSpec::Function(function, Position::Lines(span)) => range_of_function(finder, function, *span)?,
         PlaceSpec::Function(function, position) => lines_of_function(finder, function, position)?,
@@ -81,16 +86,23 @@ fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<
 fn keep_inside(target: &Target<'_>, sites: Vec<Site>, spec: &Spec, globs: &[Glob]) -> Result<Vec<Site>> {
     let mut kept = Vec::new();
     for site in sites {
-        if is_inside(target, &site, globs)? {
+        if site.obstacle.is_some_and(SiteReason::is_of_unseen_calls) || is_inside(target, &site, globs)? {
             kept.push(site);
         }
     }
-    if kept.is_empty() { Err(Error::NotInside(spec.place_text().into())) } else { Ok(kept) }
+    let is_empty = kept.iter().all(|site| site.obstacle.is_some_and(SiteReason::is_of_unseen_calls));
+    if is_empty { Err(Error::NotInside(spec.place_text().into())) } else { Ok(kept) }
 }
 
-/// Whether `site` is inside a function that one of `globs` matches. An inlined copy is inside its callers.
-/// A body is inside no function but itself.
+/// Whether `site` is inside a function that one of `globs` matches. An inlined copy or a call is inside its
+/// callers. A body is inside no function but itself.
 fn is_inside(target: &Target<'_>, site: &Site, globs: &[Glob]) -> Result<bool> {
+    if let Some(call) = site.call {
+        let callers = frames_at(target, call.address)?;
+        return Ok(callers
+            .iter()
+            .any(|caller| globs.iter().any(|glob| glob_matches(glob, &caller.function))));
+    }
     let Some(scope) = &site.scope else { return Ok(false) };
     for caller in inline_chain(target, &scope.instance)?.iter().skip(scope.instance.is_inlined().into()) {
         let declaration = target.declaration(caller.declaration)?;

@@ -39,6 +39,8 @@ pub(crate) struct FunctionSpec {
 pub(crate) enum Position {
     Entry,
     Return,
+    /// At each instruction that calls the function.
+    Call,
     Offset(u64),
     /// In a function, counted from the line of its name.
     Line(u32),
@@ -74,7 +76,11 @@ impl PlaceSpec {
 /// Whether the `=` between `before` and `after` belongs to a C++ name such as `operator==`.
 fn is_operator(before: &str, after: &str) -> bool {
     match before.strip_prefix("operator") {
-        Some("") => after.is_empty() || after.starts_with(['=', '@', ':', '+']) || after == "%return",
+        Some("") => {
+            after.is_empty()
+                || after.starts_with(['=', '@', ':', '+'])
+                || ["%return", "%call"].contains(&after)
+        }
         Some(sign) => sign.chars().all(|character| "!>-*/&|^".contains(character)),
         None => false,
     }
@@ -233,11 +239,14 @@ pub(super) fn parse(text: &str) -> Result<PlaceSpec, SyntaxError> {
             },
             '+' => Position::Offset(field.number("an offset in bytes")?),
             '%' if field.text() == "return" => Position::Return,
-            '%' => return Err(field.error("only `%return` can follow a name")),
+            '%' if field.text() == "call" => Position::Call,
+            '%' => return Err(field.error("only `%return` or `%call` can follow a name")),
             _ => Position::Pattern(field.glob(|character| !character.is_whitespace(), false)?),
         };
         if position.replace(found).is_some() {
-            return Err(field.error("`:LINE`, `+OFFSET`, `;PATTERN` and `%return` exclude each other"));
+            return Err(
+                field.error("`:LINE`, `+OFFSET`, `;PATTERN`, `%call` and `%return` exclude each other")
+            );
         }
     }
     let position = position.unwrap_or(Position::Entry);
@@ -250,6 +259,7 @@ pub(super) fn parse(text: &str) -> Result<PlaceSpec, SyntaxError> {
                 value: head.number("an address in hex")?,
                 is_return: matches!(position, Position::Return),
             }),
+            Position::Call => Err(whole.error("`%call` needs the name of a function")),
             _ => Err(whole.error("an address takes no line, offset or pattern")),
         },
         file => Ok(PlaceSpec::Function(head.function(file)?, position)),

@@ -32,7 +32,17 @@ pub fn frames_at(target: &Target<'_>, address: Address) -> Result<Vec<Frame>> {
 }
 
 /// The function and line of `site`, then each function that it is inlined in, with the line of the call.
+/// A site of `%call` is in the callee, which is followed by the frames of the call instruction.
 pub fn frames_of(target: &Target<'_>, site: &Site) -> Result<Vec<Frame>> {
+    if let Some(call) = site.call {
+        let (function, entry) = (site.function().unwrap_or_default().into(), site.point.address);
+        let mut frames = match &site.scope {
+            Some(scope) => frames_from(target, &scope.instance, site.line)?,
+            None => vec![Frame { function, file: None, line: None, function_line: None, entry }],
+        };
+        frames.extend(frames_at(target, call.address)?);
+        return Ok(frames);
+    }
     let Some(scope) = &site.scope else { return Ok(Vec::new()) };
     let line = match site.placement {
         Placement::ReturnInstruction(address) => line_in(target, &scope.instance, address)?.or(site.line),

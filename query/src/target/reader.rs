@@ -264,6 +264,7 @@ impl<'a> Target<'a> {
     pub fn label(&self, address: Address) -> Result<String> {
         Ok(self
             .holder(address)?
+            .filter(|_| address <= self.object.end)
             .map_or(address.to_string(), |(name, start)| format!("{name}+{}", address.offset_from(start))))
     }
 

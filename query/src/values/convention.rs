@@ -32,7 +32,7 @@ pub(super) fn register_by_convention(
     let is_plain_c = scope.declaration.linkage_name.is_none()
         && context.target.codegen(&scope.instance)? == Codegen::Unoptimized;
     let is_integer = is_integer_within(context, variable.type_id, 8, scope)?;
-    if !(is_plain_c && is_integer && context.site.is_function_start()) {
+    if !(is_plain_c && is_integer && context.site.sees_arguments()) {
         return Ok(None);
     }
     let register = argument_register(context, scope, variable)?;

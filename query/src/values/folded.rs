@@ -26,7 +26,7 @@ pub(super) fn locations_from_twin(
     let entry = scope.instance.entry();
     let body = target.code_at(entry.address)?.and_then(|code| code.body);
     let twin = body.map(|body| target.scope_of(target.instance(body)?)).transpose()?;
-    let Some(twin) = twin.filter(|_| site.is_function_start() && scope.instance.body.is_some()) else {
+    let Some(twin) = twin.filter(|_| site.sees_arguments() && scope.instance.body.is_some()) else {
         return Ok(SmallVec::new());
     };
     let twin_variables = target.variables(&twin.declaration)?;

@@ -3,6 +3,7 @@
 use probedex_schema::{Address, AddressOwner, Base, Location, LocationRange, Variable};
 use smallvec::SmallVec;
 
+use super::before_call::before_call;
 use super::context::SiteContext;
 use super::locate::locate;
 use super::misplaced::trusted;
@@ -20,7 +21,8 @@ pub(crate) fn local_value(context: &SiteContext<'_>, variable: &Variable) -> Res
     let location = scope
         .ok_or(Unavailable::NoDebugInfo.into())
         .and_then(|scope| trusted(context, locate(context, variable)?, variable, scope));
-    let storage = answer(location)?.map(|location| Storage::new(location, AddressOwner::Target));
+    let storage =
+        answer(location)?.map(|location| Storage::new(before_call(context, location), AddressOwner::Target));
     Ok(Value { local: Some(variable.position), ..Value::new(storage, variable.type_id, unit) })
 }
 

@@ -5,6 +5,7 @@
 //! types, and `storage` gives the bits that it ends at: as an `operand` if one register or read of memory
 //! has them, and as an expression in any case.
 
+mod before_call;
 mod c;
 mod context;
 mod convention;

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::fetches::Omission;
 use super::probe::ProbedSite;
 use crate::error::{Error, Result};
-use crate::reason::Unavailable;
+use crate::reason::{SiteReason, Unavailable};
 use crate::site::{Site, Skipped};
+use crate::sites::{Finder, call_sites};
 use crate::spec::{Expression, PlaceSpec, Position, Spec};
 use crate::target::Target;
 use crate::values::availability_hint;
@@ -30,6 +31,19 @@ pub(crate) fn no_site_left(spec: &Spec, skipped: Vec<Skipped>) -> Error {
         reasons.push(format!("the nearest line that counts right is {other}"));
     }
     Error::NoSiteLeft { place: spec.place_text().into(), reasons: reasons.join("; "), skipped }
+}
+
+/// Adds to the `error` of a function whose entry is refused that its calls take a probe, if any does.
+pub(super) fn offer_calls(finder: Finder<'_>, spec: &Spec, mut error: Error) -> Error {
+    if let (PlaceSpec::Function(function, Position::Entry), Error::NoSiteLeft { place, reasons, skipped }) =
+        (&spec.place, &mut error)
+        && skipped.iter().any(|site| matches!(site.reason, SiteReason::Refused(_)) && !site.site.is_inlined())
+        && let Ok(calls) = call_sites(finder, function, false)
+        && calls.iter().any(|call| call.obstacle.is_none())
+    {
+        *reasons += &format!("; {place}%call probes the instructions that call it");
+    }
+    error
 }
 
 /// The nearest exact line of `site`, written as `spec` writes its own.

@@ -7,7 +7,7 @@ use probedex_schema::Feature;
 
 use super::definition::Definition;
 use super::events::EventNames;
-use super::failures::{check_arguments, no_site_left};
+use super::failures::{check_arguments, no_site_left, offer_calls};
 use super::fetches::{Arguments, ProbeContext};
 use super::fill::fill_in;
 use super::max_active::share_max_active;
@@ -20,7 +20,7 @@ use crate::options::Options;
 use crate::plan::Plan;
 use crate::reason::SiteReason;
 use crate::site::Skipped;
-use crate::sites::keep_one_of_folded;
+use crate::sites::{Finder, keep_one_of_folded};
 use crate::spec::Spec;
 use crate::target::Target;
 
@@ -53,7 +53,8 @@ impl Request {
         let plan = Plan::new(target, spec, &self.options, &setup.rules)?;
         let mut probe = lower(&setup, plan)?;
         if probe.sites.is_empty() {
-            return Err(no_site_left(spec, probe.skipped));
+            let (error, finder) = (no_site_left(spec, probe.skipped), Finder { target, rules: &setup.rules });
+            return Err(if self.options.suggestions { offer_calls(finder, spec, error) } else { error });
         }
         let sites = counted_sites(&probe.sites);
         if sites > self.options.max_sites {

@@ -53,6 +53,11 @@ impl<'a> Setup<'a> {
             _ if options.fprobes && !target.has(Feature::Fprobes) => {
                 return Err(Error::Unsupported("this kernel has no fprobe events"));
             }
+            _ if options.fprobes && matches!(spec.place, PlaceSpec::Function(_, Position::Call)) => {
+                return Err(Error::Unsupported(
+                    "an fprobe needs a function's entry, and `%call` probes its callers",
+                ));
+            }
             _ if options.fprobes => ProbeKind::Fprobe,
             _ => ProbeKind::Kprobe,
         };
@@ -107,6 +112,9 @@ impl<'a> Setup<'a> {
             }
             _ => own()?,
         };
+        if let (None, PlaceSpec::Function(_, Position::Call)) = (&self.spec.event, &self.spec.place) {
+            return Ok(format_compact!("{stem}__call"));
+        }
         let line = match (&self.spec.event, &self.spec.place) {
             (None, PlaceSpec::Function(_, Position::Line(line))) => Some(*line),
             _ => site.number_in_range,

@@ -31,7 +31,7 @@ pub(crate) fn survives_move(target: &Target<'_>, site: &Site, fetch: &Fetch) -> 
 }
 
 fn stand_in_for(target: &Target<'_>, site: &Site) -> Result<Option<StandIn>> {
-    let address = site.point.address;
+    let address = site.instruction();
     Ok(target.code_at(address)?.and_then(|code| code.stand_in_for(address)))
 }
 
