@@ -193,8 +193,12 @@ fn would_refuse_the_sites_that_are_left_out(kernel: &Kernel) {
     let definition =
         |(number, (_, offset)): (usize, &(&str, i64))| format!("p:left/site{number} _stext{offset:+}");
     let definitions: Vec<String> = sites.iter().enumerate().map(definition).collect();
-    let refused: HashSet<String> =
-        kernel.refusals(&definitions, &[]).into_iter().map(|line| line.definition).collect();
+    // An index serves every CPU, so a site is rightly left out if one of them has it refused.
+    let mut refused = HashSet::new();
+    for cpu in kernel.cpus() {
+        let rest: Vec<String> = definitions.iter().filter(|&line| !refused.contains(line)).cloned().collect();
+        refused.extend(kernel.refusals_on(cpu, &rest, &[]).into_iter().map(|line| line.definition));
+    }
     let mut by_reason = BTreeMap::<&str, (usize, usize)>::new();
     for ((reason, _), definition) in sites.iter().zip(&definitions) {
         let (taken, tried) = by_reason.entry(reason).or_default();

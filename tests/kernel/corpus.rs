@@ -137,9 +137,20 @@ impl Kernel {
 
     /// Loads `modules`, offers each of `definitions`, and returns those refused, each with the reason.
     pub fn refusals(&self, definitions: &[String], modules: &[String]) -> Vec<Refused> {
+        self.refusals_on(self.cpus()[0], definitions, modules)
+    }
+
+    /// The CPU models of QEMU for which it patches its code in ways that decide what it refuses.
+    pub fn cpus(&self) -> &'static [&'static str] {
+        if self.is_arm64() { &["cortex-a72", "cortex-a57", "max,pauth-impdef=on"] } else { &["qemu64"] }
+    }
+
+    pub fn refusals_on(&self, cpu: &str, definitions: &[String], modules: &[String]) -> Vec<Refused> {
         let scratch = Scratch::new();
         let file = scratch.write("definitions", definitions.join("\n") + "\n");
-        let run = Run::of(tool("kernel-accepts").arg(self.file("vmlinuz")).arg(file).args(modules));
+        let run = Run::of(
+            tool("kernel-accepts").env("VM_CPU", cpu).arg(self.file("vmlinuz")).arg(file).args(modules),
+        );
         let refusals =
             run.stdout.lines().filter_map(|line| line.strip_prefix("refused\t")?.rsplit_once('\t'));
         let refusals: Vec<Refused> = refusals

@@ -127,7 +127,7 @@ impl<B: Copy> Stretches<'_, B> {
         });
         if let Some(patches) = patches {
             add_patched_flows(code, patches, &mut flows);
-            bans.extend(patches.bans_with_lse(start, bytes));
+            bans.extend(patches.sequences_after_patching(start, bytes));
             if arch == Arch::X86_64 && bytes.starts_with(x86::ENDBR64) {
                 extend_ban_to_endbr(start, &mut bans);
             }

@@ -77,11 +77,13 @@ impl Patches {
         Ok(patches)
     }
 
-    /// The instructions of `code`, at `start`, that the kernel refuses only on a CPU with LSE atomics.
+    /// The instructions of `code`, at `start`, that the kernel takes for part of an exclusive sequence only
+    /// once it has patched the code for some CPU.
     ///
-    /// The kernel looks back from a probe for a load-exclusive, and a store-exclusive ends that search. LSE
-    /// patches both away, so the search goes further, and older kernels then take a `casa` for such a load.
-    pub(crate) fn bans_with_lse(&self, start: Address, code: &[u8]) -> Vec<Ban> {
+    /// It looks back from a probe for a load-exclusive, and older kernels take `casa` and `ldar` for one. LSE
+    /// atomics patch away the store-exclusive that would end the search, and the workaround for a Cortex-A57
+    /// erratum turns each read of a device into an `ldar`.
+    pub(crate) fn sequences_after_patching(&self, start: Address, code: &[u8]) -> Vec<Ban> {
         let range = AddressRange::sized(start, code.len() as u64);
         let variants = within(&self.atomic_variants, range, |variant| variant.0);
         if variants.is_empty() {
@@ -185,7 +187,7 @@ mod tests {
         let patches =
             Patches { atomic_variants: vec![(start.plus(4), assemble(&[swp, nop]))], ..Patches::default() };
         let banned = |first| {
-            let bans = patches.bans_with_lse(start, &assemble(&[first, ldxr, stxr, add]));
+            let bans = patches.sequences_after_patching(start, &assemble(&[first, ldxr, stxr, add]));
             bans.iter().map(|ban| ban.range.start.offset_from(start)).collect::<Vec<_>>()
         };
         assert_eq!(banned(casa), [4, 8, 12]);
