@@ -41,13 +41,17 @@ def _functions(vmlinux: Path) -> list[Function]:
     ]
 
 
-def _places(functions: list[Function], dice: random.Random, count: int) -> list[tuple[Function, int]]:
+def _places(
+    functions: list[Function], dice: random.Random, count: int
+) -> list[tuple[Function, int]]:
     """Spread evenly over the code, so that a large function is drawn more often."""
     chosen = dice.choices(functions, [function.size for function in functions], k=count)
     return [(function, dice.randrange(1, function.size)) for function in chosen]
 
 
-def _log(work: str, kernel: Subject, gsym: Path, functions: list[Function], dice: random.Random) -> Row:
+def _log(
+    work: str, kernel: Subject, gsym: Path, functions: list[Function], dice: random.Random
+) -> Row:
     places, log = _places(functions, dice, 20), kernel.scratch / "oops"
     log.write_text("".join(f"[  1.0]  {at.name}+{by:#x}/{at.room:#x}\n" for at, by in places))
     addresses = [f"--address={at.start + by - 1:#x}" for at, by in places]

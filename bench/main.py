@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import context
+import decoding
 import indexing
 import queries
 import sql
@@ -26,6 +27,7 @@ KERNELS = {"6.1": "6.1", "6.12": "6.12", "generic": "linux-image-amd64-dbg"}
 PER_KERNEL = {
     "index": indexing.vmlinux,
     "query": queries.against_perf,
+    "decode": decoding.against_gsymutil,
     "sql": sql.views,
     "modules": indexing.module_tree,
     "context": context.other_tools,

@@ -3,7 +3,7 @@
     check_stacks.py PROBEDEX INDEX KERNEL_FOLDER COUNT [SEED]
 
 The return addresses come from objdump. Each is written as the kernel would print it, with the size
-that follows from nm. Prints each disagreement and then the totals, and exits with 1 if there is any.
+that follows from nm. Prints each disagreement and then the totals, and exits with 1 if any.
 """
 
 import json
@@ -42,11 +42,13 @@ class Frame(NamedTuple):
 
 
 def run(*command: str | Path, stdin: str | None = None) -> str:
-    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=stdin, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def functions(debug_file: Path, is_module: bool) -> list[Function]:
-    """Each function with the distance to the next symbol, if no other has its name and that size."""
+    """Each function with its room, if no other has the same name and room."""
     symbols = []
     for line in run("llvm-nm-19", "-nS", "--defined-only", debug_file).splitlines():
         start, size, kind, name = line.split(maxsplit=3)
@@ -57,19 +59,25 @@ def functions(debug_file: Path, is_module: bool) -> list[Function]:
     found = [
         symbol._replace(room=following[symbol.start] - symbol.start)
         for symbol in symbols
-        if symbol.size and symbol.start in following and not symbol.name.startswith(NEVER_IN_A_TRACE)
+        if symbol.size
+        and symbol.start in following
+        and not symbol.name.startswith(NEVER_IN_A_TRACE)
     ]
     counts = Counter((function.name, function.room) for function in found)
     return [function for function in found if counts[function.name, function.room] == 1]
 
 
-def return_addresses(code_file: Path, chosen: list[Function], bias: int) -> Iterator[tuple[Function, int]]:
+def return_addresses(
+    code_file: Path, chosen: list[Function], bias: int
+) -> Iterator[tuple[Function, int]]:
     by_start = {function.start: function for function in chosen}
     with tempfile.NamedTemporaryFile("w") as options:
         options.write("--disassemble-symbols=" + ",".join(function.name for function in chosen))
         options.flush()
         only_text = ["--section=.text"] if bias else []
-        listing = run("llvm-objdump-19", "--no-show-raw-insn", *only_text, f"@{options.name}", code_file)
+        listing = run(
+            "llvm-objdump-19", "--no-show-raw-insn", *only_text, f"@{options.name}", code_file
+        )
     function, follows_call = None, False
     for line in listing.splitlines():
         if line.endswith(">:"):
@@ -82,7 +90,9 @@ def return_addresses(code_file: Path, chosen: list[Function], bias: int) -> Iter
             follows_call = instruction[2] is not None
 
 
-def sample(debug_file: Path, code_file: Path, module: str, count: int, dice: random.Random) -> list[Frame]:
+def sample(
+    debug_file: Path, code_file: Path, module: str, count: int, dice: random.Random
+) -> list[Frame]:
     candidates = functions(debug_file, bool(module))
     dice.shuffle(candidates)
     # A tenth of the functions are Rust's, in a kernel that has any.
@@ -116,7 +126,9 @@ def disagreements(decode: list[str | Path], debug_file: Path, frames: list[Frame
     for frame, ours, answer in zip(frames, decoded, answers, strict=True):
         theirs = json.loads(answer)["Symbol"]
         if len(ours["stack"]) != len(theirs) or not all(map(agrees, ours["stack"], theirs)):
-            expected = [(entry["FunctionName"], entry["FileName"], entry["Line"]) for entry in theirs]
+            expected = [
+                (entry["FunctionName"], entry["FileName"], entry["Line"]) for entry in theirs
+            ]
             yield f"{frame.text} at {frame.address:#x}\n  ours: {ours}\n  llvm: {expected}"
 
 
@@ -137,7 +149,15 @@ def module_files(folder: Path, name: str, scratch: Path) -> tuple[Path, Path]:
 
 def main(probedex: str, index: str, kernel: str, count: str, seed: str = "") -> int:
     folder, dice, totals = Path(kernel), random.Random(seed), Counter[str]()
-    decode: list[str | Path] = [probedex, "decode", "--json", "-k", index, "--symfs", folder / "root"]
+    decode: list[str | Path] = [
+        probedex,
+        "decode",
+        "--json",
+        "-k",
+        index,
+        "--symfs",
+        folder / "root",
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         for module in ["", *MODULES]:
             debug_file = code_file = folder / "vmlinux"

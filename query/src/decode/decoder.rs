@@ -9,7 +9,7 @@ use probedex_schema::{Address, Arch, ImageKind};
 
 use super::fault::{FaultingAccess, explain};
 use super::log::{Boot, Dump, LogFrame, LogReader};
-use super::mentions::{Place, Role};
+use super::mentions::{ObjectName, Place, Role};
 use super::objects::{LoggedObject, Objects, Spot};
 use super::registers::Registers;
 use super::undecoded::Undecoded;
@@ -85,7 +85,7 @@ pub struct Decoder<'a> {
     /// Those that a frame with no tag may be in come first.
     objects: Vec<LoggedObject<'a>>,
     untagged: usize,
-    by_name: HashMap<String, Option<usize>>,
+    modules: HashMap<String, Option<usize>>,
     reader: LogReader,
     mentions_read: usize,
     frames_reported: usize,
@@ -100,11 +100,12 @@ impl<'a> Decoder<'a> {
         let objects: Vec<_> = source.named().into_iter().map(LoggedObject::new).collect();
         let arch = objects.first().map_or(Arch::X86_64, |first| first.target.index.image().arch);
         let is_kernel = objects.iter().all(|object| object.target.kind() != ImageKind::Program);
-        let names = objects.iter().zip(0..).map(|(object, at)| (object.target.object.name.clone(), Some(at)));
+        let modules = objects.iter().zip(0..).filter(|(object, _)| object.target.kind() == ImageKind::Module);
+        let modules = modules.map(|(object, at)| (object.target.object.name.clone(), Some(at))).collect();
         Self {
             source,
             untagged: objects.len(),
-            by_name: names.collect(),
+            modules,
             objects,
             reader: LogReader::new(arch, is_kernel),
             mentions_read: 0,
@@ -156,26 +157,37 @@ impl<'a> Decoder<'a> {
         Ok(decoded)
     }
 
-    fn object_named(&mut self, name: &str) -> Option<usize> {
-        if let Some(&known) = self.by_name.get(name) {
+    fn program_named(&self, name: &str) -> Option<usize> {
+        let mut targets = self.objects[..self.untagged].iter().map(|object| &object.target);
+        targets.position(|target| target.kind() == ImageKind::Program && target.object.name == name)
+    }
+
+    fn module_named(&mut self, name: &str) -> Option<usize> {
+        if let Some(&known) = self.modules.get(name) {
             return known;
         }
-        if self.by_name.len() >= MOST_OBJECTS {
+        if self.modules.len() >= MOST_OBJECTS {
             return None;
         }
         let position = self.source.module(name).map(|target| {
             self.objects.push(LoggedObject::new(target));
             self.objects.len() - 1
         });
-        self.by_name.insert(name.into(), position);
+        self.modules.insert(name.into(), position);
         position
     }
 
     fn locate(&mut self, frame: &LogFrame<'_>, boot: &Boot) -> Result<Located> {
         let mention = &frame.mention;
-        let candidates = match mention.object {
-            Some(name) => self.object_named(name).map_or(0..0, |position| position..position + 1),
-            None => 0..self.untagged,
+        let (position, name) = match mention.object {
+            Some(ObjectName::Module(name)) => (self.module_named(name), Some(name)),
+            Some(ObjectName::Program(name)) => (self.program_named(name), Some(name)),
+            None => (None, None),
+        };
+        let candidates = match (position, name) {
+            (Some(position), _) => position..position + 1,
+            (None, Some(name)) => return Ok(Err(Undecoded::NoObject(name.into()))),
+            (None, None) => 0..self.untagged,
         };
         let mut failure = None;
         for position in candidates {
@@ -185,7 +197,7 @@ impl<'a> Decoder<'a> {
                 Err(_) => {}
             }
         }
-        Ok(Err(failure.unwrap_or_else(|| Undecoded::NoObject(mention.object.unwrap_or_default().into()))))
+        Ok(Err(failure.unwrap_or(Undecoded::NoSymbol)))
     }
 
     /// Another build can have some functions of the same size, with other lines. So where the log names another

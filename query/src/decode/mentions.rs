@@ -14,13 +14,20 @@ pub(super) struct Mention<'t> {
     pub(super) span: Range<usize>,
     pub(super) place: Place<'t>,
     pub(super) role: Role,
-    /// The module or the program's file that it is said to be in.
-    pub(super) object: Option<&'t str>,
+    pub(super) object: Option<ObjectName<'t>>,
     pub(super) build_id: Option<&'t str>,
     /// False after a `?`, which marks an address that the unwinder found on the stack but did not pass through.
     pub(super) is_reliable: bool,
     /// True if it may be ordinary text, such as `size+8`. It then counts only if the index knows the place.
     pub(super) is_doubtful: bool,
+}
+
+/// What a place is said to be in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ObjectName<'t> {
+    Module(&'t str),
+    /// The name of the file, without its folder.
+    Program(&'t str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +65,7 @@ impl<'t> Mention<'t> {
 
 /// Adds the mentions of `line` to `found`, from left to right.
 pub(super) fn find_mentions<'t>(line: &'t str, found: &mut Vec<Mention<'t>>) {
-    let (count, mut from) = (found.len(), 0);
+    let (line, count, mut from) = (line.trim_end(), found.len(), 0);
     while let Some(plus) = line[from..].find('+').map(|plus| from + plus) {
         let mention = offset_mention(line, from, plus);
         from = mention.as_ref().map_or(plus + 1, |mention| mention.span.end);
@@ -81,7 +88,7 @@ fn offset_mention(line: &str, from: usize, plus: usize) -> Option<Mention<'_>> {
         hex(number)?
     } else {
         // bpftrace and perf's probes count in decimal.
-        (number.trim_end().parse().ok()?, &number[number.trim_end().len()..])
+        (number.parse().ok()?, "")
     };
     let sized = rest.strip_prefix('/').filter(|size| size.starts_with("0x")).and_then(hex);
     let (size, rest) = sized.map_or((None, rest), |(size, rest)| (Some(size), rest));
@@ -97,7 +104,7 @@ fn offset_mention(line: &str, from: usize, plus: usize) -> Option<Mention<'_>> {
     let mut mention = Mention::new(span, place, role_of(before, rest));
     if let Some((module, build_id, rest)) = module_tag(rest) {
         (mention.object, mention.build_id, mention.span.end) =
-            (Some(module), build_id, line.len() - rest.len());
+            (Some(ObjectName::Module(module)), build_id, line.len() - rest.len());
     }
     mention.is_reliable = !before.trim_end().ends_with('?');
     mention.is_doubtful = size.is_none();
@@ -108,7 +115,7 @@ fn offset_mention(line: &str, from: usize, plus: usize) -> Option<Mention<'_>> {
 fn role_of(before: &str, rest: &str) -> Role {
     // A probe's own place is in parentheses. arm64 marks the place of an exception with `(P)`.
     let is_probe = before.ends_with('(') && rest.starts_with(')');
-    let is_marked = rest.trim_end().ends_with("(P)");
+    let is_marked = rest.ends_with("(P)");
     // A WARN's title has the trap. Lockdep's titles, which also start with `WARNING:`, have no frame.
     let is_warning = || before.get(..200).unwrap_or(before).contains("WARNING: ");
     if is_program_counter(before) {
@@ -165,7 +172,12 @@ fn program_mention<'t>(
     };
     let build_id = line[span.end..].strip_prefix(") (BuildId: ").map(|rest| leading(rest, is_hex).0);
     let mention = Mention::new(start..span.end + 1, place, role);
-    Some(Mention { object: path.rsplit('/').next(), build_id, is_doubtful: !path.contains('/'), ..mention })
+    Some(Mention {
+        object: path.rsplit('/').next().map(ObjectName::Program),
+        build_id,
+        is_doubtful: !path.contains('/'),
+        ..mention
+    })
 }
 
 /// The kernel's `app[12]: segfault at 0 ip … in app[1139,55d0c0000000+1000]`, whose first number in brackets is the
@@ -176,12 +188,14 @@ fn segfault(line: &str) -> Option<Mention<'_>> {
     let (offset, rest) = hex(numbers)?;
     let rest = after(rest.strip_prefix(',')?, "]")?;
     let span = line.len() - place.len()..line.len() - rest.len();
-    Some(Mention { object: Some(file), ..Mention::new(span, Place::InFile(offset), Role::Running) })
+    Some(Mention {
+        object: Some(ObjectName::Program(file)),
+        ..Mention::new(span, Place::InFile(offset), Role::Running)
+    })
 }
 
 /// An address that ends the line and has only a prefix before it. A register's value has its name before it.
-fn bare_address(line: &str) -> Option<Mention<'_>> {
-    let text = line.trim_end();
+fn bare_address(text: &str) -> Option<Mention<'_>> {
     let inside = text.strip_suffix(">]").or(text.strip_suffix('>')).unwrap_or(text);
     let (earlier, word) = trailing(inside, |byte| byte.is_ascii_alphanumeric());
     let (address, _) = hex(word)?;
@@ -270,7 +284,10 @@ mod tests {
         let [found] = &mentions(" [<ffffffffc0001010>] ? f+0x10/0x20 [ext4 00ab]")[..] else { panic!() };
         let address = Some(0xffff_ffff_c000_1010);
         assert_eq!(found.place, Place::Symbol { name: "f", offset: 16, size: Some(32), address });
-        assert_eq!((found.object, found.build_id, found.is_reliable), (Some("ext4"), Some("00ab"), false));
+        assert_eq!(
+            (found.object, found.build_id, found.is_reliable),
+            (Some(ObjectName::Module("ext4")), Some("00ab"), false)
+        );
     }
 
     proptest! {

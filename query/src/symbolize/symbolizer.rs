@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use probedex_schema::{Address, AddressRange, Code, DeclarationId, FileId, Index, SymbolKind, join_scope};
 
-use super::lines::lines_at;
+use super::lines::LinePages;
 use crate::error::Result;
 use crate::site::SourceLine;
 use crate::target::{Cache, Covering, Link};
@@ -13,6 +13,8 @@ use crate::target::{Cache, Covering, Link};
 /// Instances are stored by function and not by address, so those of one body lie on many pages. Reading them takes
 /// about as long as reading this many rows in their own order.
 const ROWS_PER_LOOKUP: u64 = 300;
+/// From this many addresses on, their lines are decoded while their functions are read.
+const WORTH_A_THREAD: usize = 1000;
 
 /// The function whose code is at an address, and then each that it is inlined in. It is empty outside code.
 pub type Stack = Arc<[StackFrame]>;
@@ -62,15 +64,15 @@ impl<'a> Symbolizer<'a> {
         order.sort_unstable();
         let mut sorted: Vec<Address> = order.iter().map(|&(address, _)| address).collect();
         sorted.dedup();
-        let lines = lines_at(self.index, &sorted)?;
+        let pages = LinePages::read(self.index, &sorted)?;
+        let (functions, lines) = std::thread::scope(|scope| {
+            let start = || std::thread::Builder::new().spawn_scoped(scope, || pages.lines()).ok();
+            let helper = if sorted.len() >= WORTH_A_THREAD { start() } else { None };
+            let functions = self.functions_at(&sorted);
+            (functions, helper.and_then(|helper| helper.join().ok()).unwrap_or_else(|| pages.lines()))
+        });
         let (mut found, mut frames) = (vec![None::<Stack>; sorted.len()], Vec::new());
-        let by_scan =
-            sorted.len() > 1 && sorted.len() as u64 * ROWS_PER_LOOKUP > self.index.instance_count()?;
-        let functions = Covering::at(self.index, &sorted, by_scan)?;
-        if by_scan {
-            self.read_names(functions.declarations().collect())?;
-        }
-        functions.each_chain(|position, chain| {
+        functions?.each_chain(|position, chain| {
             self.name_frames(chain, lines[position], &mut frames)?;
             found[position] = Some(frames.drain(..).collect());
             Ok(())
@@ -81,6 +83,16 @@ impl<'a> Symbolizer<'a> {
             askers.iter().for_each(|&(_, asker)| stacks[asker] = stack.clone());
         }
         Ok(stacks)
+    }
+
+    fn functions_at<'s>(&'s self, sorted: &'s [Address]) -> Result<Covering<'s>> {
+        let by_scan =
+            sorted.len() > 1 && sorted.len() as u64 * ROWS_PER_LOOKUP > self.index.instance_count()?;
+        let functions = Covering::at(self.index, sorted, by_scan)?;
+        if by_scan {
+            self.read_names(functions.declarations().collect())?;
+        }
+        Ok(functions)
     }
 
     /// Assembler code such as `entry_SYSCALL_64` has a label and lines, but is no function.
