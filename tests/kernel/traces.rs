@@ -6,7 +6,7 @@ use crate::corpus::{Kernel, on_all_kernels, on_x86_kernels};
 use crate::expectations::{Session, fixture};
 use crate::support::{Run, Scratch};
 
-fn build(kernel: &Kernel, scratch: &Scratch, name: &str) -> PathBuf {
+pub fn build(kernel: &Kernel, scratch: &Scratch, name: &str) -> PathBuf {
     let compiler = if kernel.is_arm64() { "aarch64-linux-gnu-gcc" } else { "gcc" };
     let source = fixture(&format!("{name}.c"));
     Run::of(scratch.command(compiler).args(["-O1", "-Wall", "-Werror", "-static", "-o", name]).arg(source))

@@ -31,14 +31,16 @@ def parse_args() -> argparse.Namespace:
     fetches = commands.add_parser("fetches", help="judge probedex's fetches against the DWARF")
     count = commands.add_parser("census", help="count function bodies and inline instances")
     paths = commands.add_parser("members", help="sample struct member paths from gdb")
-    for command in fetches, count, paths:
+    casts = commands.add_parser("casts", help="sample paths through casts from gdb")
+    for command in fetches, count, paths, casts:
         command.add_argument("vmlinux", type=Path)
-    for command in fetches, paths:
+    for command in fetches, paths, casts:
         command.add_argument("--seed", type=int, default=1)
     fetches.add_argument("probes", type=Path, help="output of probe --json -D '* $params'")
     fetches.add_argument("--units", type=int, default=120, help="compile units to sample")
     fetches.add_argument("--examples", type=int, default=5, help="examples of each finding")
-    paths.add_argument("-n", "--count", type=int, default=2000)
+    for command in paths, casts:
+        command.add_argument("-n", "--count", type=int, default=2000)
     return parser.parse_args()
 
 
@@ -50,7 +52,7 @@ def main() -> int:
         if args.command == "census":
             print(census.count(Elf(args.vmlinux)))
         else:
-            print(members.sample(Elf(args.vmlinux), args.count, args.seed), end="")
+            print(members.sample(Elf(args.vmlinux), args.command, args.count, args.seed), end="")
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         print(f"dwarf-judge: {error}", file=sys.stderr)
         return 2

@@ -47,11 +47,15 @@ def walk(struct: Any, rng: random.Random) -> dict[str, Any] | None:
     }
 
 
+def struct_names() -> list[str]:
+    listing = gdb.execute("info types", to_string=True)
+    return sorted(set(re.findall(r"\tstruct (\w+);", listing)))
+
+
 def main() -> None:
     request = json.loads(os.environ["MEMBERS_REQUEST"])
     rng = random.Random(request["seed"])
-    listing = gdb.execute("info types", to_string=True)
-    names = sorted(set(re.findall(r"\tstruct (\w+);", listing)))
+    names = struct_names()
     rows: set[str] = set()
     # Bounded, since a small file may have fewer paths than were asked for.
     for _ in range(50 * request["count"]):
@@ -62,4 +66,5 @@ def main() -> None:
     Path(request["output"]).write_text("".join(sorted(rows)))
 
 
-main()
+if __name__ == "__main__":
+    main()

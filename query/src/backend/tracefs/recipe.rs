@@ -18,6 +18,10 @@ pub trait Hit {
     fn number(&self, field: usize) -> Option<u64>;
     /// Whether a field that holds a string has the length 0, which the kernel shows as `(fault)`.
     fn is_fault(&self, field: usize) -> bool;
+    /// A field that holds a string, without its NUL. Only a comparison with a string literal asks.
+    fn text(&self, _field: usize) -> Option<&[u8]> {
+        None
+    }
     /// `__probe_ip`, or a return probe's `__probe_func`.
     fn probe_address(&self) -> Option<u64>;
     /// Where the running kernel has a symbol. Only sites in modules ask.
@@ -142,6 +146,16 @@ impl<H: Hit> Machine for Reader<'_, H> {
             return Err(NoValue::Fault);
         }
         input.number(self.hit).ok_or(NoValue::Unknown)
+    }
+
+    fn is_recorded_text(&self, input: usize, text: &[u8]) -> Result<bool, NoValue> {
+        let Some(input @ &Input::Field { field, .. }) = self.inputs.get(input) else {
+            return Err(NoValue::Unknown);
+        };
+        if input.has_faulted(self.hit) || self.hit.is_fault(field) {
+            return Err(NoValue::Fault);
+        }
+        Ok(self.hit.text(field).ok_or(NoValue::Unknown)? == text)
     }
 }
 

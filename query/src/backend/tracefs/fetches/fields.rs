@@ -6,8 +6,9 @@ use smallvec::SmallVec;
 
 use super::check::check_fetch;
 use super::marks::fault_marks;
+use super::operands::fetch_memory;
 use super::probe_context::ProbeContext;
-use super::readings::lower_reading;
+use super::readings::{finish_fetch, lower_reading};
 use super::room::Room;
 use super::sources::Sources;
 use crate::backend::tracefs::definition::Argument;
@@ -16,7 +17,7 @@ use crate::backend::tracefs::mode::Mode;
 use crate::backend::tracefs::names::{argument_name, fitted};
 use crate::backend::tracefs::recipe::{Input, Recipe};
 use crate::plan::Reading;
-use crate::reason::Unavailable;
+use crate::reason::{KernelRule, Unavailable};
 use crate::spec::{Element, Fetch, FetchType, Source, Spec};
 use crate::values::{Outcome, Stop, Storage, live_address};
 
@@ -130,15 +131,17 @@ impl<'s> Fields<'s> {
                 }
                 kernel_address(probe, address, owner)?
             }
+            Expr::IsText { ref address, user, ref text } => {
+                let (fetch, fetch_type) = fetch_text(probe, address, user)?;
+                let string = recorded(inputs, self.field_for(probe, fetch, fetch_type)?);
+                return Ok(Expr::IsText { address: string.into(), user, text: text.clone() });
+            }
+            Expr::TaskName => return Err(Unavailable::Refused(KernelRule::TextAsOtherType).into()),
             Expr::PerCpuAddress(..) => return Err(Unavailable::PerCpu.into()),
             Expr::AtEntry(_) => return Err(Unavailable::NotLiveHere { nearest: None }.into()),
             _ => return expr.try_map_operands(|operand| self.with_inputs(probe, operand, inputs)),
         };
-        let known = inputs.iter().position(|other| *other == input);
-        Ok(Expr::Recorded(known.unwrap_or_else(|| {
-            inputs.push(input);
-            inputs.len() - 1
-        })))
+        Ok(recorded(inputs, input))
     }
 
     /// The field that has `expr`, which is a register or a read of memory.
@@ -149,6 +152,10 @@ impl<'s> Fields<'s> {
             }
             other => other?,
         };
+        self.field_for(probe, fetch, fetch_type)
+    }
+
+    fn field_for(&mut self, probe: &ProbeContext<'_>, fetch: Fetch, fetch_type: FetchType) -> Outcome<Input> {
         let field = match field_with(&self.list, &fetch, fetch_type) {
             Some(known) => known,
             None => {
@@ -168,6 +175,24 @@ impl<'s> Fields<'s> {
             self.at_entry.len() - 1
         })))
     }
+}
+
+/// The node that stands for `input`, which is added to `inputs` unless it is there.
+fn recorded(inputs: &mut SmallVec<[Input; 1]>, input: Input) -> Expr {
+    let known = inputs.iter().position(|other| *other == input);
+    Expr::Recorded(known.unwrap_or_else(|| {
+        inputs.push(input);
+        inputs.len() - 1
+    }))
+}
+
+/// The fetch of the string at `address`.
+fn fetch_text(probe: &ProbeContext<'_>, address: &Expr, user: bool) -> Outcome<(Fetch, FetchType)> {
+    let fetch = match address {
+        Expr::TaskName => Fetch::of(Source::Comm),
+        _ => fetch_memory(probe, &Storage::at(address.clone(), user))?,
+    };
+    finish_fetch(probe, fetch, Element::String.into())
 }
 
 /// A field that the spec does not ask for.

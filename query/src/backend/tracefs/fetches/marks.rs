@@ -32,6 +32,10 @@ pub(super) fn fault_marks(fetch: &Fetch, fetch_type: FetchType, arch: &ArchFacts
             marks.push(end);
         }
     }
+    // The per-CPU pointer is a word, but any type of number has the same marks.
+    if let Source::PerCpu(pointer) = &fetch.source {
+        marks.extend(fault_marks(pointer, Element::Char.into(), arch));
+    }
     marks
 }
 

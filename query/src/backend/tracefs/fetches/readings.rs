@@ -15,7 +15,7 @@ use crate::values::Outcome;
 pub(crate) fn lower_reading(probe: &ProbeContext<'_>, reading: Reading<'_>) -> Outcome<(Fetch, FetchType)> {
     let arch = probe.target.arch();
     let word = |format| Element::Integer(format, arch.word_size * 8).into();
-    let (mut fetch, fetch_type) = match reading {
+    let (fetch, fetch_type) = match reading {
         Reading::Typed(typed) => fetch_typed(probe, typed)?,
         Reading::ResultRegister(given) => {
             (Fetch::of(Source::ReturnValue), given.unwrap_or_else(|| word(probe.plain_format())))
@@ -32,9 +32,18 @@ pub(crate) fn lower_reading(probe: &ProbeContext<'_>, reading: Reading<'_>) -> O
             (without_file_offset(probe, fetch)?, given.unwrap_or(kernels_default))
         }
     };
+    finish_fetch(probe, fetch, fetch_type)
+}
+
+/// `fetch` as this probe has to write it, if the kernel takes it and it gives the true value.
+pub(super) fn finish_fetch(
+    probe: &ProbeContext<'_>,
+    mut fetch: Fetch,
+    fetch_type: FetchType,
+) -> Outcome<(Fetch, FetchType)> {
     // Only a return probe has `$retval`, so a probe on a return instruction names the register itself.
     if fetch.source == Source::ReturnValue && !probe.is_return_probe() {
-        let mut named = Fetch::of(Source::Register(arch.result_register.into()));
+        let mut named = Fetch::of(Source::Register(probe.target.arch().result_register.into()));
         named.reads = fetch.reads;
         fetch = named;
     }
