@@ -54,6 +54,10 @@ pub enum Error {
     AmbiguousFunction { name: String, choices: Vec<String> },
     #[error("there is no DWARF for {0}, so it has no lines; build with -g or install the debug package")]
     NoLines(String),
+    #[error(
+        "the debuginfo does not say on which line {name} begins, and its source was not found; its code starts at {file}:{first_line}, so name a line of that file"
+    )]
+    UnknownOrigin { name: String, file: String, first_line: u32 },
     #[error("{what} need DWARF; {package}")]
     NeedsDwarf { what: &'static str, package: DebugPackage },
     #[error("{place} has no code{}", if nearest.is_empty() { String::new() } else { format!("; the nearest lines to try are {}", nearest.join(" and ")) })]

@@ -24,6 +24,7 @@ mod backend;
 mod decode;
 mod error;
 mod explore;
+mod languages;
 mod meaning;
 mod options;
 mod plan;

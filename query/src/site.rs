@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use probedex_schema::{Address, Declaration, FileId, Instance, InstanceId, Marker, Point, Refusal};
+use probedex_schema::{Address, Declaration, FileId, Instance, InstanceId, Language, Marker, Point, Refusal};
 
 use crate::reason::SiteReason;
 
@@ -27,7 +27,8 @@ pub(crate) enum Placement {
     /// On a return instruction, for `%return`. The point stays the function's entry, so registers and
     /// stack slots are not those of the point.
     ReturnInstruction(Address),
-    /// On POWER's local entry, which calls from within the same file use.
+    /// A few instructions after the function's start, where every call passes once with its arguments unchanged:
+    /// on POWER's local entry, or after the stack check of a Go function.
     LocalEntry(Address),
 }
 
@@ -166,6 +167,11 @@ impl Site {
                 && !has_moved
                 && scope.instance.address == self.point.address
         })
+    }
+
+    /// Whether its function is written in Go.
+    pub(crate) fn is_in_go(&self) -> bool {
+        self.scope.as_ref().is_some_and(|scope| scope.declaration.language == Some(Language::Go))
     }
 
     pub(crate) fn is_on_neighbour(&self) -> bool {

@@ -7,6 +7,7 @@ use foldhash::HashSet;
 
 use crate::backend::tracefs::TracefsRules;
 use crate::error::{Error, Result};
+use crate::languages::go::names::means_function;
 use crate::options::Options;
 use crate::reason::SiteReason;
 use crate::sites::{
@@ -77,8 +78,14 @@ pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> 
     let rules = TracefsRules::new(target, options);
     let finder = Finder { target, rules: &rules };
     let mut probeable = Probeable::default();
-    let (file, function, origin) = match &range.subject {
-        RangeSubject::File(name) => {
+    let subject = match &range.subject {
+        RangeSubject::File(name, Some(function)) if means_function(target, name)? => {
+            &RangeSubject::Function(function.clone())
+        }
+        subject => subject,
+    };
+    let (file, function, origin) = match subject {
+        RangeSubject::File(name, _) => {
             let (outline, wanted) =
                 (Outline::new(finder, source_file(target, name)?.id)?, span.lines_from(0));
             for found in passages_on(&outline, wanted.clone()) {
@@ -88,6 +95,7 @@ pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> 
         }
         RangeSubject::Function(spec) => {
             let function = only_source_function(target, spec).map_err(explain)?;
+            function.check_origin(target)?;
             let outline = Outline::new(finder, function.file)?;
             probeable.add(
                 &Passage::of_function(&outline, &function.declarations)?,

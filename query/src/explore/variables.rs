@@ -7,6 +7,7 @@ use crate::backend::tracefs::{
     no_site_left, place_of, place_sites,
 };
 use crate::error::Result;
+use crate::languages::go::names::package_of;
 use crate::options::Options;
 use crate::plan::{Plan, Reading};
 use crate::reason::{SiteReason, Unavailable};
@@ -132,7 +133,8 @@ fn visible(probe: &ProbeContext<'_>, listing: &VariableListing) -> Result<Vec<Vi
     }
     for global in if listing.externs { unit_globals(context)? } else { Vec::new() } {
         let name = global.scope.map_or(global.name.clone(), |scope| format!("{scope}::{}", global.name));
-        let can_be_typed = name.split("::").all(is_identifier);
+        let own = if context.site.is_in_go() { name.get(package_of(&name).len() + 1..) } else { None };
+        let can_be_typed = own.unwrap_or(&name).split("::").all(is_identifier);
         if can_be_typed
             && passes(&name)
             && !locals.iter().any(|local| local.name == name)

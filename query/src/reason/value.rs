@@ -93,6 +93,8 @@ pub enum Unavailable {
     Folded,
     /// The site has no DWARF.
     NoDebugInfo,
+    /// The debuginfo of the site describes no variables or types; the text says how to get them.
+    ThinDebugInfo(&'static str),
     /// The index is of a running kernel, whose BTF does not give it.
     NeedsDwarf(Box<NeedsDwarf>),
     /// No variable of this name is in scope.
@@ -159,6 +161,7 @@ impl Unavailable {
             Self::NoReturnValue(_) => "no-return-value",
             Self::Folded => "folded",
             Self::NoDebugInfo => "no-debuginfo",
+            Self::ThinDebugInfo(_) => "thin-debuginfo",
             Self::NeedsDwarf(_) => "needs-dwarf",
             Self::NoSuchVariable { .. } => "no-such-variable",
             Self::NoSuchType { .. } => "no-such-type",
@@ -206,7 +209,7 @@ impl Display for Unavailable {
             Self::Folded => "its function was folded into another that has the same code, and the DWARF describes only that one",
             Self::NoDebugInfo => "there is no DWARF for this place; build with -g or install the debug package",
             Self::OldIndex => OLD_INDEX,
-            Self::NoReturnValue(text) | Self::NoLoadAddress(text) => text,
+            Self::NoReturnValue(text) | Self::NoLoadAddress(text) | Self::ThinDebugInfo(text) => text,
             Self::Mismatch(text) | Self::Ambiguous(text) => text,
             Self::NeedsDwarf(why) => return why.fmt(f),
             Self::Refused(rule) => return rule.fmt(f),

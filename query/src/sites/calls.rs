@@ -11,7 +11,7 @@ use super::rules::Finder;
 use super::shared_code::function_of_symbol;
 use crate::error::{Error, Result};
 use crate::reason::SiteReason;
-use crate::site::{CallInstruction, Site};
+use crate::site::{CallInstruction, Placement, Site};
 use crate::spec::FunctionSpec;
 use crate::target::Target;
 
@@ -131,5 +131,5 @@ fn site_at_call(finder: Finder<'_>, entry: &Site, call: Call) -> Result<Site> {
         finder.rules.refusal_at(call.address)?.map(SiteReason::Refused)
     };
     let call = Some(CallInstruction { address: call.address, is_tail: call.kind.is_tail });
-    Ok(Site { call, obstacle, ..entry.clone() })
+    Ok(Site { call, obstacle, placement: Placement::AtPoint, ..entry.clone() })
 }

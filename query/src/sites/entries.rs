@@ -6,6 +6,7 @@ use probedex_schema::{Address, Point, Role, Symbol, SymbolKind};
 use super::functions::find_functions;
 use super::rules::Finder;
 use super::shared_code::function_of_symbol;
+use super::stack_checks::avoid_stack_checks;
 use crate::error::{Error, Result};
 use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
@@ -34,7 +35,11 @@ pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool
             site.obstacle = Some(SiteReason::OldIndex);
         }
     }
-    if sites.is_empty() { Err(Error::OnlyInlined { name: spec.text.clone() }) } else { Ok(sites) }
+    if sites.is_empty() {
+        Err(Error::OnlyInlined { name: spec.text.clone() })
+    } else {
+        avoid_stack_checks(finder, sites)
+    }
 }
 
 /// The site at the entry of `scope`.

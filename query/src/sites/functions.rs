@@ -8,6 +8,7 @@ use probedex_schema::{
 };
 
 use crate::error::{Error, Home, Result};
+use crate::languages::go;
 use crate::spec::{FunctionSpec, Glob};
 use crate::target::{Target, glob_matches, is_mangled, path_matches, scope_matches};
 
@@ -30,8 +31,15 @@ fn is_in_code(symbol: &Symbol) -> bool {
 pub(crate) fn find_functions(target: &Target<'_>, spec: &FunctionSpec) -> Result<Functions> {
     let mut matches = match spec.name.as_literal() {
         Some(name) => named(target, name, Some(target.object.id))?,
-        None => matching(target, &spec.name)?,
+        None => Functions::default(),
     };
+    let is_settled =
+        !spec.text.contains('[') && (matches.declarations.len(), matches.symbols.len()) != (0, 0);
+    if !is_settled && go::names::is_go_program(target)? {
+        matches = with_names(target, &spec.name, go::names::functions_meant(target, &spec.name)?)?;
+    } else if spec.name.as_literal().is_none() {
+        matches = with_names(target, &spec.name, names_matching(target, &spec.name, target.object.id)?)?;
+    }
     if matches.declarations.is_empty() && matches.symbols.is_empty() {
         return Err(not_found(target, spec)?);
     }
@@ -83,15 +91,15 @@ fn names_matching(target: &Target<'_>, glob: &Glob, object: ObjectId) -> Result<
     Ok(names)
 }
 
-/// The functions of the target that `glob` matches.
-fn matching(target: &Target<'_>, glob: &Glob) -> Result<Functions> {
+/// The functions of the target that have the `names` which `glob` matches.
+fn with_names(target: &Target<'_>, glob: &Glob, names: Vec<(String, NameUses)>) -> Result<Functions> {
     let mut matches = Functions::default();
     // Thousands of classes can have a method of one name, so each such name is read once.
     let mut scoped = HashMap::default();
     // A mangled name holds the names of its parameters' types too, so only a glob that looks
     // mangled is tried on one.
     let wants_mangled = ["_Z", "_R"].iter().any(|start| glob.clues().prefix.starts_with(start));
-    for (name, uses) in names_matching(target, glob, target.object.id)? {
+    for (name, uses) in names {
         let own = |last| {
             let found = target.index.declarations_named(last)?.into_iter();
             Result::Ok(found.filter(|found| found.object == target.object.id).map(Arc::new))

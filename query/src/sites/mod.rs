@@ -18,8 +18,11 @@ mod lines;
 mod markers;
 mod rules;
 mod shared_code;
+mod stack_checks;
 mod suggestions;
 mod without_dwarf;
+
+use std::borrow::Cow;
 
 use self::addresses::{offset_sites, site_at_number};
 pub(crate) use self::calls::call_sites;
@@ -38,6 +41,7 @@ pub(crate) use self::suggestions::with_suggestions;
 use self::without_dwarf::blame_missing_dwarf;
 pub(crate) use self::without_dwarf::{LINES, needs_dwarf};
 use crate::error::{Error, Result};
+use crate::languages::go::names::means_function;
 use crate::options::Options;
 use crate::reason::SiteReason;
 use crate::site::Site;
@@ -65,8 +69,15 @@ pub(crate) fn find_sites(finder: Finder<'_>, spec: &Spec, options: &Options) -> 
     Ok(sites)
 }
 
+/// The place that `spec` means in `target`. Only that shows whether `main.split:1` names a file or a function.
+pub(crate) fn place_in<'s>(target: &Target<'_>, spec: &'s Spec) -> Result<Cow<'s, PlaceSpec>> {
+    let is_function = matches!(&spec.place, PlaceSpec::File(name, _) if means_function(target, name)?);
+    let function = if is_function { spec.place_in_function() } else { None };
+    Ok(function.map_or(Cow::Borrowed(&spec.place), Cow::Owned))
+}
+
 fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
-    Ok(match &spec.place {
+    Ok(match &*place_in(finder.target, spec)? {
         PlaceSpec::Function(function, Position::Entry | Position::Return | Position::Line(0)) => {
             entry_sites(finder, function, options.inlines)?
         }

@@ -8,6 +8,7 @@ mod c;
 mod fetch;
 mod filter;
 mod glob;
+mod go_names;
 mod input;
 mod limits;
 mod place;
@@ -58,7 +59,7 @@ impl Spec {
             .ok_or_else(|| SyntaxError::new(0..text.len(), "the spec is empty; name a function"))?;
         let (group, event, place_span) = place::split_name(text, first, limits)?;
         let place =
-            place::parse(&text[place_span.clone()]).map_err(|error| error.shifted(place_span.start))?;
+            place::parse(&text[place_span.clone()], true).map_err(|error| error.shifted(place_span.start))?;
         let arguments: Vec<_> =
             words.map(|span| argument::parse(text, span, limits)).collect::<Result<_, _>>()?;
         argument::check_together(&arguments, &place, limits)?;
@@ -97,6 +98,11 @@ impl Spec {
     /// Where [`Self::text`] has the argument at `position`.
     pub fn argument_span(&self, position: usize) -> Option<Span> {
         self.arguments.get(position).map(|argument| argument.span.clone())
+    }
+
+    /// The place, with what looks like a file's name taken for a function's.
+    pub(crate) fn place_in_function(&self) -> Option<PlaceSpec> {
+        place::parse(self.place_text(), false).ok()
     }
 
     /// The text that was parsed.

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::glob::Glob;
+use super::go_names;
 use super::limits::SpecLimits;
 use super::syntax_error::{Span, SyntaxError};
 use super::words::{Character, c_number, characters, is_identifier};
@@ -208,8 +209,10 @@ impl<'a> Field<'a> {
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<PlaceSpec, SyntaxError> {
-    let characters = characters(text)?;
+/// Without `has_files`, a name with a dot or a slash is a function's too, as in Go.
+pub(super) fn parse(text: &str, has_files: bool) -> Result<PlaceSpec, SyntaxError> {
+    let mut characters = characters(text)?;
+    go_names::protect(&mut characters);
     let whole = Field { characters: &characters, end: text.len() };
     let is_marker = text.starts_with("sdt_")
         && text
@@ -253,7 +256,9 @@ pub(super) fn parse(text: &str) -> Result<PlaceSpec, SyntaxError> {
     let is_in_source = matches!(position, Position::Line(_) | Position::Lines(_) | Position::Pattern(_));
     match file {
         Some(file) if head.characters.is_empty() && is_in_source => Ok(PlaceSpec::File(file, position)),
-        None if head.looks_like_file() && is_in_source => Ok(PlaceSpec::File(head.text(), position)),
+        None if has_files && head.looks_like_file() && is_in_source => {
+            Ok(PlaceSpec::File(head.text(), position))
+        }
         None if text.starts_with("0x") => match position {
             Position::Entry | Position::Return => Ok(PlaceSpec::Address {
                 value: head.number("an address in hex")?,

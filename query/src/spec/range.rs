@@ -1,5 +1,6 @@
 //! Parsing the range of lines that `-L` shows.
 
+use super::go_names;
 use super::place::{Field, FunctionSpec, LineSpan};
 use super::syntax_error::SyntaxError;
 use super::words::{characters, split_words};
@@ -14,7 +15,8 @@ pub struct LineRange {
 #[derive(Clone, Debug)]
 pub(crate) enum RangeSubject {
     Function(FunctionSpec),
-    File(String),
+    /// A name with a dot or a slash can also be that of a Go function, which comes second.
+    File(String, Option<FunctionSpec>),
 }
 
 impl LineRange {
@@ -32,7 +34,8 @@ impl LineRange {
     }
 
     fn parse_word(text: &str) -> Result<Self, SyntaxError> {
-        let characters = characters(text)?;
+        let mut characters = characters(text)?;
+        go_names::protect(&mut characters);
         let (head, mut rest) = Field { characters: &characters, end: text.len() }.split("@:;%");
         let (mut file, mut lines) = (None, None);
         while let Some((separator, tail)) = rest {
@@ -49,8 +52,8 @@ impl LineRange {
             }
         }
         let subject = match file {
-            Some(file) if head.characters.is_empty() => RangeSubject::File(file),
-            None if head.looks_like_file() => RangeSubject::File(head.text()),
+            Some(file) if head.characters.is_empty() => RangeSubject::File(file, None),
+            None if head.looks_like_file() => RangeSubject::File(head.text(), head.function(None).ok()),
             file => RangeSubject::Function(head.function(file)?),
         };
         Ok(Self { subject, span: lines.unwrap_or_default() })

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::folded::locations_from_twin;
 use super::outcome::Outcome;
 use crate::error::Result;
+use crate::languages::go::heap;
 use crate::reason::{DebugPackage, Gap, NeedsDwarf, Unavailable};
 use crate::site::Site;
 use crate::sites::{Description, description_of};
@@ -23,6 +24,10 @@ pub struct SiteContext<'a> {
     pub(super) overwrites_below_stack: bool,
     /// The parameters and locals of the site's function. A variable's `position` is its place in this list.
     pub(super) variables: Arc<[Variable]>,
+    /// The positions of those that are pointers to the variable of their name, which Go has moved to the heap.
+    pub(super) on_heap: Vec<u32>,
+    /// Whether the debuginfo of the site's unit has functions and lines only.
+    lacks_variables: bool,
     /// Where each of them is, anywhere in the site's body or inlined copy.
     pub(crate) locations: SmallVec<[LocationRange; 8]>,
 }
@@ -36,9 +41,17 @@ impl<'a> SiteContext<'a> {
         overwrites_below_stack: bool,
     ) -> Result<Self> {
         let description = description_of(target, site)?;
+        let described = site.scope.as_ref().filter(|scope| scope.instance.body.is_some());
+        // A unit that gives a function a type is not thin, which spares most questions a read of the unit.
+        let lacks_variables = match described.filter(|scope| scope.declaration.returns.is_none()) {
+            Some(scope) => target.unit(scope.instance.unit())?.lacks_variables == Some(true),
+            None => false,
+        };
         let scope = site.scope.as_ref().filter(|_| reads_variables && description != Description::Doubtful);
         let variables =
             scope.map(|scope| target.variables(&scope.declaration)).transpose()?.unwrap_or_default();
+        let (variables, on_heap) =
+            if site.is_in_go() { heap::without_marks(variables) } else { (variables, Vec::new()) };
         let locations = match scope {
             Some(scope) if description == Description::Folded => {
                 locations_from_twin(target, site, scope, &variables)?
@@ -46,17 +59,37 @@ impl<'a> SiteContext<'a> {
             Some(scope) => scope.instance.locations().collect(),
             None => SmallVec::new(),
         };
-        Ok(Self { target, site, description, overwrites_below_stack, variables, locations })
+        Ok(Self {
+            target,
+            site,
+            description,
+            overwrites_below_stack,
+            variables,
+            on_heap,
+            lacks_variables,
+            locations,
+        })
     }
 
-    /// Whether there is DWARF, or BTF, that describes the site.
+    /// Whether there is DWARF, or BTF, that describes the variables of the site.
     pub(crate) fn has_dwarf(&self) -> bool {
-        self.description != Description::Doubtful
+        !self.lacks_variables
+            && self.description != Description::Doubtful
             && self.site.scope.as_ref().is_some_and(|scope| scope.instance.body.is_some())
     }
 
     /// Why a site that nothing describes has no variables.
     pub(crate) fn no_debug_info(&self) -> Unavailable {
+        if self.site.is_in_go() {
+            return Unavailable::ThinDebugInfo(
+                "this Go program has no DWARF, which would describe its variables; build it without -ldflags=-w or -s, and do not strip it",
+            );
+        }
+        if self.lacks_variables {
+            return Unavailable::ThinDebugInfo(
+                "the DWARF for this place has only functions and lines, as with -g1 or -gline-tables-only; build with -g",
+            );
+        }
         let gap = if self.target.object.has_btf == Some(true) { Gap::Prototype } else { Gap::Btf };
         self.needs_dwarf(gap).unwrap_or(Unavailable::NoDebugInfo)
     }

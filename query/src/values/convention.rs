@@ -6,6 +6,7 @@ use super::context::SiteContext;
 use super::outcome::Outcome;
 use super::types::bare_type;
 use crate::error::Result;
+use crate::languages::go::names::is_go;
 use crate::site::Scope;
 
 /// Whether the slot of `parameter` is one that the caller filled.
@@ -30,6 +31,7 @@ pub(super) fn register_by_convention(
     variable: &Variable,
 ) -> Outcome<Option<Location>> {
     let is_plain_c = scope.declaration.linkage_name.is_none()
+        && !is_go(&scope.declaration)
         && context.target.codegen(&scope.instance)? == Codegen::Unoptimized;
     let is_integer = is_integer_within(context, variable.type_id, 8, scope)?;
     if !(is_plain_c && is_integer && context.site.sees_arguments()) {

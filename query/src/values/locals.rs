@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::before_call::before_call;
 use super::context::SiteContext;
+use super::go;
 use super::locate::locate;
 use super::misplaced::trusted;
 use super::outcome::answer;
@@ -18,12 +19,17 @@ use crate::reason::Unavailable;
 pub(crate) fn local_value(context: &SiteContext<'_>, variable: &Variable) -> Result<Value> {
     let scope = context.site.scope.as_ref();
     let unit = scope.map(|scope| scope.instance.unit()).unwrap_or_default();
-    let location = scope
-        .ok_or(Unavailable::NoDebugInfo.into())
-        .and_then(|scope| trusted(context, locate(context, variable)?, variable, scope));
+    let variable = go::current_copy(context, variable);
+    let location = scope.ok_or(Unavailable::NoDebugInfo.into()).and_then(|scope| {
+        match go::location_by_convention(context, variable)? {
+            Some(location) => Ok(location),
+            None => trusted(context, locate(context, variable)?, variable, scope),
+        }
+    });
     let storage =
         answer(location)?.map(|location| Storage::new(before_call(context, location), AddressOwner::Target));
-    Ok(Value { local: Some(variable.position), ..Value::new(storage, variable.type_id, unit) })
+    let value = Value { local: Some(variable.position), ..Value::new(storage, variable.type_id, unit) };
+    if context.on_heap.contains(&variable.position) { go::on_heap(context, value) } else { Ok(value) }
 }
 
 /// What `$params` stands for or, with `locals`, what `$vars` does: each variable that its name means here,
@@ -44,9 +50,12 @@ pub(crate) fn expansion<'c>(
             || find_local(context, &variable.name).is_some_and(|meant| {
                 meant.position == variable.position || meant.parameter && variable.parameter
             });
-        let has_begun = match answer(locate(context, variable))? {
-            Ok(_) => true,
-            Err(reason) => reason != Unavailable::NotYetDeclared && is_declared(context, variable),
+        let has_begun = match go::is_result_at_hand(context, variable) {
+            Some(is_at_hand) => is_at_hand,
+            None => match answer(locate(context, variable))? {
+                Ok(_) => true,
+                Err(reason) => reason != Unavailable::NotYetDeclared && is_declared(context, variable),
+            },
         };
         if is_meant && has_begun && !found.iter().any(|other| other.position == variable.position) {
             found.push(variable);

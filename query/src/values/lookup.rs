@@ -2,6 +2,7 @@
 
 use super::context::SiteContext;
 use super::globals::find_global;
+use super::go::own_global;
 use super::locals::local_value;
 use super::outcome::{Outcome, answer};
 use super::path::Walk;
@@ -21,6 +22,9 @@ pub(crate) fn find_variable(context: &SiteContext<'_>, name: &str) -> Outcome<Va
         if let Ok(member) = answer(member)? {
             return Ok(member);
         }
+    }
+    if let Some(global) = own_global(context, name)? {
+        return Ok(global);
     }
     if let Some(global) = find_global(context, name)? {
         return Ok(global);

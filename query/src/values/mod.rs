@@ -11,6 +11,7 @@ mod context;
 mod convention;
 mod folded;
 mod globals;
+mod go;
 mod hints;
 mod locals;
 mod locate;

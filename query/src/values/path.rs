@@ -10,6 +10,7 @@ use super::storage::Storage;
 use super::types::{all_members, bare_type, is_indirect, is_record, type_size};
 use super::value::{Subscript, TypedValue, Value};
 use crate::error::Result;
+use crate::languages::go::types::is_interface;
 use crate::reason::{Unavailable, UnknownMember};
 use crate::spec::{Cast, Span, Step};
 
@@ -165,6 +166,14 @@ impl<'t, T: Types> Walk<'t, T> {
             && referent.kind != TypeKind::Function
         {
             (value, found) = (dereference(self.types, value, &found, self.user), referent);
+        }
+        // What can be told of a Go interface is its type, and so whether it is nil.
+        if is_interface(&found)
+            && let Some(name) =
+                self.types.members(&found, value.unit)?.first().and_then(|first| first.name.as_deref())
+        {
+            value = self.member(value, &found, name)?;
+            found = type_of(self.types, &value)?;
         }
         Ok(TypedValue { value, bare_type: found, source_type, cast, user: self.user })
     }

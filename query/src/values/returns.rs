@@ -3,6 +3,7 @@
 use probedex_schema::{AddressOwner, Base, Chain, Location, Role, Type, TypeKind};
 
 use super::context::SiteContext;
+use super::go::first_result;
 use super::outcome::Outcome;
 use super::storage::Storage;
 use super::types::{bare_type, is_indirect};
@@ -20,6 +21,9 @@ pub(crate) fn has_prototype(context: &SiteContext<'_>) -> Outcome<bool> {
     if !context.has_dwarf() {
         return Ok(false);
     }
+    if context.site.is_in_go() {
+        return Ok(true);
+    }
     let returns = bare_type(context.target, scope.declaration.returns, scope.instance.unit())?;
     Ok(returns.map_or(scope.declaration.file.is_some(), |returns| returns.kind != TypeKind::Other))
 }
@@ -28,6 +32,9 @@ pub(crate) fn has_prototype(context: &SiteContext<'_>) -> Outcome<bool> {
 pub(crate) fn return_value(context: &SiteContext<'_>) -> Outcome<Value> {
     let scope =
         context.site.scope.as_ref().filter(|_| context.has_dwarf()).ok_or_else(|| context.no_debug_info())?;
+    if context.site.is_in_go() && context.site.is_on_return_instruction() {
+        return first_result(context, scope);
+    }
     let (type_id, unit) = (scope.declaration.returns, scope.instance.unit());
     let fits = |found: &Type| found.size <= Some(context.target.arch().word_size.into());
     let problem = match bare_type(context.target, type_id, unit)? {

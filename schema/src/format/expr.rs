@@ -46,9 +46,12 @@ pub(super) fn pack_expr(expr: &Expr, packer: &mut Packer) {
             push(&[PIECES, pieces.len() as u64]);
             pieces.iter().for_each(|&(bits, _)| push(&[bits.into()]));
         }
-        Expr::ReturnValue | Expr::CurrentTask | Expr::TaskName | Expr::IsText { .. } | Expr::Recorded(_) => {
-            push(&[NOT_STORED])
-        }
+        Expr::ReturnValue
+        | Expr::ReturnRegister(_)
+        | Expr::CurrentTask
+        | Expr::TaskName
+        | Expr::IsText { .. }
+        | Expr::Recorded(_) => push(&[NOT_STORED]),
     }
     expr.operands().into_iter().for_each(|operand| pack_expr(operand, packer));
 }

@@ -107,7 +107,9 @@ fn pack_chain(kind: u64, chain: &Chain, packer: &mut Packer) {
         Base::Register(register) => 2 + 2 * u64::from(register.0),
         Base::EntryRegister(register) => 3 + 2 * u64::from(register.0),
         // Only a question can start from these.
-        Base::ReturnValue | Base::CurrentTask => return pack(&Location::Opaque(Opaque::Undecoded), packer),
+        Base::ReturnValue | Base::ReturnRegister(_) | Base::CurrentTask => {
+            return pack(&Location::Opaque(Opaque::Undecoded), packer);
+        }
     };
     packer.push_pair(kind, base);
     packer.push_signed(chain.offset);

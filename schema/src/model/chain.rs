@@ -32,6 +32,8 @@ pub enum Base {
     EntryRegister(Register),
     /// What the function returns.
     ReturnValue,
+    /// What a register holds at a return instruction, for a language that has several results.
+    ReturnRegister(Register),
     /// The address of the running task's `task_struct`.
     CurrentTask,
 }
@@ -102,6 +104,7 @@ impl Chain {
             Base::Register(register) => Expr::Register(register),
             Base::EntryRegister(register) => Expr::EntryRegister(register),
             Base::ReturnValue => Expr::ReturnValue,
+            Base::ReturnRegister(register) => Expr::ReturnRegister(register),
             Base::CurrentTask => Expr::CurrentTask,
         };
         self.loads.iter().enumerate().fold(base.plus(self.offset), |address, (number, load)| {
@@ -119,6 +122,7 @@ impl Chain {
             }
             Expr::Register(register) => start(Base::Register(register), 0),
             Expr::EntryRegister(register) => start(Base::EntryRegister(register), 0),
+            Expr::ReturnRegister(register) => start(Base::ReturnRegister(register), 0),
             Expr::ReturnValue => start(Base::ReturnValue, 0),
             Expr::CurrentTask => start(Base::CurrentTask, 0),
             Expr::Binary(BinaryOp::Add, Numeric::U64, ref left, ref right) => {

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::definition::{Argument, Definition};
 use super::limits;
-use super::names::fitted;
+use super::names::{event_stem_at, fitted};
 use super::probe::ProbedSite;
 use crate::spec::{Element, FetchType, Format};
 
@@ -38,13 +38,21 @@ fn same_fields(a: &Definition, b: &Definition) -> bool {
     a.arguments.len() == b.arguments.len() && a.arguments.iter().zip(&b.arguments).all(is_alike)
 }
 
+/// The Go function that the stem of `probed` is made from. `main.T.M` and `main.(*T).M` give one stem, and one
+/// calls the other, so they must not share an event.
+fn namesake(probed: &ProbedSite) -> Option<CompactString> {
+    let function = probed.site.is_in_go().then(|| probed.site.function())??;
+    probed.definition.event.starts_with(event_stem_at(&probed.site, &function).as_str()).then_some(function)
+}
+
 /// The positions in `sites` of those that have one stem and group, in the order of first appearance.
 /// Until the events are named, a definition's `event` is its stem.
 pub(crate) fn families(sites: &[ProbedSite]) -> Vec<Vec<usize>> {
     let (mut numbers, mut families) = (HashMap::default(), Vec::<Vec<usize>>::new());
     for (position, site) in sites.iter().enumerate() {
-        let number =
-            *numbers.entry((&site.definition.group, &site.definition.event)).or_insert(families.len());
+        let number = *numbers
+            .entry((&site.definition.group, &site.definition.event, namesake(site)))
+            .or_insert(families.len());
         families.resize_with(families.len().max(number + 1), Vec::new);
         families[number].push(position);
     }

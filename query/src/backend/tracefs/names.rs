@@ -5,6 +5,8 @@ use std::path::Path;
 use compact_str::{CompactString, format_compact};
 
 use super::limits;
+use crate::languages::go;
+use crate::site::Site;
 use crate::spec::is_identifier;
 
 /// `text` as a C identifier. Each run of other characters becomes one `_`, or goes at either end.
@@ -36,6 +38,11 @@ pub(crate) fn argument_name(name: &str, is_taken: impl Fn(&str) -> bool) -> Comp
         name = fitted(&stem, &format!("_{number}"), limits::ARGUMENT_NAME);
     }
     name
+}
+
+/// The name of `function`, which `site` is in, as an event's.
+pub(crate) fn event_stem_at(site: &Site, function: &str) -> CompactString {
+    if site.is_in_go() { as_identifier(&go::names::in_words(function)) } else { event_stem(function) }
 }
 
 /// A function's name as an event's: without any clone suffix or symbol version.

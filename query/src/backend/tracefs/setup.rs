@@ -1,5 +1,6 @@
 //! What all the probes of one spec share.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,11 +11,12 @@ use super::definition::ProbeKind;
 use super::limits;
 use super::max_active::initial_max_active;
 use super::mode::Mode;
-use super::names::{as_identifier, event_stem, fitted, program_group};
+use super::names::{as_identifier, event_stem_at, fitted, program_group};
 use super::obstacles::TracefsRules;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::site::Site;
+use crate::sites::place_in;
 use crate::spec::{PlaceSpec, Position, Spec};
 use crate::target::Target;
 
@@ -22,6 +24,7 @@ use crate::target::Target;
 pub(crate) struct Setup<'a> {
     pub(super) target: &'a Target<'a>,
     spec: &'a Spec,
+    place: Cow<'a, PlaceSpec>,
     pub(super) options: &'a Options,
     pub(crate) rules: TracefsRules<'a>,
     pub(crate) mode: Mode,
@@ -76,6 +79,7 @@ impl<'a> Setup<'a> {
         Ok(Self {
             target,
             spec,
+            place: place_in(target, spec)?,
             options,
             rules: TracefsRules::new(target, options),
             mode,
@@ -99,23 +103,24 @@ impl<'a> Setup<'a> {
     /// The name of the event of `site`, before any suffix that makes it unique.
     pub(super) fn event_stem(&self, site: &Site) -> Result<CompactString> {
         let own = || {
-            Result::Ok(event_stem(
+            Result::Ok(event_stem_at(
+                site,
                 &site.function().map_or_else(|| holder_name(self.target, site.address()), Ok)?,
             ))
         };
-        let stem = match (&self.spec.event, &self.spec.place, &site.marker) {
+        let stem = match (&self.spec.event, &*self.place, &site.marker) {
             (Some(event), ..) => event.into(),
             (_, _, Some(marker)) => as_identifier(&marker.name),
             (_, PlaceSpec::Address { value, .. }, _) => format_compact!("abs_{value:x}"),
             (_, PlaceSpec::Function(function, _), _) => {
-                function.name.as_literal().map_or_else(own, |name| Ok(event_stem(name)))?
+                function.name.as_literal().map_or_else(own, |name| Ok(event_stem_at(site, name)))?
             }
             _ => own()?,
         };
-        if let (None, PlaceSpec::Function(_, Position::Call)) = (&self.spec.event, &self.spec.place) {
+        if let (None, PlaceSpec::Function(_, Position::Call)) = (&self.spec.event, &*self.place) {
             return Ok(format_compact!("{stem}__call"));
         }
-        let line = match (&self.spec.event, &self.spec.place) {
+        let line = match (&self.spec.event, &*self.place) {
             (None, PlaceSpec::Function(_, Position::Line(line))) => Some(*line),
             _ => site.number_in_range,
         };

@@ -17,6 +17,7 @@ mod copies;
 mod executions;
 mod gcc;
 mod landmarks;
+mod origins;
 mod outline;
 mod part;
 mod passage;

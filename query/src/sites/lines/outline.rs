@@ -9,6 +9,7 @@ use probedex_schema::{Declaration, DeclarationId, FileId, Instance, InstanceId, 
 
 use super::copies::Copies;
 use crate::error::Result;
+use crate::languages::go;
 use crate::site::Scope;
 use crate::sites::rules::{Finder, ProbeRules};
 use crate::sites::shared_code::code_owner;
@@ -33,14 +34,16 @@ type Defined = (Arc<Declaration>, bool);
 /// Whether `inner`, which starts after `outer`, is written inside it. The lines after it then still belong to `outer`.
 fn is_written_inside(inner: &Declaration, outer: Option<&Declaration>) -> bool {
     let is_closure = inner.name.starts_with('{') || inner.name.starts_with("operator()");
-    // rustc puts an inner function in a namespace that is named after the outer one, and Go calls it `outer.func1`.
+    // rustc puts an inner function in a namespace that is named after the outer one.
     let is_named_after = |outer: &Declaration| {
         let name = outer.name.split('<').next().unwrap_or_default();
         inner.scope.as_deref().is_some_and(|scope| scope.split("::").any(|part| part == name))
             && inner.scope != outer.scope
-            || inner.name.strip_prefix(&outer.name).is_some_and(|rest| rest.starts_with(".func"))
     };
-    is_closure || inner.is_local == Some(true) || outer.is_some_and(is_named_after)
+    is_closure
+        || go::names::is_go(inner) && go::names::is_closure(&inner.name)
+        || inner.is_local == Some(true)
+        || outer.is_some_and(is_named_after)
 }
 
 impl<'t> Outline<'t> {

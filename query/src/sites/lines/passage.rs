@@ -15,6 +15,8 @@ use super::unseen::unseen_in_part;
 use crate::error::Result;
 use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
+use crate::sites::rules::Finder;
+use crate::sites::stack_checks::avoid_stack_checks;
 
 /// How many lines on each side of one that takes no probe are tried in its place.
 const NEIGHBOURS_TRIED: usize = 8;
@@ -138,7 +140,7 @@ impl<'o> Passage<'o> {
             }
         }
         sites.sort_by_key(|site| (site.point, site.scope.as_ref().map(|scope| scope.instance.id)));
-        Ok(sites)
+        avoid_stack_checks(Finder { target: self.outline.target, rules: self.outline.rules }, sites)
     }
 
     /// Whether `line` has a site that takes a probe. Otherwise, why its first site takes none, if it has one.

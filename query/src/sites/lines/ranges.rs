@@ -41,7 +41,8 @@ fn add_sites(
     for line in passage.lines()?.into_iter().filter(|line| wanted.contains(line)) {
         for site in passage.sites(line)? {
             // A function that is written inside another counts from its own name.
-            let origin = site.scope.as_ref().map_or(origin, |scope| scope.declaration.line);
+            let own = site.scope.as_ref().filter(|scope| scope.declaration.is_line_inferred.is_none());
+            let origin = own.map_or(origin, |scope| scope.declaration.line);
             sites.push(Site { number_in_range: Some(line.saturating_sub(origin)), ..site });
         }
     }
@@ -64,6 +65,9 @@ pub(crate) fn range_of_function(
     for in_file in functions.chunk_by(|a, b| a.file == b.file) {
         let outline = Outline::new(finder, in_file[0].file)?;
         for function in in_file {
+            if span.last.is_some() {
+                function.check_origin(finder.target)?;
+            }
             let passage = Passage::of_function(&outline, &function.declarations)?;
             add_sites(&passage, function.line, &after_entry.lines_from(function.line), &mut sites)?;
         }

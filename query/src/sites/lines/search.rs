@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use probedex_schema::{Declaration, File, FileId};
 
+use super::origins::line_of_name;
 use super::outline::Outline;
 use super::passage::Passage;
 use crate::error::{Error, Result};
@@ -19,7 +20,21 @@ use crate::target::{Target, source_file, source_lines};
 pub(crate) struct SourceFunction {
     pub(crate) file: FileId,
     pub(crate) line: u32,
+    /// Whether `line` is that of its name, and not merely the first that has code.
+    has_origin: bool,
     pub(crate) declarations: Vec<Arc<Declaration>>,
+}
+
+impl SourceFunction {
+    /// Fails unless lines can be counted from the function's name.
+    pub(crate) fn check_origin(&self, target: &Target<'_>) -> Result<()> {
+        if self.has_origin {
+            return Ok(());
+        }
+        let (name, file) =
+            (self.declarations[0].qualified_name().into(), target.file(self.file)?.path.clone());
+        Err(Error::UnknownOrigin { name, file, first_line: self.line })
+    }
 }
 
 /// A line that matches a pattern.
@@ -107,12 +122,14 @@ pub(crate) fn source_functions(target: &Target<'_>, spec: &FunctionSpec) -> Resu
     matches.declarations.sort_by_key(|declaration| (declaration.file, declaration.line));
     matches.declarations.dedup_by_key(|declaration| declaration.id);
     let groups = matches.declarations.chunk_by(|a, b| (a.file, a.line) == (b.file, b.line));
-    let function = |group: &[Arc<Declaration>]| {
-        Some(SourceFunction { file: group[0].file?, line: group[0].line, declarations: group.into() })
-    };
-    Some(groups.filter_map(function).collect::<Vec<_>>())
-        .filter(|all| !all.is_empty())
-        .ok_or_else(|| Error::NoLines(spec.text.clone()))
+    let mut functions = Vec::new();
+    for group in groups {
+        let Some(file) = group[0].file else { continue };
+        let origin = line_of_name(target, &group[0])?;
+        let (line, has_origin) = (origin.unwrap_or(group[0].line), origin.is_some());
+        functions.push(SourceFunction { file, line, has_origin, declarations: group.into() });
+    }
+    if functions.is_empty() { Err(Error::NoLines(spec.text.clone())) } else { Ok(functions) }
 }
 
 /// `FUNC:LINE` or `FUNC;PATTERN`.
@@ -137,6 +154,7 @@ pub(crate) fn lines_of_function(
                 found.add(&passage, among(&matches, &(function.line..=last)))?;
                 continue;
             };
+            function.check_origin(target)?;
             let line = function.line.saturating_add(relative);
             found.sites.extend(sites_with_advice(&passage, line)?);
             if found.sites.is_empty() && functions.len() == 1 {

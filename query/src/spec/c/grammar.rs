@@ -225,11 +225,13 @@ fn name_or_call(input: &mut Input<'_>) -> ModalResult<Root> {
         "offsetof" => return struct_and_member(input).map(Root::OffsetOf),
         "this_cpu_ptr" => Builtin::ThisCpuPointer,
         "this_cpu_read" => Builtin::ThisCpuRead,
+        "len" => Builtin::Size("len"),
+        "cap" => Builtin::Size("cap"),
         "ntohs" | "htons" => Builtin::NetworkOrder(2),
         "ntohl" | "htonl" => Builtin::NetworkOrder(4),
         _ => {
             input.reset(&start);
-            let known = "container_of, offsetof, sizeof, this_cpu_ptr, this_cpu_read, ntohs or ntohl; \
+            let known = "container_of, offsetof, sizeof, this_cpu_ptr, this_cpu_read, ntohs, ntohl, len or cap; \
                          a probe cannot call a function";
             return refuse(input, expecting(known));
         }

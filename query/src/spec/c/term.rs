@@ -100,13 +100,15 @@ pub(crate) enum Infix {
     Or,
 }
 
-/// A macro of the kernel that takes one argument.
+/// A macro of the kernel, or a function of Go's, that takes one argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Builtin {
     ThisCpuPointer,
     ThisCpuRead,
     /// `ntohs` and its kin, for a number of this many bytes.
     NetworkOrder(u8),
+    /// Go's `len` or `cap`.
+    Size(&'static str),
 }
 
 impl Infix {

@@ -5,6 +5,7 @@ use probedex_schema::{TypeKind, UnaryOp};
 use super::casts::{
     cast, cast_to_pointer, check_points_to, container, last_cast, place_member, size_of, written_type,
 };
+use super::go;
 use super::names::{constant, is_built_in};
 use super::numbers::literal_type;
 use super::operators::{binary, choice, network_order, number, unary};
@@ -68,6 +69,9 @@ impl<'a> Evaluator<'a> {
     /// The value of a term that is all of an argument. If its first name fails, so does all of it.
     fn whole(&mut self, term: &Term) -> Outcome<Value> {
         let term = term.ungrouped();
+        if let Some((variable, rest)) = go::package_variable(self.setting, term)? {
+            return self.follow(variable, rest);
+        }
         match &term.root {
             Root::Variable(_) | Root::ReturnValue => {
                 let root = self.root(&term.root)?;
@@ -79,6 +83,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn term(&mut self, term: &Term) -> Outcome<Value> {
+        if let Some((variable, rest)) = blame(go::package_variable(self.setting, term), &term.root_span)? {
+            return self.follow(variable, rest);
+        }
         let root = blame(self.root(&term.root), &term.root_span)?;
         self.follow(root, &term.suffixes)
     }
@@ -86,8 +93,11 @@ impl<'a> Evaluator<'a> {
     fn follow(&mut self, mut value: Value, suffixes: &[(Suffix, Span)]) -> Outcome<Value> {
         for (suffix, span) in suffixes {
             let next = match suffix {
+                Suffix::Step(step @ Step::Index(_)) => {
+                    self.walk.step(go::elements(self.setting, value)?, step, Some(span))
+                }
                 Suffix::Step(step) => self.walk.step(value, step, Some(span)),
-                Suffix::Subscript(index) => self.subscript(value, index, span),
+                Suffix::Subscript(index) => self.subscript(go::elements(self.setting, value)?, index, span),
             };
             value = blame(next, span)?;
         }
@@ -151,7 +161,7 @@ impl<'a> Evaluator<'a> {
         };
         let is_no_variable = match reason {
             Unavailable::NoSuchVariable { .. } => true,
-            Unavailable::NoDebugInfo | Unavailable::NeedsDwarf(_) => {
+            Unavailable::NoDebugInfo | Unavailable::ThinDebugInfo(_) | Unavailable::NeedsDwarf(_) => {
                 is_built_in(name) || name.contains(char::is_uppercase)
             }
             _ => false,
@@ -235,6 +245,7 @@ impl<'a> Evaluator<'a> {
     fn call(&mut self, builtin: Builtin, argument: &Term) -> Outcome<Value> {
         let (setting, mut value) = (self.setting, self.term(argument)?);
         match (builtin, argument.as_root()) {
+            (Builtin::Size(name), _) => go::size(setting, value, name),
             (Builtin::NetworkOrder(bytes), _) => network_order(setting, value, bytes),
             // In the kernel's probes both macros take a per-CPU pointer, and `@SYMBOL` is the symbol's address.
             (_, Some(Root::Raw(fetch))) => {

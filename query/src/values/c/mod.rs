@@ -5,6 +5,7 @@
 
 mod casts;
 mod evaluate;
+mod go;
 mod names;
 mod numbers;
 mod operators;

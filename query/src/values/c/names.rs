@@ -12,7 +12,7 @@ use crate::values::type_names::{pointer_to, record_tagged, scalar_type};
 use crate::values::value::Value;
 
 pub(super) fn is_built_in(name: &str) -> bool {
-    ["NULL", "true", "false", "current", "comm"].contains(&name)
+    ["NULL", "nil", "true", "false", "current", "comm"].contains(&name)
 }
 
 /// Whether `name` can mean something at a site that has no such variable.
@@ -23,7 +23,8 @@ pub(crate) fn may_name_constant(target: &Target<'_>, name: &str) -> Result<bool>
 /// What `name` means where no variable has it.
 pub(super) fn constant(setting: Setting<'_>, name: &str) -> Outcome<Option<Value>> {
     Ok(Some(match name {
-        "NULL" => setting.value(Ok(Expr::Constant(0)), pointer_to(setting.target, None, None)?),
+        "nil" if !setting.context.site.is_in_go() => return enumerator(setting, name),
+        "NULL" | "nil" => setting.value(Ok(Expr::Constant(0)), pointer_to(setting.target, None, None)?),
         "true" | "false" => setting.constant((name == "true").into(), Scalar::Bool)?,
         "current" if setting.target.kind() != ImageKind::Program => current_task(setting)?,
         "comm" => task_name(setting)?,

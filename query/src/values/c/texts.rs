@@ -2,6 +2,7 @@
 
 use probedex_schema::{BinaryOp, Expr, TypeKind, UnaryOp};
 
+use super::go;
 use super::numbers::{INT, Number};
 use super::pointers::pointee;
 use super::setting::{Computed, Setting};
@@ -17,6 +18,14 @@ pub(super) fn compare_text(
     text: &[u8],
     wants_equal: bool,
 ) -> Outcome<Value> {
+    let answer = |is_equal: Computed, local| {
+        let computed =
+            is_equal.map(|test| if wants_equal { test } else { Expr::unary(UnaryOp::Not, INT, test) });
+        Number { computed, kind: INT, local }.into_value(setting)
+    };
+    if let Some(is_equal) = go::is_text(setting, &value, text)? {
+        return answer(is_equal, value.local);
+    }
     let (value, found) = setting.settled(value)?;
     let element = bare_type(setting.target, found.target, value.unit)?;
     let has_chars =
@@ -40,8 +49,7 @@ pub(super) fn compare_text(
         }
         _ => compare_bytes(setting, &storage, text, room),
     });
-    let computed = is_equal.map(|test| if wants_equal { test } else { Expr::unary(UnaryOp::Not, INT, test) });
-    Number { computed, kind: INT, local: first.local }.into_value(setting)
+    answer(is_equal, first.local)
 }
 
 /// For an array that is in registers, or that `text` fills so that no NUL follows. `room` is its length.

@@ -88,6 +88,7 @@ impl Expr {
                 _ => is_text_at(machine, of(address)? as u64, *user, text)?.into(),
             },
             Self::ReturnValue => machine.return_value()?.into(),
+            Self::ReturnRegister(_) => return Err(NoValue::Unknown),
             Self::CurrentTask => machine.current_task()?.into(),
             Self::Recorded(input) => machine.recorded(*input)?.into(),
             Self::Load { address, size, user } => machine.load(of(address)? as u64, *size, *user)?.into(),

@@ -52,6 +52,8 @@ pub enum Expr {
     AtEntry(Box<Expr>),
     /// What the function returns.
     ReturnValue,
+    /// What a register holds at a return instruction, for a language that has several results.
+    ReturnRegister(Register),
     /// The address of the running task's `task_struct`.
     CurrentTask,
     /// The address of the running task's name.
@@ -117,6 +119,7 @@ impl Expr {
             | Self::Register(_)
             | Self::EntryRegister(_)
             | Self::ReturnValue
+            | Self::ReturnRegister(_)
             | Self::CurrentTask
             | Self::TaskName
             | Self::Recorded(_) => SmallVec::new(),

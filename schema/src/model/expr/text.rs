@@ -31,6 +31,7 @@ impl Text {
             Expr::Register(register) => self.register(*register),
             Expr::EntryRegister(register) => self.enclosed("entry(", &Expr::Register(*register), ")"),
             Expr::AtEntry(value) => self.enclosed("entry(", value, ")"),
+            Expr::ReturnRegister(register) => self.enclosed("return(", &Expr::Register(*register), ")"),
             Expr::ReturnValue => self.out.write_str("$retval"),
             Expr::CurrentTask => self.out.write_str("current"),
             Expr::TaskName => self.out.write_str("$comm"),

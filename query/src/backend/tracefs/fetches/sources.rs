@@ -44,6 +44,11 @@ impl Sources for ProbeContext<'_> {
         let register = match start {
             Base::ReturnValue => return Ok(Source::ReturnValue),
             Base::CurrentTask => return Ok(Source::CurrentTask),
+            Base::ReturnRegister(register) => {
+                return Ok(Source::Register(
+                    self.arch().fetch(register).ok_or(Unavailable::Register)?.into(),
+                ));
+            }
             Base::Register(register) => register,
             Base::EntryRegister(register) if self.context.is_at_body_entry()? => register,
             _ => return Err(Unavailable::NotLiveHere { nearest: None }.into()),

@@ -30,7 +30,7 @@ pub(crate) fn adjust_function_start(setup: &Setup<'_>, plan: &Plan<'_>, site: &m
     }
     // Unoptimised code describes its parameters by stack slots, which only the prologue fills.
     let reads_frame = plan.reads_variables && !mode.is_return && mode.kind != ProbeKind::Fprobe;
-    if let Some(scope) = site.scope.as_ref().filter(|_| reads_frame)
+    if let Some(scope) = site.scope.as_ref().filter(|_| reads_frame && !site.is_in_go())
         && scope.instance.in_fixed_slots().next().is_some()
         && target.codegen(&scope.instance)? == Codegen::Unoptimized
         && let Some(end) = prologue_end(target, &scope.instance)?
@@ -48,5 +48,5 @@ pub(super) fn starts_with_loop(setup: &Setup<'_>, entry: &Site) -> Result<bool> 
     let Some(scope) = entry.scope.as_ref().filter(|_| setup.mode.kind == ProbeKind::Uprobe) else {
         return Ok(false);
     };
-    Ok(setup.target.graph(scope.instance.id)?.is_jump_target(entry.point.address))
+    Ok(setup.target.graph(scope.instance.id)?.is_jump_target(entry.address()))
 }
