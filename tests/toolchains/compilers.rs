@@ -1,6 +1,7 @@
 //! The same sources give the true values from every compiler, linker and architecture.
 
 use crate::expectations::{Build, built};
+use crate::support::Scratch;
 
 pub const C: &[&str] = &["values.c", "other.c"];
 
@@ -40,13 +41,18 @@ fn cross(command: &str) {
 
 /// `command` starts with the emulator.
 pub fn emulated(command: &str, sources: &[&str]) {
+    emulated_in(&built(""), command, sources).check(sources);
+}
+
+/// Builds `sources`, which are in `scratch`, for the emulator that `command` starts with.
+pub fn emulated_in<'a>(scratch: &'a Scratch, command: &'a str, sources: &[&str]) -> Build<'a> {
     let (emulator, command) = command.split_once(' ').unwrap();
     let linker = if command.starts_with("clang") { "-fuse-ld=lld-19" } else { "" };
-    let scratch = built(&format!(
+    scratch.shell(&format!(
         "{command} {linker} -g -ffreestanding -fno-pic -nostdlib -static {} start.c -o app",
         sources.join(" ")
     ));
-    Build { emulator: Some(emulator), ..Build::native(&scratch, is_optimised(command)) }.check(sources);
+    Build { emulator: Some(emulator), ..Build::native(scratch, is_optimised(command)) }
 }
 
 /// As in a kernel, the call-frame information has to be right only at calls.

@@ -15,9 +15,15 @@
 //!
 //! The optional words also hold if probedex offers nothing. So each build has to record as many optional
 //! values as [`Build::fewest_optional_values`] says, and has to hit one of the `<=` lines, if there are any.
+//!
+//! Where a reader that computes gets more than `-D` gives, its values are checked against the same words.
 
 use std::process::{Child, Stdio};
 
+use probedex_query::ProbedSite;
+use probedex_schema::Arch;
+
+use crate::recipes::{Computer, computed_words};
 use crate::support::{Run, Scratch, repository};
 
 /// A program in a scratch folder.
@@ -39,6 +45,9 @@ struct Expectation {
     definitions: Vec<String>,
     hits: Hits,
 }
+
+/// An expectation of a reader that computes, with the site of each of its definitions.
+type Computing = (Expectation, Vec<ProbedSite>);
 
 enum Hits {
     /// The value of the one argument at each hit.
@@ -66,7 +75,15 @@ impl<'a> Build<'a> {
     /// Fails with every expectation of `sources` that does not hold.
     #[track_caller]
     pub fn check(&self, sources: &[&str]) {
-        let (mut expectations, mut faults) = (Vec::new(), Vec::new());
+        self.count_computed(sources);
+    }
+
+    /// Like [`Self::check`], and says for how many words a value was computed.
+    #[track_caller]
+    pub fn count_computed(&self, sources: &[&str]) -> usize {
+        let (mut expectations, mut faults, mut computing) = (Vec::new(), Vec::new(), Vec::new());
+        let computer = (self.is_optimised && self.has_dwarf && self.input == self.probed)
+            .then(|| Computer::new(self.scratch, self.input, self.probed));
         for source in sources {
             let text = std::fs::read_to_string(self.scratch.path(source)).unwrap();
             for (number, line) in (1..).zip(text.lines()) {
@@ -75,6 +92,9 @@ impl<'a> Build<'a> {
                 };
                 let (place, words) = line.split_once(' ').unwrap();
                 let place = if place == "@" { format!("{source}:{number}") } else { place.into() };
+                if let Some(computer) = &computer {
+                    computing.extend(self.computed_at(computer, &place, words));
+                }
                 match place.strip_suffix("+*") {
                     Some(function) => expectations.extend(self.everywhere_in(function, words)),
                     None => self.at(&place, words, &mut expectations, &mut faults),
@@ -82,7 +102,8 @@ impl<'a> Build<'a> {
             }
         }
         assert!(!expectations.is_empty(), "{faults:#?}");
-        let all: Vec<&str> = expectations.iter().flat_map(|e| &e.definitions).map(String::as_str).collect();
+        let all = expectations.iter().chain(computing.iter().map(|(expectation, _)| expectation));
+        let all: Vec<&str> = all.flat_map(|e| &e.definitions).map(String::as_str).collect();
         let (hits, mut first) = (self.trace(&all), 0);
         // The label of each optional word, and whether a hit recorded it.
         let (mut values, mut lines) = (Vec::new(), Vec::new());
@@ -100,6 +121,19 @@ impl<'a> Build<'a> {
                 Hits::InOrder { may_lack: false, .. } | Hits::Among(_) => {}
             }
         }
+        let mut computed = 0;
+        for (expectation, sites) in &computing {
+            let own = hits.iter().filter_map(|(number, words)| {
+                Some((all[*number], computed_words(sites.get(number.checked_sub(first)?)?, words)))
+            });
+            let own: Vec<_> = own.collect();
+            first += sites.len();
+            // An instruction that has a computed value need not run.
+            if !(own.is_empty() && matches!(expectation.hits, Hits::Among(_))) {
+                faults.extend(expectation.fault(&own.iter().map(|hit| (hit.0, &*hit.1)).collect::<Vec<_>>()));
+            }
+            computed += usize::from(own.iter().any(|hit| !hit.1.is_empty()));
+        }
         assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 
         assert!(lines.is_empty() || lines.iter().any(|line| line.1), "none of these was hit: {lines:?}");
@@ -108,6 +142,41 @@ impl<'a> Build<'a> {
             let fewest = self.fewest_optional_values(sources[0]);
             assert!(recorded >= fewest, "{recorded} optional values of {fewest} were recorded: {values:?}");
         }
+        computed
+    }
+
+    /// What a reader that computes has to get for `words`, where that is more than `-D` gives.
+    fn computed_at(&self, computer: &Computer, place: &str, words: &str) -> Vec<Computing> {
+        let function = place.strip_suffix("+*");
+        let places =
+            function.map_or_else(|| vec![place.to_owned()], |function| self.instructions_of(function));
+        let recipes = |site: &ProbedSite| -> Vec<_> {
+            site.values.iter().map(|value| value.recipe.expr.text(Arch::X86_64)).collect()
+        };
+        let expect = |argument: &str, hits| {
+            let sites: Vec<_> =
+                places.iter().flat_map(|at| computer.sites(&format!("{at} {argument}"))).collect();
+            let definitions = sites.iter().map(|site| computer.definition(site)).collect();
+            let label = format!("{place} {argument}, computed as {:?}", recipes(sites.first()?));
+            Some((Expectation { label, definitions, hits }, sites))
+        };
+        let (optional, others): (Vec<_>, Vec<_>) = words.split(' ').partition(|word| word.starts_with('?'));
+        let mut found = Vec::new();
+        for (expression, values) in
+            optional.iter().filter_map(|word| word.trim_start_matches('?').split_once('='))
+        {
+            let values: Vec<_> = values.split(',').map(|value| format!("v={value}")).collect();
+            let hits = if function.is_some() {
+                Hits::Among(values)
+            } else {
+                Hits::InOrder { values, may_lack: true }
+            };
+            found.extend(expect(&format!("v={expression}"), hits));
+        }
+        if function.is_some() && !others.is_empty() {
+            found.extend(expect("$params", Hits::Among(others.into_iter().map(Into::into).collect())));
+        }
+        found
     }
 
     /// How many optional values of `fixture` this build has to record. Each number is what the poorest build
@@ -126,7 +195,10 @@ impl<'a> Build<'a> {
             "casts.c" => 11,
             "lifetimes.cc" => 9,
             "pieces.go" => 5,
+            "implicit.c" => 3,
             "classes.cc" => 3,
+            // Nearly all its values have to be computed, and its test counts those.
+            "generated.c" => 0,
             // No optimised build gives its one optional value.
             "traits.rs" => 0,
             _ => panic!("{fixture} has optional values, so it needs a number here"),
@@ -192,7 +264,8 @@ impl<'a> Build<'a> {
         }
     }
 
-    fn everywhere_in(&self, function: &str, words: &str) -> Vec<Expectation> {
+    /// The place of each instruction of `function`.
+    fn instructions_of(&self, function: &str) -> Vec<String> {
         let listing = self.scratch.shell(&format!(
             "set -- $(llvm-nm-19 -S {0} | grep ' {function}$')
              llvm-objdump-19 -d --no-show-raw-insn --start-address=0x$1 --stop-address=$((0x$1 + 0x$2)) {0}",
@@ -203,7 +276,12 @@ impl<'a> Build<'a> {
         let addresses: Vec<u64> = instructions
             .filter_map(|line| u64::from_str_radix(line.split_once(':')?.0.trim(), 16).ok())
             .collect();
-        let places = || addresses.iter().map(|address| format!("{function}+{}", address - addresses[0]));
+        addresses.iter().map(|address| format!("{function}+{}", address - addresses[0])).collect()
+    }
+
+    fn everywhere_in(&self, function: &str, words: &str) -> Vec<Expectation> {
+        let instructions = self.instructions_of(function);
+        let places = || instructions.iter().cloned();
         let (named, parameters): (Vec<_>, Vec<_>) = words.split(' ').partition(|word| word.starts_with('?'));
         let mut expectations = Vec::new();
         if !parameters.is_empty() {

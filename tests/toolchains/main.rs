@@ -13,6 +13,7 @@ macro_rules! cases {
 mod assembly;
 mod calls;
 mod compilers;
+mod computed;
 mod copies;
 mod debuginfo;
 mod debuginfod;
@@ -25,6 +26,7 @@ mod lifetimes;
 mod line_counts;
 #[path = "../support/objdump.rs"]
 mod objdump;
+mod recipes;
 mod returns;
 #[path = "../support/mod.rs"]
 mod support;

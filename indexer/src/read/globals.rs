@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use probedex_schema::{Arch, Chain, Location, Opaque, SymbolKind};
+use probedex_schema::{AddressOwner, Arch, Chain, Expr, Location, Opaque, SymbolKind};
 
 use crate::draft::{DraftGlobal, Globals, Key, UnitNumber};
 use crate::input::dynamic::SharedVariables;
@@ -52,7 +52,9 @@ pub(super) fn resolve(
         let global = Arc::make_mut(global);
         global.defined = true;
         global.location = Some(match symbol.kind {
-            SymbolKind::PerCpu => Location::Opaque(Opaque::PerCpu),
+            SymbolKind::PerCpu => {
+                Location::memory(Expr::PerCpuAddress(symbol.address, AddressOwner::Target).this_cpu())
+            }
             SymbolKind::ThreadLocal => Location::Opaque(Opaque::ThreadLocal),
             _ => Location::Memory(Chain::address(symbol.address)),
         });

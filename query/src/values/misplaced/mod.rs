@@ -1,31 +1,30 @@
 //! Locations that compilers are known to get wrong. Each is put right where that is certain, and is
 //! left out otherwise. `fixtures/programs/misplaced.c` and `pieces.go` show them.
 
+mod arithmetic;
 mod pieces;
 
 use probedex_schema::{
-    Arch, Base, Chain, Codegen, Location, LocationRange, Register, Type, TypeKind, Variable,
+    Arch, Base, Chain, Codegen, Location, LocationRange, Pointee, Register, Type, TypeKind, Variable,
 };
 
+use self::arithmetic::Producer;
 use self::pieces::{
-    MISPLACED, has_part, is_register, register_of, with_padding, without_shared_registers,
+    MISPLACED, has_part, is_register, register_of, with_padding, with_parts, without_shared_registers,
     without_untracked_pieces,
 };
 use super::context::SiteContext;
 use super::convention::{argument_register, is_passed_in_slot};
 use super::locate::covers_body;
 use super::outcome::Outcome;
-use super::types::{bare_type, scalars};
+use super::types::{bare_type, is_indirect, scalars};
 use crate::error::Result;
 use crate::reason::Unavailable;
 use crate::site::Scope;
 
 /// Whether `location` is in memory at `register` plus a constant, or is computed from there.
 fn is_slot_from(location: &Location, register: Register) -> bool {
-    has_part(location, |part| {
-        !is_register(part)
-            && matches!(part, Location::Value(chain) | Location::Memory(chain) if chain.base == Base::Register(register))
-    })
+    has_part(location, |part| !is_register(part) && part.uses_register(&|other, _| other == register))
 }
 
 /// Go writes a function's package and a dot before its name. No other language's names have a dot.
@@ -51,6 +50,13 @@ pub(super) fn trusted(
         return Ok(location);
     };
     let Some(size) = found.size else { return Ok(location) };
+    let location = if has_part(&location, is_computed_or_implicit) {
+        with_parts(location, size.saturating_mul(8), |part, bits| {
+            trusted_part(context, part, bits, &found, scope)
+        })?
+    } else {
+        location
+    };
     let is_wide = size > context.target.arch().word_size.into();
     let is_aggregate = matches!(found.kind, TypeKind::Struct | TypeKind::Union | TypeKind::Array);
     if !is_wide && !is_aggregate {
@@ -79,6 +85,63 @@ pub(super) fn trusted(
         }
         _ => location,
     })
+}
+
+fn is_computed_or_implicit(location: &Location) -> bool {
+    matches!(
+        location,
+        Location::ComputedValue(_) | Location::ComputedMemory(_) | Location::ImplicitPointer(_)
+    )
+}
+
+/// What can be trusted of `part`, which has `bits` of a variable of the type `found`, or all of it.
+fn trusted_part(
+    context: &SiteContext<'_>,
+    part: Location,
+    bits: u64,
+    found: &Type,
+    scope: &Scope,
+) -> Outcome<Location> {
+    let word_bits = u64::from(context.target.arch().word_size) * 8;
+    let is_gcc = context.target.codegen(&scope.instance)? == Codegen::StatementMarkers;
+    let producer = Producer { is_gcc, word_bits };
+    Ok(match &part {
+        Location::ComputedValue(expr) if !producer.describes_truly(expr, bits) => MISPLACED,
+        Location::ComputedMemory(address) if !producer.describes_truly(address, word_bits) => MISPLACED,
+        Location::ImplicitPointer(pointee) => {
+            let location = trusted_pointee(context, pointee, found, scope)?;
+            Location::ImplicitPointer(Pointee { location, ..**pointee }.into())
+        }
+        _ => part,
+    })
+}
+
+/// What can be trusted of the variable that an implicit pointer points into. `holder` is the pointer's type, or
+/// that of a struct that has the pointer. The variable's own type is not known, so a register is trusted only if
+/// the pointer's type shows that it holds one member.
+fn trusted_pointee(
+    context: &SiteContext<'_>,
+    pointee: &Pointee,
+    holder: &Type,
+    scope: &Scope,
+) -> Outcome<Location> {
+    let unit = scope.instance.unit();
+    let target = if is_indirect(holder) { bare_type(context.target, holder.target, unit)? } else { None };
+    let Some((target, start)) = target.zip(u64::try_from(pointee.offset).ok()) else { return Ok(MISPLACED) };
+    let (start, bits) = (start.saturating_mul(8), target.size.unwrap_or(0).saturating_mul(8));
+    let mut location = pointee.location.clone();
+    if pointee.is_parameter {
+        location = without_untracked_pieces(location);
+    }
+    location = with_parts(location, bits, |part, bits| trusted_part(context, part, bits, &target, scope))?;
+    if !has_part(&location, is_register) {
+        return Ok(location);
+    }
+    let Some(members) = scalars(context.target, &target, unit)? else { return Ok(MISPLACED) };
+    // Whatever comes before counts as one more member.
+    let before = Some(0..start).filter(|_| start > 0);
+    let moved = members.iter().map(|bits| bits.start.saturating_add(start)..bits.end.saturating_add(start));
+    Ok(without_shared_registers(location, &before.into_iter().chain(moved).collect::<Vec<_>>()))
 }
 
 /// Whether the registers are still as the caller of a function body set them.

@@ -30,6 +30,17 @@ pub(super) fn has_part(location: &Location, test: impl Fn(&Location) -> bool) ->
     }
 }
 
+/// `location`, which has `bits`, with what `map` makes of it or of each of its pieces, given the width.
+pub(super) fn with_parts<E>(
+    location: Location,
+    bits: u64,
+    map: impl Fn(Location, u64) -> Result<Location, E>,
+) -> Result<Location, E> {
+    let Location::Pieces(pieces) = location else { return map(location, bits) };
+    let piece = |Piece { bits, location }| Ok(Piece { bits, location: map(location, bits)? });
+    pieces.into_iter().map(piece).collect::<Result<_, E>>().map(Location::Pieces)
+}
+
 /// `pieces` with the struct's padding between them, or `None` if they do not match its members.
 ///
 /// Go's optimiser lists a piece for each member and none for padding: `struct { a int32; b int64 }` has
@@ -96,7 +107,7 @@ pub(super) fn without_untracked_pieces(location: Location) -> Location {
         let register = register_of(&piece.location);
         let is_second =
             previous.zip(register).is_some_and(|(first, own)| own.0.checked_sub(first.0) == Some(1));
-        if is_second || matches!(piece.location, Location::Memory(_)) {
+        if is_second || matches!(piece.location, Location::Memory(_) | Location::ComputedMemory(_)) {
             piece.location = MISPLACED;
         }
         previous = register;

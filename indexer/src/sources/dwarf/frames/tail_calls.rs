@@ -8,7 +8,7 @@
 //! b   takes_ten
 //! ```
 
-use probedex_schema::{Address, AddressRange, Chain, FlowKind, Location, Opaque};
+use probedex_schema::{Address, AddressRange, Base, Chain, FlowKind, Location, Opaque};
 
 use crate::code::arch::arm64::stores::store_place;
 use crate::code::arch::arm64::word::Word;
@@ -62,18 +62,15 @@ pub(super) fn after_argument_stores(
 
 /// `location`, less what it reads from the slots of stack parameters, which start at `cfa`.
 pub(crate) fn without_arguments(location: Location, cfa: &Chain) -> Location {
+    let is_argument = |register, offset| Base::Register(register) == cfa.base && offset >= cfa.offset;
     match location {
-        Location::Value(chain) | Location::Memory(chain)
-            if chain.base == cfa.base && chain.offset >= cfa.offset =>
-        {
-            Location::Opaque(Opaque::Misplaced)
-        }
         Location::Pieces(mut pieces) => {
             for piece in &mut pieces {
                 piece.location = without_arguments(piece.location.clone(), cfa);
             }
             Location::Pieces(pieces)
         }
+        _ if location.uses_register(&is_argument) => Location::Opaque(Opaque::Misplaced),
         other => other,
     }
 }

@@ -1,11 +1,14 @@
 //! Where each variable of an instance is, with the frame resolved.
 
+mod pointers;
+
 use foldhash::{HashMap, HashMapExt};
 use gimli::{AttributeValue, Expression, Operation};
 use probedex_schema::{
     AddressRange, Base, Chain, Codegen, Expr, Location, LocationId, LocationRange, Opaque, Point, Register,
 };
 
+use self::pointers::Pointees;
 use super::Walk;
 use super::instances::BodyState;
 use crate::draft::DraftLocation;
@@ -25,6 +28,8 @@ enum Meaning {
     Fixed(LocationId),
     /// It has to be decoded anew for each frame.
     InFrame,
+    /// It has implicit pointers, and changes whenever a variable that they point to moves.
+    Pointers,
 }
 
 /// A [`Frame`] whose base and CFA need no load, in a form that is cheap to hash and to keep.
@@ -53,11 +58,17 @@ pub(super) struct Expressions<'u> {
     long: HashMap<&'u [u8], Meaning>,
     /// By the frame too, where that is a register and an offset.
     in_frames: HashMap<(&'u [u8], PlainFrame), LocationId>,
+    pointees: Pointees,
 }
 
 impl Default for Expressions<'_> {
     fn default() -> Self {
-        Self { short: [None; 256], long: HashMap::with_capacity(256), in_frames: HashMap::default() }
+        Self {
+            short: [None; 256],
+            long: HashMap::with_capacity(256),
+            in_frames: HashMap::default(),
+            pointees: Pointees::default(),
+        }
     }
 }
 
@@ -241,6 +252,7 @@ impl<'u> Walk<'u> {
         let known = match decoded.location {
             _ if decoded.uses_frame => Meaning::InFrame,
             _ if decoded.may_use_base_register && !is_exact => Meaning::InFrame,
+            _ if !decoded.pointers.is_empty() => Meaning::Pointers,
             Location::Opaque(Opaque::OptimizedOut) => Meaning::Nothing,
             location => Meaning::Fixed(self.pool.locations.id(location)),
         };
@@ -262,6 +274,11 @@ impl<'u> Walk<'u> {
         match self.meaning_of(expression)? {
             Meaning::Nothing => Ok(()),
             Meaning::Fixed(location) => self.add(LocationRange { variable, start, end, location }),
+            Meaning::Pointers => {
+                let decoded =
+                    expression::decode(expression, self.unit, self.object.space, &Frame::default())?;
+                self.add_pointers(variable, start, end, decoded, body)
+            }
             Meaning::InFrame => {
                 let frames = match &body.frames {
                     Some(frames) => frames,
@@ -308,7 +325,7 @@ impl<'u> Walk<'u> {
         let point = |point: Point| Some((point.address.offset_from(self.entry).try_into().ok()?, point.view));
         let (start, end) = point(range.start).zip(point(range.end)).ok_or(Fault::TooLarge)?;
         let (variable, location) = (range.variable, range.location);
-        // Expressions that differ can come to one location, as all that are computed do.
+        // Expressions that differ can come to one location.
         match self.draft.locations[self.first_location..].last_mut() {
             Some(last) if (last.variable, last.location, last.end) == (variable, location, start) => {
                 last.end = end

@@ -1,0 +1,60 @@
+"""Runs inside gdb, and has it evaluate variables on the made-up machine of gdb_stub.py.
+
+The working folder has `questions`, a JSON list. Each has a `function`, a `variable`, an `address`
+and `registers` in the order of their DWARF numbers. `answers` gets a JSON list that has, for each,
+the variable's `value` and its `size` in bytes, or null if it is not one integer or pointer.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import gdb
+
+X86_64 = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16))]
+ARM64 = [*(f"x{n}" for n in range(31)), "sp"]
+SCALARS = gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_BOOL
+
+
+def symbols(function: str, variable: str, address: int) -> list[Any]:
+    """All variables of that name, in the copies of that function that hold the address."""
+    found: list[Any] = []
+    own: list[Any] = []
+    block = gdb.block_for_pc(address)
+    while block is not None and not block.is_static:
+        own += [symbol for symbol in block if symbol.name == variable]
+        if block.function is not None:
+            found += own if block.function.name == function else []
+            own = []
+        block = block.superblock
+    return found
+
+
+def answer(question: dict[str, Any], names: list[str]) -> dict[str, int] | None:
+    found = symbols(question["function"], question["variable"], question["address"])
+    if len(found) != 1:
+        return None
+    kind = found[0].type.strip_typedefs()
+    if kind.code not in SCALARS or kind.sizeof > 8:
+        return None
+    values = [*question["registers"][: len(names) - 1], question["address"]]
+    for name, value in zip(names, values, strict=True):
+        gdb.execute(f"set var ${name} = {value:#x}")
+    try:
+        value = int(found[0].value(gdb.newest_frame()))
+    except gdb.error:
+        return None
+    return {"value": value % (1 << 8 * kind.sizeof), "size": kind.sizeof}
+
+
+def main() -> None:
+    is_arm64 = "aarch64" in gdb.selected_inferior().architecture().name()
+    names = [*ARM64, "pc"] if is_arm64 else [*X86_64, "rip"]
+    stub = Path(__file__).with_name("gdb_stub.py")
+    gdb.execute("set osabi none")
+    gdb.execute(f"target remote | python3 '{stub}' {len(names)}")
+    questions = json.loads(Path("questions").read_text())
+    Path("answers").write_text(json.dumps([answer(question, names) for question in questions]))
+
+
+main()
