@@ -58,15 +58,21 @@ impl<'k> Crashes<'k> {
         rest.split("=== ").next().unwrap()
     }
 
-    /// Every frame has to be decoded, since the log is of this very kernel.
+    /// The log is of this very kernel, so every frame has to be decoded. Only one with a `?` can be data, or the
+    /// address of one of several namesakes.
     fn decode_text(&self, log: &str) -> Value {
         self.scratch.write("log", log);
         let modules = ["-m", "./warning.ko", "-m", "./in_kernel.ko", "-m", "./in_module.ko"];
         let run = self
             .scratch
             .probedex(&[&["decode", "--json", "-k", self.kernel.index(), "log"], &modules[..]].concat());
-        assert_eq!(run.stderr, "", "{log}\n{}", run.stdout);
-        run.json()
+        let decoded = run.json();
+        for frame in decoded["frames"].as_array().unwrap() {
+            let is_stale = frame["reliable"] == false
+                && matches!(frame["reason"].as_str(), Some("no-symbol" | "not-code" | "ambiguous"));
+            assert!(frame["reason"].is_null() || is_stale, "{frame} in\n{log}");
+        }
+        decoded
     }
 
     fn decode(&self, name: &str) -> Value {

@@ -119,10 +119,18 @@ impl<'a> Decoder<'a> {
     /// start of its own part.
     pub fn decode(&mut self, bytes: &[u8], is_last: bool) -> Result<DecodedPart> {
         let text = plain_text(bytes);
-        let part = self.reader.read(&text, is_last);
+        let mut part = self.reader.read(&text, is_last);
         let mut located = Vec::with_capacity(part.frames.len());
-        for frame in &part.frames {
-            located.push(self.locate(frame, &part.boots[frame.boot])?);
+        for frame in &mut part.frames {
+            let found = self.locate(frame, &part.boots[frame.boot])?;
+            // `? f+0x40/0x40` is mostly a pointer to the function after `f`, which was left on the stack.
+            if let (Place::Symbol { offset, size, .. }, Ok((object, spot))) = (frame.mention.place, &found)
+                && size == Some(offset)
+                && self.objects[*object].follows_padding(spot[0])?
+            {
+                frame.mention.role = Role::Running;
+            }
+            located.push(found);
         }
         let other_release = self.check_releases(&part.frames, &part.boots, &mut located);
         let stacks = self.stacks(&part.frames, &located)?;

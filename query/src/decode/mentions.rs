@@ -108,6 +108,12 @@ fn offset_mention(line: &str, from: usize, plus: usize) -> Option<Mention<'_>> {
     }
     mention.is_reliable = !before.trim_end().ends_with('?');
     mention.is_doubtful = size.is_none();
+    // The kernel names a frame by the byte before it. For a function pointer that lies on the stack, that is the last
+    // byte of the padding before the function: `? __pfx_kthread+0x10/0x10`.
+    let padded = name.strip_prefix("__pfx_").or(name.strip_prefix("__cfi_"));
+    if let Some(name) = padded.filter(|_| size == Some(offset)) {
+        mention.place = Place::Symbol { name, offset: 0, size: None, address: None };
+    }
     Some(mention)
 }
 

@@ -120,6 +120,12 @@ impl<'a> LoggedObject<'a> {
         Ok(&by_size[position].1)
     }
 
+    /// Whether only padding comes just before `address`, so that no call can return there.
+    pub(super) fn follows_padding(&self, address: Address) -> Result<bool> {
+        let before = self.target.code_at(address.minus(1))?;
+        Ok(before.is_some_and(|code| code.padding > 0 && code.range().end == address))
+    }
+
     /// Whether an instruction starts at `address`, or the last one of a function ends there.
     fn is_boundary(&self, address: Address) -> Result<bool> {
         Ok(self.target.code_at(address)?.is_some_and(|code| {
