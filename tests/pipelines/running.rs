@@ -87,7 +87,7 @@ fn what_needs_dwarf_says_so_and_names_the_package() {
         "vfs_write+5",
         "vfs_write@file.c",
         "kmalloc",
-        "vfs_write:1-2",
+        "vfs_write%call",
     ];
     let values =
         ["vfs_write local", "takes_wide after", "cloned value", "show value", "cloned%return $retval"];

@@ -16,6 +16,7 @@ pub(crate) fn needs_dwarf(target: &Target<'_>, what: &'static str) -> Option<Err
 pub(crate) fn blame_missing_dwarf(target: &Target<'_>, mut error: Error) -> Error {
     let what = match &mut error {
         Error::NoLines(_) => LINES,
+        Error::NoCallGraph { .. } => "the calls of a function",
         Error::InsideInstruction { .. } => "places inside a function",
         Error::NoSuchFunction { note, .. } if note.is_empty() => {
             if let Some(cause) = needs_dwarf(target, "functions that exist only inlined") {
