@@ -63,6 +63,20 @@ fn only_a_function_that_a_pointer_leads_to_has_its_address_taken(kernel: &Kernel
     }
 }
 
+#[test]
+fn every_call_of_a_module_leads_to_a_function_of_the_tree() {
+    let index = Index::open(V6_12.index_with_modules()).expect("the index opens");
+    let lost = "SELECT DISTINCT callee FROM calls WHERE callee NOT NULL AND callee_address ISNULL LIMIT 20";
+    assert_eq!(column::<String>(&index, lost), [""; 0]);
+    let define = |target: &[&str]| {
+        Scratch::new().probedex(&[&["probe", "-k", V6_12.index_with_modules()], target].concat())
+    };
+    assert!(define(&["-m", "loop", "-D", "kfree%call object"]).ok().contains(" object=%di:x64\n"));
+    // Modules call the first, and the second is not exported.
+    assert!(define(&["-v", "-D", "blk_execute_rq%call"]).stderr.contains("[called-elsewhere]"));
+    assert!(!define(&["-v", "-D", "vfs_write%call"]).stderr.contains("[called-elsewhere]"));
+}
+
 /// One boot checks a function that takes no probe, a module's calls of the kernel, and a program's calls.
 #[test]
 fn calls_record_the_true_arguments_on_6_12() {

@@ -3,6 +3,7 @@
 mod reasons;
 #[path = "../support/mod.rs"]
 mod support;
+mod types;
 mod views;
 
 use std::path::Path;

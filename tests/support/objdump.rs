@@ -328,6 +328,7 @@ fn bytes_reserved(Instruction { mnemonic, operands, .. }: &Instruction) -> i64 {
     let bytes = match mnemonic.as_str() {
         "push" | "pushf" => Some(8),
         "sub" => x86_amount().or_else(arm64_amount),
+        "and" => x86_amount().map(|mask| -mask - 8),
         "add" => x86_amount().map(|amount| -amount),
         _ => operands.strip_suffix("]!").and_then(|rest| number(rest.split_once("[sp, #-")?.1)),
     };
@@ -337,7 +338,7 @@ fn bytes_reserved(Instruction { mnemonic, operands, .. }: &Instruction) -> i64 {
 fn moves_stack_by_unknown_amount(Instruction { mnemonic, operands, .. }: &Instruction) -> bool {
     let operands = operands.split(" #").next().filter(|_| operands.contains('%')).unwrap_or(operands);
     let is_known = if let Some(source) = operands.strip_suffix(",%rsp") {
-        source.starts_with('$') && ["add", "sub"].contains(&mnemonic.as_str())
+        source.starts_with('$') && ["add", "sub", "and"].contains(&mnemonic.as_str())
             || source == "%rbp"
             || mnemonic == "lea" && (source.ends_with("(%rbp)") || source.ends_with("(%rsp)"))
     } else if let Some(source) = operands.strip_prefix("sp, ") {

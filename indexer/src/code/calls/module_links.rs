@@ -1,6 +1,7 @@
 //! A module's relocations, which name every function that it calls in another section or another file, and
 //! every function whose address it takes.
 
+use object::elf::{R_ARM_MOVT_ABS, R_ARM_MOVW_ABS_NC, R_RISCV_CALL, R_RISCV_CALL_PLT, RelocationType};
 use object::{
     Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags, RelocationKind, RelocationTarget,
 };
@@ -56,6 +57,10 @@ fn addend(arch: Arch, section: &Section, relocation: &Relocation, data: &[u8], o
         Arch::X86_64 | Arch::I386 if is_distance => relocation.addend() + i64::from(stored) + 4,
         // It counts from the start of the instruction, two bytes before the field.
         Arch::S390x if is_distance => relocation.addend() - 2,
+        // `movw` and `movt` have 16 bits in two fields.
+        Arch::Arm if is_of_type(relocation, [R_ARM_MOVW_ABS_NC, R_ARM_MOVT_ABS]) => {
+            i64::from((stored >> 4 & 0xf000 | stored & 0xfff) as i16)
+        }
         // A branch has a count of words in its low 24 bits, and counts from the instruction after the next.
         Arch::Arm if is_distance => i64::from(stored << 8 >> 6) + 8,
         _ => relocation.addend() + i64::from(stored),
@@ -64,8 +69,9 @@ fn addend(arch: Arch, section: &Section, relocation: &Relocation, data: &[u8], o
 
 /// RISC-V calls with an `auipc` and a `jalr`, and the first has the relocation for both.
 fn bytes_to_jump(arch: Arch, relocation: &Relocation) -> u64 {
-    use object::elf::{R_RISCV_CALL, R_RISCV_CALL_PLT};
-    let is_pair =
-        matches!(relocation.flags(), RelocationFlags::Elf { r_type: R_RISCV_CALL | R_RISCV_CALL_PLT });
-    if arch == Arch::Riscv64 && is_pair { 4 } else { 0 }
+    if arch == Arch::Riscv64 && is_of_type(relocation, [R_RISCV_CALL, R_RISCV_CALL_PLT]) { 4 } else { 0 }
+}
+
+fn is_of_type(relocation: &Relocation, types: [RelocationType; 2]) -> bool {
+    matches!(relocation.flags(), RelocationFlags::Elf { r_type } if types.contains(&r_type))
 }

@@ -110,10 +110,20 @@ pub(super) fn in_data(elf: &Elf, space: &Space, symbols: &Symbols) -> Result<Vec
 
 /// What a kernel or a module exports to modules, and what a program or a library has in its dynamic symbols.
 pub(super) fn exported(elf: &Elf, space: &Space, symbols: &Symbols) -> Result<Vec<Address>> {
-    let names = elf.data_of("__ksymtab_strings")?;
-    let names = names.split(|&byte| byte == 0).filter_map(|name| str::from_utf8(name).ok());
-    let mut exported: Vec<Address> = names.filter_map(|name| Some(symbols.external(name)?.address)).collect();
     let file = elf.file()?;
+    // Each entry of the kernel's tables has a symbol. Their strings would not do, since the linker overlaps those.
+    let tables: Vec<_> = elf
+        .sections
+        .iter()
+        .filter(|section| section.name.starts_with("__ksymtab"))
+        .map(|table| table.index)
+        .collect();
+    let entries = file
+        .symbols()
+        .take_while(|_| !tables.is_empty())
+        .filter(|symbol| symbol.section_index().is_some_and(|index| tables.contains(&index)));
+    let names = entries.filter_map(|entry| entry.name().ok()?.strip_prefix("__ksymtab_"));
+    let mut exported: Vec<Address> = names.filter_map(|name| Some(symbols.external(name)?.address)).collect();
     let definitions = file.dynamic_symbols().filter(|symbol| symbol.is_definition());
     exported.extend(definitions.map(|symbol| space.address(symbol.address())));
     Ok(exported)

@@ -9,6 +9,9 @@ use crate::draft::{Callee, DraftCall};
 use crate::input::symbols::{RawSymbol, Symbols};
 use crate::sorted::within;
 
+/// Few functions have more calls or stack moves than this.
+const USUAL_MOST: usize = 32;
+
 /// What one stretch has. Each list is in address order.
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -46,7 +49,14 @@ pub(crate) struct CallScan<'a> {
 impl<'a> CallScan<'a> {
     pub(crate) fn new(context: CallContext<'a>, range: AddressRange, function: &'a [AddressRange]) -> Self {
         let relocations = within(&context.links.relocations, range, |relocation| relocation.0);
-        Self { context, function, relocations, range, findings: Findings::default() }
+        let (calls, stack_moves) = (Vec::with_capacity(USUAL_MOST), Vec::with_capacity(USUAL_MOST));
+        Self {
+            context,
+            function,
+            relocations,
+            range,
+            findings: Findings { calls, stack_moves, ..Findings::default() },
+        }
     }
 
     /// Takes in the next instruction, which lies at `place`.
@@ -142,6 +152,11 @@ impl<'a> CallScan<'a> {
                 }
             }
         }
-        self.findings
+        // Those of all stretches are kept at once, when memory is at its peak, so they keep no spare room.
+        Findings {
+            calls: self.findings.calls.to_vec(),
+            stack_moves: self.findings.stack_moves.to_vec(),
+            ..self.findings
+        }
     }
 }

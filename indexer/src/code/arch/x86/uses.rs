@@ -43,7 +43,9 @@ pub(super) fn constant(decoded: &Instruction, origin: Address) -> Option<Address
 
 #[inline]
 pub(super) fn stack_move(decoded: &Instruction) -> Option<StackMove> {
-    use Mnemonic::{Add, Cmp, Enter, Lea, Leave, Mov, Pop, Popfd, Popfq, Push, Pushfd, Pushfq, Sub, Test};
+    use Mnemonic::{
+        Add, And, Cmp, Enter, Lea, Leave, Mov, Pop, Popfd, Popfq, Push, Pushfd, Pushfq, Sub, Test,
+    };
     let is_stack_pointer = |register| matches!(register, Register::RSP | Register::ESP);
     let is_frame_pointer = |register| matches!(register, Register::RBP | Register::EBP);
     let amount = || decoded.try_immediate(1).ok().map(|amount| i64::from(amount as i32));
@@ -57,6 +59,11 @@ pub(super) fn stack_move(decoded: &Instruction) -> Option<StackMove> {
         Cmp | Test => return None,
         Sub => amount().map_or(StackMove::Unknown, StackMove::Grows),
         Add => amount().map_or(StackMove::Unknown, |amount| StackMove::Grows(-amount)),
+        // The stack pointer is always a multiple of its own size, so aligning it skips at most the rest.
+        And => match amount() {
+            Some(mask @ ..0) => StackMove::Grows((-mask - decoded.op0_register().size() as i64).max(0)),
+            _ => StackMove::Unknown,
+        },
         Mov if is_frame_pointer(decoded.op1_register()) => StackMove::Released,
         Lea if decoded.memory_index() != Register::None => StackMove::Unknown,
         Lea if is_frame_pointer(decoded.memory_base()) => StackMove::Released,
