@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use clap_complete::Shell;
-use probedex_query::{Filter, FunctionListing, LineRange, Options, Spec, VariableListing};
+use probedex_query::{Filter, FunctionListing, LineRange, Options, Script, Spec, VariableListing};
 
 use crate::errors::UserText;
 
@@ -31,6 +31,7 @@ pub enum Action {
     /// `formats -D`
     PredictFormats(PredictFormats),
     Decode(Decode),
+    Check(Check),
     Sql(Sql),
     Info(Info),
     ListCache {
@@ -208,6 +209,26 @@ pub struct Decode {
     pub targets: Vec<TargetArg>,
     pub inputs: InputOptions,
     pub destination: Destination,
+}
+
+pub struct Check {
+    pub specs: Vec<(UserText, Spec)>,
+    pub scripts: Vec<NamedScript>,
+    /// Indexes or binaries. With none, it is the running kernel.
+    pub indexes: Vec<PathBuf>,
+    pub module: Option<String>,
+    /// None, one for all the indexes, or one for each.
+    pub source_trees: Vec<PathBuf>,
+    pub options: Options,
+    /// Whether to fail on a change too.
+    pub strict: bool,
+    pub destination: Destination,
+}
+
+/// A bpftrace or BCC source, with the name of its file.
+pub struct NamedScript {
+    pub name: String,
+    pub script: Script,
 }
 
 pub struct Sql {

@@ -9,7 +9,7 @@ use clap::{CommandFactory, FromArgMatches};
 use super::action::{Action, Index, Info, InputOptions, Sql, TargetArg};
 use super::flags::{CacheVerb, Cli, Command, IndexFlags, InfoFlags, SqlFlags};
 use super::positions::Positions;
-use super::{decode, formats, probe, targets, trace};
+use super::{check, decode, formats, probe, targets, trace};
 use crate::output::terminal::Verbosity;
 
 /// clap's description of the whole command, for completions and man pages.
@@ -54,6 +54,7 @@ impl CommandLine {
             Command::Probe(flags) => flags.output.as_deref(),
             Command::Trace(flags) => flags.output.as_deref(),
             Command::Decode(flags) => flags.output.as_deref(),
+            Command::Check(flags) => flags.output.as_deref(),
             Command::Formats(flags) => flags.output.as_deref(),
             _ => None,
         }
@@ -66,6 +67,7 @@ impl CommandLine {
             Command::Probe(flags) => probe::action(*flags, &self.positions)?,
             Command::Trace(flags) => Action::Trace(trace::action(*flags, &self.positions)?),
             Command::Decode(flags) => decode::action(flags),
+            Command::Check(flags) => Action::Check(check::action(*flags)?),
             Command::Formats(flags) => formats::action(*flags, &self.positions)?,
             Command::Sql(SqlFlags { index, query, format, .. }) => {
                 Action::Sql(Sql { index, query: query.filter(|query| query != "-"), format })

@@ -38,13 +38,13 @@ pub fn ranges(values: Vec<Positioned<String>>, picker: TargetPicker) -> Result<V
     values.into_iter().map(range).collect()
 }
 
-/// The values of `-F`, as one listing for each target. A function is listed if it passes one of its
+/// The values of `-F`, as a listing like `common` for each target. A function is listed if it passes one of its
 /// target's `-F` filters and one of `narrowing`, which are those of `--filter`.
 pub fn function_listings(
     values: Vec<Positioned<String>>,
     picker: TargetPicker,
     narrowing: &[String],
-    mangled: bool,
+    common: &FunctionListing,
 ) -> Result<Vec<(TargetArg, FunctionListing)>> {
     let picker = picker.for_exploring(&positions_of(&values))?;
     let mut by_target: Vec<(TargetArg, Vec<String>)> = Vec::new();
@@ -56,13 +56,12 @@ pub fn function_listings(
         }
     }
     let listing = |(target, texts): (TargetArg, Vec<String>)| {
-        let mut listing = FunctionListing::default();
-        listing.mangled = mangled;
+        let mut listing = common.clone();
         listing.filter = match (filters::any_given(&texts)?, filters::any_given(narrowing)?) {
             (Some(wanted), Some(narrowing)) => Some(wanted.and(narrowing)),
             (Some(only), None) | (None, Some(only)) => Some(only),
             // Every mangled name starts with `_`, so perf's default filter would hide them all.
-            (None, None) if mangled => None,
+            (None, None) if common.mangled => None,
             (None, None) => Filter::parse("!_*").ok(),
         };
         Ok((target, listing))

@@ -9,6 +9,7 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use probedex_query::Options;
 
 use super::action::{DefinitionFormat, RowFormat};
+use super::check::{self, CheckFlags};
 use super::decode::{self, DecodeFlags};
 use super::units;
 
@@ -80,6 +81,9 @@ pub enum Command {
     /// Print a log back with the source line of each frame, and the variables of each register dump
     #[command(before_help = decode::EXAMPLES)]
     Decode(DecodeFlags),
+    /// Check that specs, or the attach points of a bpftrace or BCC tool, work on each of several kernels
+    #[command(before_help = check::EXAMPLES, arg_required_else_help = true)]
+    Check(Box<CheckFlags>),
     /// Write perf's tracing data with the formats of the chosen events, and no others
     #[command(before_help = FORMATS_EXAMPLES, arg_required_else_help = true)]
     Formats(Box<FormatsFlags>),
@@ -184,6 +188,9 @@ pub struct SiteFlags {
     /// Keep only the sites inside a function that matches GLOB
     #[arg(long = "in", value_name = "GLOB")]
     pub inside: Vec<String>,
+    /// Keep only the functions that have a parameter of this type, which $it then names
+    #[arg(long, value_name = "TYPE")]
+    pub with: Option<String>,
     /// Put all sites of a function in one event, with 0xdeadbeef… for what a site lacks
     #[arg(long)]
     pub fill: bool,
@@ -249,6 +256,9 @@ pub struct ProbeFlags {
     /// With -V or -F, show only the names that match FILTER
     #[arg(long, value_name = "FILTER", help_heading = "Exploring")]
     pub filter: Vec<String>,
+    /// With -F, add the functions that exist only inlined
+    #[arg(long, requires = "funcs", conflicts_with = "no_inlines", help_heading = "Exploring")]
+    pub inlined: bool,
     /// With -F, list C++ and Rust functions by their symbols
     #[arg(long, alias = "no-demangle-kernel", overrides_with = "demangle", help_heading = "Exploring")]
     pub no_demangle: bool,

@@ -4,6 +4,7 @@
 //! code outside this folder sees a flag.
 
 pub mod action;
+mod check;
 mod command_line;
 mod decode;
 mod explore;

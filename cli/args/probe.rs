@@ -1,7 +1,7 @@
 //! `probedex probe`, whose flags choose among seven actions, as those of `perf probe` do.
 
 use anyhow::{Result, bail};
-use probedex_query::VariableListing;
+use probedex_query::{FunctionListing, VariableListing};
 
 use super::action::{
     Action, Add, Define, DefinitionFormat, Delete, Destination, Functions, Lines, List, Probes, Variables,
@@ -54,6 +54,9 @@ pub fn action(flags: ProbeFlags, positions: &Positions) -> Result<Action> {
     if format.is_some() && verb != Verb::Define {
         bail!(Usage("--format and --bootconfig go with -D".into()));
     }
+    if options.with.is_some() && matches!(verb, Verb::Delete | Verb::List | Verb::Lines) {
+        bail!(Usage("--with goes with -D, --add, -V or -F".into()));
+    }
     let (picker, inputs) = targets::split(flags.target, positions);
     let destination = Destination { file: flags.output, json: flags.json };
     let strict = flags.sites.strict;
@@ -103,7 +106,9 @@ pub fn action(flags: ProbeFlags, positions: &Positions) -> Result<Action> {
         }
         Verb::Functions => {
             let values = positions.attach("funcs", flags.funcs);
-            let listings = explore::function_listings(values, picker, &flags.filter, flags.no_demangle)?;
+            let mut common = FunctionListing::default();
+            (common.mangled, common.inlined, common.with) = (flags.no_demangle, flags.inlined, options.with);
+            let listings = explore::function_listings(values, picker, &flags.filter, &common)?;
             Action::Functions(Functions { listings, inputs, destination })
         }
     })

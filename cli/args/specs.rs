@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use probedex_query::{Glob, Options, Spec};
+use probedex_query::{Glob, Options, Spec, TypeName};
 
 use super::action::SpecArg;
 use super::flags::SiteFlags;
@@ -56,7 +56,7 @@ pub fn read(sources: SpecSources, mut picker: TargetPicker) -> Result<Vec<SpecAr
     Ok(specs)
 }
 
-fn read_file(path: &Path) -> Result<Vec<UserText>> {
+pub fn read_file(path: &Path) -> Result<Vec<UserText>> {
     let (name, text) = text::read(path)?;
     let specs: Vec<UserText> = Spec::lines(&text)
         .take(MAX_SPECS_IN_FILE + 1)
@@ -72,15 +72,27 @@ fn read_file(path: &Path) -> Result<Vec<UserText>> {
     }
 }
 
-pub fn query_options(flags: &SiteFlags) -> Result<Options> {
+/// The options that choose among the sites of a spec.
+pub fn site_options(
+    max_probes: usize,
+    no_inlines: bool,
+    inside: &[String],
+    with: Option<&str>,
+) -> Result<Options> {
     let mut options = Options::default();
-    if flags.max_probes > 0 {
-        options.max_sites = flags.max_probes;
+    if max_probes > 0 {
+        options.max_sites = max_probes;
     }
-    for glob in &flags.inside {
+    for glob in inside {
         options.inside.push(UserText::argument(glob).parse(Glob::parse)?);
     }
-    options.inlines = !flags.no_inlines;
+    options.with = with.map(|name| UserText::argument(name).parse(TypeName::parse)).transpose()?;
+    options.inlines = !no_inlines;
+    Ok(options)
+}
+
+pub fn query_options(flags: &SiteFlags) -> Result<Options> {
+    let mut options = site_options(flags.max_probes, flags.no_inlines, &flags.inside, flags.with.as_deref())?;
     options.fill = flags.fill;
     options.mark_faults = flags.mark_faults;
     options.fprobes = flags.fprobe;

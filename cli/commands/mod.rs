@@ -2,6 +2,7 @@
 
 mod add;
 mod cache;
+mod check;
 mod complete;
 mod decode;
 mod define;
@@ -36,6 +37,7 @@ pub fn run(action: Action) -> Result<()> {
         Action::ReadFormats(action) => formats::read(&action),
         Action::PredictFormats(action) => formats::predict(action),
         Action::Decode(action) => decode::run(&action),
+        Action::Check(action) => check::run(&action),
         Action::Sql(action) => sql::run(action),
         Action::Info(action) => info::run(&action),
         Action::ListCache { json } => cache::list(json),

@@ -19,6 +19,8 @@ pub fn message(error: &(dyn std::error::Error + 'static)) -> Option<String> {
         }
         Error::OnlyInlined { .. } => format!("{error}, and --no-inlines leaves those out"),
         Error::NotInside(place) => format!("no site of {place} is inside a function that --in matches"),
+        Error::NoSuchParameter(place) => format!("{place} has no parameter of the type that --with names"),
+        Error::NoParameterType(_) => format!("{error}; add one, as in --with 'struct sk_buff *'"),
         Error::NoSource(_) => format!("{error}; name its tree with -s DIR"),
         Error::MatchesHaveNoCode { .. } => format!("{error}; -L shows the lines that take a probe"),
         Error::SourceChanged(_) => format!("{error}, or name the right tree with -s DIR"),

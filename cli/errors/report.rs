@@ -14,11 +14,14 @@ const WRONG_USAGE: u8 = 2;
 /// Further errors are only counted.
 pub const MAX_ERRORS_SHOWN: usize = 20;
 
+/// Whether `error` only says that a reader such as `head` has had enough.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
 /// Prints `error`, and gives the exit code for it.
 pub fn report(error: &anyhow::Error) -> u8 {
-    // A reader such as `head` has simply had enough.
-    let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
-    if error.downcast_ref().is_some_and(is_closed_pipe) {
+    if is_closed_pipe(error) {
         return 0;
     }
     let errors = error.downcast_ref().map_or(std::slice::from_ref(error), |Several(errors)| errors);

@@ -42,13 +42,25 @@ impl UserText {
 
     /// Points at the part of the text that `error` is about. That is `place`, unless the error has a span.
     pub fn point_at(&self, error: probedex_query::Error, place: &str) -> anyhow::Error {
-        // A fault of the index has nothing to do with the text.
-        if matches!(error, probedex_query::Error::Index(_)) {
-            return error.into();
+        // These have nothing to do with the text.
+        if matches!(error, probedex_query::Error::Index(_) | probedex_query::Error::ParameterType { .. }) {
+            return Self::point_at_type(error);
         }
         let span = error.span().unwrap_or_else(|| self.span_of(place));
         let message = super::query_advice::message(&error).unwrap_or_else(|| error.to_string());
         TextError { text: self.clone(), span, message, is_syntax: false }.into()
+    }
+
+    /// Points at the type of `--with`, if `error` is about that.
+    pub fn point_at_type(error: probedex_query::Error) -> anyhow::Error {
+        let probedex_query::Error::ParameterType { name, .. } = &error else { return error.into() };
+        TextError {
+            text: Self::argument(name),
+            span: 0..name.len(),
+            message: error.to_string(),
+            is_syntax: false,
+        }
+        .into()
     }
 
     /// In `read=read count`, the place is the second `read`, and the first is the event's name.

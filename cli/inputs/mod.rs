@@ -121,13 +121,18 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    fn open(&self, path: &Path, wanted: ImageKind) -> Result<Index> {
+    /// The index at `path`, or that of the binary there, whatever it is of.
+    pub fn open_any(&self, path: &Path) -> Result<Index> {
         overwrite::check_input(path)?;
-        let index = if probedex_schema::is_sqlite(path) {
-            index_file::open(path)?
+        if probedex_schema::is_sqlite(path) {
+            index_file::open(path)
         } else {
-            cache::index_of(Input::File(path), &self.indexing)?
-        };
+            cache::index_of(Input::File(path), &self.indexing)
+        }
+    }
+
+    fn open(&self, path: &Path, wanted: ImageKind) -> Result<Index> {
+        let index = self.open_any(path)?;
         let found = index.image().kind;
         if found != wanted {
             let (path, flag) = (path.display(), flag_for(found));

@@ -46,6 +46,12 @@ pub enum Error {
     NoCallGraph { is_old: bool },
     #[error("no site of {0} is inside one of the functions that it was limited to")]
     NotInside(String),
+    #[error("{0} has no parameter of the type that it was limited to")]
+    NoSuchParameter(String),
+    #[error("{reason}")]
+    ParameterType { name: String, reason: Unavailable },
+    #[error("`$it` names the parameter that has a given type, and no type is given")]
+    NoParameterType(Span),
     #[error("no source file with code in {object} matches {name}")]
     NoSuchFile { name: String, object: String },
     #[error("{name} matches several files; give more of the path: {}", files.join(", "))]
@@ -129,7 +135,11 @@ impl Display for Home {
 impl Error {
     /// The part of the spec that the error is about, if that is not the place.
     pub fn span(&self) -> Option<Span> {
-        if let Self::Argument { span, .. } = self { Some(span.clone()) } else { None }
+        if let Self::Argument { span, .. } | Self::NoParameterType(span) = self {
+            Some(span.clone())
+        } else {
+            None
+        }
     }
 }
 

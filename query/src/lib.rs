@@ -19,8 +19,9 @@
 #![forbid(unsafe_code)]
 
 // Each of these imports only those that come before it in: reason, spec, options, site, error, target,
-// symbolize, sites, values, meaning, decode, plan, backend, explore.
+// symbolize, sites, values, meaning, decode, plan, backend, explore, check.
 mod backend;
+mod check;
 mod decode;
 mod error;
 mod explore;
@@ -41,6 +42,10 @@ pub use backend::tracefs::{
     Argument, BootError, Definition, EventFormat, Hit, Input, Omission, Origin, Place, Probe, ProbeKind,
     ProbedSite, Recipe, RecordLayout, RecordedValue, Request, RingBuffer, TracefsRules, bootconfig,
     command_line, command_line_room, origin_of, share_max_active,
+};
+pub use check::{
+    AttachKind, AttachPoint, Build, Detail, Finding, Places, Script, Status, Subject, UnreadPoint, Verdict,
+    check, read_script,
 };
 pub use decode::{
     DecodedDump, DecodedFrame, DecodedPart, Decoder, DumpedVariable, FaultingAccess, FrameVariables, Objects,

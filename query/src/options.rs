@@ -1,8 +1,9 @@
 //! What a request can choose.
 
-use crate::spec::Glob;
+use crate::spec::{Glob, TypeName};
 
-/// How to answer specs. A [`Plan`](crate::Plan) depends on `inlines` and `inside`; the rest is for the back end.
+/// How to answer specs. A [`Plan`](crate::Plan) depends on `inlines`, `inside` and `with`;
+/// the rest is for the back end.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -12,6 +13,8 @@ pub struct Options {
     pub max_sites: usize,
     /// If not empty, only the sites inside a function that one of these matches.
     pub inside: Vec<Glob>,
+    /// Only the functions that have a parameter of this type, qualifiers and typedefs aside. `$it` names the first.
+    pub with: Option<TypeName>,
     /// Whether the sites of a function share one event, with placeholders for what some lack.
     pub fill: bool,
     /// Whether the probes are set at boot, when init code and data are still there.
@@ -38,6 +41,7 @@ impl Default for Options {
             inlines: true,
             max_sites: 128,
             inside: Vec::new(),
+            with: None,
             fill: false,
             at_boot: false,
             fprobes: false,

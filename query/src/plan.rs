@@ -3,18 +3,18 @@
 use std::sync::LazyLock;
 
 use compact_str::{CompactString, format_compact};
-use probedex_schema::{Expr, Location};
+use probedex_schema::{Declaration, Expr, Location};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::reason::Unavailable;
 use crate::site::Site;
 use crate::sites::{Finder, ProbeRules, find_sites};
-use crate::spec::{Cast, Element, Expression, Fetch, FetchType, PathSpec, Root, Source, Span, Spec};
+use crate::spec::{Cast, Element, Expression, Fetch, FetchType, IT, PathSpec, Root, Source, Span, Spec};
 use crate::target::Target;
 use crate::values::{
-    AddressOwner, Evaluator, Outcome, SiteContext, Stop, Storage, Subscript, TypedValue, Walk, expansion,
-    has_prototype, local_value, may_name_constant,
+    AddressOwner, Evaluator, Outcome, SiteContext, Stop, Storage, Subscript, TypedValue, Walk,
+    WantedParameter, expansion, has_prototype, local_value, may_name_constant,
 };
 
 /// A spec's meaning, before any back end has had its say.
@@ -98,14 +98,19 @@ pub enum Reading<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// Finds the sites of `spec`. Of `options`, only `inlines` and `inside` count.
+    /// Finds the sites of `spec`. Of `options`, only `inlines`, `inside` and `with` count.
     pub fn new(
         target: &'a Target<'a>,
         spec: &'a Spec,
         options: &Options,
         rules: &dyn ProbeRules,
     ) -> Result<Self> {
-        let sites = find_sites(Finder { target, rules }, spec, options)?;
+        let finder = Finder::new(target, rules);
+        let sites = match (&options.with, spec.first_use_of(IT)) {
+            (Some(name), _) => sites_with(&WantedParameter::new(target, name)?, finder, spec, options)?,
+            (None, Some(span)) => return Err(Error::NoParameterType(span)),
+            (None, None) => find_sites(finder, spec, options)?,
+        };
         Ok(Self {
             variable_names: variable_names(target, spec, &sites)?,
             sites,
@@ -201,6 +206,24 @@ impl<'a> NamedValue<'a> {
             subscripts: Vec::new(),
         })
     }
+}
+
+/// The sites of `spec` in the functions that have the `wanted` parameter.
+fn sites_with(
+    wanted: &WantedParameter<'_>,
+    finder: Finder<'_>,
+    spec: &Spec,
+    options: &Options,
+) -> Result<Vec<Site>> {
+    let keeps = |function: &Declaration| Ok(wanted.position_in(function)?.is_some());
+    let mut sites = find_sites(Finder { keeps: Some(&keeps), ..finder }, spec, options)?;
+    for site in &mut sites {
+        site.wanted_parameter =
+            site.scope.as_ref().map(|scope| wanted.position_in(&scope.declaration)).transpose()?.flatten();
+    }
+    // A place such as `FILE:LINE` names no function, so its sites have not been narrowed yet.
+    sites.retain(|site| site.wanted_parameter.is_some());
+    if sites.is_empty() { Err(Error::NoSuchParameter(spec.place_text().into())) } else { Ok(sites) }
 }
 
 /// `vfs_* mask` has to leave `mask` out where a function has none, even if some enumerator has that name.

@@ -60,6 +60,8 @@ pub struct Site {
     pub(crate) nearest_exact_line: Option<u32>,
     /// In a range of lines, the N for which `FUNC:N` means its line.
     pub(crate) number_in_range: Option<u32>,
+    /// The position among its function's variables of the parameter that `$it` names.
+    pub(crate) wanted_parameter: Option<u32>,
 }
 
 /// Names a site within its target. The same index and spec always give the same keys.
@@ -100,6 +102,7 @@ impl Site {
             obstacle: refusal.map(SiteReason::Refused),
             nearest_exact_line: None,
             number_in_range: None,
+            wanted_parameter: None,
         }
     }
 

@@ -152,7 +152,7 @@ fn methods_are_defined_beside_their_type() {
 fn only_the_back_end_and_its_users_depend_on_it() {
     let sources = sources("src");
     for (module, code) in &sources {
-        if module.first().is_some_and(|top| top != "backend" && top != "explore") {
+        if module.first().is_some_and(|top| top != "backend" && top != "explore" && top != "check") {
             let is_back_end = |path: &Vec<&str>| {
                 resolve(&sources, module, path).first().is_some_and(|top| top == "backend")
             };

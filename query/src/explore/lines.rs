@@ -76,7 +76,7 @@ pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> 
     let (span, explain) =
         (range.span, |error| if options.suggestions { with_suggestions(target, error) } else { error });
     let rules = TracefsRules::new(target, options);
-    let finder = Finder { target, rules: &rules };
+    let finder = Finder::new(target, &rules);
     let mut probeable = Probeable::default();
     let subject = match &range.subject {
         RangeSubject::File(name, Some(function)) if means_function(target, name)? => {
@@ -94,7 +94,7 @@ pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> 
             (outline.file, None, 0)
         }
         RangeSubject::Function(spec) => {
-            let function = only_source_function(target, spec).map_err(explain)?;
+            let function = only_source_function(finder, spec).map_err(explain)?;
             function.check_origin(target)?;
             let outline = Outline::new(finder, function.file)?;
             probeable.add(
@@ -151,8 +151,9 @@ pub fn list_lines(target: &Target<'_>, range: &LineRange, options: &Options) -> 
     })
 }
 
-fn only_source_function(target: &Target<'_>, spec: &FunctionSpec) -> Result<SourceFunction> {
-    <[SourceFunction; 1]>::try_from(source_functions(target, spec)?).map(|[only]| only).or_else(|functions| {
+fn only_source_function(finder: Finder<'_>, spec: &FunctionSpec) -> Result<SourceFunction> {
+    let target = finder.target;
+    <[SourceFunction; 1]>::try_from(source_functions(finder, spec)?).map(|[only]| only).or_else(|functions| {
         let choice = |function: &SourceFunction| {
             let (name, file) = (function.declarations[0].qualified_name(), target.file(function.file)?);
             Ok(format!("{name}@{} (line {})", file.path, function.line))

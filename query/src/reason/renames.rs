@@ -35,8 +35,13 @@ fn before_sweeping_renames(word: &[u8]) -> &[u8] {
 }
 
 fn word_hashes(name: &str) -> SmallVec<[u64; 12]> {
-    let words = name.as_bytes().split(|&byte| byte == b'_').map(before_sweeping_renames);
-    words.filter(|word| !word.is_empty()).map(xxhash_rust::xxh3::xxh3_64).collect()
+    let mut hashes = SmallVec::new();
+    for word in name.as_bytes().split(|&byte| byte == b'_').map(before_sweeping_renames) {
+        // `readpage` became `read_folio`.
+        let parts = word.strip_suffix(b"page").map_or([word, b""], |verb| [verb, b"page"]);
+        hashes.extend(parts.into_iter().filter(|part| !part.is_empty()).map(xxhash_rust::xxh3::xxh3_64));
+    }
+    hashes
 }
 
 fn sum(hashes: &[u64]) -> u64 {
@@ -136,6 +141,7 @@ mod tests {
         for (lost, name, likeness) in [
             ("blk_account_io_done", "__blk_account_io_done", Some(SameWords)),
             ("mark_page_accessed", "folio_mark_accessed", Some(SameWords)),
+            ("ext4_readpage", "ext4_read_folio", Some(SameWords)),
             ("vmalloc", "vmalloc_noprof", Some(SameWords)),
             ("blk_start_request", "blk_mq_start_request", Some(WordAdded)),
             ("ext4_file_read_iter", "ext4_file_read", Some(WordDropped)),

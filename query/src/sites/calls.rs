@@ -35,10 +35,17 @@ pub(crate) fn call_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool)
             // A call of `f.part.0` is the second half of one that began elsewhere.
             Some(SiteReason::Continuation | SiteReason::Wrapper | SiteReason::Resolver) => sites.push(entry),
             _ if entry.is_inlined() => sites.push(Site { obstacle: Some(SiteReason::InlinedCall), ..entry }),
-            _ => add_calls(finder, &entry, &nodes_at(target, entry.point.address)?, &mut sites)?,
+            _ => sites.extend(calls_of(finder, &entry)?),
         }
     }
     if sites.is_empty() { Err(Error::NeverCalled(spec.text.clone())) } else { Ok(sites) }
+}
+
+/// The same for the one body whose site is `entry`.
+pub(crate) fn calls_of(finder: Finder<'_>, entry: &Site) -> Result<Vec<Site>> {
+    let mut sites = Vec::new();
+    add_calls(finder, entry, &nodes_at(finder.target, entry.point.address)?, &mut sites)?;
+    Ok(sites)
 }
 
 /// The calls of a function that the target only imports. Its parameters are known if the index has its file.

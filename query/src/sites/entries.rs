@@ -15,7 +15,7 @@ use crate::target::{Target, innermost_at, is_mangled, line_at};
 
 /// The entries of the functions that `spec` names, first from the DWARF and then from the symbol table.
 pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool) -> Result<Vec<Site>> {
-    let functions = find_functions(finder.target, spec)?;
+    let functions = find_functions(finder, spec)?;
     let mut sites = Vec::new();
     for declaration in &functions.declarations {
         let instances = finder.target.index.instances_of(declaration, inlines)?.into_iter();
@@ -46,7 +46,7 @@ pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool
 ///
 /// One call has to be one hit. GCC can split `foo` into a head and `foo.part.0`, and a C++ destructor has
 /// variants that call each other. Only the piece where a call is counted is probed.
-fn entry_of(finder: Finder<'_>, scope: Scope) -> Site {
+pub(crate) fn entry_of(finder: Finder<'_>, scope: Scope) -> Site {
     let Scope { declaration, instance } = &scope;
     let obstacle = match instance.role {
         Role::Continuation => Some(SiteReason::Continuation),
@@ -83,7 +83,13 @@ fn add_symbols(finder: Finder<'_>, symbols: &[Symbol], is_named: bool, sites: &m
     Ok(())
 }
 
-fn site_at_symbol(finder: Finder<'_>, symbol: &Symbol, address: Address, is_named: bool) -> Result<Site> {
+/// The site at `symbol`, which is at `address`. `is_named` tells that it was asked for by its own name.
+pub(crate) fn site_at_symbol(
+    finder: Finder<'_>,
+    symbol: &Symbol,
+    address: Address,
+    is_named: bool,
+) -> Result<Site> {
     let mut site = match function_of_symbol(finder.target, &symbol.name, address)? {
         Some(instance) => entry_of(finder, finder.target.scope_of(instance)?),
         None => site_at_address(finder, address)?,
@@ -98,7 +104,7 @@ fn site_at_symbol(finder: Finder<'_>, symbol: &Symbol, address: Address, is_name
 
 /// The site at the instruction at `address`: a function's entry, or else a point in the innermost function there.
 pub(super) fn site_at_address(finder: Finder<'_>, address: Address) -> Result<Site> {
-    let Finder { target, rules } = finder;
+    let Finder { target, rules, .. } = finder;
     if let Some(function) = target.function_entered_at(address)? {
         let obstacle = rules.refusal_at_entry(&function).map(SiteReason::Refused);
         return Ok(Site { obstacle, ..entry_of(finder, target.scope_of(function)?) });

@@ -7,6 +7,7 @@ use probedex_schema::{
     Declaration, ImageKind, NameClues, NameUses, ObjectId, Symbol, SymbolKind, split_scope,
 };
 
+use super::rules::Finder;
 use crate::error::{Error, Home, Result};
 use crate::languages::go;
 use crate::spec::{FunctionSpec, Glob};
@@ -20,6 +21,35 @@ pub(crate) struct Functions {
     pub(crate) symbols: Vec<Symbol>,
 }
 
+impl Functions {
+    fn is_empty(&self) -> bool {
+        self.declarations.is_empty() && self.symbols.is_empty()
+    }
+
+    /// Keeps the declarations for which `keeps` holds, and the symbols whose function it holds for.
+    fn retain(
+        &mut self,
+        target: &Target<'_>,
+        mut keeps: impl FnMut(&Declaration) -> Result<bool>,
+    ) -> Result<()> {
+        let all = std::mem::take(self);
+        for declaration in all.declarations {
+            if keeps(&declaration)? {
+                self.declarations.push(declaration);
+            }
+        }
+        for symbol in all.symbols {
+            if let Some(body) =
+                symbol.address.map(|address| target.function_entered_at(address)).transpose()?.flatten()
+                && keeps(&*target.declaration(body.declaration)?)?
+            {
+                self.symbols.push(symbol);
+            }
+        }
+        Ok(())
+    }
+}
+
 fn is_in_code(symbol: &Symbol) -> bool {
     matches!(
         symbol.kind,
@@ -28,7 +58,8 @@ fn is_in_code(symbol: &Symbol) -> bool {
 }
 
 /// The functions of this object that `spec` names. Finding none is an error.
-pub(crate) fn find_functions(target: &Target<'_>, spec: &FunctionSpec) -> Result<Functions> {
+pub(crate) fn find_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<Functions> {
+    let target = finder.target;
     let mut matches = match spec.name.as_literal() {
         Some(name) => named(target, name, Some(target.object.id))?,
         None => Functions::default(),
@@ -40,11 +71,17 @@ pub(crate) fn find_functions(target: &Target<'_>, spec: &FunctionSpec) -> Result
     } else if spec.name.as_literal().is_none() {
         matches = with_names(target, &spec.name, names_matching(target, &spec.name, target.object.id)?)?;
     }
-    if matches.declarations.is_empty() && matches.symbols.is_empty() {
+    if matches.is_empty() {
         return Err(not_found(target, spec)?);
     }
     if let Some(file) = &spec.file {
         keep_those_in(target, file, &spec.text, &mut matches)?;
+    }
+    if let Some(keeps) = finder.keeps {
+        matches.retain(target, keeps)?;
+        if matches.is_empty() {
+            return Err(Error::NoSuchParameter(spec.text.clone()));
+        }
     }
     Ok(matches)
 }
@@ -131,29 +168,16 @@ fn with_names(target: &Target<'_>, glob: &Glob, names: Vec<(String, NameUses)>) 
 /// Applies the `@FILE` of a spec. If nothing is left, the error names the files that do have `name`.
 fn keep_those_in(target: &Target<'_>, file: &str, name: &str, matches: &mut Functions) -> Result<()> {
     let mut elsewhere = Vec::new();
-    let mut is_in_file = |declaration: &Declaration| {
+    let is_in_file = |declaration: &Declaration| {
         let Some(found) = declaration.file.map(|id| target.file(id)).transpose()? else { return Ok(false) };
         elsewhere.push(found.path.clone());
         Result::Ok(path_matches(&found, file))
     };
-    let all = std::mem::take(matches);
-    for declaration in all.declarations {
-        if is_in_file(&declaration)? {
-            matches.declarations.push(declaration);
-        }
-    }
-    for symbol in all.symbols {
-        if let Some(body) =
-            symbol.address.map(|address| target.function_entered_at(address)).transpose()?.flatten()
-            && is_in_file(&*target.declaration(body.declaration)?)?
-        {
-            matches.symbols.push(symbol);
-        }
-    }
+    matches.retain(target, is_in_file)?;
     elsewhere.sort_unstable();
     elsewhere.dedup();
     elsewhere.truncate(8);
-    if !matches.declarations.is_empty() || !matches.symbols.is_empty() {
+    if !matches.is_empty() {
         Ok(())
     } else if elsewhere.is_empty() {
         Err(Error::NoLines(name.into()))

@@ -25,8 +25,8 @@ mod without_dwarf;
 use std::borrow::Cow;
 
 use self::addresses::{offset_sites, site_at_number};
-pub(crate) use self::calls::call_sites;
-pub(crate) use self::entries::entry_sites;
+pub(crate) use self::calls::{call_sites, calls_of};
+pub(crate) use self::entries::{entry_of, entry_sites, site_at_symbol};
 pub(crate) use self::lines::{Outline, Passage, SourceFunction, passages_on, source_functions};
 use self::lines::{
     leave_out_inexact_lines, line_of_file, lines_of_function, pattern_in_file, range_of_file,
@@ -37,7 +37,7 @@ pub(crate) use self::rules::Finder;
 pub use self::rules::ProbeRules;
 pub use self::shared_code::shared_with;
 pub(crate) use self::shared_code::{Description, description_of, keep_one_of_folded};
-pub(crate) use self::suggestions::with_suggestions;
+pub(crate) use self::suggestions::{each_name_to_suggest, misspelt_functions, with_suggestions};
 use self::without_dwarf::blame_missing_dwarf;
 pub(crate) use self::without_dwarf::{LINES, needs_dwarf};
 use crate::error::{Error, Result};

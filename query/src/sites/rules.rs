@@ -1,6 +1,6 @@
 //! What the search for sites has to ask of a back end.
 
-use probedex_schema::{Address, Instance, Refusal};
+use probedex_schema::{Address, Declaration, Instance, Refusal};
 
 use crate::error::Result;
 use crate::site::Site;
@@ -30,4 +30,12 @@ pub trait ProbeRules {
 pub(crate) struct Finder<'a> {
     pub(crate) target: &'a Target<'a>,
     pub(crate) rules: &'a dyn ProbeRules,
+    /// Which of the functions that a name matches to keep. A glob's other functions are then never read.
+    pub(crate) keeps: Option<&'a dyn Fn(&Declaration) -> Result<bool>>,
+}
+
+impl<'a> Finder<'a> {
+    pub(crate) fn new(target: &'a Target<'a>, rules: &'a dyn ProbeRules) -> Self {
+        Self { target, rules, keeps: None }
+    }
 }

@@ -34,6 +34,16 @@ pub(crate) fn each_name_to_suggest(
     })?)
 }
 
+/// The few functions whose names are a slip of the fingers away from `wanted`.
+pub(crate) fn misspelt_functions(target: &Target<'_>, wanted: &str) -> Result<Vec<String>> {
+    let (misspelt, mut ranked) = (Misspelt::new(wanted), Vec::new());
+    each_name_to_suggest(target, wanted.contains("::"), |name| {
+        let edits = misspelt.distance(name).filter(|&edits| edits <= SLIP && name != wanted);
+        ranked.extend(edits.map(|edits| ((edits, name.len().abs_diff(wanted.len())), name.to_owned())));
+    })?;
+    Ok(closest(ranked))
+}
+
 /// The few functions that someone who asks for `wanted` most likely means.
 fn similar_functions(target: &Target<'_>, wanted: &str) -> Result<Vec<String>> {
     let (mut renames, misspelt, mut ranked) = (Renames::of(&[wanted]), Misspelt::new(wanted), Vec::new());

@@ -22,7 +22,7 @@ pub use self::argument::Cast;
 pub(crate) use self::argument::{Expression, PathSpec};
 pub use self::c::TypeName;
 pub(crate) use self::c::{
-    BaseType, Builtin, Infix, MemberOf, Number, Prefix, Root, Scalar, Step, Suffix, Tag, Term,
+    BaseType, Builtin, IT, Infix, MemberOf, Number, Prefix, Root, Scalar, Step, Suffix, Tag, Term,
 };
 pub use self::fetch::{Element, Fetch, FetchType, Format, Read, Source};
 pub(crate) use self::fetch::{TextLength, write_offset};
@@ -33,8 +33,8 @@ pub(crate) use self::place::{FunctionSpec, LineSpan, PlaceSpec, Position};
 pub use self::range::LineRange;
 pub(crate) use self::range::RangeSubject;
 pub use self::syntax_error::{Span, SyntaxError};
-pub(crate) use self::words::is_identifier;
 use self::words::split_words;
+pub(crate) use self::words::{c_number, is_identifier};
 
 /// A probe as a user writes it: `[[GROUP:]EVENT=]PLACE [ARGUMENT…]`.
 #[derive(Clone, Debug)]
@@ -128,6 +128,15 @@ impl Spec {
     /// Whether an argument needs the variables of a site, by name or as `$params` or `$vars`.
     pub(crate) fn reads_variables(&self) -> bool {
         self.arguments.iter().any(|argument| argument.expression.reads_variables())
+    }
+
+    /// The span of the first argument that has the variable `name` in it.
+    pub(crate) fn first_use_of(&self, name: &str) -> Option<Span> {
+        let is_it = |root: &Root| matches!(root, Root::Variable(own) if own == name);
+        self.arguments
+            .iter()
+            .find(|argument| argument.expression.has_root(is_it))
+            .map(|argument| argument.span.clone())
     }
 
     /// Whether an argument starts from `$retval`.

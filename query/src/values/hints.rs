@@ -1,20 +1,21 @@
 //! What to try in place of a value that cannot be had.
 
-use probedex_schema::{TypeId, TypeKind, UnitId};
+use probedex_schema::TypeKind;
 
 use super::outcome::answer;
 use super::types::{all_members, bare_type};
 use crate::error::Result;
-use crate::reason::{Misspelt, Suggestions, Unavailable, closest};
+use crate::reason::{Misspelt, Suggestions, Unavailable, UnknownMember, closest};
 use crate::site::Site;
 use crate::target::{Target, line_in};
 
 /// The most structs that are searched. `task_struct` holds about a hundred.
 const RECORDS: usize = 256;
 
-/// The paths from `record` to the members whose names are closest to `wanted`. The structs inside it
+/// The paths to the members whose names are closest to the `unknown` one. The structs inside it
 /// are searched too, since macros hide them: the kernel's `sk_state` is `__sk_common.skc_state`.
-fn members_near(target: &Target<'_>, record: TypeId, unit: UnitId, wanted: &str) -> Result<Vec<String>> {
+pub(crate) fn similar_members(target: &Target<'_>, unknown: &UnknownMember) -> Result<Vec<String>> {
+    let (record, unit, wanted) = (unknown.record, unknown.unit, &unknown.name);
     let mut records = vec![(target.type_(record)?, String::new(), 0)];
     let (misspelt, mut close) = (Misspelt::new(wanted), Vec::new());
     for next in 0..RECORDS {
@@ -41,9 +42,7 @@ fn members_near(target: &Target<'_>, record: TypeId, unit: UnitId, wanted: &str)
 /// `; did you mean …?`. These take a search, so they are made only for a message that is shown.
 pub fn availability_hint(target: &Target<'_>, site: &Site, reason: &Unavailable) -> Result<String> {
     if let Unavailable::NoSuchMember(unknown) = reason {
-        return Ok(
-            Suggestions(&members_near(target, unknown.record, unknown.unit, &unknown.name)?).to_string()
-        );
+        return Ok(Suggestions(&similar_members(target, unknown)?).to_string());
     }
     let (Unavailable::NotLiveHere { nearest: Some(nearest) }, Some(scope)) = (reason, &site.scope) else {
         return Ok(String::new());

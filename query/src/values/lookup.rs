@@ -9,11 +9,13 @@ use super::path::Walk;
 use super::scopes::{find_local, names_in_scope};
 use super::value::Value;
 use crate::reason::{Gap, Unavailable, similar};
-use crate::spec::Step;
+use crate::spec::{IT, Step};
 
 /// Looks from the innermost block outward, then among the members of `this`, then the globals.
 pub(crate) fn find_variable(context: &SiteContext<'_>, name: &str) -> Outcome<Value> {
-    if let Some(local) = find_local(context, name) {
+    let wanted = context.site.wanted_parameter.filter(|_| name == IT);
+    let wanted = wanted.and_then(|position| context.variables.get(position as usize));
+    if let Some(local) = wanted.or_else(|| find_local(context, name)) {
         return Ok(local_value(context, local)?);
     }
     if let Some(this) = find_local(context, "this") {

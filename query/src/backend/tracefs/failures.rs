@@ -58,6 +58,16 @@ fn nearest_line_text(site: &Site, spec: &Spec) -> Option<String> {
     })
 }
 
+/// The positions of the arguments that `spec` names, and that all of `sites` lack.
+pub(crate) fn missing_everywhere(spec: &Spec, sites: &[ProbedSite]) -> impl Iterator<Item = usize> {
+    (0..spec.arguments.len()).filter(move |&position| {
+        let lacks_it =
+            |site: &ProbedSite| site.omitted.iter().any(|omission| omission.position == Some(position));
+        !matches!(spec.arguments[position].expression, Expression::Parameters | Expression::Variables)
+            && sites.iter().all(lacks_it)
+    })
+}
+
 /// An argument that the spec names has to be somewhere. With `hints`, the error says what to try instead.
 pub(super) fn check_arguments(
     target: &Target<'_>,
@@ -65,15 +75,11 @@ pub(super) fn check_arguments(
     sites: &[ProbedSite],
     hints: bool,
 ) -> Result<()> {
-    for (position, argument) in spec.arguments.iter().enumerate() {
+    for position in missing_everywhere(spec, sites) {
+        let argument = &spec.arguments[position];
         let lack_of = |site: &'_ ProbedSite| {
             site.omitted.iter().position(|omission| omission.position == Some(position))
         };
-        if matches!(argument.expression, Expression::Parameters | Expression::Variables)
-            || !sites.iter().all(|site| lack_of(site).is_some())
-        {
-            continue;
-        }
         // The site that came nearest to having it has the most to say.
         let lacks = sites.iter().filter_map(|site| Some((site, &site.omitted[lack_of(site)?])));
         let rank = |(_, omission): &(&ProbedSite, &Omission)| match omission.reason {

@@ -28,7 +28,7 @@ mod void_results;
 
 pub use self::boot::{BootError, bootconfig, command_line, command_line_room};
 pub use self::definition::{Argument, Definition, ProbeKind};
-pub(crate) use self::failures::no_site_left;
+pub(crate) use self::failures::{missing_everywhere, no_site_left};
 pub use self::fetches::Omission;
 pub(crate) use self::fetches::{ProbeContext, check_subscripts, lower_reading};
 pub use self::formats::{EventFormat, RecordLayout, RingBuffer};
@@ -36,8 +36,11 @@ pub use self::max_active::share_max_active;
 pub use self::obstacles::TracefsRules;
 pub use self::origin::{Origin, origin_of};
 pub use self::place::Place;
-pub(crate) use self::placement::{adjust_function_start, needs_return_instruction, place_of, place_sites};
+pub(crate) use self::placement::{
+    adjust_function_start, kernel_return_obstacle, needs_return_instruction, place_of, place_sites,
+};
 pub use self::probe::{Probe, ProbedSite};
 pub use self::recipe::{Hit, Input, Recipe, RecordedValue};
 pub use self::request::Request;
+pub(crate) use self::request::{check_site_count, lower_spec};
 pub(crate) use self::setup::Setup;

@@ -11,6 +11,7 @@ use super::failures::{check_arguments, no_site_left, offer_calls};
 use super::fetches::{Arguments, ProbeContext};
 use super::fill::fill_in;
 use super::max_active::share_max_active;
+use super::obstacles::TracefsRules;
 use super::placement::{adjust_function_start, needs_return_instruction, place_of, place_sites};
 use super::probe::{Probe, ProbedSite};
 use super::recipe::RecordedValue;
@@ -49,17 +50,13 @@ impl Request {
 
     /// Answers `spec`. It fails if no site is left, or if every site lacks an argument that it names.
     pub fn resolve(&mut self, target: &Target<'_>, spec: &Spec) -> Result<Probe> {
-        let setup = Setup::new(target, spec, &self.options)?;
-        let plan = Plan::new(target, spec, &self.options, &setup.rules)?;
-        let mut probe = lower(&setup, plan)?;
+        let mut probe = lower_spec(target, spec, &self.options)?;
         if probe.sites.is_empty() {
-            let (error, finder) = (no_site_left(spec, probe.skipped), Finder { target, rules: &setup.rules });
+            let rules = TracefsRules::new(target, &self.options);
+            let (error, finder) = (no_site_left(spec, probe.skipped), Finder::new(target, &rules));
             return Err(if self.options.suggestions { offer_calls(finder, spec, error) } else { error });
         }
-        let sites = counted_sites(&probe.sites);
-        if sites > self.options.max_sites {
-            return Err(Error::TooManySites { sites, limit: self.options.max_sites });
-        }
+        check_site_count(&probe.sites, &self.options)?;
         check_arguments(target, spec, &probe.sites, self.options.suggestions)?;
         if self.options.fill && !self.options.computes && target.has(Feature::Immediates) {
             fill_in(&mut probe.sites, target.arch().word_size);
@@ -68,6 +65,17 @@ impl Request {
         share_max_active([&mut probe]);
         Ok(probe)
     }
+}
+
+/// What `spec` comes to, whether or not that is an answer. The events have only their stems.
+pub(crate) fn lower_spec(target: &Target<'_>, spec: &Spec, options: &Options) -> Result<Probe> {
+    let setup = Setup::new(target, spec, options)?;
+    lower(&setup, Plan::new(target, spec, options, &setup.rules)?)
+}
+
+pub(crate) fn check_site_count(sites: &[ProbedSite], options: &Options) -> Result<()> {
+    let (sites, limit) = (counted_sites(sites), options.max_sites);
+    if sites > limit { Err(Error::TooManySites { sites, limit }) } else { Ok(()) }
 }
 
 /// A definition for each site of `plan` that can have one. The events have only their stems so far.

@@ -47,7 +47,7 @@ fn is_written_inside(inner: &Declaration, outer: Option<&Declaration>) -> bool {
 }
 
 impl<'t> Outline<'t> {
-    pub(crate) fn new(Finder { target, rules }: Finder<'t>, file: FileId) -> Result<Self> {
+    pub(crate) fn new(Finder { target, rules, .. }: Finder<'t>, file: FileId) -> Result<Self> {
         let found = target.file_contents.declarations(file)?;
         let (mut declarations, mut outer) = (Vec::with_capacity(found.len()), None);
         for declaration in found.iter() {

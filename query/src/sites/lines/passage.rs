@@ -140,7 +140,7 @@ impl<'o> Passage<'o> {
             }
         }
         sites.sort_by_key(|site| (site.point, site.scope.as_ref().map(|scope| scope.instance.id)));
-        avoid_stack_checks(Finder { target: self.outline.target, rules: self.outline.rules }, sites)
+        avoid_stack_checks(Finder::new(self.outline.target, self.outline.rules), sites)
     }
 
     /// Whether `line` has a site that takes a probe. Otherwise, why its first site takes none, if it has one.

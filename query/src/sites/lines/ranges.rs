@@ -55,7 +55,7 @@ pub(crate) fn range_of_function(
     spec: &FunctionSpec,
     span: LineSpan,
 ) -> Result<Vec<Site>> {
-    let (functions, mut sites) = (source_functions(finder.target, spec)?, Vec::new());
+    let (functions, mut sites) = (source_functions(finder, spec)?, Vec::new());
     // Line 0 is the entry, whichever line has the first statement.
     if span.first == 0 {
         let entries = entry_sites(finder, spec, true)?;

@@ -109,8 +109,8 @@ fn on_each_side(lines: impl Iterator<Item = u32>, line: u32) -> Vec<u32> {
 }
 
 /// The functions that `spec` names, by where they are written.
-pub(crate) fn source_functions(target: &Target<'_>, spec: &FunctionSpec) -> Result<Vec<SourceFunction>> {
-    let mut matches = find_functions(target, spec)?;
+pub(crate) fn source_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<Vec<SourceFunction>> {
+    let (target, mut matches) = (finder.target, find_functions(finder, spec)?);
     if matches.declarations.is_empty() {
         for address in matches.symbols.iter().filter_map(|symbol| symbol.address) {
             let function = target.function_entered_at(address)?;
@@ -139,7 +139,7 @@ pub(crate) fn lines_of_function(
     position: &Position,
 ) -> Result<Vec<Site>> {
     let target = finder.target;
-    let (functions, mut found) = (source_functions(target, spec)?, Matches::default());
+    let (functions, mut found) = (source_functions(finder, spec)?, Matches::default());
     let mut nearest = Vec::new();
     for in_file in functions.chunk_by(|a, b| a.file == b.file) {
         let outline = Outline::new(finder, in_file[0].file)?;

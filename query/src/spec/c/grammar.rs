@@ -18,6 +18,9 @@ use crate::spec::input::{
 use crate::spec::raw::{is_at_dereference, raw_fetch};
 use crate::spec::syntax_error::Span;
 
+/// The name of the parameter that has the type of [`Options::with`](crate::Options::with).
+pub(crate) const IT: &str = "$it";
+
 const PREFIXES: [(&str, Prefix); 6] = [
     ("+", Prefix::Plus),
     ("-", Prefix::Minus),
@@ -188,8 +191,8 @@ fn primary(input: &mut Input<'_>) -> ModalResult<Root> {
         let inner = nested(input, expression)?;
         return expect(input, ')').map(|()| Root::Group(inner.into()));
     }
-    if eat(input, "$it") {
-        return Ok(Root::Variable("$it".into()));
+    if eat(input, IT) {
+        return Ok(Root::Variable(IT.into()));
     }
     match input.chars().next() {
         Some('0'..='9') => number.map(Root::Number).parse_next(input),

@@ -5,6 +5,7 @@ mod literals;
 mod term;
 mod type_name;
 
+pub(crate) use self::grammar::IT;
 pub(super) use self::grammar::expression;
 pub(crate) use self::literals::Number;
 pub(crate) use self::term::{Builtin, Infix, MemberOf, Prefix, Root, Step, Suffix, Term};

@@ -109,7 +109,7 @@ impl<'s> Fields<'s> {
             Expr::Register(_)
             | Expr::EntryRegister(_)
             | Expr::ReturnValue
- | Expr::ReturnRegister(_)
+            | Expr::ReturnRegister(_)
             | Expr::CurrentTask
             | Expr::ThisCpu(_)
             | Expr::Load { .. } => self.fetched(probe, expr)?,

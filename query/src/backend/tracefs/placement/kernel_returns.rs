@@ -33,7 +33,7 @@ fn has_way_out(code: &Code) -> bool {
 }
 
 /// Why the function that starts at `entry`, and is called `name`, gets no return probe.
-pub(super) fn kernel_return_obstacle(
+pub(crate) fn kernel_return_obstacle(
     target: &Target<'_>,
     entry: &Site,
     name: &str,

@@ -8,6 +8,7 @@ mod spelling;
 
 use self::ftrace::mark_unhookable;
 pub(crate) use self::function_starts::adjust_function_start;
+pub(crate) use self::kernel_returns::kernel_return_obstacle;
 use self::program_returns::choose_returns;
 pub(crate) use self::program_returns::needs_return_instruction;
 pub(crate) use self::spelling::place_of;

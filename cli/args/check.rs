@@ -1,0 +1,131 @@
+//! `probedex check`, whose bare words are specs and then indexes.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueHint};
+use probedex_query::{Options, Spec, read_script};
+
+use super::action::{Check, Destination, NamedScript};
+use super::{specs, text};
+use crate::errors::{self, Usage, UserText};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  probedex check 'vfs_write file->f_inode->i_ino' 'tcp_drop skb' old.db new.db
+  probedex check --strict --specs probes.txt released.db kernel.db
+  probedex check --script /usr/sbin/biosnoop.bt kernel.db";
+
+#[derive(Args)]
+pub struct CheckFlags {
+    /// The specs, each in quotes if it has spaces, and then the indexes or binaries, the oldest first
+    /// [default: the running kernel]
+    #[arg(value_name = "SPEC|INDEX", value_hint = ValueHint::AnyPath)]
+    pub words: Vec<PathBuf>,
+    /// Check the specs in FILE, one on each line; - is stdin
+    #[arg(long, value_name = "FILE")]
+    pub specs: Vec<PathBuf>,
+    /// Check the kprobe, kretprobe and fentry attach points of a bpftrace or BCC source; - is stdin
+    #[arg(long, value_name = "FILE")]
+    pub script: Vec<PathBuf>,
+    /// Also fail on a change from the first index where it works, and on calls that a script misses
+    #[arg(long)]
+    pub strict: bool,
+
+    /// The module that the specs are about [default: wherever each function is]
+    #[arg(short, long, value_name = "NAME", help_heading = "Specs")]
+    pub module: Option<String>,
+    /// The root of the source tree, for patterns: one for all the indexes, or one for each
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Specs")]
+    pub source: Vec<PathBuf>,
+    /// A spec fails if it has more than N sites
+    #[arg(long, value_name = "N", default_value_t = Options::default().max_sites, overrides_with = "max_probes", help_heading = "Specs")]
+    pub max_probes: usize,
+    /// Leave out inlined copies
+    #[arg(long, help_heading = "Specs")]
+    pub no_inlines: bool,
+    /// Keep only the sites inside a function that matches GLOB
+    #[arg(long = "in", value_name = "GLOB", help_heading = "Specs")]
+    pub inside: Vec<String>,
+    /// Keep only the functions that have a parameter of this type, which $it then names
+    #[arg(long, value_name = "TYPE", help_heading = "Specs")]
+    pub with: Option<String>,
+
+    /// Print JSON
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    /// Write the result to FILE, whole or not at all
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    pub output: Option<PathBuf>,
+}
+
+/// Whether `word` can only be meant as a file. It need not exist, so that a mistyped one is reported as that.
+fn is_plainly_a_file(word: &Path) -> bool {
+    let text = word.to_string_lossy();
+    let is_path =
+        ["/", "./", "../"].iter().any(|start| text.starts_with(start)) && !text.contains([':', ';']);
+    word.to_str().is_none()
+        || is_path
+        || text.ends_with(".db") && !text.contains(' ')
+        || probedex_schema::is_sqlite(word)
+}
+
+/// Whether `word` names a binary that is there. A spec can have the same name, as `main` has.
+fn is_a_binary(word: &Path) -> bool {
+    let mut start = [0; 4];
+    word.is_file()
+        && (word.components().count() > 1
+            || std::fs::File::open(word).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+                && &start == b"\x7fELF")
+}
+
+/// Splits `words` into specs and indexes. Without other subjects, the first word is a spec if it can be.
+fn split_words(mut words: Vec<PathBuf>, has_other_subjects: bool) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let last_spec = words.iter().rposition(|word| !is_plainly_a_file(word) && !is_a_binary(word));
+    let needed = usize::from(!has_other_subjects).min(words.len());
+    let last_ones = words.split_off(last_spec.map_or(needed, |last| last + 1));
+    let (mut indexes, specs): (Vec<_>, _) = words.into_iter().partition(|word| is_plainly_a_file(word));
+    indexes.extend(last_ones);
+    (specs, indexes)
+}
+
+pub fn action(flags: CheckFlags) -> Result<Check> {
+    let (words, indexes) = split_words(flags.words, !flags.specs.is_empty() || !flags.script.is_empty());
+    if words.is_empty() && flags.specs.is_empty() && flags.script.is_empty() {
+        bail!(Usage("say what to check: a spec, --specs FILE or --script FILE".into()));
+    } else if flags.source.len() > 1 && flags.source.len() != indexes.len() {
+        bail!(Usage("give -s once, or once for each index".into()));
+    }
+    let mut texts: Vec<UserText> =
+        words.iter().map(|word| UserText::argument(word.to_string_lossy())).collect();
+    for path in &flags.specs {
+        texts.extend(specs::read_file(path)?);
+    }
+    let (mut specs, mut failures) = (Vec::new(), Vec::new());
+    for text in texts {
+        match text.parse(Spec::parse) {
+            Ok(spec) => specs.push((text, spec)),
+            Err(error) => failures.push(error),
+        }
+    }
+    errors::all_of(failures)?;
+    let script = |path: &PathBuf| {
+        text::read(path).map(|(name, text)| NamedScript { name, script: read_script(&text) })
+    };
+    Ok(Check {
+        specs,
+        scripts: flags.script.iter().map(script).collect::<Result<_>>()?,
+        indexes,
+        module: flags.module,
+        source_trees: flags.source,
+        options: specs::site_options(
+            flags.max_probes,
+            flags.no_inlines,
+            &flags.inside,
+            flags.with.as_deref(),
+        )?,
+        strict: flags.strict,
+        destination: Destination { file: flags.output, json: flags.json },
+    })
+}
