@@ -34,6 +34,10 @@ fn index(input: Input<'_>, action: &Index) -> Result<()> {
     };
     let total = start.elapsed();
     match input {
+        Input::File(file) if !summary.has_dwarf && summary.functions > 0 => terminal::warn(format_args!(
+            "{} has no DWARF, so its index has the functions and lines of Go's own table, and no variables",
+            file.display()
+        )),
         Input::File(file) if !summary.has_dwarf => terminal::warn(format_args!(
             "{} has no DWARF, so its index gives entry and return probes only; build it with -g, or install its debug package",
             file.display()

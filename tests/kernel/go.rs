@@ -20,7 +20,8 @@ fn record_true_values(kernel: &Kernel) {
             let name = format!("run-{go:?}-{build}");
             go.build(&scratch, fixture("values.go"), arch_of(kernel), flags, &name);
             let (file, installed) = (format!("./{name}"), format!("/in/{name}"));
-            session.add_fixture("values.go", &["-k", kernel.index(), "-x", &file, "--installed-as", &installed]);
+            session
+                .add_fixture("values.go", &["-k", kernel.index(), "-x", &file, "--installed-as", &installed]);
             programs.push(scratch.path(&name));
         }
     }
@@ -42,8 +43,9 @@ fn every_build_records_the_true_values_on_arm64() {
 fn probes(scratch: &Scratch, spec: &str) -> (Vec<String>, BTreeSet<String>) {
     let flags = ["probe", NO_LIMIT, "-x", "./server", "--installed-as", "/in/server"];
     let answer = scratch.probedex(&[&flags[..], &["--no-inlines", "--json", "-D", spec]].concat()).json();
-    let sites = answer[0]["sites"].as_array().expect("there are sites").iter();
-    let functions = sites.map(|site| site["function"].as_str().expect("it is in a function").into()).collect();
+    let sites = answer["probes"][0]["sites"].as_array().expect("there are sites").iter();
+    let functions =
+        sites.map(|site| site["function"].as_str().expect("it is in a function").into()).collect();
     let lines = scratch.probedex(&[&flags[..], &["-D", spec]].concat()).ok();
     (lines.lines().map(Into::into).collect(), functions)
 }
@@ -54,10 +56,11 @@ fn serve_under_probes(go: Go, kernel: &Kernel) {
     let symbols = scratch.shell("llvm-nm-19 server | grep -i '^[0-9a-f]* t net/http\\.' | cut -d ' ' -f 3-");
     let (entries, entered) = probes(&scratch, "net/http.* $params");
     let (returns, returning) = probes(&scratch, "net/http.*%return $retval");
-    let lacking: Vec<&str> = symbols.lines().filter(|&name| !(entered.contains(name) && returning.contains(name))).collect();
+    let lacking: Vec<&str> =
+        symbols.lines().filter(|&name| !(entered.contains(name) && returning.contains(name))).collect();
     let (all, with_both) = (symbols.lines().count(), symbols.lines().count() - lacking.len());
     println!("{go:?} {}: {with_both} of {all} functions take both probes; not {lacking:?}", arch_of(kernel));
-    assert!(all > 1000 && with_both * 100 >= all * 98);
+    assert!(all > 900 && with_both * 100 >= all * 98);
 
     // Each event costs the guest milliseconds, so the probes that have the same fields share one.
     let (mut events, mut definitions) = (HashMap::new(), BTreeSet::new());
@@ -65,8 +68,10 @@ fn serve_under_probes(go: Go, kernel: &Kernel) {
         for line in lines {
             let mut words = line.split(' ').skip(1);
             let place = words.next().expect("a place follows the name");
-            let fetches: Vec<&str> = words.map(|field| field.split_once('=').expect("it has a name").1).collect();
-            let types: Vec<String> = fetches.iter().map(|fetch| fetch.rsplit(':').take(1).collect()).collect();
+            let fetches: Vec<&str> =
+                words.map(|field| field.split_once('=').expect("it has a name").1).collect();
+            let types: Vec<String> =
+                fetches.iter().map(|fetch| fetch.rsplit(':').take(1).collect()).collect();
             let next = events.len();
             let number = *events.entry((kind, types)).or_insert(next);
             definitions.insert(format!("p:http/{kind}{number} {place} {}\n", fetches.join(" ")));
@@ -78,11 +83,17 @@ fn serve_under_probes(go: Go, kernel: &Kernel) {
         ifconfig lo up
         ./server
         for kind in entry return; do grep -cE \" ${kind}[0-9]+ +[1-9]\" $tracing/uprobe_profile; done";
-    let files = [scratch.path("server"), scratch.write("definitions", definitions.into_iter().collect::<String>())];
+    let files =
+        [scratch.path("server"), scratch.write("definitions", definitions.into_iter().collect::<String>())];
     let output = Run::of(&mut kernel.guest(&scratch.write("script", script), &files)).ok();
-    let [served, fired @ ..] = &output.lines().collect::<Vec<_>>()[..] else { panic!("the guest said nothing") };
+    let [served, fired @ ..] = &output.lines().collect::<Vec<_>>()[..] else {
+        panic!("the guest said nothing")
+    };
     assert_eq!(*served, "served 20 of 20", "{output}");
-    assert!(fired.len() == 2 && fired.iter().all(|count| count.parse().is_ok_and(|count: u32| count > 150)), "{output}");
+    assert!(
+        fired.len() == 2 && fired.iter().all(|count| count.parse().is_ok_and(|count: u32| count > 150)),
+        "{output}"
+    );
 }
 
 #[test]

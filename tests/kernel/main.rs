@@ -16,6 +16,7 @@ mod decoding;
 mod dwarf;
 mod faults;
 mod firing;
+mod go;
 mod locations;
 mod mixtures;
 mod modules;

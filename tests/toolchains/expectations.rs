@@ -307,7 +307,8 @@ impl<'a> Build<'a> {
         expectations
     }
 
-    /// Each hit, as the number of its definition and the words that it recorded.
+    /// Each hit, as the number of its definition and the words that it recorded. The program gets the words of
+    /// the file `arguments`, if there is one.
     pub fn trace(&self, definitions: &[&str]) -> Vec<(usize, String)> {
         self.scratch.write("definitions", definitions.join("\n"));
         let emulator = self.emulator.map(|emulator| self.emulate(emulator));
@@ -329,7 +330,12 @@ impl<'a> Build<'a> {
             start,
             "-x",
         ]);
-        let run = Run::of(gdb.arg(repository("tests/toolchains/uprobes.py")).arg("./app"));
+        let arguments = std::fs::read_to_string(self.scratch.path("arguments")).unwrap_or_default();
+        let run = Run::of(
+            gdb.arg(repository("tests/toolchains/uprobes.py"))
+                .args(["--args", "./app"])
+                .args(arguments.split_whitespace()),
+        );
         drop(emulator);
         let hits =
             std::fs::read_to_string(self.scratch.path("hits")).unwrap_or_else(|_| panic!("{}", run.stderr));

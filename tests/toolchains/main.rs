@@ -19,6 +19,7 @@ mod debuginfo;
 mod debuginfod;
 mod expectations;
 mod folding;
+mod go;
 mod inputs;
 mod kernels;
 mod libraries;
@@ -30,4 +31,5 @@ mod recipes;
 mod returns;
 #[path = "../support/mod.rs"]
 mod support;
+mod thin;
 mod values;

@@ -109,7 +109,12 @@ impl Opened {
         let debug = self.debug.as_ref().unwrap_or(&self.binary);
         if !debug.has_dwarf() {
             context.progress.advance(weight);
-            return Ok(DraftUnits::default());
+            let Some(table) = FunctionTable::find(&self.binary, &self.space) else {
+                return Ok(DraftUnits::default());
+            };
+            let code = Memory::stored_code(&self.binary, &self.space)?;
+            let source = go::drafts::Source { id: self.id, arch: self.space.arch, table, code: &code };
+            return Ok(source.read(&context.pools).unwrap_or_default());
         }
         let source = dwarf::Source {
             id: self.id,

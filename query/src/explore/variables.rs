@@ -6,7 +6,7 @@ use crate::backend::tracefs::{
     ProbeContext, Setup, adjust_function_start, check_subscripts, lower_reading, needs_return_instruction,
     no_site_left, place_of, place_sites,
 };
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::languages::go::names::package_of;
 use crate::options::Options;
 use crate::plan::{Plan, Reading};
@@ -105,6 +105,12 @@ pub fn list_variables(
     if !sites.is_empty() && sites.iter().all(is_bare) {
         needs_dwarf(target, "the variables of a function without a sure prototype in BTF")
             .map_or(Ok(()), Err)?;
+    }
+    if let Some(first) = sites.first().filter(|_| sites.iter().all(|listed| listed.variables.is_empty())) {
+        let context = plan.context(&first.site)?;
+        if let (false, Unavailable::ThinDebugInfo(why)) = (context.has_dwarf(), context.no_debug_info()) {
+            return Err(Error::Unsupported(why));
+        }
     }
     if sites.is_empty() { Err(no_site_left(spec, skipped)) } else { Ok((sites, skipped)) }
 }

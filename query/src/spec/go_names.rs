@@ -14,7 +14,9 @@ pub(super) fn protect(place: &mut [Character]) {
         let length = match character.value {
             _ if character.escaped => 0,
             ';' | '@' | ':' if !character.quoted => break,
-            '*' => usize::from([at(-2), at(-1)] == [Some('.'), Some('(')] && at(1) != Some(')')),
+            '*' => {
+                usize::from(matches!([at(-2), at(-1)], [Some('.') | None, Some('(')]) && at(1) != Some(')'))
+            }
             '%' => usize::from([at(1), at(2)] == [Some('2'), Some('e')]),
             '[' if has_package && at(-1).is_some_and(|last| last.is_alphanumeric() || last == '_') => {
                 type_arguments(&place[position..])

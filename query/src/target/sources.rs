@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use md5::{Digest, Md5};
-use probedex_schema::File;
+use probedex_schema::{File, ImageKind};
 
 use super::reader::Target;
 use crate::error::{Error, Result};
@@ -27,9 +27,13 @@ pub(crate) fn source_file(target: &Target<'_>, suffix: &str) -> Result<File> {
     if files.iter().any(is_whole_path) {
         files.retain(is_whole_path);
     }
+    // A stripped Go program still has its lines.
+    let has_lines_without_dwarf = target.kind() == ImageKind::Program && target.object.unit_ids > 0;
     match <[File; 1]>::try_from(files) {
         Ok([file]) => Ok(file),
-        Err(_) if !target.object.has_dwarf => Err(Error::NoLines(target.object.name.clone())),
+        Err(_) if !target.object.has_dwarf && !has_lines_without_dwarf => {
+            Err(Error::NoLines(target.object.name.clone()))
+        }
         Err(none) if none.is_empty() => {
             Err(Error::NoSuchFile { name: suffix.into(), object: target.object.name.clone() })
         }

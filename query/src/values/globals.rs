@@ -91,6 +91,10 @@ pub(crate) fn find_global(context: &SiteContext<'_>, path: &str) -> Outcome<Opti
 }
 
 fn global_value(context: &SiteContext<'_>, global: &Global) -> Outcome<Value> {
+    // With `-g1`, GCC lists the external variables without their types.
+    if global.type_id.is_none() && !context.has_dwarf() {
+        return Err(context.no_debug_info().into());
+    }
     let owner = AddressOwner::Object(global.object);
     let storage = match (global.address, global.location) {
         (Some(address), _) if context.target.kind() == ImageKind::Program => {

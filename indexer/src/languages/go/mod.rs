@@ -2,8 +2,10 @@
 //!
 //! Each has a *function table* for its runtime, which survives stripping. `table` reads it, `calls` finds
 //! how each function is called, and `variables` says how to read the variables in Go's DWARF.
+//! Where there is no DWARF, `drafts` takes the functions and the lines from the table.
 
 pub(crate) mod calls;
+pub(crate) mod drafts;
 pub(crate) mod table;
 pub(crate) mod variables;
 

@@ -2,6 +2,8 @@
 //!
 //! The layouts are those of `pcHeader`, `_func` and `moduledata` in Go's `runtime` package.
 
+use std::sync::OnceLock;
+
 use gimli::{EndianSlice, Endianity, Reader, RunTimeEndian};
 use object::{Object as _, ObjectSection as _};
 use probedex_schema::{Address, AddressRange};
@@ -10,6 +12,7 @@ use crate::input::elf::Elf;
 use crate::input::space::Space;
 use crate::input::symbols::RawSymbol;
 use crate::input::text;
+use crate::sorted::covering;
 
 /// The table starts with one of these numbers. Go 1.20 added a field to each function's record.
 const GO_1_18: u32 = 0xffff_fff0;
@@ -18,13 +21,22 @@ const GO_1_20: u32 = 0xffff_fff1;
 /// The sections that can hold the table. An external linker merges it into the last.
 const SECTIONS: [&str; 3] = [".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"];
 
-/// The place of `text` among the words of `moduledata`.
+/// The places of `text` and `gofunc` among the words of `moduledata`. Go 1.20 added two words between them.
 const MODULE_TEXT: u64 = 22;
+const MODULE_FUNCTION_DATA: u64 = 38;
+
+/// Which of a function's lists gives the inlined call that each address is in, and which of its blocks of data
+/// describes those calls.
+const INLINED_CALL_NUMBERS: usize = 2;
+const INLINED_CALLS: usize = 3;
 
 /// The bit of a function's flags that marks assembly.
 const ASSEMBLY: u8 = 1 << 2;
 
 pub(crate) struct FunctionTable<'a> {
+    elf: &'a Elf,
+    /// Where it is in the file's memory.
+    address: u64,
     endian: RunTimeEndian,
     has_start_lines: bool,
     /// The unit in which the table counts the bytes of code.
@@ -40,6 +52,8 @@ pub(crate) struct FunctionTable<'a> {
     runs: &'a [u8],
     /// A pair of an entry and the offset of a record for each function, and then those records.
     functions: &'a [u8],
+    /// Where the functions' blocks of data count from. It takes a search, which most programs never need.
+    function_data: OnceLock<Option<&'a [u8]>>,
 }
 
 /// One function of the table.
@@ -50,13 +64,29 @@ pub(crate) struct Function<'a> {
     /// Assembly need not state it.
     pub(crate) argument_bytes: Option<u32>,
     pub(crate) is_assembly: bool,
+    /// The line of its name, since Go 1.20.
+    pub(crate) start_line: Option<u32>,
+    record: &'a [u8],
     /// Where the next function starts.
     limit: Address,
     /// Offsets in [`FunctionTable::runs`].
     stack_depths: u32,
     file_numbers: u32,
+    line_numbers: u32,
     /// Where its unit starts in [`FunctionTable::unit_files`].
     unit: u32,
+}
+
+/// A call that is inlined in a function.
+pub(crate) struct InlinedCall<'a> {
+    pub(crate) name: &'a [u8],
+    pub(crate) start_line: Option<u32>,
+    /// An instruction of the caller that has the line of the call.
+    pub(crate) site: Address,
+    /// The number of the inlined call that it is in.
+    pub(crate) parent: Option<usize>,
+    /// Its code, with that of the calls inside it, in order.
+    pub(crate) ranges: Vec<AddressRange>,
 }
 
 /// The text from `offset` up to the next zero.
@@ -86,7 +116,7 @@ impl<'a> FunctionTable<'a> {
     }
 
     /// `bytes` start at `address`.
-    fn parse(bytes: &'a [u8], address: u64, elf: &Elf, space: &Space) -> Option<Self> {
+    fn parse(bytes: &'a [u8], address: u64, elf: &'a Elf, space: &Space) -> Option<Self> {
         let (mut endian, size) = (elf.endian(), usize::from(elf.arch.facts().word_size));
         let magic =
             Some(endian.read_u32(bytes.get(..4)?)).filter(|magic| [GO_1_18, GO_1_20].contains(magic))?;
@@ -105,6 +135,9 @@ impl<'a> FunctionTable<'a> {
             None => pointer_at(elf, address.wrapping_add(8 + 2 * size as u64))?,
         };
         let table = Self {
+            elf,
+            address,
+            function_data: OnceLock::new(),
             endian,
             has_start_lines: magic == GO_1_20,
             instruction_size: instruction_size.into(),
@@ -142,7 +175,10 @@ impl<'a> FunctionTable<'a> {
             limit: entry(place + 1)?,
             stack_depths: field(4)?,
             file_numbers: field(5)?,
+            line_numbers: field(6)?,
             unit: field(8)?,
+            start_line: field(9).filter(|_| self.has_start_lines),
+            record,
         })
     }
 
@@ -173,6 +209,92 @@ impl<'a> FunctionTable<'a> {
     fn file(&self, function: &Function<'_>, number: i32) -> Option<&'a [u8]> {
         let place = function.unit.checked_add(u32::try_from(number).ok()?)?;
         string_at(self.files, self.number(self.unit_files, place as usize)?)
+    }
+
+    /// Whether `function` moves the stack pointer.
+    pub(crate) fn has_frame(&self, function: &Function<'_>) -> bool {
+        self.runs(function, function.stack_depths).any(|(_, depth)| depth > 0)
+    }
+
+    /// The file and the line of each run of the addresses of `function`, in order.
+    pub(crate) fn lines(&self, function: &Function<'_>) -> Vec<(AddressRange, &'a [u8], u32)> {
+        let (mut files, mut found) = (self.runs(function, function.file_numbers).peekable(), Vec::new());
+        for (mut rest, line) in self.runs(function, function.line_numbers) {
+            while let Some(&(in_file, number)) = files.peek().filter(|_| rest.start < rest.end) {
+                let range = AddressRange { start: rest.start, end: rest.end.min(in_file.end) };
+                found.extend(
+                    self.file(function, number).filter(|_| line > 0).map(|file| (range, file, line as u32)),
+                );
+                rest.start = range.end;
+                files.next_if(|_| in_file.end == range.end);
+            }
+        }
+        found
+    }
+
+    /// The bytes from `gofunc` on. `moduledata`, which has that address, starts with the address of this table.
+    fn find_function_data(&self) -> Option<&'a [u8]> {
+        let (file, size) = (self.elf.file().ok()?, u64::from(self.elf.arch.facts().word_size));
+        let section = self.elf.section(".go.module").or(self.elf.section(".noptrdata"))?;
+        let words = file.section_by_index(section.index).ok()?.data().ok()?.chunks_exact(size as usize);
+        let place =
+            words.map(|word| { self.endian }.read_uint(word)).position(|word| word == self.address)? as u64;
+        let place = place + MODULE_FUNCTION_DATA + if self.has_start_lines { 2 } else { 0 };
+        let start = pointer_at(self.elf, section.address.wrapping_add(place * size))?;
+        let rest = |section: object::Section<'a, '_>| {
+            section.data().ok()?.get(usize::try_from(start.checked_sub(section.address())?).ok()?..)
+        };
+        file.sections()
+            .filter(|section| section.address() != 0)
+            .filter_map(rest)
+            .find(|rest| !rest.is_empty())
+    }
+
+    /// The calls that are inlined in `function`, by their numbers, or `None` if they cannot be read.
+    pub(crate) fn inlined_calls(&self, function: &Function<'_>) -> Option<Vec<InlinedCall<'a>>> {
+        // The record ends in the number of its blocks, the offsets of its lists, and those of its blocks.
+        let (record, first_list) = (function.record, if self.has_start_lines { 11 } else { 10 });
+        let (lists, blocks) =
+            (self.number(record, 7)? as usize, usize::from(*record.get(first_list * 4 - 1)?));
+        let list = if lists > INLINED_CALL_NUMBERS {
+            self.number(record, first_list + INLINED_CALL_NUMBERS)?
+        } else {
+            0
+        };
+        let inlined = self
+            .runs(function, list)
+            .filter_map(|(range, number)| Some((range, usize::try_from(number).ok()?)));
+        let inlined: Vec<(AddressRange, usize)> = inlined.collect();
+        let Some(last) = inlined.iter().map(|&(_, number)| number).max() else { return Some(Vec::new()) };
+        let offset =
+            self.number(record, first_list + lists + INLINED_CALLS).filter(|_| blocks > INLINED_CALLS)?;
+        let data = (*self.function_data.get_or_init(|| self.find_function_data()))?.get(offset as usize..)?;
+
+        // The fields of one call, and the places of its name and its site among them.
+        let (fields, name, site) = if self.has_start_lines { (4, 1, 2) } else { (5, 3, 4) };
+        let mut calls = Vec::new();
+        for number in 0..=last {
+            let field = |place: usize| self.number(data, number * fields + place);
+            let site =
+                Some(function.entry.plus(field(site)?.into())).filter(|&site| site < function.limit)?;
+            let parent = covering(&inlined, site, |run| run.0).map(|run| run.1);
+            let (name, start_line) =
+                (string_at(self.names, field(name)?)?, field(3).filter(|_| self.has_start_lines));
+            // The compiler numbers a call before those inside it.
+            (parent < Some(number))
+                .then(|| calls.push(InlinedCall { name, start_line, site, parent, ranges: Vec::new() }))?;
+        }
+        for (range, innermost) in inlined {
+            let mut next = Some(innermost);
+            while let Some(call) = next.map(|number| &mut calls[number]) {
+                match call.ranges.last_mut() {
+                    Some(last) if last.end == range.start => last.end = range.end,
+                    _ => call.ranges.push(range),
+                }
+                next = call.parent;
+            }
+        }
+        Some(calls)
     }
 
     /// Whether the compiler made `function` up.

@@ -5,9 +5,9 @@ use probedex_schema::{Address, AddressRange, GoCall};
 use crate::error::Result;
 use crate::target::Target;
 
-/// How the Go function that starts at `entry` is called, if the index knows.
-pub(crate) fn call_at(target: &Target<'_>, entry: Address) -> Result<Option<GoCall>> {
-    Ok(target.code_at(entry)?.filter(|code| code.address == entry).and_then(|code| code.go_call))
+/// How the Go function that holds `address` is called, if the index knows.
+pub(crate) fn call_around(target: &Target<'_>, address: Address) -> Result<Option<GoCall>> {
+    Ok(target.code_at(address)?.and_then(|code| code.go_call))
 }
 
 /// The code with which a function makes sure of room on its stack.

@@ -7,7 +7,7 @@ use probedex_schema::{
     Arch, Base, Chain, GoConvention, Location, Opaque, Piece, Register, SignatureItem, Variable,
 };
 
-use super::calls::call_at;
+use super::calls::call_around;
 use super::names::is_shaped;
 use super::parts::{Parts, Scalar, WORD, parts_of};
 use crate::error::Result;
@@ -168,7 +168,8 @@ pub(crate) struct Signature {
 impl Signature {
     /// `None` unless `scope` is the body of a Go function whose convention and types are known.
     pub(crate) fn of(target: &Target<'_>, scope: &Scope) -> Result<Option<Self>> {
-        let Some(call) = call_at(target, scope.instance.address)?.filter(|_| !scope.instance.is_inlined())
+        let Some(call) =
+            call_around(target, scope.instance.address)?.filter(|_| !scope.instance.is_inlined())
         else {
             return Ok(None);
         };

@@ -89,18 +89,19 @@ fn spellings(name: &str) -> Vec<Cow<'_, str>> {
     all
 }
 
-/// The shorter forms of `name`: with only the end of its package's path, with a plain dot for `%2e`, and with
-/// `T.Method` for `(*T).Method`.
+/// The shorter forms of `name`: with only the end of its package's path or with none, with a plain dot for
+/// `%2e`, and with `T.Method` for `(*T).Method`.
 fn short_spellings(name: &str) -> Vec<String> {
-    let (package, rest) = name.split_at(package_of(name).len());
-    let starts = std::iter::once(0).chain(package.match_indices('/').map(|(slash, _)| slash + 1));
-    let without_pointer = rest.strip_prefix(".(*").and_then(|method| method.rsplit_once(")."));
-    let without_pointer = without_pointer.map(|(receiver, method)| format!(".{receiver}.{method}"));
+    let package = package_of(name);
+    let (path, own) = (package.replace("%2e", ".") + ".", name.get(package.len() + 1..).unwrap_or_default());
+    let starts =
+        [0].into_iter().chain(path.match_indices('/').map(|(slash, _)| slash + 1)).chain([path.len()]);
+    let without_pointer = own.strip_prefix("(*").and_then(|method| method.rsplit_once(")."));
+    let without_pointer = without_pointer.map(|(receiver, method)| format!("{receiver}.{method}"));
     let mut all = Vec::new();
     for start in starts {
-        for rest in std::iter::once(rest).chain(without_pointer.as_deref()) {
-            let whole = package[start..].replace("%2e", ".") + rest;
-            all.extend(spellings(&whole).into_iter().map(Cow::into_owned));
+        for own in std::iter::once(own).chain(without_pointer.as_deref()) {
+            all.extend(spellings(&[&path[start..], own].concat()).into_iter().map(Cow::into_owned));
         }
     }
     all
@@ -178,7 +179,14 @@ mod tests {
 
     #[test]
     fn a_short_form_drops_folders_and_the_pointer() {
-        let forms = ["gopkg.in/yaml.v3.(*T).M", "gopkg.in/yaml.v3.T.M", "yaml.v3.(*T).M", "yaml.v3.T.M"];
+        let forms = [
+            "gopkg.in/yaml.v3.(*T).M",
+            "gopkg.in/yaml.v3.T.M",
+            "yaml.v3.(*T).M",
+            "yaml.v3.T.M",
+            "(*T).M",
+            "T.M",
+        ];
         assert_eq!(short_spellings("gopkg.in/yaml%2ev3.(*T).M"), forms);
     }
 

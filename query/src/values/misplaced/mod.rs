@@ -19,18 +19,13 @@ use super::locate::covers_body;
 use super::outcome::Outcome;
 use super::types::{bare_type, is_indirect, scalars};
 use crate::error::Result;
+use crate::languages::go::names::is_go;
 use crate::reason::Unavailable;
 use crate::site::Scope;
 
 /// Whether `location` is in memory at `register` plus a constant, or is computed from there.
 fn is_slot_from(location: &Location, register: Register) -> bool {
     has_part(location, |part| !is_register(part) && part.uses_register(&|other, _| other == register))
-}
-
-/// Go writes a function's package and a dot before its name. No other language's names have a dot.
-fn is_go(scope: &Scope) -> bool {
-    let function = &scope.declaration;
-    function.name.contains('.') && function.scope.is_none() && function.linkage_name.is_none()
 }
 
 /// What can be trusted of `location`, which the DWARF gives `variable` at the site.
@@ -70,7 +65,7 @@ pub(super) fn trusted(
     if is_wide && register_of(&location).is_some_and(is_readable) {
         return Ok(MISPLACED);
     }
-    if is_go(scope) {
+    if is_go(&scope.declaration) {
         return trusted_from_go(context, location, variable, &found, scope);
     }
     Ok(match context.target.codegen(&scope.instance)? {

@@ -8,6 +8,7 @@ use super::fields::Fields;
 use super::probe_context::ProbeContext;
 use super::readings::lower_reading;
 use super::room::Room;
+use super::sequences::members_of_sequence;
 use super::typed::with_nearest_live;
 use crate::backend::tracefs::definition::Argument;
 use crate::backend::tracefs::names::argument_name;
@@ -60,21 +61,32 @@ impl<'s> Arguments<'s> {
         let room = Room::new(place_length, probe.target.arch().word_size);
         let fields = Fields::new(spec, room, values.len());
         let mut arguments = Self { fields, values: Vec::new(), omitted: Vec::new(), count: 0 };
-        for NamedValue { name, expression, position, reading, failed_step, subscripts } in values {
-            let added = check_subscripts(&subscripts).and_then(|()| {
-                let reading = reading.map_err(|reason| Stop::Unavailable(reason, failed_step))?;
-                arguments.add(probe, Wanted { name, expression: &expression, position }, reading)
-            });
-            match added {
-                Ok(()) => {}
-                Err(Stop::Failed(error)) => return Err(*error),
-                Err(Stop::Unavailable(reason, span)) => {
-                    let reason = probe.context.reason_at_shared_code(reason);
-                    arguments.omitted.push(Omission { expression, reason, position, span });
+        for value in values {
+            match members_of_sequence(probe, &value, || arguments.plain_name(&value.name))? {
+                Some(members) => {
+                    members.into_iter().try_for_each(|member| arguments.add_or_omit(probe, member))?
                 }
+                None => arguments.add_or_omit(probe, value)?,
             }
         }
         Ok(arguments)
+    }
+
+    fn add_or_omit(&mut self, probe: &ProbeContext<'_>, value: NamedValue<'_>) -> Result<()> {
+        let NamedValue { name, expression, position, reading, failed_step, subscripts } = value;
+        let added = check_subscripts(&subscripts).and_then(|()| {
+            let reading = reading.map_err(|reason| Stop::Unavailable(reason, failed_step))?;
+            self.add(probe, Wanted { name, expression: &expression, position }, reading)
+        });
+        match added {
+            Ok(()) => {}
+            Err(Stop::Failed(error)) => return Err(*error),
+            Err(Stop::Unavailable(reason, span)) => {
+                let reason = probe.context.reason_at_shared_code(reason);
+                self.omitted.push(Omission { expression, reason, position, span });
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, probe: &ProbeContext<'_>, wanted: Wanted<'_>, reading: Reading<'_>) -> Outcome<()> {

@@ -20,6 +20,7 @@ mod probe_context;
 mod program_data;
 mod readings;
 mod room;
+mod sequences;
 mod sources;
 mod typed;
 
