@@ -181,6 +181,8 @@ impl<'a> Disassembly<'a> {
                 (stub.map_or(Callee::At(address.wrapping_add(function.bias) - skipped), by_name), label)
             }
         };
+        // The newest kernels give each thunk a second name for their start-up code.
+        let name = name.trim_start_matches("__pi_");
         let is_thunk = name.starts_with("__x86_indirect_") || name.starts_with("__x86_retpoline_");
         // A thunk also calls into its own middle.
         let is_thunk = is_thunk && !name.contains('+');
@@ -196,7 +198,7 @@ impl<'a> Disassembly<'a> {
     pub fn check_calls(&self) -> usize {
         let mut starts = HashMap::new();
         for (name, symbols) in self.symbols.iter().filter(|(name, _)| !name.contains(".cold")) {
-            let is_return = name.starts_with("__x86_return_thunk");
+            let is_return = name.ends_with("__x86_return_thunk");
             starts.extend(
                 symbols
                     .iter()
@@ -290,6 +292,10 @@ impl<'a> Disassembly<'a> {
             if symbol.size != size as u64 || last + 16 < start + symbol.size {
                 continue;
             }
+            // objdump 2.40 does not know `lkgs`, and loses its place after it. Some assembly overlaps instructions.
+            if instructions.iter().any(|step| ["(bad)", ".byte"].contains(&&*step.mnemonic)) {
+                continue;
+            }
             let growth: Vec<i64> = instructions.iter().map(bytes_reserved).collect();
             let total = return_address + growth.iter().sum::<i64>();
             let prologue = &instructions[..growth.iter().rposition(|&bytes| bytes > 0).unwrap_or(0)];
@@ -344,7 +350,7 @@ fn moves_stack_by_unknown_amount(Instruction { mnemonic, operands, .. }: &Instru
     } else if let Some(source) = operands.strip_prefix("sp, ") {
         source == "x29" || source.starts_with("sp, #") || source.starts_with("x29, #")
     } else {
-        true
+        !operands.ends_with(",%esp")
     };
     !is_known && mnemonic != "cmp" && mnemonic != "test"
 }

@@ -3,6 +3,7 @@
 //! Call-frame information cannot replace this: once a function has set up a frame pointer, that says no more
 //! of the stack pointer.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use probedex_schema::{Address, AddressRange, Flow, FlowKind};
@@ -48,9 +49,9 @@ pub(crate) fn follow<F: Iterator<Item = Flow>>(
     let has_table = walk.is_reached.contains(&false);
     let table_depth = walk.computed_jumps.iter().map(|jump| jump.1).max().filter(|_| has_table);
     if let Some(depth) = table_depth {
-        for position in 0..steps.len() {
+        for (position, &(address, _)) in steps.iter().enumerate() {
             if !walk.is_reached[position] {
-                walk.reach(steps[position].0, depth);
+                walk.reach(address, depth);
                 walk.run();
             }
         }
@@ -101,8 +102,8 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn reach(&mut self, target: Address, depth: u64) {
-        if !self.depths.contains_key(&target) {
-            self.depths.insert(target, depth);
+        if let Entry::Vacant(unknown) = self.depths.entry(target) {
+            unknown.insert(depth);
             self.pending.insert(target);
         }
     }
