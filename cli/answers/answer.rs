@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use probedex_query::{Definition, Probe, Spec, Target};
+use probedex_query::{Definition, Probe, ProbedSite, Spec, Target};
 
-pub struct Answer<'a> {
+/// `S` is what the back end makes of a site.
+pub struct Answer<'a, S = ProbedSite> {
     pub spec: &'a Spec,
     pub target: Rc<Target<'a>>,
     /// It has no sites if the kernel would refuse them all.
-    pub probe: Probe,
+    pub probe: Probe<S>,
 }
 
 /// Every line that `answers` have for the kernel.

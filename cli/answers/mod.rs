@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use probedex_live::builds;
-use probedex_query::{Error, Probe, Request, Target};
+use probedex_query::{Clause, Error, KeptSite, Options, Probe, Request, Spec, Target};
 
 pub use self::answer::{Answer, definitions};
 use crate::args::{SpecArg, TargetArg};
@@ -24,13 +24,45 @@ pub fn resolve<'a>(
     request: &mut Request,
     strict: bool,
 ) -> Result<Vec<Answer<'a>>> {
-    let mut answers = resolve_each(inputs, specs, request)?;
+    let mut answers = resolve_each(inputs, specs, |target, spec, is_shown| {
+        if !is_shown {
+            request.stop_suggesting();
+        }
+        request.resolve(target, spec)
+    })?;
     if !probedex_query::share_max_active(answers.iter_mut().map(|answer| &mut answer.probe)) {
         terminal::warn(
             "to spare the kernel's memory, so many return probes keep its default number of calls to follow at once, and a busy machine can lose returns",
         );
     }
-    let (has_omissions, shares_code) = (omissions::report(&answers)?, shared_code::report(&answers)?);
+    let has_omissions = omissions::report(&answers)?;
+    omissions::report_fillers(&answers);
+    check_strictly(answers, has_omissions, strict)
+}
+
+/// Like [`resolve`], for a bpftrace program that runs `action` at each site.
+pub fn resolve_for_bpftrace<'a>(
+    inputs: &'a Inputs<'_>,
+    specs: &'a [SpecArg],
+    mut options: Options,
+    action: Option<&str>,
+    strict: bool,
+) -> Result<Vec<Answer<'a, Clause>>> {
+    let answers = resolve_each(inputs, specs, |target, spec, is_shown| {
+        options.suggestions &= is_shown;
+        probedex_query::resolve_for_bpftrace(target, spec, &options, action)
+    })?;
+    let has_omissions = omissions::report(&answers)?;
+    check_strictly(answers, has_omissions, strict)
+}
+
+/// Reports the sites whose code other functions share. With `strict`, those and omissions fail the run.
+fn check_strictly<S: KeptSite>(
+    answers: Vec<Answer<'_, S>>,
+    has_omissions: bool,
+    strict: bool,
+) -> Result<Vec<Answer<'_, S>>> {
+    let shares_code = shared_code::report(&answers)?;
     if strict && has_omissions {
         bail!("something is left out, and --strict allows nothing to be");
     }
@@ -42,11 +74,12 @@ pub fn resolve<'a>(
 
 /// A spec that has no site left is only a warning, as long as another spec has one. Any other failure
 /// fails the run, once every spec has been tried.
-fn resolve_each<'a>(
+/// The last argument of `resolve` says whether its error would be shown.
+fn resolve_each<'a, S: KeptSite>(
     inputs: &'a Inputs<'_>,
     specs: &'a [SpecArg],
-    request: &mut Request,
-) -> Result<Vec<Answer<'a>>> {
+    mut resolve: impl FnMut(&Target<'_>, &Spec, bool) -> Result<Probe<S>, Error>,
+) -> Result<Vec<Answer<'a, S>>> {
     // The specs of one target share it, since it caches what it has read.
     let mut targets = BTreeMap::<&TargetArg, Rc<Target<'_>>>::new();
     let (mut answers, mut failures, mut without_sites) = (Vec::new(), Vec::new(), Vec::new());
@@ -55,16 +88,9 @@ fn resolve_each<'a>(
             Some(known) => known.clone(),
             None => targets.entry(arg).or_insert(Rc::new(open_target(inputs, arg)?)).clone(),
         };
-        if failures.len() >= errors::MAX_ERRORS_SHOWN || terminal::is_quiet() {
-            request.stop_suggesting();
-        }
-        match request.resolve(&target, spec) {
+        match resolve(&target, spec, failures.len() < errors::MAX_ERRORS_SHOWN && !terminal::is_quiet()) {
             Ok(probe) => {
-                overwrite::check_searched_sources(
-                    &target,
-                    spec,
-                    probe.sites.iter().map(|probed| &probed.site),
-                )?;
+                overwrite::check_searched_sources(&target, spec, probe.sites.iter().map(KeptSite::site))?;
                 answers.push(Answer { spec, target, probe });
             }
             Err(error @ Error::Index(_)) => return Err(error.into()),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::Result;
-use probedex_query::{Site, SiteReason, Skipped, Target, availability_hint, frames_of};
+use probedex_query::{KeptSite, Site, SiteReason, Skipped, Target, availability_hint, frames_of};
 
 use super::answer::{Answer, definitions};
 use crate::errors::query_advice;
@@ -59,13 +59,13 @@ pub fn summarise_sites(skipped: &[Skipped]) {
 }
 
 /// Prints the omissions of `answers`, and returns whether there are any.
-pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
+pub fn report(answers: &[Answer<'_, impl KeptSite>]) -> Result<bool> {
     // A spec with no site at all has had its own warning.
     let answered =
         || answers.iter().filter(|answer| terminal::is_verbose() || !answer.probe.sites.is_empty());
     let sites =
         || answered().flat_map(|answer| &answer.probe.skipped).filter(|site| site.reason.loses_calls());
-    let arguments = || answered().flat_map(|answer| &answer.probe.sites).flat_map(|site| &site.omitted);
+    let arguments = || answered().flat_map(|answer| &answer.probe.sites).flat_map(KeptSite::omitted);
     let count = sites().count() + arguments().count();
     let are_few = count <= FEW;
     if !terminal::is_quiet() && (terminal::is_verbose() || are_few) {
@@ -83,7 +83,6 @@ pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
             terminal::say("-v or --json gives each");
         }
     }
-    report_fillers(answers);
     Ok(count > 0 || answers.iter().any(|answer| answer.probe.sites.is_empty()))
 }
 
@@ -91,7 +90,7 @@ pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
 /// had instead, which is slow to work out.
 fn describe_each(
     text: &mut String,
-    Answer { target, probe, .. }: &Answer<'_>,
+    Answer { target, probe, .. }: &Answer<'_, impl KeptSite>,
     with_hints: bool,
 ) -> Result<()> {
     for site in probe.skipped.iter().filter(|site| terminal::is_verbose() || site.reason.loses_calls()) {
@@ -99,10 +98,10 @@ fn describe_each(
         writeln!(text, "{}", printable(&format!("left out {place}: {reason} [{}]", reason.label())))?;
     }
     for probed in &probe.sites {
-        for omission in &probed.omitted {
-            let (place, reason) = (describe(target, &probed.site)?, &omission.reason);
+        for omission in probed.omitted() {
+            let (place, reason) = (describe(target, probed.site())?, &omission.reason);
             let hint =
-                if with_hints { availability_hint(target, &probed.site, reason)? } else { String::new() };
+                if with_hints { availability_hint(target, probed.site(), reason)? } else { String::new() };
             let line = format!(
                 "left out {} at {place}: {reason}{}{hint} [{}]",
                 omission.expression,
@@ -116,7 +115,7 @@ fn describe_each(
 }
 
 /// Says how many fields `--fill` has made up.
-fn report_fillers(answers: &[Answer<'_>]) {
+pub fn report_fillers(answers: &[Answer<'_>]) {
     let arguments = definitions(answers).flat_map(|definition| &definition.arguments);
     let fillers = arguments.filter(|argument| argument.is_filler).count();
     if fillers > 0 {

@@ -1,6 +1,7 @@
 //! Telling the user which other functions a probe also fires for.
 
 use anyhow::Result;
+use probedex_query::KeptSite;
 
 use super::answer::Answer;
 use crate::output::terminal;
@@ -9,13 +10,13 @@ use crate::output::terminal;
 const FEW: usize = 5;
 
 /// Names the functions that share the code of a site, and returns whether there are any.
-pub fn report(answers: &[Answer<'_>]) -> Result<bool> {
+pub fn report(answers: &[Answer<'_, impl KeptSite>]) -> Result<bool> {
     let mut shared = Vec::new();
     for Answer { target, probe, .. } in answers {
         for probed in &probe.sites {
-            let others = probedex_query::shared_with(target, &probed.site)?;
+            let others = probedex_query::shared_with(target, probed.site())?;
             if !others.is_empty() {
-                shared.push((target, &probed.site, others));
+                shared.push((target, probed.site(), others));
             }
         }
     }

@@ -128,6 +128,8 @@ pub struct Define {
     pub probes: Probes,
     /// `None` gives lines for `dynamic_events`.
     pub format: Option<DefinitionFormat>,
+    /// What each clause of a bpftrace program does. `None` prints the values.
+    pub action: Option<String>,
     pub destination: Destination,
 }
 
@@ -253,6 +255,8 @@ pub enum DefinitionFormat {
     Cmdline,
     /// Keys for the kernel's boot configuration
     Bootconfig,
+    /// A bpftrace program
+    Bpftrace,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

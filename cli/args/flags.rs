@@ -288,6 +288,10 @@ pub struct ProbeFlags {
         help_heading = "Output"
     )]
     pub format: Option<DefinitionFormat>,
+    /// With --format bpftrace, the statements to run at each site, where each argument is in $NAME [default: print
+    /// NAME=VALUE for each]
+    #[arg(long, value_name = "TEXT", help_heading = "Output")]
+    pub action: Option<String>,
     /// The same as --format bootconfig
     #[arg(long, conflicts_with_all = ["format", "json"], help_heading = "Output")]
     pub bootconfig: bool,

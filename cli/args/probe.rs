@@ -57,6 +57,15 @@ pub fn action(flags: ProbeFlags, positions: &Positions) -> Result<Action> {
     if options.with.is_some() && matches!(verb, Verb::Delete | Verb::List | Verb::Lines) {
         bail!(Usage("--with goes with -D, --add, -V or -F".into()));
     }
+    let is_bpftrace = format == Some(DefinitionFormat::Bpftrace);
+    if flags.action.is_some() && !is_bpftrace {
+        bail!(Usage("--action goes with --format bpftrace".into()));
+    }
+    if is_bpftrace && (options.fill || options.mark_faults || options.fprobes) {
+        bail!(Usage(
+            "--fill, --mark-faults and --fprobe are for tracefs events, and not for --format bpftrace".into()
+        ));
+    }
     let (picker, inputs) = targets::split(flags.target, positions);
     let destination = Destination { file: flags.output, json: flags.json };
     let strict = flags.sites.strict;
@@ -71,7 +80,7 @@ pub fn action(flags: ProbeFlags, positions: &Positions) -> Result<Action> {
                 words: Vec::new(),
             };
             let probes = Probes { specs: specs::read(sources, picker)?, inputs, options, strict };
-            Action::Define(Define { probes, format, destination })
+            Action::Define(Define { probes, format, action: flags.action, destination })
         }
         Verb::Add => {
             // A loaded module that the index lacks may have a function of the same name.

@@ -7,14 +7,18 @@ use crate::answers::{self, Answer, definitions};
 use crate::args::action::{Define, DefinitionFormat, Probes};
 use crate::inputs::Inputs;
 use crate::output::{self, terminal};
-use crate::render::sites;
+use crate::render::{bpftrace, sites};
 
 /// A boot loader's own parameters take about this many bytes of the command line.
 const OTHER_PARAMETERS: usize = 256;
 
-pub fn run(Define { probes, format, destination }: Define) -> Result<()> {
+pub fn run(Define { probes, format, action, destination }: Define) -> Result<()> {
     let Probes { specs, inputs, options, strict } = probes;
     let inputs = Inputs::new(&inputs);
+    if format == Some(DefinitionFormat::Bpftrace) {
+        let answers = answers::resolve_for_bpftrace(&inputs, &specs, options, action.as_deref(), strict)?;
+        return output::deliver(destination.file.as_deref(), |out| bpftrace::write_program(out, &answers));
+    }
     let answers = answers::resolve(&inputs, &specs, &mut Request::new(options), strict)?;
     let converted = format.map(|format| convert(format, &inputs, &answers)).transpose()?;
     output::deliver(destination.file.as_deref(), |out| match converted {
@@ -35,6 +39,7 @@ fn convert(format: DefinitionFormat, inputs: &Inputs<'_>, answers: &[Answer<'_>]
             let formats = RecordLayout::of(kernel)?.formats(definitions(answers))?;
             formats.into_iter().map(|format| format.text).collect()
         }
+        DefinitionFormat::Bpftrace => unreachable!("a bpftrace program is not made from definitions"),
         DefinitionFormat::Cmdline => {
             let room = probedex_query::command_line_room(kernel)?;
             let parameter = probedex_query::command_line(definitions(answers), room)?;

@@ -1,6 +1,7 @@
 //! The forms in which results are shown. These functions write to what they are given, and open no file.
 
 pub mod added;
+pub mod bpftrace;
 pub mod checks;
 pub mod datum;
 pub mod decoded;

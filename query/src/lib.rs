@@ -37,11 +37,12 @@ mod symbolize;
 mod target;
 mod values;
 
+pub use backend::bpftrace::{BpftraceVariable, Clause, resolve_for_bpftrace};
 pub use backend::tracefs::limits;
 pub use backend::tracefs::{
-    Argument, BootError, Definition, EventFormat, Hit, Input, Omission, Origin, Place, Probe, ProbeKind,
-    ProbedSite, Recipe, RecordLayout, RecordedValue, Request, RingBuffer, TracefsRules, bootconfig,
-    command_line, command_line_room, origin_of, share_max_active,
+    Argument, BootError, Definition, EventFormat, Hit, Input, KeptSite, Omission, Origin, Place, Probe,
+    ProbeKind, ProbedSite, Recipe, RecordLayout, RecordedValue, Request, RingBuffer, TracefsRules,
+    bootconfig, command_line, command_line_room, origin_of, share_max_active,
 };
 pub use check::{
     AttachKind, AttachPoint, Build, Detail, Finding, Places, Script, Status, Subject, UnreadPoint, Verdict,
@@ -62,7 +63,9 @@ pub use plan::{NamedValue, Plan, Reading, ValueName};
 pub use probedex_schema::{
     Address, AddressRange, Base, Chain, Expr, ImageKind, Index, Machine, NoValue, Refusal, ReturnAddress,
 };
-pub use reason::{DebugPackage, KernelRule, NeedsDwarf, SiteReason, Unavailable, UnknownMember};
+pub use reason::{
+    BpftraceLimit, DebugPackage, KernelRule, NeedsDwarf, SiteReason, Unattachable, Unavailable, UnknownMember,
+};
 pub use site::{Site, SiteKey, Skipped};
 pub use sites::{ProbeRules, shared_with};
 pub use spec::{

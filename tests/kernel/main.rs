@@ -10,10 +10,12 @@ mod expectations;
 mod sample;
 
 mod acceptance;
+mod bpftrace;
 mod btf;
 mod calls;
 mod decoding;
 mod dwarf;
+mod expressions;
 mod faults;
 mod firing;
 mod go;

@@ -1,5 +1,6 @@
 //! Why a site or an argument is left out. That is data in an answer, and not an error.
 
+mod bpftrace_limit;
 mod dwarf;
 mod kernel_rule;
 mod renames;
@@ -7,6 +8,7 @@ mod site;
 mod suggestions;
 mod value;
 
+pub use self::bpftrace_limit::{BpftraceLimit, Unattachable};
 pub(crate) use self::dwarf::Gap;
 pub use self::dwarf::{DebugPackage, NeedsDwarf};
 pub use self::kernel_rule::KernelRule;

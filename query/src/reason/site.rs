@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 
 use probedex_schema::{Feature, Refusal, ReturnAddress};
 
+use super::bpftrace_limit::Unattachable;
+
 pub(super) const OLD_INDEX: &str =
     "an earlier probedex wrote this index, and it lacks the facts to vouch for this; index the binary again";
 
@@ -66,6 +68,10 @@ pub enum SiteReason {
     CalledElsewhere,
     /// The kernel lacks a form that the probe needs.
     Lacks(Feature),
+    /// bpftrace cannot put a probe there.
+    NoAttachPoint(Unattachable),
+    /// The action of a bpftrace program uses a value that the site lacks.
+    ActionLacksValue,
     /// The index has an earlier format, which lacks a fact that would show the probe to be safe and right.
     OldIndex,
 }
@@ -100,6 +106,8 @@ impl SiteReason {
             Self::AddressTaken | Self::AddressMayBeTaken => "address-taken",
             Self::CalledElsewhere => "called-elsewhere",
             Self::Lacks(_) => "kernel-lacks",
+            Self::NoAttachPoint(_) => "no-attach-point",
+            Self::ActionLacksValue => "action-lacks-value",
             Self::OldIndex => "old-index",
         }
     }
@@ -143,6 +151,8 @@ impl Display for SiteReason {
                 "another function jumps into the middle of this one, so a probe on this return would record its calls too"
             }
             Self::UnknownReturns => "its return instructions cannot be told, and an r: probe cannot be shown to be safe",
+            Self::NoAttachPoint(why) => return why.fmt(f),
+            Self::ActionLacksValue => "the action uses a variable that cannot be read there",
             Self::Duplicate => "another site has the same address and arguments",
             Self::NoAnchor => "no symbol with a unique name leads to it",
             Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use compact_str::CompactString;
 use probedex_schema::{Address, Feature, TypeId, UnitId};
 
+use super::bpftrace_limit::BpftraceLimit;
 use super::dwarf::NeedsDwarf;
 use super::kernel_rule::KernelRule;
 use super::site::OLD_INDEX;
@@ -121,6 +122,8 @@ pub enum Unavailable {
     Lacks(Feature),
     /// The kernel would refuse the fetch.
     Refused(KernelRule),
+    /// A bpftrace program cannot record it.
+    BeyondBpftrace(BpftraceLimit),
     /// The index has an earlier format, which lacks a fact that would show the value to be right.
     OldIndex,
 }
@@ -170,6 +173,7 @@ impl Unavailable {
             Self::Incomplete(_) => "incomplete-type",
             Self::Lacks(_) => "kernel-lacks",
             Self::Refused(_) => "kernel-refuses",
+            Self::BeyondBpftrace(_) => "beyond-bpftrace",
             Self::OldIndex => "old-index",
         }
     }
@@ -212,6 +216,7 @@ impl Display for Unavailable {
             Self::NoReturnValue(text) | Self::NoLoadAddress(text) | Self::ThinDebugInfo(text) => text,
             Self::Mismatch(text) | Self::Ambiguous(text) => text,
             Self::NeedsDwarf(why) => return why.fmt(f),
+            Self::BeyondBpftrace(limit) => return limit.fmt(f),
             Self::Refused(rule) => return rule.fmt(f),
             Self::NoSuchVariable { similar } => return write!(f, "no variable of that name is in scope{}", Suggestions(similar)),
             Self::NoSuchType { name, similar } => return write!(f, "no type is called {name}{}", Suggestions(similar)),

@@ -29,7 +29,7 @@ mod type_names;
 mod types;
 mod value;
 
-pub(crate) use self::c::{Evaluator, may_name_constant};
+pub(crate) use self::c::{Evaluator, may_name_constant, raw_storage};
 pub use self::context::SiteContext;
 pub(crate) use self::globals::unit_globals;
 pub use self::hints::availability_hint;

@@ -113,8 +113,25 @@ pub(crate) fn kernel_place(target: &Target<'_>, Anchor { symbol, offset }: Ancho
     Ok(Place::Kernel { module, symbol, offset })
 }
 
-/// The fetch that reads the memory at `address` of `owner`, which is a vmlinux or a module.
-pub(crate) fn data_source(
+/// The fetch that reads the memory at the link-time `address`, in the kernel or in a module.
+pub(crate) fn kernel_data_source(
+    target: &Target<'_>,
+    address: Address,
+    owner: AddressOwner,
+    at_boot: bool,
+) -> Result<std::result::Result<Source, Unavailable>> {
+    match (owner, target.kernel) {
+        (AddressOwner::Kernel, Some(kernel)) => {
+            let kernel = Target::new(kernel)?;
+            data_source(&kernel, &kernel.object, address, at_boot)
+        }
+        (AddressOwner::Object(id), _) => data_source(target, &*target.other_object(id)?, address, at_boot),
+        _ => data_source(target, &target.object, address, at_boot),
+    }
+}
+
+/// The same for an address of `owner`, which is a vmlinux or a module.
+fn data_source(
     target: &Target<'_>,
     owner: &Object,
     address: Address,
@@ -162,10 +179,14 @@ pub(crate) fn per_cpu_source(
 ) -> Result<std::result::Result<Source, Unavailable>> {
     let named =
         per_cpu_anchor(target, address, owner)?.filter(|anchor| anchor.symbol.len() <= DATA_NAME_LENGTH);
-    // Until Linux 6.15, x86-64 linked its per-CPU data at 0, apart from the image that KASLR moves.
-    let moves_with_text = is_in_vmlinux(target, owner) && Some(address) >= target.index.image().text_start;
+    let moves_with_text = is_in_vmlinux(target, owner) && !is_fixed_per_cpu(target, address, owner);
     let anchor = named.or_else(|| text_anchor(target, address).filter(|_| moves_with_text));
     Ok(anchor.map(|anchor| Source::Symbol(anchor.symbol, anchor.offset)).ok_or(Unavailable::NoAnchor))
+}
+
+/// Before Linux 6.15, x86-64 numbers its per-CPU variables from 0, and KASLR leaves them there.
+pub(crate) fn is_fixed_per_cpu(target: &Target<'_>, address: Address, owner: AddressOwner) -> bool {
+    is_in_vmlinux(target, owner) && Some(address) < target.index.image().text_start
 }
 
 /// Whether `owner` is a vmlinux in the target's own index.
@@ -177,11 +198,7 @@ pub(crate) fn is_in_vmlinux(target: &Target<'_>, owner: AddressOwner) -> bool {
 }
 
 /// The per-CPU variable that holds `address`, if kallsyms has its name just once.
-pub(crate) fn per_cpu_anchor(
-    target: &Target<'_>,
-    address: Address,
-    owner: AddressOwner,
-) -> Result<Option<Anchor>> {
+fn per_cpu_anchor(target: &Target<'_>, address: Address, owner: AddressOwner) -> Result<Option<Anchor>> {
     let Some((name, start)) =
         target.per_cpu_variable_at(address).filter(|_| target.has(Feature::DataSymbols))
     else {
@@ -215,7 +232,7 @@ fn module_data_anchor(
 }
 
 /// An index of one module knows of no other names, and has to ask its kernel's.
-fn is_unique_beside_kernel(target: &Target<'_>, name: &str) -> Result<bool> {
+pub(crate) fn is_unique_beside_kernel(target: &Target<'_>, name: &str) -> Result<bool> {
     let Some(kernel) = target.kernel else { return Ok(target.index.image().kind == ImageKind::Kernel) };
     for symbol in kernel.symbols_named(name)? {
         if kernel.object(symbol.object)?.name != target.object.name {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::fetches::Omission;
-use super::probe::ProbedSite;
+use super::probe::KeptSite;
 use crate::error::{Error, Result};
 use crate::reason::{SiteReason, Unavailable};
 use crate::site::{Site, Skipped};
@@ -59,30 +59,28 @@ fn nearest_line_text(site: &Site, spec: &Spec) -> Option<String> {
 }
 
 /// The positions of the arguments that `spec` names, and that all of `sites` lack.
-pub(crate) fn missing_everywhere(spec: &Spec, sites: &[ProbedSite]) -> impl Iterator<Item = usize> {
+pub(crate) fn missing_everywhere<S: KeptSite>(spec: &Spec, sites: &[S]) -> impl Iterator<Item = usize> {
     (0..spec.arguments.len()).filter(move |&position| {
-        let lacks_it =
-            |site: &ProbedSite| site.omitted.iter().any(|omission| omission.position == Some(position));
+        let lacks_it = |site: &S| site.omitted().iter().any(|omission| omission.position == Some(position));
         !matches!(spec.arguments[position].expression, Expression::Parameters | Expression::Variables)
             && sites.iter().all(lacks_it)
     })
 }
 
 /// An argument that the spec names has to be somewhere. With `hints`, the error says what to try instead.
-pub(super) fn check_arguments(
+pub(super) fn check_arguments<S: KeptSite>(
     target: &Target<'_>,
     spec: &Spec,
-    sites: &[ProbedSite],
+    sites: &[S],
     hints: bool,
 ) -> Result<()> {
     for position in missing_everywhere(spec, sites) {
         let argument = &spec.arguments[position];
-        let lack_of = |site: &'_ ProbedSite| {
-            site.omitted.iter().position(|omission| omission.position == Some(position))
-        };
+        let lack_of =
+            |site: &'_ S| site.omitted().iter().position(|omission| omission.position == Some(position));
         // The site that came nearest to having it has the most to say.
-        let lacks = sites.iter().filter_map(|site| Some((site, &site.omitted[lack_of(site)?])));
-        let rank = |(_, omission): &(&ProbedSite, &Omission)| match omission.reason {
+        let lacks = sites.iter().filter_map(|site| Some((site, &site.omitted()[lack_of(site)?])));
+        let rank = |(_, omission): &(&S, &Omission)| match omission.reason {
             Unavailable::NoDebugInfo | Unavailable::NeedsDwarf(_) | Unavailable::NoSuchVariable { .. } => 2,
             Unavailable::OptimizedOut => 1,
             _ => 0,
@@ -93,7 +91,7 @@ pub(super) fn check_arguments(
             scope: if rank(&(probed, omission)) == 2 { "in this function" } else { "at this address" },
             reason: omission.reason.clone(),
             hint: if hints {
-                availability_hint(target, &probed.site, &omission.reason)?
+                availability_hint(target, probed.site(), &omission.reason)?
             } else {
                 String::new()
             },

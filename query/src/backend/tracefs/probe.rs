@@ -22,17 +22,41 @@ pub struct ProbedSite {
     pub entry_arguments: Vec<Argument>,
 }
 
-/// The answer to one spec.
-#[derive(Clone, Debug, Default)]
+/// A site that gets a probe, from any back end.
+pub trait KeptSite {
+    /// Where it is.
+    fn site(&self) -> &Site;
+    /// The arguments that it lacks.
+    fn omitted(&self) -> &[Omission];
+}
+
+impl KeptSite for ProbedSite {
+    fn site(&self) -> &Site {
+        &self.site
+    }
+
+    fn omitted(&self) -> &[Omission] {
+        &self.omitted
+    }
+}
+
+/// The answer to one spec. `S` is what a back end makes of a site.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Probe {
+pub struct Probe<S = ProbedSite> {
     /// The sites that get a probe.
-    pub sites: Vec<ProbedSite>,
+    pub sites: Vec<S>,
     /// The sites that are left out.
     pub skipped: Vec<Skipped>,
 }
 
-impl Probe {
+impl<S> Default for Probe<S> {
+    fn default() -> Self {
+        Self::without_sites(Vec::new())
+    }
+}
+
+impl<S> Probe<S> {
     /// The answer to a spec whose every site is left out.
     pub fn without_sites(skipped: Vec<Skipped>) -> Self {
         Self { sites: Vec::new(), skipped }

@@ -13,7 +13,7 @@ use super::fill::fill_in;
 use super::max_active::share_max_active;
 use super::obstacles::TracefsRules;
 use super::placement::{adjust_function_start, needs_return_instruction, place_of, place_sites};
-use super::probe::{Probe, ProbedSite};
+use super::probe::{KeptSite, Probe, ProbedSite};
 use super::recipe::RecordedValue;
 use super::setup::Setup;
 use crate::error::{Error, Result};
@@ -51,13 +51,7 @@ impl Request {
     /// Answers `spec`. It fails if no site is left, or if every site lacks an argument that it names.
     pub fn resolve(&mut self, target: &Target<'_>, spec: &Spec) -> Result<Probe> {
         let mut probe = lower_spec(target, spec, &self.options)?;
-        if probe.sites.is_empty() {
-            let rules = TracefsRules::new(target, &self.options);
-            let (error, finder) = (no_site_left(spec, probe.skipped), Finder::new(target, &rules));
-            return Err(if self.options.suggestions { offer_calls(finder, spec, error) } else { error });
-        }
-        check_site_count(&probe.sites, &self.options)?;
-        check_arguments(target, spec, &probe.sites, self.options.suggestions)?;
+        check_probe(target, spec, &self.options, &mut probe)?;
         if self.options.fill && !self.options.computes && target.has(Feature::Immediates) {
             fill_in(&mut probe.sites, target.arch().word_size);
         }
@@ -73,7 +67,7 @@ pub(crate) fn lower_spec(target: &Target<'_>, spec: &Spec, options: &Options) ->
     lower(&setup, Plan::new(target, spec, options, &setup.rules)?)
 }
 
-pub(crate) fn check_site_count(sites: &[ProbedSite], options: &Options) -> Result<()> {
+pub(crate) fn check_site_count(sites: &[impl KeptSite], options: &Options) -> Result<()> {
     let (sites, limit) = (counted_sites(sites), options.max_sites);
     if sites > limit { Err(Error::TooManySites { sites, limit }) } else { Ok(()) }
 }
@@ -133,11 +127,30 @@ fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe> {
     Ok(probe)
 }
 
+/// Fails if `probe` has no site or too many, or if every site lacks an argument that the spec names.
+pub(crate) fn check_probe(
+    target: &Target<'_>,
+    spec: &Spec,
+    options: &Options,
+    probe: &mut Probe<impl KeptSite>,
+) -> Result<()> {
+    if probe.sites.is_empty() {
+        let (error, rules) =
+            (no_site_left(spec, std::mem::take(&mut probe.skipped)), TracefsRules::new(target, options));
+        return Err(if options.suggestions {
+            offer_calls(Finder::new(target, &rules), spec, error)
+        } else {
+            error
+        });
+    }
+    check_site_count(&probe.sites, options)?;
+    check_arguments(target, spec, &probe.sites, options.suggestions)
+}
+
 /// The return instructions of a function stand for one return probe, so they count as one site.
-fn counted_sites(sites: &[ProbedSite]) -> usize {
-    let share_a_function = |a: &ProbedSite, b: &ProbedSite| {
-        a.definition.is_on_return_instruction && a.site.point == b.site.point
-    };
+fn counted_sites<S: KeptSite>(sites: &[S]) -> usize {
+    let share_a_function =
+        |a: &S, b: &S| a.site().is_on_return_instruction() && a.site().point == b.site().point;
     sites.chunk_by(share_a_function).count()
 }
 

@@ -101,7 +101,7 @@ impl<'a> Setup<'a> {
     }
 
     /// The name of the event of `site`, before any suffix that makes it unique.
-    pub(super) fn event_stem(&self, site: &Site) -> Result<CompactString> {
+    pub(crate) fn event_stem(&self, site: &Site) -> Result<CompactString> {
         let own = || {
             Result::Ok(event_stem_at(
                 site,

@@ -17,3 +17,4 @@ mod texts;
 
 pub(crate) use self::evaluate::Evaluator;
 pub(crate) use self::names::may_name_constant;
+pub(crate) use self::raw::raw_storage;

@@ -6,6 +6,7 @@ use super::names::{current_task, task_name};
 use super::setting::Setting;
 use crate::reason::{KernelRule, Unavailable};
 use crate::spec::{Fetch, Scalar, Source};
+use crate::values::context::SiteContext;
 use crate::values::globals::find_global;
 use crate::values::outcome::{Outcome, mismatch};
 use crate::values::storage::Storage;
@@ -51,6 +52,11 @@ pub(super) fn raw_value(setting: Setting<'_>, fetch: &Fetch, is_at_return: bool)
         storage = storage.pointee(read.user, arch)?.element(read.offset, None)?;
     }
     Ok(Value::new(Ok(storage), Some(scalar_type(setting.target, Scalar::Long(false))?), setting.unit()))
+}
+
+/// Where the word that `fetch` gives is.
+pub(crate) fn raw_storage(context: &SiteContext<'_>, fetch: &Fetch, is_at_return: bool) -> Outcome<Storage> {
+    Ok(raw_value(Setting { context, target: context.target, user: false }, fetch, is_at_return)?.storage?)
 }
 
 /// Where `@name` reads. For a per-CPU variable, that is in this CPU's copy.

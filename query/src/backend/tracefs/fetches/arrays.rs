@@ -7,7 +7,9 @@ use super::probe_context::ProbeContext;
 use crate::backend::tracefs::limits;
 use crate::reason::Unavailable;
 use crate::spec::{Element, Fetch, FetchType, Format};
-use crate::values::{Outcome, Value, answer, bare_type, dereference, is_record, mismatch, type_size};
+use crate::values::{
+    Outcome, Storage, Value, answer, bare_type, dereference, is_record, mismatch, type_size,
+};
 
 /// Whether each element of `array` comes right after the one before. Those of a Fortran row do not.
 fn is_contiguous(probe: &ProbeContext<'_>, array: &Type, value: &Value) -> Outcome<bool> {
@@ -22,6 +24,17 @@ pub(super) fn fetch_sequence(
     given: FetchType,
     user: bool,
 ) -> Outcome<Fetch> {
+    fetch_memory(probe, &sequence_storage(probe, value, found, given, user)?)
+}
+
+/// Where that string or array starts.
+pub(crate) fn sequence_storage(
+    probe: &ProbeContext<'_>,
+    value: Value,
+    found: &Type,
+    given: FetchType,
+    user: bool,
+) -> Outcome<Storage> {
     let is_sequence = matches!(found.kind, TypeKind::Pointer | TypeKind::Array);
     let element = bare_type(probe.target, found.target.filter(|_| is_sequence), value.unit);
     if given.length.is_none() {
@@ -37,7 +50,7 @@ pub(super) fn fetch_sequence(
         return Err(Unavailable::Layout.into());
     }
     if found.kind == TypeKind::Pointer {
-        return fetch_memory(probe, &dereference(probe.context, value, found, user).storage?);
+        return Ok(dereference(probe.context, value, found, user).storage?);
     }
     let storage = value.storage?;
     if matches!(storage.location, Location::Pieces(_)) {
@@ -45,7 +58,7 @@ pub(super) fn fetch_sequence(
         let asked = given.length.map(|_| given.size(probe.target.arch().word_size) as u64);
         storage.operand(asked.or(found.size).unwrap_or(1).saturating_mul(8), probe.target.arch())?;
     }
-    fetch_memory(probe, &storage)
+    Ok(storage)
 }
 
 pub(super) fn fetch_array(
@@ -54,10 +67,26 @@ pub(super) fn fetch_array(
     array: &Type,
     format: Option<Format>,
 ) -> Outcome<(Fetch, FetchType)> {
+    let (fetch_type, arch) = (array_type(probe, &value, array, format)?, probe.target.arch());
+    let storage = value.storage?;
+    // Pieces in memory need not be adjacent.
+    if !matches!(storage.location, Location::ComputedMemory(_)) {
+        storage.operand(fetch_type.size(arch.word_size) as u64 * 8, arch)?;
+    }
+    Ok((fetch_memory(probe, &storage)?, fetch_type))
+}
+
+/// The type that records all of `array`, which is that of `value`.
+pub(crate) fn array_type(
+    probe: &ProbeContext<'_>,
+    value: &Value,
+    array: &Type,
+    format: Option<Format>,
+) -> Outcome<FetchType> {
     let element = bare_type(probe.target, array.target, value.unit)?
         .filter(|element| !is_record(element) && element.kind != TypeKind::Array);
     if let Some(element) = &element
-        && (element.irregular == Some(true) || !is_contiguous(probe, array, &value)?)
+        && (element.irregular == Some(true) || !is_contiguous(probe, array, value)?)
     {
         return Err(Unavailable::Layout.into());
     }
@@ -67,17 +96,12 @@ pub(super) fn fetch_array(
         .filter(|size| matches!(size, 1 | 2 | 4 | 8))
         .map(|size| size as u8 * 8);
     let length = array.count.filter(|count| (1..=limits::ARRAY_LENGTH).contains(count));
-    let storage = value.storage?;
+    value.storage.as_ref().map_err(Clone::clone)?;
     let (bits, length) = bits.zip(length).ok_or(Unavailable::Aggregate)?;
     let format = format.unwrap_or(if element.is_some_and(|element| element.signed) {
         Format::Signed
     } else {
         probe.plain_format()
     });
-    // Pieces in memory need not be adjacent.
-    storage.operand(u64::from(bits) * length, probe.target.arch())?;
-    Ok((
-        fetch_memory(probe, &storage)?,
-        FetchType { element: Element::Integer(format, bits), length: Some(length as u8) },
-    ))
+    Ok(FetchType { element: Element::Integer(format, bits), length: Some(length as u8) })
 }

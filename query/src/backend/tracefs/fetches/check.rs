@@ -45,6 +45,13 @@ fn may_limit_nesting(target: &Target<'_>) -> bool {
         || by_release.has(Feature::LimitedNesting)
 }
 
+/// An index of format 1 has not looked for `$current` in the README, so its release has to tell.
+fn is_release_with_current(target: &Target<'_>) -> bool {
+    let (index, image) = (target.kernel_index(), target.kernel_index().image());
+    index.format_version() < 2
+        && Features::of_release(image.release.as_deref(), image.arch).has(Feature::CurrentTask)
+}
+
 fn need(probe: &ProbeContext<'_>, condition: bool, feature: Feature) -> Outcome<()> {
     if condition && !probe.target.has(feature) { Err(Unavailable::Lacks(feature).into()) } else { Ok(()) }
 }
@@ -154,7 +161,11 @@ pub(super) fn check_fetch(probe: &ProbeContext<'_>, fetch: &Fetch, fetch_type: F
                     && may_refuse_return_value(probe.target, probe.site)?,
                 KernelRule::FprobeVoidResult,
             )?;
-            need(probe, *source == Source::CurrentTask, Feature::CurrentTask)?;
+            need(
+                probe,
+                *source == Source::CurrentTask && !is_release_with_current(probe.target),
+                Feature::CurrentTask,
+            )?;
             if let Source::PerCpu(pointer) = source {
                 check_fetch(probe, pointer, Element::Integer(Format::Unsigned, 8).into())?;
             }

@@ -15,7 +15,7 @@ pub(super) fn may_be_computed(reason: &Unavailable) -> bool {
 }
 
 /// The bits that a field for `reading` would hold, and its type, if it is one number.
-pub(super) fn as_number(
+pub(crate) fn as_number(
     probe: &ProbeContext<'_>,
     reading: Reading<'_>,
 ) -> Outcome<Option<(Expr, FetchType)>> {

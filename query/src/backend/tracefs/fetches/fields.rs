@@ -11,6 +11,7 @@ use super::probe_context::ProbeContext;
 use super::readings::{finish_fetch, lower_reading};
 use super::room::Room;
 use super::sources::Sources;
+use crate::backend::tracefs::anchors::is_fixed_per_cpu;
 use crate::backend::tracefs::definition::Argument;
 use crate::backend::tracefs::limits;
 use crate::backend::tracefs::mode::Mode;
@@ -125,11 +126,10 @@ impl<'s> Fields<'s> {
                 Input::Image { address, probe: probe.site.address() }
             }
             Expr::Address(address, owner) => kernel_address(probe, address, owner)?,
+            Expr::PerCpuAddress(address, owner) if is_fixed_per_cpu(probe.target, address, owner) => {
+                return Ok(Expr::Constant(address.0));
+            }
             Expr::PerCpuAddress(address, owner) if is_in_probed_vmlinux(probe, owner) => {
-                // Before Linux 6.15, x86-64 numbers its per-CPU variables from 0, and KASLR leaves them there.
-                if probe.target.index.image().text_start.is_some_and(|start| address < start) {
-                    return Ok(Expr::Constant(address.0));
-                }
                 kernel_address(probe, address, owner)?
             }
             Expr::IsText { ref address, user, ref text } => {

@@ -26,7 +26,10 @@ mod typed;
 
 pub(crate) use self::arguments::Arguments;
 pub use self::arguments::Omission;
+pub(crate) use self::arrays::{array_type, sequence_storage};
 pub(crate) use self::check::check_subscripts;
+pub(crate) use self::computed::as_number;
 pub(crate) use self::probe_context::ProbeContext;
 pub(crate) use self::readings::lower_reading;
 pub(crate) use self::room::Room;
+pub(crate) use self::typed::with_nearest_live;

@@ -4,11 +4,10 @@ use probedex_schema::{Address, ArchFacts, Base, Feature};
 
 use super::probe_context::ProbeContext;
 use super::program_data::{program_memory, program_variable};
-use crate::backend::tracefs::anchors::{data_source, per_cpu_source};
+use crate::backend::tracefs::anchors::{kernel_data_source, per_cpu_source};
 use crate::backend::tracefs::definition::ProbeKind;
 use crate::reason::Unavailable;
 use crate::spec::{Fetch, Source};
-use crate::target::Target;
 use crate::values::{AddressOwner, Outcome};
 
 /// The starts of fetches that one probe has.
@@ -66,20 +65,11 @@ impl Sources for ProbeContext<'_> {
     }
 
     fn data(&self, address: Address, owner: AddressOwner) -> Outcome<Fetch> {
-        let (target, at_boot) = (self.target, self.mode.at_boot);
-        let source = match (owner, target.kernel) {
-            (AddressOwner::Bound, _) => return program_memory(self, address),
-            _ if self.mode.kind == ProbeKind::Uprobe => return program_variable(self, address),
-            (AddressOwner::Kernel, Some(kernel)) => {
-                let kernel = Target::new(kernel)?;
-                data_source(&kernel, &kernel.object, address, at_boot)
-            }
-            (AddressOwner::Object(id), _) => {
-                data_source(target, &*target.other_object(id)?, address, at_boot)
-            }
-            _ => data_source(target, &target.object, address, at_boot),
-        };
-        Ok(Fetch::of(source??))
+        match owner {
+            AddressOwner::Bound => program_memory(self, address),
+            _ if self.mode.kind == ProbeKind::Uprobe => program_variable(self, address),
+            _ => Ok(Fetch::of(kernel_data_source(self.target, address, owner, self.mode.at_boot)??)),
+        }
     }
 
     fn has_per_cpu(&self) -> bool {

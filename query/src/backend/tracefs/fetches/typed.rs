@@ -16,7 +16,7 @@ pub(super) fn fetch_typed(probe: &ProbeContext<'_>, typed: TypedValue) -> Outcom
 }
 
 /// If `outcome` is that the variable at the position `local` is not live here, adds where it is.
-pub(super) fn with_nearest_live<T>(
+pub(crate) fn with_nearest_live<T>(
     probe: &ProbeContext<'_>,
     local: Option<u32>,
     outcome: Outcome<T>,
