@@ -87,7 +87,7 @@ enum Evidence {
     Neighbour,
     /// It has one more word, and its types are not known to differ.
     Longer,
-    /// It is the only new function in the file that has the same types, and those are not just any.
+    /// It is new in the file, and the only function there that has the same types. Callbacks of one kind all do.
     SameTypes,
 }
 
@@ -118,15 +118,12 @@ pub(super) fn likely_names(objects: &Objects<'_>, lost: &[LostFunction]) -> Resu
     Ok(likely)
 }
 
-/// The functions that the file of `identity` has in `target`, and did not have where that is from.
-fn newcomers(target: &Target<'_>, identity: &Identity) -> Result<Vec<Arc<Declaration>>> {
+/// The functions that the file of `identity` has in `target`.
+fn functions_in_file(target: &Target<'_>, identity: &Identity) -> Result<Arc<[Arc<Declaration>]>> {
     match identity.file.as_ref().map(|path| source_file(target, path)) {
-        Some(Ok(file)) => {
-            let all = target.file_contents.declarations(file.id)?;
-            Ok(all.iter().filter(|found| !identity.neighbours.contains(&found.name)).cloned().collect())
-        }
+        Some(Ok(file)) => target.file_contents.declarations(file.id),
         Some(Err(error @ Error::Index(_))) => Err(error),
-        _ => Ok(Vec::new()),
+        _ => Ok(Arc::default()),
     }
 }
 
@@ -136,7 +133,10 @@ fn best_names(
     identity: Option<&Identity>,
     alike: Vec<(Likeness, String)>,
 ) -> Result<Vec<String>> {
-    let newcomers = identity.map(|identity| newcomers(target, identity)).transpose()?.unwrap_or_default();
+    let in_file =
+        identity.map(|identity| functions_in_file(target, identity)).transpose()?.unwrap_or_default();
+    let was_there = |name: &String| identity.is_some_and(|identity| identity.neighbours.contains(name));
+    let (older, newcomers): (Vec<_>, Vec<_>) = in_file.iter().partition(|found| was_there(&found.name));
     let has_same_types = |declaration: &Declaration| {
         identity.map_or(Ok(true), |identity| {
             Result::Ok(Prototype::of(target, declaration)?.is_like(&identity.prototype))
@@ -144,7 +144,7 @@ fn best_names(
     };
     let mut ranked = Vec::new();
     for (place, (likeness, name)) in alike.into_iter().enumerate() {
-        let is_neighbour = identity.is_some_and(|identity| identity.neighbours.contains(&name));
+        let is_neighbour = was_there(&name);
         let evidence = match (likeness, newcomers.iter().find(|found| found.name == name)) {
             (Likeness::SameWords, _) if is_neighbour => Evidence::Neighbour,
             (Likeness::SameWords, _) => Evidence::Strong,
@@ -161,13 +161,14 @@ fn best_names(
         ranked.push(((evidence, place), name));
     }
     if ranked.is_empty() && identity.is_some_and(|identity| identity.prototype.parameters.len() > 1) {
-        for newcomer in &newcomers {
-            if has_same_types(newcomer)? {
-                ranked.push(((Evidence::SameTypes, 0), newcomer.name.clone()));
-            }
-        }
-        if ranked.len() > 1 {
-            ranked.clear();
+        let with_same_types = |functions: &[&Arc<Declaration>]| {
+            let name = |found: &&Arc<Declaration>| Ok(has_same_types(found)?.then(|| found.name.clone()));
+            functions.iter().map(name).filter_map(Result::transpose).take(2).collect::<Result<Vec<_>>>()
+        };
+        if let [only] = &with_same_types(&newcomers)?[..]
+            && with_same_types(&older)?.is_empty()
+        {
+            ranked.push(((Evidence::SameTypes, 0), only.clone()));
         }
     }
     let best = ranked.iter().map(|((evidence, _), _)| *evidence).min();
