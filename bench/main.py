@@ -13,6 +13,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import checking
 import context
 import decoding
 import indexing
@@ -28,6 +29,7 @@ PER_KERNEL = {
     "index": indexing.vmlinux,
     "query": queries.against_perf,
     "decode": decoding.against_gsymutil,
+    "check": checking.against_indexing,
     "sql": sql.views,
     "modules": indexing.module_tree,
     "context": context.other_tools,
