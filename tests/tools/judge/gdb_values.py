@@ -11,8 +11,9 @@ from typing import Any
 
 import gdb
 
-X86_64 = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16))]
-ARM64 = [*(f"x{n}" for n in range(31)), "sp"]
+# The DWARF numbers of the registers, in the order of gdb's protocol. The program counter follows.
+X86_64 = [0, 3, 2, 1, *range(4, 16)]
+ARM64 = list(range(32))
 SCALARS = gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_BOOL
 
 
@@ -30,16 +31,18 @@ def symbols(function: str, variable: str, address: int) -> list[Any]:
     return found
 
 
-def answer(question: dict[str, Any], names: list[str]) -> dict[str, int] | None:
+def answer(question: dict[str, Any], order: list[int]) -> dict[str, int] | None:
     found = symbols(question["function"], question["variable"], question["address"])
     if len(found) != 1:
         return None
     kind = found[0].type.strip_typedefs()
     if kind.code not in SCALARS or kind.sizeof > 8:
         return None
-    values = [*question["registers"][: len(names) - 1], question["address"]]
-    for name, value in zip(names, values, strict=True):
-        gdb.execute(f"set var ${name} = {value:#x}")
+    # One packet for all, since gdb works out the frame anew after each assignment to a register.
+    values = [*(question["registers"][number] for number in order), question["address"]]
+    packet = b"".join(value.to_bytes(8, "little") for value in values).hex()
+    gdb.execute(f"maintenance packet G{packet}", to_string=True)
+    gdb.execute("maintenance flush register-cache", to_string=True)
     try:
         value = int(found[0].value(gdb.newest_frame()))
     except gdb.error:
@@ -49,12 +52,12 @@ def answer(question: dict[str, Any], names: list[str]) -> dict[str, int] | None:
 
 def main() -> None:
     is_arm64 = "aarch64" in gdb.selected_inferior().architecture().name()
-    names = [*ARM64, "pc"] if is_arm64 else [*X86_64, "rip"]
+    order = ARM64 if is_arm64 else X86_64
     stub = Path(__file__).with_name("gdb_stub.py")
     gdb.execute("set osabi none")
-    gdb.execute(f"target remote | python3 '{stub}' {len(names)}")
+    gdb.execute(f"target remote | python3 '{stub}' {len(order) + 1}")
     questions = json.loads(Path("questions").read_text())
-    Path("answers").write_text(json.dumps([answer(question, names) for question in questions]))
+    Path("answers").write_text(json.dumps([answer(question, order) for question in questions]))
 
 
 main()

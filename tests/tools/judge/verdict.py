@@ -9,7 +9,7 @@ from .expression import NoValue, Scope, evaluate, parse
 from .fetch import BadFetch, record, resolve
 from .frames import Frames
 from .instances import Instance, Key, Parameter, Point, expressions_at
-from .machine import MACHINES
+from .machine import MACHINES, truncate
 from .moves import changed_between, survives
 from .report import LEFT_OUT, MISSING, WRONG, Finding, Report
 from .sites import Argument, Site
@@ -43,15 +43,18 @@ def truths_at(instance: Instance, address: int, frames: Frames) -> dict[str, lis
 
 def fault(argument: Argument, truth: Truth, elf: Elf) -> str | None:
     """How the argument contradicts this description, if it does."""
-    form = re.fullmatch(r"([sux])(8|16|32|64)", argument.type)
+    form = re.fullmatch(r"([suxb])(8|16|32|64)(?:@(\d+)/(\d+))?", argument.type)
     size = truth.parameter.size
     if form is None or size is None:
         return "type"
     width, is_signed = int(form[2]) // 8, form[1] == "s"
+    # A value in the upper part of a register is fetched as a bitfield.
+    shift, container = int(form[3] or 0), int(form[4] or form[2]) // 8
     try:
         ops = parse(truth.expression, truth.scope)
         expected = [evaluate(ops, size, machine) for machine in MACHINES]
-        recorded = [record(argument.fetch, width, machine, elf) for machine in MACHINES]
+        fetched = [record(argument.fetch, container, machine, elf) for machine in MACHINES]
+        recorded = [truncate(value >> shift, width) for value in fetched]
     except NoValue:
         return "no whole value"
     except BadFetch:
