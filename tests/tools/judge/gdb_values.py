@@ -28,7 +28,8 @@ def symbols(function: str, variable: str, address: int) -> list[Any]:
             found += own if block.function.name == function else []
             own = []
         block = block.superblock
-    return found
+    # gdb adds the variables of a function's abstract entry once more, with no location.
+    return [symbol for symbol in found if symbol.addr_class != gdb.SYMBOL_LOC_OPTIMIZED_OUT]
 
 
 def answer(question: dict[str, Any], order: list[int]) -> dict[str, int] | None:
