@@ -73,7 +73,7 @@ impl Machine for Question {
     }
 
     fn load(&self, address: u64, size: u8, _: bool) -> Result<u64, NoValue> {
-        let byte = |offset| (u64::from(address.wrapping_add(offset) as u32) * 2_654_435_761 >> 13) & 0xff;
+        let byte = |offset| ((u64::from(address.wrapping_add(offset) as u32) * 2_654_435_761) >> 13) & 0xff;
         Ok((0..size.into()).rev().fold(0, |higher, offset| higher << 8 | byte(offset)))
     }
 }
@@ -125,7 +125,12 @@ fn computed_locations_agree_with_gdb(kernel: &Kernel) {
     };
     index.each_instance_with_range(|_| true, gather).unwrap();
     let ranges = sample(units.into_values(), sample_size(40)).into_iter().flat_map(BTreeMap::into_values);
-    let ranges = sample(ranges, sample_size(600));
+    // gdb is asked by name. Where a macro has declared that several times, it could find another variable.
+    let has_own_name = |&(declaration, range): &(_, LocationRange)| {
+        let variables = index.variables(&index.declaration(declaration).unwrap()).unwrap();
+        variables.iter().filter(|other| other.name == variables[range.variable as usize].name).count() == 1
+    };
+    let ranges = sample(ranges.filter(has_own_name), sample_size(600));
     let question = |&(declaration, range): &(_, LocationRange)| {
         let function = index.declaration(declaration).unwrap();
         let variable = index.variables(&function).unwrap()[range.variable as usize].name.to_string();
