@@ -74,7 +74,7 @@ fn names(go: Go) {
 /// Stripping moves no code, so the build that has DWARF says where each probe belongs.
 fn stripped(go: Go, flags: &[&str]) {
     let scratch = values(go, flags);
-    scratch.shell("llvm-strip-19 -o thin app");
+    scratch.shell("strip -o thin app");
     let offsets = |file: &str, spec: &str| -> BTreeSet<String> {
         sites(&scratch, file, &[], spec).iter().map(|site| text(site, "address").into()).collect()
     };
@@ -89,13 +89,25 @@ fn stripped(go: Go, flags: &[&str]) {
     probe(&["-V", "main.dive"]).fails(1, &["this Go program has no DWARF"]);
 }
 
+/// gdb cannot read some of the values that Go's convention gives.
+const GDB_START: &str = r#"set language c
+handle SIGURG nostop noprint pass
+python
+def show(number, name, expression):
+    try:
+        print(f"seen {number} {name}={int(gdb.parse_and_eval(expression))}")
+    except gdb.error:
+        pass
+end
+"#;
+
 /// The integers that gofmt's scanner, parser and printer are first called with, as gdb reads them from the DWARF.
 fn gofmt_agrees_with_gdb(go: Go) {
     let scratch = Scratch::new();
     go.build(&scratch, "cmd/gofmt", "amd64", &[], "app");
     scratch.write("input.go", "package p\n\n// f adds.\nfunc  f(a int)int{return a+12}\n");
     let (mut definitions, mut functions) = (Vec::new(), Vec::new());
-    let mut script = "set language c\nhandle SIGURG nostop noprint pass\n".to_owned();
+    let mut script = GDB_START.to_owned();
     for package in ["go/scanner", "go/parser", "go/printer", "go/token", "text/tabwriter"] {
         for site in sites(&scratch, "./app", &["--no-inlines"], &format!("{package}.* $params")) {
             let arguments = site["arguments"].as_array().expect("there is a list").iter();
@@ -107,8 +119,7 @@ fn gofmt_agrees_with_gdb(go: Go) {
             script += &format!("tbreak *{}\ncommands\n", text(&site, "address"));
             for number in &numbers {
                 let (name, expression) = (text(number, "name"), text(number, "expression"));
-                script +=
-                    &format!("printf \"seen {} {name}=%ld\\n\", (long)({expression})\n", definitions.len());
+                script += &format!("python show({}, {name:?}, {expression:?})\n", definitions.len());
             }
             script += "continue\nend\n";
             definitions.push(text(&site, "definition").to_owned());

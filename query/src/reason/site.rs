@@ -46,6 +46,8 @@ pub enum SiteReason {
     Resolver,
     /// A loop leads back to the function's first instruction.
     StartsWithLoop,
+    /// It is an inlined copy in Go, and no instruction of it runs once for each call.
+    NoSingleStart,
     /// Paths on which its line has run already, or does not run, come to its instruction too.
     SharedAddress,
     /// Its line may also run on a path where nothing marks it. The probes elsewhere miss those executions.
@@ -96,6 +98,7 @@ impl SiteReason {
             Self::NoAnchor => "no-anchor",
             Self::Resolver => "ifunc",
             Self::StartsWithLoop => "starts-with-loop",
+            Self::NoSingleStart => "no-single-start",
             Self::SharedAddress => "shared-address",
             Self::UnseenExecutions => "unseen-executions",
             Self::InexactLine => "inexact-line",
@@ -156,6 +159,7 @@ impl Display for SiteReason {
             Self::Duplicate => "another site has the same address and arguments",
             Self::NoAnchor => "no symbol with a unique name leads to it",
             Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",
+            Self::NoSingleStart => "no instruction of this inlined copy runs once for each call; -gcflags=all=-l keeps every call",
             Self::StartsWithLoop => {
                 "its first instruction is the head of a loop, so a probe would fire on every round; FUNC+0 probes it all the same"
             }

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 use probedex_schema::{Address, Point, Role, Symbol, SymbolKind};
 
 use super::functions::find_functions;
+use super::go_copies::find_start_of_copy;
 use super::rules::Finder;
 use super::shared_code::function_of_symbol;
 use super::stack_checks::avoid_stack_checks;
@@ -28,6 +29,7 @@ pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool
     // Whoever names `_ZN4ItemD0Ev` itself wants that variant of the destructor.
     let names_one_variant = spec.name.as_literal().is_some_and(is_mangled);
     for site in &mut sites {
+        find_start_of_copy(finder, site)?;
         let Some(scope) = &site.scope else { continue };
         if names_one_variant && scope.instance.role == Role::Wrapper {
             site.obstacle = finder.rules.refusal_at_entry(&scope.instance).map(SiteReason::Refused);

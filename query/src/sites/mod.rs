@@ -14,6 +14,7 @@ mod addresses;
 mod calls;
 mod entries;
 mod functions;
+mod go_copies;
 mod lines;
 mod markers;
 mod rules;

@@ -30,12 +30,16 @@ fn goes_on(encoded: &Encoded<'_>) -> bool {
 /// add x0, x1, w0, sxtb #2
 /// br  x0
 /// ```
+///
+/// Go loads the target from its table into `x27`. No tail call goes through that register: Go's assembler keeps
+/// it for itself, and C has to restore it first.
 pub(super) fn jump_source(run: &[Encoded<'_>]) -> JumpSource {
     let register = run.first().map(|jump| word_of(jump).first_source());
     let writes = |word: &Word| (word.is_load() || word.is_arithmetic()) && Some(word.target()) == register;
     match leading_to(run).map(word_of).find(writes) {
         // An `add` of two registers.
         Some(writer) if writer.is(0xff00_0000, 0x8b00_0000) => JumpSource::Sum,
+        Some(writer) if writer.is_load() && writer.target() == 27 => JumpSource::Sum,
         _ => JumpSource::Unknown,
     }
 }

@@ -12,7 +12,7 @@ pub(super) struct Encoded<'a> {
 /// What the instructions before an indirect jump show of its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum JumpSource {
-    /// An offset from a table is added to a base, as for a `switch`. No function pointer is made so.
+    /// It is made as only that of a `switch` is, mostly by adding an offset from a table to a base.
     Sum,
     /// It is loaded from the table of pointers at this address.
     Table(Address),
