@@ -1,7 +1,7 @@
 //! `probedex check`.
 
 use anyhow::{Result, bail};
-use probedex_query::{Build, ImageKind, Index, Status, Subject, check};
+use probedex_query::{Build, DebugPackage, ImageKind, Index, Status, Subject, check};
 
 use crate::args::InputOptions;
 use crate::args::action::{Check, NamedScript};
@@ -58,6 +58,12 @@ fn open_builds(action: &Check) -> Result<Vec<(Column, Build)>> {
     let build = |(position, (name, index)): (usize, (String, Index))| {
         if !action.scripts.is_empty() && index.image().kind == ImageKind::Program {
             bail!(Usage(format!("{name} is a program, and the attach points of --script are a kernel's")));
+        }
+        if index.object(Default::default())?.is_from_running_kernel() {
+            let package = DebugPackage::of(index.image());
+            terminal::warn(format_args!(
+                "{name} has no DWARF, so calls that were inlined are not checked; {package}"
+            ));
         }
         let column = Column { name, release: index.image().release.clone() };
         let mut build = Build::new(index);

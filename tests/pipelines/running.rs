@@ -200,6 +200,24 @@ fn a_saved_index_answers_elsewhere_and_in_sql() {
 }
 
 #[test]
+fn with_and_check_answer_from_btf() {
+    let scratch = machine();
+    assert_eq!(
+        probe(&scratch, &["--with", "struct file *", "-D", "* $it->f_mode"]).ok(),
+        "p:probe/vfs_read vfs_read+0 f_mode=+0(%di):s32\np:probe/vfs_write vfs_write+0 f_mode=+0(%di):s32\n"
+    );
+    probe(&scratch, &["-F", "--inlined"]).fails(1, &["need DWARF", PACKAGE]);
+    assert_eq!(fetches(&scratch, "vfs_write ((struct inode *)count)->i_ino"), "i_ino=+8(%si):x64");
+
+    save(&scratch).ok();
+    let passed = scratch.probedex(&["check", "vfs_write file->f_inode->i_ino", "k.db"]);
+    assert!(passed.stderr.contains("inlined are not checked") && passed.stderr.contains(PACKAGE));
+    passed.ok();
+    let failed = scratch.probedex(&["check", "kmalloc", "k.db"]);
+    assert!(failed.code == Some(1) && failed.stdout.contains("or exists only inlined"), "{failed:?}");
+}
+
+#[test]
 fn damaged_btf_gets_a_clear_message() {
     let with = |change: fn(&mut Btf) -> u32| {
         let mut btf = toy_btf();

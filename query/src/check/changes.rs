@@ -57,7 +57,12 @@ fn differences(reference: &Observation, seen: &Observation) -> Vec<Detail> {
         let Some(later_values) = seen.functions.get(name) else {
             // A line or an address names no function, and can lie in another one now.
             if reference.functions.len() > 1 && !told.contains(&(Some(name), None)) {
-                details.push(Detail::Gone { function: function(), likely: Vec::new(), lacks_modules: false });
+                details.push(Detail::Gone {
+                    function: function(),
+                    likely: Vec::new(),
+                    lacks_modules: false,
+                    lacks_inlined: false,
+                });
             }
             continue;
         };

@@ -81,7 +81,7 @@ impl Finding {
 #[allow(missing_docs, reason = "each variant's comment describes its fields")]
 pub enum Detail {
     /// No function has the name. It may be one of `likely` now, or in a module if the index `lacks_modules`.
-    Gone { function: String, likely: Vec<String>, lacks_modules: bool },
+    Gone { function: String, likely: Vec<String>, lacks_modules: bool, lacks_inlined: bool },
     /// The function has no body, only inlined copies. `callers` are the first few functions that hold them.
     Inlined { function: String, copies: usize, callers: Vec<String> },
     /// The function has a body, and inlined copies too.
@@ -190,8 +190,11 @@ impl Display for Copies<'_> {
 impl Display for Detail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Gone { function, likely, lacks_modules } => {
+            Self::Gone { function, likely, lacks_modules, lacks_inlined } => {
                 write!(f, "{function} is gone")?;
+                if *lacks_inlined {
+                    f.write_str(", or exists only inlined, which takes DWARF to see")?;
+                }
                 if !likely.is_empty() {
                     write!(f, "; its name here is likely {}", likely.join(" or "))
                 } else if *lacks_modules {

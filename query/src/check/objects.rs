@@ -74,6 +74,7 @@ impl<'a> Objects<'a> {
     /// That no object has `function`.
     pub(super) fn gone(&self, function: &str) -> Detail {
         let lacks_modules = self.index.image().kind == ImageKind::Kernel && !self.has_modules;
-        Detail::Gone { function: function.into(), likely: Vec::new(), lacks_modules }
+        let lacks_inlined = self.target(None).is_ok_and(|main| main.object.is_from_running_kernel());
+        Detail::Gone { function: function.into(), likely: Vec::new(), lacks_modules, lacks_inlined }
     }
 }

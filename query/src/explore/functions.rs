@@ -8,7 +8,7 @@ use crate::backend::tracefs::TracefsRules;
 use crate::error::Result;
 use crate::options::Options;
 use crate::site::Scope;
-use crate::sites::{Finder, entry_of};
+use crate::sites::{Finder, entry_of, needs_dwarf};
 use crate::spec::{Filter, TypeName};
 use crate::target::{Target, is_mangled};
 use crate::values::WantedParameter;
@@ -38,6 +38,9 @@ pub fn list_functions(
     listing: &FunctionListing,
     mut visit: impl FnMut(&str),
 ) -> Result<()> {
+    if listing.inlined {
+        needs_dwarf(target, "inlined functions").map_or(Ok(()), Err)?;
+    }
     let has_body =
         |uses: NameUses| listing.all || uses.probeable || listing.at_boot && uses.probeable_at_boot;
     if !listing.inlined && listing.with.is_none() {
