@@ -145,10 +145,21 @@ pub struct Add {
 
 pub struct Trace {
     pub probes: Probes,
+    /// One for each spec.
+    pub roles: Vec<probedex_trace::Roles>,
+    /// `None` prints each event.
+    pub summing: Option<Summing>,
     pub settings: probedex_trace::Settings,
     pub max_events: Option<u64>,
     pub tracefs: Option<PathBuf>,
     pub destination: Destination,
+}
+
+/// How to sum up the events of a trace.
+pub struct Summing {
+    pub table: probedex_trace::Table,
+    /// Each of the table's keys as it was typed.
+    pub key_texts: Vec<String>,
 }
 
 pub struct Delete {

@@ -39,7 +39,9 @@ const TRACE_EXAMPLES: &str = "\
 Examples:
   probedex trace 'do_filp_open pathname->name:string'
   probedex trace 'vfs_read%return $retval' -- cat /etc/hostname
-  probedex trace -x ./app 'parse:12 $vars' -p 1234 --duration 10s";
+  probedex trace vfs_write --if 'count > 4096' --count-by '$comm' --duration 10s
+  probedex trace vfs_read --latency
+  probedex trace -x ./app 'parse:12 $vars' -p 1234";
 
 const FORMATS_EXAMPLES: &str = "\
 Examples:
@@ -332,6 +334,9 @@ pub struct TraceFlags {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Events")]
     pub max_events: Option<u64>,
 
+    #[command(flatten)]
+    pub questions: QuestionFlags,
+
     /// Print one JSON object on each line
     #[arg(long, help_heading = "Output")]
     pub json: bool,
@@ -350,6 +355,27 @@ pub struct TraceFlags {
     pub target: TargetFlags,
     #[command(flatten)]
     pub sites: SiteFlags,
+}
+
+// The flags that ask something about every spec of a trace.
+#[derive(Args)]
+#[command(next_help_heading = "Questions")]
+pub struct QuestionFlags {
+    /// Keep only the hits for which this C expression is true
+    #[arg(long = "if", value_name = "EXPR", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+    /// Count the hits by these values, or by $comm, $pid, $cpu, $function or $caller
+    #[arg(long, value_name = "EXPR,…", allow_hyphen_values = true)]
+    pub count_by: Vec<String>,
+    /// Draw a histogram of this value
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    pub hist: Option<String>,
+    /// Draw a histogram of the time that the calls take
+    #[arg(long, conflicts_with = "hist")]
+    pub latency: bool,
+    /// Show the callers, with their lines and inlined functions
+    #[arg(long)]
+    pub stack: bool,
 }
 
 #[derive(Args)]

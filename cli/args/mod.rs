@@ -13,6 +13,7 @@ mod flags;
 mod formats;
 mod positions;
 mod probe;
+mod questions;
 mod specs;
 mod targets;
 #[cfg(test)]

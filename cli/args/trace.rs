@@ -9,6 +9,7 @@ use probedex_trace::{Settings, Subject};
 use super::action::{Destination, Probes, Trace};
 use super::flags::TraceFlags;
 use super::positions::Positions;
+use super::questions::Questions;
 use super::specs::{self, SpecSources};
 use super::targets;
 use crate::errors::UserText;
@@ -21,7 +22,9 @@ pub fn action(flags: TraceFlags, positions: &Positions) -> Result<Trace> {
         words: Vec::new(),
     };
     let options = probedex_trace::query_options(specs::query_options(&flags.sites)?);
-    let probes = Probes { specs: specs::read(sources, picker)?, inputs, options, strict: flags.sites.strict };
+    let (mut specs, questions) = (specs::read(sources, picker)?, Questions::new(flags.questions)?);
+    let roles = specs.iter_mut().map(|spec| questions.ask(spec)).collect::<Result<_>>()?;
+    let probes = Probes { specs, inputs, options, strict: flags.sites.strict };
 
     let mut settings = Settings::default();
     if let [program, arguments @ ..] = &flags.command[..] {
@@ -32,9 +35,18 @@ pub fn action(flags: TraceFlags, positions: &Positions) -> Result<Trace> {
         settings.subject = Subject::Processes(flags.pid);
     }
     settings.comm = flags.comm.map(|glob| UserText::argument(glob).parse(Glob::parse)).transpose()?;
+    settings.stacks = questions.needs_stacks;
     settings.duration = flags.duration;
     settings.buffer_size = flags.buffer_size.map(|bytes| bytes.div_ceil(1024));
 
     let destination = Destination { file: flags.output, json: flags.json };
-    Ok(Trace { probes, settings, max_events: flags.max_events, tracefs: flags.tracefs, destination })
+    Ok(Trace {
+        probes,
+        roles,
+        summing: questions.summing,
+        settings,
+        max_events: flags.max_events,
+        tracefs: flags.tracefs,
+        destination,
+    })
 }

@@ -32,6 +32,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use error::{BtfFault, Error, Fault, Problem};
+pub use input::frame_links::{FrameLink, FrameLinks};
 pub use input::layout::{code_hash, segments};
 pub use input::running::{LoadedModule, RunningKernel};
 pub use input::watch::InputWatch;

@@ -38,6 +38,7 @@ mod guard;
 mod holder;
 mod holder_search;
 mod instance;
+mod kallsyms;
 mod leftovers;
 mod listed;
 mod names;

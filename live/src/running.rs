@@ -7,41 +7,7 @@ use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 use probedex_indexer::{LoadedModule, RunningKernel};
 
-/// The code symbols of the kernel, without its modules, in address order.
-pub struct TextSymbols {
-    symbols: Vec<(u64, String)>,
-    text_start: Option<u64>,
-}
-
-impl TextSymbols {
-    /// Reads `/proc/kallsyms`. There are no symbols for a user from whom the kernel hides its addresses.
-    pub fn read() -> Self {
-        Self::parse(&std::fs::read_to_string("/proc/kallsyms").unwrap_or_default())
-    }
-
-    fn parse(text: &str) -> Self {
-        let symbol = |line: &str| {
-            let (address, name) = line.split_once(" t ").or_else(|| line.split_once(" T "))?;
-            let address = u64::from_str_radix(address, 16).ok()?;
-            // A hidden address reads as 0, and a module's symbol ends in `[MODULE]`.
-            (address != 0 && !name.contains('[')).then(|| (address, name.to_owned()))
-        };
-        let mut symbols: Vec<_> = text.lines().filter_map(symbol).collect();
-        symbols.sort_by_key(|symbol| symbol.0);
-        let text_start = symbols.iter().find(|symbol| symbol.1 == "_stext").map(|symbol| symbol.0);
-        // Of the names for one address, the kernel lists the best first.
-        symbols.dedup_by_key(|symbol| symbol.0);
-        Self { symbols, text_start }
-    }
-
-    /// The symbol that holds `_stext+offset`, and the offset in it.
-    pub fn symbol_at(&self, offset: u64) -> Option<(&str, u64)> {
-        let address = self.text_start?.checked_add(offset)?;
-        let (start, name) =
-            self.symbols[..self.symbols.partition_point(|symbol| symbol.0 <= address)].last()?;
-        Some((name, address - start))
-    }
-}
+pub use crate::kallsyms::{LoadedSymbol, LoadedSymbols};
 
 /// The kernel's release, as `uname -r` prints it.
 pub fn release() -> Option<String> {
@@ -100,17 +66,6 @@ fn build_id_in_notes(notes: &[u8]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_offset_from_stext_is_in_the_last_symbol_before_it() {
-        let symbols = TextSymbols::parse(
-            "1000 T startup\n1000 T _stext\n1040 t helper\n1060 d data\n1080 t in_module\t[veth]\n",
-        );
-        for (offset, expected) in [(0, ("startup", 0)), (0x3f, ("startup", 0x3f)), (0x90, ("helper", 0x50))] {
-            assert_eq!(symbols.symbol_at(offset), Some(expected));
-        }
-        assert_eq!(TextSymbols::parse("0000 T _stext\n").symbol_at(0), None);
-    }
 
     #[test]
     fn the_build_id_is_the_gnu_note_of_type_3() {

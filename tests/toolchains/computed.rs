@@ -156,8 +156,13 @@ fn a_return_probe_gets_its_parameters_from_a_probe_at_the_entry() {
     let sites = Computer::new(&scratch, "app", "app").all_sites("in_registers%return x y $retval");
     assert!(!sites.is_empty());
     for site in sites {
-        let at_entry: Vec<_> = site.entry_arguments.iter().map(ToString::to_string).collect();
-        assert_eq!(at_entry, ["_in1=%di:u64", "_in2=%si:u64"]);
+        let at_entry: Vec<_> = site
+            .entry
+            .iter()
+            .flat_map(|entry| &entry.definition.arguments)
+            .map(ToString::to_string)
+            .collect();
+        assert_eq!(at_entry, ["__kept0=%di:u64", "__kept1=%si:u64"]);
         assert_eq!(site.values[1].recipe.inputs[..], [Input::EntryField(1)]);
         assert_eq!((site.definition.arguments.len(), site.values[2].field()), (1, Some(0)));
     }

@@ -34,7 +34,7 @@ impl Computer {
     pub fn sites(&self, spec: &str) -> Vec<ProbedSite> {
         let sites = self.all_sites(spec);
         let computes = sites.iter().flat_map(|site| &site.values).any(|value| value.field().is_none());
-        let needs_entry = sites.iter().any(|site| !site.entry_arguments.is_empty());
+        let needs_entry = sites.iter().any(|site| site.entry.is_some());
         if computes && !needs_entry { sites } else { Vec::new() }
     }
 

@@ -15,6 +15,10 @@ pub enum Error {
     Live(#[from] probedex_live::Error),
     #[error(transparent)]
     Query(#[from] probedex_query::Error),
+    #[error(transparent)]
+    Program(#[from] probedex_indexer::Error),
+    #[error("stacks in a program can be shown only on x86-64")]
+    NoProgramStacks,
     #[error("there is no process {pid}")]
     NoSuchProcess { pid: u32 },
     #[error(

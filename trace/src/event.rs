@@ -1,6 +1,12 @@
 //! What a session gives to its consumers.
 
+use std::sync::Arc;
+
 use probedex_query::Datum;
+
+use crate::comm::Comm;
+use crate::record::Context;
+use crate::stacks::CallStack;
 
 /// What comes next in a trace.
 #[derive(Clone, Copy, Debug)]
@@ -32,32 +38,14 @@ pub struct Event {
     pub pid: u32,
     /// The thread's name at that moment.
     pub comm: Comm,
-    /// One for each of the site's [`names`](crate::TracedSite::names).
+    /// The same for two events if, and only if, they belong to one flow of control.
+    pub context: Context,
+    /// One for each of the site's [`values`](crate::TracedSite::values).
     pub values: Vec<Datum>,
-}
-
-/// The name of a thread. A thread chooses its own, so it can hold any byte but NUL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Comm {
-    bytes: [u8; Self::LONGEST],
-    length: u8,
-}
-
-impl Comm {
-    /// The kernel cuts a name to this many bytes.
-    pub const LONGEST: usize = 15;
-
-    pub(crate) fn new(text: &[u8]) -> Self {
-        let mut comm = Self::default();
-        for (slot, &byte) in comm.bytes.iter_mut().zip(text.iter().take_while(|&&byte| byte != 0)) {
-            *slot = byte;
-            comm.length += 1;
-        }
-        comm
-    }
-
-    /// Its bytes.
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes[..self.length.into()]
-    }
+    /// One for each of the [`columns`](crate::Roles::columns). One that the site cannot read is [`Datum::Unknown`].
+    pub columns: Vec<Datum>,
+    /// For a return that was paired with its entry, the nanoseconds between the two.
+    pub latency: Option<u64>,
+    /// If the session [records stacks](crate::Settings::stacks).
+    pub stack: Option<Arc<CallStack>>,
 }

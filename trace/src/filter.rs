@@ -2,11 +2,8 @@
 
 use probedex_query::Glob;
 
-use crate::event::Comm;
-use crate::site::COMM_FIELD;
-
-/// The bits of `common_flags` for a hard and a soft interrupt (`enum trace_flag_type`).
-const IN_INTERRUPT: u8 = 0x08 | 0x10;
+use crate::comm::Comm;
+use crate::record::{COMM_FIELD, IN_INTERRUPT};
 
 /// The kernel takes a filter of less than a page, and each thread takes 25 bytes of that.
 const MOST_THREADS: usize = 64;

@@ -3,14 +3,16 @@
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use probedex_live::{self as live, Instance, Tracefs};
+use probedex_live::{self as live, Instance, StackKind, Tracefs};
 use probedex_query::Glob;
 
 use crate::decoder::Decoder;
 use crate::error::Result;
 use crate::event::Item;
 use crate::filter;
+use crate::probes::{Probes, Role};
 use crate::site::TracedSite;
+use crate::stacks::WaitingRoom;
 use crate::subject::{Running, Subject};
 
 /// The longest that an idle session goes without looking whether its subject has ended.
@@ -26,6 +28,8 @@ pub struct Settings {
     pub comm: Option<Glob>,
     /// When to stop, counted from the start.
     pub duration: Option<Duration>,
+    /// Whether each event gets its [`stack`](crate::Event::stack).
+    pub stacks: bool,
     /// The KiB of each processor's buffer, if not the kernel's default.
     pub buffer_size: Option<u64>,
 }
@@ -36,9 +40,17 @@ pub struct Settings {
 pub struct Summary {
     /// The records that were lost because a buffer was full.
     pub lost: u64,
+    /// The events that the kernel dropped because their strings made them larger than a page. They cannot be
+    /// told from the lost ones, so if there are any of those, this is 0.
+    pub too_large: u64,
     /// The positions of the sites whose kprobe missed hits, and how many. The kernel counts them for all
     /// processes, whatever the subject.
     pub missed: Vec<(usize, u64)>,
+    /// The returns whose entry was not seen, since it came before the trace or was lost.
+    pub unpaired: u64,
+    /// The hits that were left out because their condition could not be read. The kernel's filter may have
+    /// left out more.
+    pub undecided: u64,
     /// How the command ended, if it did so before the trace.
     pub status: Option<ExitStatus>,
     /// The PID of a command that was asked to end with the trace, and did not.
@@ -52,6 +64,9 @@ pub struct Summary {
 pub struct Session<'a> {
     instance: Instance<'a>,
     decoder: Decoder<'a>,
+    stacks: Option<Stacks>,
+    /// A gap that has to wait for the events before it.
+    gap: Option<u64>,
     /// `None` once it has been started.
     subject: Option<Subject>,
     running: Running,
@@ -59,6 +74,28 @@ pub struct Session<'a> {
     deadline: Option<Instant>,
     stage: Stage,
     is_stopped: bool,
+}
+
+struct Stacks {
+    waiting: WaitingRoom,
+    /// For each probe, the ID of the records that have its stacks.
+    ids: Vec<u16>,
+}
+
+impl Stacks {
+    fn record(instance: &Instance<'_>, probes: &Probes<'_>) -> Result<Self> {
+        let mut stacks = Self { waiting: WaitingRoom::default(), ids: vec![0; probes.list.len()] };
+        for kind in [StackKind::Kernel, StackKind::User] {
+            if probes.list.iter().any(|probe| probe.stack_kind() == kind) {
+                let layout = instance.record_stacks(kind)?;
+                stacks.waiting.expect(&layout, instance.word_size())?;
+                let of_kind =
+                    stacks.ids.iter_mut().zip(&probes.list).filter(|(_, probe)| probe.stack_kind() == kind);
+                of_kind.for_each(|(id, _)| *id = layout.id);
+            }
+        }
+        Ok(stacks)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,18 +111,27 @@ impl<'a> Session<'a> {
     /// Adds the probes of `sites`, but does not arm them yet.
     ///
     /// Check first, with [`probedex_live::builds`], that they were made for the code that runs.
-    pub fn prepare(tracefs: &'a Tracefs, sites: &'a [TracedSite], settings: Settings) -> Result<Self> {
-        let Settings { subject, comm, duration, buffer_size } = settings;
-        let mut instance = Instance::create(tracefs, sites.iter().map(|site| site.definition.clone()))?;
+    pub fn prepare(tracefs: &'a Tracefs, sites: &'a [TracedSite<'a>], settings: Settings) -> Result<Self> {
+        let Settings { subject, comm, duration, stacks, buffer_size } = settings;
+        let probes = Probes::new(sites, stacks)?;
+        let mut instance =
+            Instance::create(tracefs, probes.list.iter().map(|probe| probe.definition.clone()))?;
         if let Some(kibibytes) = buffer_size {
             instance.set_buffer_size(kibibytes)?;
         }
         let threads = filter::without_threads(&subject.select(&mut instance)?);
-        if let Some(filter) = filter::all_of([&threads, &comm.as_ref().and_then(filter::comm_like)]) {
-            (0..sites.len()).try_for_each(|number| instance.set_filter(number, &filter))?;
+        let name = comm.as_ref().and_then(filter::comm_like);
+        for (number, probe) in probes.list.iter().enumerate() {
+            // A call such as `execve` returns under another name than it began with.
+            let name = if let Role::Entry = probe.role { &None } else { &name };
+            if let Some(filter) = filter::all_of([&threads, name, &probe.filter]) {
+                instance.set_filter(number, &filter)?;
+            }
         }
         Ok(Self {
-            decoder: Decoder::new(&instance, sites, comm)?,
+            stacks: stacks.then(|| Stacks::record(&instance, &probes)).transpose()?,
+            gap: None,
+            decoder: Decoder::new(&instance, sites, probes, comm)?,
             instance,
             subject: Some(subject),
             running: Running::Everything,
@@ -123,21 +169,38 @@ impl<'a> Session<'a> {
         if self.stage == Stage::Paused {
             self.read_more()?;
         }
-        while let Some(item) = self.instance.next_item() {
-            match item {
-                live::Item::Gap { until } => return Ok(Some(Item::Gap { until })),
-                live::Item::Record(record) => {
-                    if self.decoder.decode(record).is_some() {
-                        return Ok(Some(Item::Event(&self.decoder.event)));
+        loop {
+            if let Some(waiting) = self.stacks.as_mut().and_then(|stacks| stacks.waiting.next_ready()) {
+                if self.decoder.decode(waiting.record(), Some(waiting.addresses()))? {
+                    break;
+                }
+                continue;
+            } else if let Some(until) = self.gap.take() {
+                self.decoder.note_gap(until);
+                return Ok(Some(Item::Gap { until }));
+            }
+            match (self.instance.next_item(), &mut self.stacks) {
+                (Some(live::Item::Record(record)), None) => {
+                    if self.decoder.decode(record, None)? {
+                        break;
                     }
                 }
+                (Some(live::Item::Record(record)), Some(Stacks { waiting, ids })) => {
+                    waiting.add(record, |bytes| self.decoder.probe_of(bytes).map(|number| ids[number]));
+                }
+                (Some(live::Item::Gap { until }), stacks) => {
+                    self.gap = Some(until);
+                    stacks.iter_mut().for_each(|stacks| stacks.waiting.give_up());
+                }
+                (None, _) if self.stage != Stage::GivingLast => {
+                    self.stage = Stage::Paused;
+                    return Ok(Some(Item::Pause));
+                }
+                (None, Some(stacks)) if !stacks.waiting.is_empty() => stacks.waiting.give_up(),
+                (None, _) => return Ok(None),
             }
         }
-        if self.stage == Stage::GivingLast {
-            return Ok(None);
-        }
-        self.stage = Stage::Paused;
-        Ok(Some(Item::Pause))
+        Ok(Some(Item::Event(&self.decoder.event)))
     }
 
     fn read_more(&mut self) -> Result<()> {
@@ -157,9 +220,12 @@ impl<'a> Session<'a> {
     /// Removes the probes and ends the command, as dropping the session does, and reports on the trace.
     pub fn finish(mut self) -> Result<Summary> {
         self.stop()?;
-        let (lost, missed) = (self.instance.lost_records()?, self.instance.missed_hits()?);
-        let status = self.running.status();
+        let (lost, mut missed) = (self.instance.lost_records()?, self.instance.missed_hits()?);
+        // A miss at an entry is also one of the return probe, which starts its work there.
+        missed.retain(|&(number, _)| matches!(self.decoder.probes().list[number].role, Role::Site { .. }));
+        let too_large = if lost == 0 { self.decoder.only_witnessed() } else { 0 };
+        let (status, Decoder { unpaired, undecided, .. }) = (self.running.status(), self.decoder);
         self.instance.remove()?;
-        Ok(Summary { lost, missed, status, survivor: self.running.end() })
+        Ok(Summary { lost, too_large, missed, unpaired, undecided, status, survivor: self.running.end() })
     }
 }

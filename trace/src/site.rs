@@ -1,54 +1,127 @@
 //! A site as a session needs it: what to tell the kernel, and how to read and label its records.
 
 use compact_str::CompactString;
-use probedex_query::{Argument, Definition, Options, Probe, ProbedSite, Shape, Target, frames_of};
+use probedex_query::{
+    Address, Argument, Definition, EntryProbe, Options, Probe, ProbedSite, RecordedValue, Target, frames_of,
+};
 
 use crate::error::Result;
-
-/// The field for the thread's name. It comes first, so that no long string can take its room.
-pub(crate) const COMM_FIELD: &str = "__comm";
+use crate::stacks::Frame;
 
 /// `options`, with what the specs of a trace have to be resolved with.
 pub fn query_options(mut options: Options) -> Options {
     // A loaded module that the index lacks may have a function of the same name.
     options.clash_proof = true;
+    options.computes = true;
+    options.mark_faults = true;
     options
 }
 
-/// One place whose hits become events.
-#[derive(Clone, Debug)]
+/// The arguments of a spec that are not there to be shown, by their positions in it.
+/// [`Spec::add_argument`](probedex_query::Spec::add_argument) adds one.
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct TracedSite {
-    /// The name that its event has in the definition.
-    pub event: CompactString,
-    /// The function, which can be an inlined one.
-    pub function: Option<String>,
-    /// The file of the line.
-    pub file: Option<String>,
-    /// The line.
-    pub line: Option<u32>,
-    /// The name of each value.
-    pub names: Vec<CompactString>,
-    pub(crate) definition: Definition,
-    pub(crate) shapes: Vec<Shape>,
+pub struct Roles {
+    /// Only the hits for which it is true become events.
+    pub condition: Option<usize>,
+    /// They become the [`columns`](crate::Event::columns) of each event.
+    pub columns: Vec<usize>,
 }
 
-impl TracedSite {
-    /// The sites of `probe`, which was resolved in `target` with [`query_options`].
-    pub fn all_of(target: &Target<'_>, probe: &Probe) -> Result<Vec<Self>> {
-        probe.sites.iter().map(|probed| Self::new(target, probed)).collect()
+/// A value, and which record has it.
+#[derive(Clone, Debug)]
+pub(crate) struct Wanted {
+    pub value: RecordedValue,
+    pub is_at_entry: bool,
+}
+
+/// One place whose hits become events.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct TracedSite<'a> {
+    /// The name that its event has in the definition.
+    pub event: CompactString,
+    /// Its function and line, and then each function that it is inlined in. There is always one.
+    pub frames: Vec<Frame>,
+    pub(crate) target: &'a Target<'a>,
+    pub(crate) address: Address,
+    pub(crate) definition: Definition,
+    pub(crate) entry: Option<EntryProbe>,
+    pub(crate) shown: Vec<Wanted>,
+    pub(crate) columns: Vec<Option<Wanted>>,
+    pub(crate) condition: Option<Wanted>,
+}
+
+impl<'a> TracedSite<'a> {
+    /// The sites of `probe`, which was resolved in `target` with [`query_options`]. A site that cannot read
+    /// the condition is left out.
+    pub fn all_of(target: &'a Target<'a>, probe: &Probe, roles: &Roles) -> Result<Vec<Self>> {
+        let mut sites =
+            probe.sites.iter().map(|probed| Self::new(target, probed, roles)).collect::<Result<Vec<_>>>()?;
+        sites.retain(|site| site.condition.is_some() == roles.condition.is_some());
+        Ok(sites)
     }
 
-    fn new(target: &Target<'_>, ProbedSite { site, definition, .. }: &ProbedSite) -> Result<Self> {
-        let (function, file, line) = match frames_of(target, site)?.into_iter().next() {
-            Some(own) => (Some(own.function), own.file, own.line),
-            None => (site.function().map(Into::into), None, None),
+    fn new(target: &'a Target<'a>, probed: &ProbedSite, roles: &Roles) -> Result<Self> {
+        let ProbedSite { site, definition, entry, .. } = probed;
+        let at_entry = entry.iter().flat_map(|entry| &entry.values).map(|value| (value, true));
+        let all = at_entry.chain(probed.values.iter().map(|value| (value, false)));
+        let mut shown: Vec<_> =
+            all.map(|(value, is_at_entry)| Wanted { value: value.clone(), is_at_entry }).collect();
+        shown.sort_by_key(|wanted| wanted.value.position);
+        let mut take = |position| {
+            let found = shown.iter().position(|wanted| wanted.value.position == Some(position));
+            found.map(|found| shown.remove(found))
         };
-        let (arch, arguments) = (target.index().image().arch.facts(), &definition.arguments);
-        let names = arguments.iter().map(|argument| argument.name.clone()).collect();
-        let shapes = arguments.iter().map(|argument| Shape::of_fetch(argument.fetch_type, arch)).collect();
-        let mut definition = definition.clone();
-        definition.arguments.insert(0, Argument::thread_name(COMM_FIELD));
-        Ok(Self { event: definition.event.clone(), function, file, line, names, definition, shapes })
+        let condition = roles.condition.and_then(&mut take);
+        let columns = roles.columns.iter().copied().map(take).collect();
+
+        let module = (target.kind() == probedex_query::ImageKind::Module)
+            .then(|| target.object().name.as_str().into());
+        let plain = Frame { module, ..Frame::default() };
+        let frame = |found: probedex_query::Frame| Frame {
+            function: Some(found.function.into()),
+            file: found.file.map(Into::into),
+            line: found.line,
+            is_inlined: true,
+            ..plain.clone()
+        };
+        let mut frames: Vec<Frame> = frames_of(target, site)?.into_iter().map(frame).collect();
+        match frames.last_mut() {
+            Some(outermost) => outermost.is_inlined = false,
+            None => {
+                frames.push(Frame { function: site.function().map(|name| name.as_str().into()), ..plain })
+            }
+        }
+        let (event, address) = (definition.event.clone(), site.address());
+        Ok(Self {
+            event,
+            frames,
+            target,
+            address,
+            definition: definition.clone(),
+            entry: entry.clone(),
+            shown,
+            columns,
+            condition,
+        })
+    }
+
+    /// Whether one of its values is a string in memory, which can be as long as a page.
+    pub(crate) fn reads_text(&self) -> bool {
+        let wanted =
+            self.shown.iter().chain(self.columns.iter().flatten()).filter(|wanted| !wanted.is_at_entry);
+        let mut fields = wanted.filter_map(|wanted| self.definition.arguments.get(wanted.value.field()?));
+        fields.any(Argument::may_be_long)
+    }
+
+    /// What each of an event's [`values`](crate::Event::values) is.
+    pub fn values(&self) -> impl Iterator<Item = &RecordedValue> {
+        self.shown.iter().map(|wanted| &wanted.value)
+    }
+
+    /// What one of an event's [`columns`](crate::Event::columns) is, unless this site cannot read it.
+    pub fn column(&self, position: usize) -> Option<&RecordedValue> {
+        Some(&self.columns.get(position)?.as_ref()?.value)
     }
 }

@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 use std::path::Path;
 
 use anyhow::Result;
-use probedex_live::running::TextSymbols;
+use probedex_live::running::LoadedSymbols;
 use probedex_live::{ListedProbe, builds};
 use probedex_query::{ImageKind, Index, Origin, Place, Target, origin_of};
 use probedex_schema::FileOffset;
@@ -125,7 +125,7 @@ pub fn locate<'a>(
     }
 
     // Without an index, kallsyms can still turn `_stext+N` into a function. It is large, so it is read only then.
-    let text_symbols = LazyCell::new(TextSymbols::read);
+    let text_symbols = LazyCell::new(LoadedSymbols::read);
     let locate_one = |(probe, spelling): (&'a ListedProbe, Option<Spelling<'a>>)| {
         let Some(spelling) = spelling else {
             return Ok(Located { probe, home: Home::Kernel, label: probe.place.clone(), origin: None });

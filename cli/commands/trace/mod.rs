@@ -1,5 +1,6 @@
 //! `probedex trace`.
 
+mod consumer;
 mod summary;
 
 use anyhow::Result;
@@ -12,20 +13,28 @@ use crate::inputs::builds::check_builds;
 use crate::inputs::{self, Inputs};
 use crate::output;
 use crate::output::terminal::{self, counted};
-use crate::render::trace::EventLines;
 use crate::system::signals;
 
-pub fn run(Trace { probes, settings, max_events, tracefs, destination }: Trace) -> Result<()> {
+pub fn run(
+    Trace { probes, roles, summing, settings, max_events, tracefs, destination }: Trace,
+) -> Result<()> {
     let Probes { specs, inputs: input_options, options, strict } = probes;
     let tracefs = inputs::open_tracefs(tracefs.as_deref())?;
     let inputs = Inputs::new(&input_options);
     check_builds(&inputs, &specs)?;
     let answers = answers::resolve(&inputs, &specs, &mut Request::new(options), strict)?;
     let mut sites = Vec::new();
-    for answer in &answers {
-        sites.extend(TracedSite::all_of(&answer.target, &answer.probe)?);
+    for (answer, roles) in answers.iter().zip(&roles) {
+        sites.extend(TracedSite::all_of(&answer.target, &answer.probe, roles)?);
     }
-    let mut lines = EventLines::new(&sites, destination.json)?;
+    let without_condition = answers::definitions(&answers).count() - sites.len();
+    if without_condition > 0 {
+        terminal::say(format_args!(
+            "left out {} where the condition cannot be read",
+            counted(without_condition, "site")
+        ));
+    }
+    let mut consumer = consumer::choose(&sites, summing, destination.json)?;
     let has_command = matches!(settings.subject, Subject::Command(_));
 
     signals::postpone()?;
@@ -50,11 +59,8 @@ pub fn run(Trace { probes, settings, max_events, tracefs, destination }: Trace) 
             && let Some(item) = session.next_item()?
         {
             match item {
-                Item::Event(event) => {
-                    out.write_all(lines.line(event)?)?;
-                    events_left -= 1;
-                }
-                Item::Gap { .. } => {}
+                Item::Event(event) => events_left -= u64::from(consumer.event(event, out)?),
+                Item::Gap { until } => consumer.gap(until),
                 Item::Pause => {
                     out.flush()?;
                     if signals::received().is_some() {
@@ -63,7 +69,8 @@ pub fn run(Trace { probes, settings, max_events, tracefs, destination }: Trace) 
                 }
             }
         }
-        Ok(())
+        session.stop()?;
+        consumer.finish(out)
     })?;
     summary::report(&session.finish()?, &sites);
     Ok(())

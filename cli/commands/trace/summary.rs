@@ -6,12 +6,16 @@ use probedex_trace::{Summary, TracedSite};
 
 use crate::output::terminal::{self, counted};
 
-pub fn report(summary: &Summary, sites: &[TracedSite]) {
+pub fn report(summary: &Summary, sites: &[TracedSite<'_>]) {
     if summary.lost > 0 {
         terminal::warn(format_args!(
             "lost {}, which came faster than they could be read; narrow the trace, or raise --buffer-size",
             counted(summary.lost, "event")
         ));
+    }
+    if summary.too_large > 0 {
+        let events = counted(summary.too_large, "event");
+        terminal::warn(format_args!("lost {events} whose strings did not fit in one page of the buffer"));
     }
     let mut missed = BTreeMap::<&str, u64>::new();
     for &(site, count) in &summary.missed {
@@ -22,6 +26,16 @@ pub fn report(summary: &Summary, sites: &[TracedSite]) {
             "the kernel missed {} of {event}, in all processes together: another probe was running, or too many calls were in progress",
             counted(count, "hit")
         ));
+    }
+    if summary.unpaired > 0 {
+        let returns = counted(summary.unpaired, "return");
+        terminal::say(format_args!(
+            "saw {returns} without the start of the call, which came before the trace or was lost"
+        ));
+    }
+    if summary.undecided > 0 {
+        let hits = counted(summary.undecided, "hit");
+        terminal::warn(format_args!("left out at least {hits} whose condition could not be read"));
     }
     if let Some(status) = summary.status.filter(|status| !status.success()) {
         terminal::say(format_args!("the command ended with {status}"));

@@ -8,6 +8,7 @@ use anyhow::Result;
 use probedex_query::Datum;
 use probedex_trace::{Comm, Event, TracedSite};
 
+use super::stacks::{StackJson, write_stack};
 use crate::output::json_into;
 use crate::output::terminal::printable;
 use crate::render::datum::DatumJson;
@@ -30,29 +31,31 @@ pub struct EventLines {
 }
 
 impl Template {
-    fn text(site: &TracedSite) -> Self {
-        let prefixes = site.names.iter().map(|name| format!(" {}=", printable(name)).into_bytes());
+    fn text(site: &TracedSite<'_>) -> Self {
+        // `$retval=3` says more than `arg1=3`.
+        let names = site.values().map(|value| if value.has_name { &value.name } else { &value.expression });
+        let prefixes = names.map(|name| format!(" {}=", printable(name)).into_bytes());
         Self { label: printable(&site.event).as_bytes().into(), prefixes: prefixes.collect() }
     }
 
-    fn json(site: &TracedSite) -> Result<Self> {
-        let mut label = Vec::new();
+    fn json(site: &TracedSite<'_>) -> Result<Self> {
+        let (mut label, own) = (Vec::new(), &site.frames[0]);
         let texts = [
             ("event", Some(site.event.as_str())),
-            ("function", site.function.as_deref()),
-            ("file", site.file.as_deref()),
+            ("function", own.function.as_deref()),
+            ("file", own.file.as_deref()),
         ];
         for (key, text) in texts {
             write!(label, ",\"{key}\":")?;
             json_into(&mut label, &text)?;
         }
         label.extend(b",\"line\":");
-        json_into(&mut label, &site.line)?;
+        json_into(&mut label, &own.line)?;
         label.extend(b",\"values\":{");
         let mut prefixes = Vec::new();
-        for name in &site.names {
+        for value in site.values() {
             let mut prefix = if prefixes.is_empty() { Vec::new() } else { vec![b','] };
-            json_into(&mut prefix, &name.as_str())?;
+            json_into(&mut prefix, &value.name.as_str())?;
             prefix.push(b':');
             prefixes.push(prefix);
         }
@@ -71,7 +74,7 @@ fn push_number(line: &mut Vec<u8>, number: u64, width: usize, padding: u8) {
 const NANOSECONDS: u64 = 1_000_000_000;
 
 impl EventLines {
-    pub fn new(sites: &[TracedSite], is_json: bool) -> Result<Self> {
+    pub fn new(sites: &[TracedSite<'_>], is_json: bool) -> Result<Self> {
         let template = |site| if is_json { Template::json(site) } else { Ok(Template::text(site)) };
         let templates = sites.iter().map(template).collect::<Result<_>>()?;
         Ok(Self { is_json, templates, thread: None, thread_text: Vec::new(), line: Vec::new() })
@@ -88,7 +91,6 @@ impl EventLines {
         } else {
             self.text(event)?
         }
-        self.line.push(b'\n');
         Ok(&self.line)
     }
 
@@ -122,7 +124,8 @@ impl EventLines {
                 _ => write!(line, "{value}")?,
             }
         }
-        Ok(())
+        line.push(b'\n');
+        event.stack.iter().try_for_each(|stack| write_stack(line, stack))
     }
 
     fn json(&mut self, event: &Event) -> Result<()> {
@@ -139,7 +142,17 @@ impl EventLines {
             line.extend_from_slice(prefix);
             json_into(line, &DatumJson(value))?;
         }
-        line.extend_from_slice(b"}}");
+        line.push(b'}');
+        match &event.stack {
+            // The stack's keys join the event's, and its closing brace is the event's too.
+            Some(stack) => {
+                let opening_brace = line.len();
+                json_into(line, &StackJson::new(stack))?;
+                line[opening_brace] = b',';
+            }
+            None => line.push(b'}'),
+        }
+        line.push(b'\n');
         Ok(())
     }
 }

@@ -1,5 +1,8 @@
 //! The text and JSON forms of what a trace finds.
 
 mod events;
+mod stacks;
+mod tables;
 
 pub use self::events::EventLines;
+pub use self::tables::Report;

@@ -4,6 +4,7 @@ pub(crate) mod bytes;
 pub(crate) mod call_frames;
 pub(crate) mod dynamic;
 pub(crate) mod elf;
+pub(crate) mod frame_links;
 #[cfg(test)]
 pub(crate) mod handmade;
 pub(crate) mod layout;

@@ -8,13 +8,11 @@ use super::shape::{Field, Form, Pointee, Shape, WIDEST_NUMBER};
 use crate::error::Result;
 use crate::reason::Unavailable;
 use crate::target::Target;
-use crate::values::{Outcome, Value, all_members, answer, bare_type, low_bits};
+use crate::values::{Outcome, Value, all_members, answer, bare_type, is_byte_swapped, low_bits};
 
 /// Unions can give a few bytes very many members, and a damaged index can make a struct hold itself.
 const MOST_PARTS: usize = 512;
 const DEEPEST: usize = 16;
-/// How many typedefs are searched for one that gives a byte order.
-const ALIASES: usize = 16;
 
 /// The shape of `value`, which may be a bitfield.
 pub fn shape_of_value(target: &Target<'_>, value: &Value) -> Result<std::result::Result<Shape, Unavailable>> {
@@ -80,7 +78,8 @@ impl Builder<'_> {
         shape.signed = found.signed;
         if !shape.is_aggregate() {
             shape.bit_size = bit_size.map(|bits| bits.min(128) as u32);
-            shape.swapped = bit_size.is_none() && shape.form == Form::Integer && self.is_swapped(id)?;
+            shape.swapped =
+                bit_size.is_none() && shape.form == Form::Integer && is_byte_swapped(self.target, id)?;
         }
         Ok(shape)
     }
@@ -140,21 +139,6 @@ impl Builder<'_> {
             Some(found) if found.size == Some(1) && integer_form(&found) == Form::Character => Pointee::Text,
             _ => Pointee::Data,
         })
-    }
-
-    /// Whether a typedef such as `__be16` gives the integer another byte order than the target's.
-    fn is_swapped(&self, mut next: Option<TypeId>) -> Outcome<bool> {
-        let big_endian = self.target.arch().big_endian;
-        for _ in 0..ALIASES {
-            let Some(id) = next else { break };
-            let alias = self.target.type_(id)?;
-            match alias.name.as_deref() {
-                Some("__be16" | "__be32" | "__be64") => return Ok(!big_endian),
-                Some("__le16" | "__le32" | "__le64") => return Ok(big_endian),
-                _ => next = alias.target,
-            }
-        }
-        Ok(false)
     }
 }
 

@@ -20,6 +20,24 @@ pub(crate) struct ArgumentSpec {
     /// The text after `NAME=`.
     pub(crate) text: String,
     pub(crate) span: Span,
+    /// It ends in `:ipv4` or `:ipv6`.
+    pub(crate) ip_version: Option<IpVersion>,
+    /// It was not in the spec's own text.
+    pub(crate) is_added: bool,
+}
+
+/// The kind of IP address that a value is to be shown as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IpVersion {
+    V4,
+    V6,
+}
+
+impl IpVersion {
+    /// How an argument asks for it.
+    pub(crate) fn suffix(self) -> &'static str {
+        if self == Self::V4 { ":ipv4" } else { ":ipv6" }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -66,7 +84,12 @@ impl Expression {
             || self.has_root(|root| matches!(root, Root::Variable(_) | Root::SizeOfType(_)))
     }
 
-    pub(super) fn reads_return_value(&self) -> bool {
+    /// Whether it is `$retval` itself.
+    pub(crate) fn is_return_value(&self) -> bool {
+        matches!(self, Self::Path(path) if matches!(path.term.as_root(), Some(Root::ReturnValue)))
+    }
+
+    pub(crate) fn reads_return_value(&self) -> bool {
         let is_result = |fetch: &Fetch| fetch.source == Source::ReturnValue;
         matches!(self, Self::Raw(fetch, _) if is_result(fetch))
             || self.has_root(|root| {
@@ -96,6 +119,11 @@ pub(super) fn parse(spec: &str, span: Span, limits: &SpecLimits) -> Result<Argum
         checked.map_err(|message| SyntaxError::new(span.start..span.start + name.len(), message))?;
     }
     let text = &word[name.map_or(0, |name| name.len() + 1)..];
+    // `net::ipv4` is a name.
+    let ends_text =
+        |version: &IpVersion| text.strip_suffix(version.suffix()).is_some_and(|rest| !rest.ends_with(':'));
+    let ip_version = [IpVersion::V4, IpVersion::V6].into_iter().find(ends_text);
+    let end = span.end - ip_version.map_or(0, |version| version.suffix().len());
     let expression = match text {
         "$params" | "$vars" if name.is_some() => {
             return Err(SyntaxError::new(
@@ -105,9 +133,16 @@ pub(super) fn parse(spec: &str, span: Span, limits: &SpecLimits) -> Result<Argum
         }
         "$params" => Expression::Parameters,
         "$vars" => Expression::Variables,
-        _ => either_reading(input(spec, span.end - text.len()..span.end, limits))?,
+        _ => either_reading(input(spec, span.end - text.len()..end, limits))?,
     };
-    Ok(ArgumentSpec { name: name.map(Into::into), expression, text: text.into(), span })
+    Ok(ArgumentSpec {
+        name: name.map(Into::into),
+        expression,
+        text: text.into(),
+        span,
+        ip_version,
+        is_added: false,
+    })
 }
 
 /// Parses an expression, and parses it again if it has parentheses that may or may not be a cast.

@@ -17,9 +17,8 @@ mod raw;
 mod syntax_error;
 mod words;
 
-use self::argument::ArgumentSpec;
 pub use self::argument::Cast;
-pub(crate) use self::argument::{Expression, PathSpec};
+pub(crate) use self::argument::{ArgumentSpec, Expression, IpVersion, PathSpec};
 pub use self::c::TypeName;
 pub(crate) use self::c::{
     BaseType, Builtin, IT, Infix, MemberOf, Number, Prefix, Root, Scalar, Step, Suffix, Tag, Term,
@@ -45,6 +44,17 @@ pub struct Spec {
     pub(crate) place: PlaceSpec,
     pub(crate) place_span: Span,
     pub(crate) arguments: Vec<ArgumentSpec>,
+    pub(crate) pairing: Pairing,
+}
+
+/// When a return has a second probe at the entry of its function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pairing {
+    /// If one of its values needs that.
+    AsNeeded,
+    Always,
+    /// Always, and all values but those of `$retval` are read there.
+    ValuesAtEntry,
 }
 
 impl Spec {
@@ -63,7 +73,7 @@ impl Spec {
         let arguments: Vec<_> =
             words.map(|span| argument::parse(text, span, limits)).collect::<Result<_, _>>()?;
         argument::check_together(&arguments, &place, limits)?;
-        Ok(Self { text: text.into(), group, event, place, place_span, arguments })
+        Ok(Self { text: text.into(), group, event, place, place_span, pairing: Pairing::AsNeeded, arguments })
     }
 
     /// Adds an argument that stands on its own, such as `count > 4096 && $comm == "dd"`, and so needs no
@@ -80,13 +90,42 @@ impl Spec {
             ..error
         };
         let span = words::trimmed(&whole, start..whole.len());
-        self.arguments.push(argument::parse(&whole, span, limits).map_err(in_text)?);
+        self.arguments
+            .push(ArgumentSpec { is_added: true, ..argument::parse(&whole, span, limits).map_err(in_text)? });
         if let Err(error) = argument::check_together(&self.arguments, &self.place, limits) {
             self.arguments.pop();
             return Err(SyntaxError { span: 0..text.len(), ..error });
         }
         self.text = whole;
         Ok(self.arguments.len() - 1)
+    }
+
+    /// If it is a spec of returns, has each come with an [`EntryProbe`](crate::EntryProbe).
+    pub fn pair_returns(&mut self) {
+        if self.place.is_return() && self.pairing == Pairing::AsNeeded {
+            self.pairing = Pairing::Always;
+        }
+    }
+
+    /// Makes it a spec of whole calls, so that their time can be measured: its sites are returns, each with an
+    /// [`EntryProbe`](crate::EntryProbe). A spec of entries still reads its values as the call begins.
+    pub fn time_calls(&mut self) -> Result<(), SyntaxError> {
+        match &mut self.place {
+            place if place.is_return() => {
+                self.pair_returns();
+                return Ok(());
+            }
+            PlaceSpec::Function(_, position @ Position::Entry) => *position = Position::Return,
+            PlaceSpec::Address { is_return, .. } => *is_return = true,
+            _ => {
+                return Err(SyntaxError::new(
+                    self.place_span.clone(),
+                    "only a whole call can be timed; name a function",
+                ));
+            }
+        }
+        self.pairing = Pairing::ValuesAtEntry;
+        Ok(())
     }
 
     /// The parts of a list such as `a, container_of(p, struct s, m)->b`, without the spaces around them.

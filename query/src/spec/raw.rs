@@ -33,8 +33,7 @@ pub(super) fn fetch_type(input: &mut Input<'_>) -> ModalResult<FetchType> {
         "%pd".value(Element::DentryName),
         "%pD".value(Element::FileName),
     ));
-    let types =
-        "a type: u8 to u64, s8 to s64, x8 to x64, string, ustring, symbol, symstr, char, %pd, %pD or bW@O/C";
+    let types = "a type: u8 to u64, s8 to s64, x8 to x64, string, ustring, symbol, symstr, char, %pd, %pD, bW@O/C, ipv4 or ipv6";
     let lengths = 1..=u64::from(input.state.limits.array_length);
     let length =
         digit1.verify_map(c_number).verify_map(|length| lengths.contains(&length).then_some(length as u8));

@@ -159,7 +159,7 @@ impl<'a> Target<'a> {
     }
 
     /// The index that knows most about the kernel: that of the kernel, if one was named.
-    pub(crate) fn kernel_index(&self) -> &'a Index {
+    pub fn kernel_index(&self) -> &'a Index {
         self.kernel.unwrap_or(self.index)
     }
 

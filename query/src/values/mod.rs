@@ -6,6 +6,7 @@
 //! has them, and as an expression in any case.
 
 mod before_call;
+mod buffers;
 mod c;
 mod context;
 mod convention;
@@ -29,6 +30,7 @@ mod type_names;
 mod types;
 mod value;
 
+pub(crate) use self::buffers::is_counted_buffer;
 pub(crate) use self::c::{Evaluator, may_name_constant, raw_storage};
 pub use self::context::SiteContext;
 pub(crate) use self::globals::unit_globals;
@@ -45,6 +47,6 @@ pub(crate) use self::preemption::live_address;
 pub(crate) use self::returns::has_prototype;
 pub use self::storage::Storage;
 pub use self::type_names::{is_same_type, resolve_type};
-pub(crate) use self::types::{all_members, bare_type, is_record, type_size};
+pub(crate) use self::types::{all_members, bare_type, is_byte_swapped, is_record, type_size};
 pub use self::value::{Subscript, TypedValue, Value};
 pub use probedex_schema::AddressOwner;

@@ -126,3 +126,20 @@ pub(crate) fn is_record(found: &Type) -> bool {
 pub(super) fn is_indirect(found: &Type) -> bool {
     matches!(found.kind, TypeKind::Pointer | TypeKind::Reference)
 }
+
+/// Whether a typedef such as `__be16` gives an integer another byte order than the target's.
+pub(crate) fn is_byte_swapped(target: &Target<'_>, mut next: Option<TypeId>) -> Outcome<bool> {
+    /// How many typedefs are searched.
+    const ALIASES: usize = 16;
+    for _ in 0..ALIASES {
+        let Some(id) = next else { break };
+        let alias = target.type_(id)?;
+        match alias.name.as_deref() {
+            Some("__be16" | "__be32" | "__be64") => return Ok(!target.arch().big_endian),
+            Some("__le16" | "__le32" | "__le64") => return Ok(target.arch().big_endian),
+            _ if matches!(alias.kind, TypeKind::Pointer | TypeKind::Array) => break,
+            _ => next = alias.target,
+        }
+    }
+    Ok(false)
+}

@@ -175,6 +175,16 @@ static void faults(int count)
 	}
 }
 
+/* No record of the usual size can hold the second text. */
+static void long_text(int unused)
+{
+	static char text[6000];
+	for (int size = 10; size < 6000; size += 5000) {
+		memset(text, 'x', size);
+		CHECK(write(sink, text, size) == size);
+	}
+}
+
 enum state { IDLE, BUSY = 7 };
 struct point { short x, y; };
 struct job {
@@ -212,7 +222,8 @@ KEPT long checksum(const int *values, int count)
 	long sum = 0;
 	for (int index = 0; index < count; index++) {
 		int doubled = values[index] * 2;
-		sum += report(doubled + index); /* traced line */
+		report(sum); /* traced line */
+		sum += doubled + index;
 	}
 	return sum;
 }
@@ -225,7 +236,7 @@ static void locals(int unused)
 
 KEPT long factorial(long n)
 {
-	return n < 2 ? 1 : report(n * factorial(n - 1));
+	return n < 2 ? 1 : n * report(factorial(n - 1));
 }
 
 static void recursion(int depth)
@@ -258,7 +269,7 @@ int main(int argc, char **argv)
 #define JOB(name) { #name, name }
 	static const struct { const char *name; void (*run)(int); } jobs[] = {
 		JOB(writes), JOB(flood), JOB(family), JOB(later), JOB(hop), JOB(opens), JOB(control_codes), JOB(tcp),
-		JOB(drops), JOB(blocked), JOB(faults), JOB(typed), JOB(locals), JOB(recursion), JOB(nested),
+		JOB(drops), JOB(blocked), JOB(faults), JOB(long_text), JOB(typed), JOB(locals), JOB(recursion), JOB(nested),
 	};
 	sink = open("/dev/null", O_WRONLY);
 	for (unsigned job = 0; argc > 1 && job < sizeof jobs / sizeof *jobs; job++)

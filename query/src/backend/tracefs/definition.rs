@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use probedex_schema::TypeId;
 
 use super::place::Place;
-use crate::spec::{Element, Fetch, FetchType, Format, Source};
+use crate::spec::{Element, Fetch, FetchType, Format, Read, Source};
 
 /// Which of the kernel's mechanisms a probe uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,9 +69,26 @@ impl Argument {
         Self::of_source(name, Source::Comm, Element::String)
     }
 
-    /// A field for the stack pointer, on a machine whose words have `word_size` bytes.
-    pub fn stack_pointer(name: &str, word_size: u8) -> Self {
-        Self::of_source(name, Source::Stack(None), Element::Integer(Format::Unsigned, word_size * 8))
+    /// A field for a word on the stack, or for the stack pointer, on a machine whose words have `word_size` bytes.
+    pub fn stack(name: &str, word: Option<u32>, word_size: u8) -> Self {
+        Self::of_source(name, Source::Stack(word), Element::Integer(Format::Unsigned, word_size * 8))
+    }
+
+    /// A field for a string behind a pointer in the current process, at an address that no process has.
+    pub fn unreachable_string(name: &str) -> Self {
+        let mut argument = Self::of_source(name, Source::Immediate(-1), Element::String);
+        argument.fetch.reads.extend([true, false].map(|user| Read { offset: 0, user }));
+        argument
+    }
+
+    /// Whether it is a string in memory, which the kernel reads for up to 4,096 bytes.
+    pub fn may_be_long(&self) -> bool {
+        matches!(self.fetch_type.element, Element::String | Element::UserString) && self.fetch.reads_memory()
+    }
+
+    /// Another field with the same fetch.
+    pub fn retyped(&self, name: &str, fetch_type: FetchType) -> Self {
+        Self { name: name.into(), fetch_type, writes_name: true, writes_type: true, ..self.clone() }
     }
 
     fn of_source(name: &str, source: Source, element: Element) -> Self {

@@ -7,6 +7,7 @@
 mod anchors;
 mod boot;
 mod definition;
+mod entries;
 mod events;
 mod failures;
 mod fetches;
@@ -22,6 +23,7 @@ mod place;
 mod placement;
 mod probe;
 mod recipe;
+mod recorded;
 mod request;
 mod setup;
 mod void_results;
@@ -46,8 +48,9 @@ pub use self::place::Place;
 pub(crate) use self::placement::{
     adjust_function_start, kernel_return_obstacle, needs_return_instruction, place_of, place_sites,
 };
-pub use self::probe::{KeptSite, Probe, ProbedSite};
-pub use self::recipe::{Hit, Input, Recipe, RecordedValue};
+pub use self::probe::{EntryProbe, KeptSite, Probe, ProbedSite};
+pub use self::recipe::{Hit, Input, Recipe, load_bias};
+pub use self::recorded::RecordedValue;
 pub use self::request::Request;
 pub(crate) use self::request::{check_probe, check_site_count, lower_spec};
 pub(crate) use self::setup::Setup;

@@ -1,8 +1,10 @@
 //! The answer to a spec: the sites that get a probe, and those that do not.
 
-use super::definition::{Argument, Definition};
+use probedex_schema::Address;
+
+use super::definition::Definition;
 use super::fetches::Omission;
-use super::recipe::RecordedValue;
+use super::recorded::RecordedValue;
 use crate::site::{Site, Skipped};
 
 /// A site that gets a probe.
@@ -17,9 +19,23 @@ pub struct ProbedSite {
     pub omitted: Vec<Omission>,
     /// With [`Options::computes`](crate::Options::computes), how to get each value from an event of this site.
     pub values: Vec<RecordedValue>,
-    /// What those need a second probe to record at the function's entry. A return probe needs one for its
-    /// parameters in a program, and in a kernel that does not keep them.
-    pub entry_arguments: Vec<Argument>,
+    /// For a return, the second probe that it needs at the function's entry, if it needs one.
+    pub entry: Option<EntryProbe>,
+}
+
+/// A probe that sees a call begin. A return needs one for its parameters in a program, and in a kernel that does
+/// not keep them. The reader of the events pairs the two.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EntryProbe {
+    /// The line for the kernel. Its event has yet to be given a name of its own.
+    pub definition: Definition,
+    /// Where it is.
+    pub address: Address,
+    /// The values of a [timed](crate::Spec::time_calls) spec that are read from its events.
+    pub values: Vec<RecordedValue>,
+    /// The first of its fields that are kept for the return's own values, which count from there.
+    pub first_kept: usize,
 }
 
 /// A site that gets a probe, from any back end.

@@ -4,10 +4,8 @@
 //! `%di` and `+8(%sp)`, and a [`Recipe`] does the rest when the event is read.
 
 use compact_str::CompactString;
-use probedex_schema::{Address, Expr, Machine, NoValue, TypeId};
+use probedex_schema::{Address, Expr, Machine, NoValue};
 use smallvec::SmallVec;
-
-use crate::spec::FetchType;
 
 /// A kernel or a program is moved by whole pages, and no page is smaller.
 const PAGE_SIZE: u64 = 4096;
@@ -18,34 +16,20 @@ pub trait Hit {
     fn number(&self, field: usize) -> Option<u64>;
     /// Whether a field that holds a string has the length 0, which the kernel shows as `(fault)`.
     fn is_fault(&self, field: usize) -> bool;
-    /// A field that holds a string, without its NUL. Only a comparison with a string literal asks.
-    fn text(&self, _field: usize) -> Option<&[u8]> {
-        None
-    }
     /// `__probe_ip`, or a return probe's `__probe_func`.
     fn probe_address(&self) -> Option<u64>;
     /// Where the running kernel has a symbol. Only sites in modules ask.
     fn symbol_address(&self, name: &str) -> Option<u64>;
-    /// One of the site's `entry_arguments`, as it was recorded at the entry of the call that now returns.
+    /// One of the fields that the site's [`EntryProbe`](crate::EntryProbe) kept for the call that now returns.
     fn entry_number(&self, field: usize) -> Option<u64>;
-}
-
-/// One value that a spec asks for, as a reader gets it at one site.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct RecordedValue {
-    /// What to call it.
-    pub name: CompactString,
-    /// What the user asked for, or the variable that `$params` or `$vars` found.
-    pub expression: CompactString,
-    /// Which of the spec's arguments it comes from. An SDT marker's own arguments come from none.
-    pub position: Option<usize>,
-    /// Its type in the source.
-    pub source_type: Option<TypeId>,
-    /// The type of its field, or the type that a field would have if the kernel could compute it.
-    pub fetch_type: FetchType,
-    /// How to get it.
-    pub recipe: Recipe,
+    /// A field that holds an array of numbers. A reader that asks for nothing but numbers needs none.
+    fn bytes(&self, _field: usize) -> Option<&[u8]> {
+        None
+    }
+    /// A field that holds a string, or one `element` of an array of them. `None` if reading it faulted.
+    fn string(&self, _field: usize, _element: usize) -> Option<&[u8]> {
+        None
+    }
 }
 
 /// A computation on the fields of an event.
@@ -81,26 +65,6 @@ pub enum Input {
     Symbol(CompactString, i64),
 }
 
-impl RecordedValue {
-    /// The field that holds the value as it is, if one does. A string or an array always has one.
-    pub fn field(&self) -> Option<usize> {
-        match (&self.recipe.expr, &self.recipe.inputs[..]) {
-            (Expr::Recorded(0), [Input::Field { field, .. }]) => Some(*field),
-            _ => None,
-        }
-    }
-
-    /// Whether any of the reads behind its fields faulted.
-    pub fn has_faulted(&self, hit: &impl Hit) -> bool {
-        self.recipe.inputs.iter().any(|input| input.has_faulted(hit))
-    }
-
-    /// The bits that a field of `fetch_type` would hold, if the value is a number.
-    pub fn number(&self, hit: &impl Hit) -> Result<u64, NoValue> {
-        self.recipe.evaluate(hit)
-    }
-}
-
 impl Recipe {
     /// The recipe that gives `input` as it is.
     pub(crate) fn of(input: Input) -> Self {
@@ -114,7 +78,7 @@ impl Recipe {
 }
 
 impl Input {
-    fn has_faulted(&self, hit: &impl Hit) -> bool {
+    pub(super) fn has_faulted(&self, hit: &impl Hit) -> bool {
         matches!(self, Self::Field { marks, .. } if marks.iter().any(|&mark| hit.is_fault(mark)))
     }
 
@@ -130,7 +94,7 @@ impl Input {
 
 /// How far a file has moved, if its probe at `linked` is at `live`. The kernel may have put the probe a few
 /// bytes further on, past an `endbr64` or at ftrace's call, so this is rounded to whole pages.
-fn load_bias(live: u64, linked: Address) -> u64 {
+pub fn load_bias(live: u64, linked: Address) -> u64 {
     live.wrapping_sub(linked.0).wrapping_add(PAGE_SIZE / 2) & !(PAGE_SIZE - 1)
 }
 
@@ -155,7 +119,7 @@ impl<H: Hit> Machine for Reader<'_, H> {
         if input.has_faulted(self.hit) || self.hit.is_fault(field) {
             return Err(NoValue::Fault);
         }
-        Ok(self.hit.text(field).ok_or(NoValue::Unknown)? == text)
+        Ok(self.hit.string(field, 0).ok_or(NoValue::Unknown)?.split(|&byte| byte == 0).next() == Some(text))
     }
 }
 

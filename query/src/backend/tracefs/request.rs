@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use probedex_schema::Feature;
 
 use super::definition::Definition;
+use super::entries::{add_entry_probe, is_read_at_entry};
 use super::events::EventNames;
 use super::failures::{check_arguments, no_site_left, offer_calls};
 use super::fetches::{Arguments, ProbeContext};
@@ -14,7 +15,7 @@ use super::max_active::share_max_active;
 use super::obstacles::TracefsRules;
 use super::placement::{adjust_function_start, needs_return_instruction, place_of, place_sites};
 use super::probe::{KeptSite, Probe, ProbedSite};
-use super::recipe::RecordedValue;
+use super::recorded::RecordedValue;
 use super::setup::Setup;
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -95,6 +96,7 @@ fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe> {
         let arguments = {
             let context = plan.context(&site)?;
             plan.add_values(&context, &mut values)?;
+            values.retain(|value| !is_read_at_entry(plan.spec, value));
             Arguments::lower(
                 &ProbeContext::new(&context, setup.mode),
                 plan.spec,
@@ -112,16 +114,20 @@ fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe> {
             place,
             arguments: arguments.fields.list,
         };
-        if seen.insert((line_hash(&definition), recipes_hash(&arguments.values))) {
-            probe.sites.push(ProbedSite {
-                site,
-                definition,
-                omitted: arguments.omitted,
-                values: arguments.values,
-                entry_arguments: arguments.fields.at_entry,
-            });
-        } else {
+        if !seen.insert((line_hash(&definition), recipes_hash(&arguments.values))) {
             probe.skipped.push(Skipped { site, reason: SiteReason::Duplicate });
+            continue;
+        }
+        let mut probed = ProbedSite {
+            site,
+            definition,
+            omitted: arguments.omitted,
+            values: arguments.values,
+            entry: None,
+        };
+        match add_entry_probe(setup, &plan, &mut probed, arguments.fields.at_entry)? {
+            Ok(()) => probe.sites.push(probed),
+            Err(reason) => probe.skipped.push(Skipped { site: probed.site, reason }),
         }
     }
     Ok(probe)

@@ -8,7 +8,7 @@ use super::casts::{
 use super::go;
 use super::names::{constant, is_built_in};
 use super::numbers::literal_type;
-use super::operators::{binary, choice, network_order, number, unary};
+use super::operators::{binary, choice, in_host_order, network_order, number, operation_of, unary};
 use super::per_cpu::{address_of_variable, this_cpu_pointer, this_cpu_read};
 use super::pointers::{address_of, element, pointee};
 use super::raw::raw_value;
@@ -211,7 +211,14 @@ impl<'a> Evaluator<'a> {
                 }
             }
         }
-        binary(self.setting, operator, self.term(left)?, self.term(right)?)
+        let is_comparison = operation_of(operator).is_test() && !matches!(operator, Infix::And | Infix::Or);
+        let mut operand = |own: &Term, other: &Term| {
+            let value = self.term(own)?;
+            let faces_number = matches!(other.ungrouped().as_root(), Some(Root::Number(_)));
+            if is_comparison && faces_number { in_host_order(self.setting, value) } else { Ok(value) }
+        };
+        let (left, right) = (operand(left, right)?, operand(right, left)?);
+        binary(self.setting, operator, left, right)
     }
 
     /// `(name)operand`. `is_last` says that the cast is all of the argument.

@@ -10,9 +10,10 @@ use crate::spec::Infix;
 use crate::values::outcome::{Outcome, mismatch};
 use crate::values::storage::Storage;
 use crate::values::type_names::is_same_type;
+use crate::values::types::{is_byte_swapped, type_size};
 use crate::values::value::Value;
 
-fn operation_of(operator: Infix) -> BinaryOp {
+pub(super) fn operation_of(operator: Infix) -> BinaryOp {
     match operator {
         Infix::Multiply => BinaryOp::Multiply,
         Infix::Divide => BinaryOp::Divide,
@@ -188,6 +189,18 @@ pub(super) fn choice(
             Ok(Value { storage: result.computed.map(Storage::of), local: result.local, ..pointer })
         }
         None => result.into_value(setting),
+    }
+}
+
+/// `value` as it is shown. A port that is shown as 443 should equal 443, though in C it would take `htons(443)`.
+pub(super) fn in_host_order(setting: Setting<'_>, value: Value) -> Outcome<Value> {
+    let is_in_network_order =
+        !setting.target.arch().big_endian && is_byte_swapped(setting.target, value.type_id)?;
+    match type_size(setting.target, value.type_id, value.unit)? {
+        Some(bytes @ (2 | 4)) if is_in_network_order && value.bit_size.is_none() => {
+            network_order(setting, value, bytes as u8)
+        }
+        _ => Ok(value),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The arguments of one definition: each value of the plan as a named fetch, or as an omission.
 
 use compact_str::{CompactString, format_compact};
+use probedex_schema::TypeId;
 
 use super::check::check_subscripts;
 use super::computed::{as_number, may_be_computed};
@@ -9,14 +10,15 @@ use super::probe_context::ProbeContext;
 use super::readings::lower_reading;
 use super::room::Room;
 use super::sequences::members_of_sequence;
+use super::shown::{Recording, as_ip_address, record_whole, shape_of};
 use super::typed::with_nearest_live;
 use crate::backend::tracefs::definition::Argument;
 use crate::backend::tracefs::names::argument_name;
-use crate::backend::tracefs::recipe::RecordedValue;
+use crate::backend::tracefs::recorded::{RecordedValue, Rest};
 use crate::error::Result;
 use crate::plan::{NamedValue, Reading, ValueName};
 use crate::reason::Unavailable;
-use crate::spec::{Fetch, FetchType, Source, Span, Spec};
+use crate::spec::{ArgumentSpec, Fetch, FetchType, Source, Span, Spec};
 use crate::values::{Outcome, Stop};
 
 /// An argument that a site leaves out.
@@ -48,6 +50,14 @@ struct Wanted<'w> {
     name: ValueName,
     expression: &'w str,
     position: Option<usize>,
+    argument: Option<&'w ArgumentSpec>,
+}
+
+impl Wanted<'_> {
+    /// Whether it is looked up by its position, and so has to be there even if it repeats another.
+    fn is_added(&self) -> bool {
+        self.argument.is_some_and(|argument| argument.is_added)
+    }
 }
 
 impl<'s> Arguments<'s> {
@@ -59,6 +69,7 @@ impl<'s> Arguments<'s> {
         place_length: usize,
     ) -> Result<Self> {
         let room = Room::new(place_length, probe.target.arch().word_size);
+        let room = if probe.mode.computes { room.less_the_readers() } else { room };
         let fields = Fields::new(spec, room, values.len());
         let mut arguments = Self { fields, values: Vec::new(), omitted: Vec::new(), count: 0 };
         for value in values {
@@ -76,7 +87,8 @@ impl<'s> Arguments<'s> {
         let NamedValue { name, expression, position, reading, failed_step, subscripts } = value;
         let added = check_subscripts(&subscripts).and_then(|()| {
             let reading = reading.map_err(|reason| Stop::Unavailable(reason, failed_step))?;
-            self.add(probe, Wanted { name, expression: &expression, position }, reading)
+            let argument = position.map(|position| &self.fields.spec.arguments[position]);
+            self.add(probe, Wanted { name, expression: &expression, position, argument }, reading)
         });
         match added {
             Ok(()) => {}
@@ -89,24 +101,42 @@ impl<'s> Arguments<'s> {
         Ok(())
     }
 
-    fn add(&mut self, probe: &ProbeContext<'_>, wanted: Wanted<'_>, reading: Reading<'_>) -> Outcome<()> {
+    fn add(&mut self, probe: &ProbeContext<'_>, wanted: Wanted<'_>, mut reading: Reading<'_>) -> Outcome<()> {
+        let ip_version = wanted.argument.and_then(|argument| argument.ip_version);
+        if let Some(version) = ip_version {
+            reading = as_ip_address(probe, reading, version)?;
+        }
         let (source_type, raw_type) = match &reading {
             Reading::Typed(typed) => (typed.source_type, None),
             Reading::Raw(_, given) => (None, Some(*given)),
             _ => (None, None),
         };
+        if let Reading::Typed(typed) = &reading
+            && probe.mode.computes
+        {
+            let whole = record_whole(probe, &mut self.fields, typed, wanted.expression, ip_version);
+            if let Some(recording) = with_nearest_live(probe, typed.value.local, whole)? {
+                self.add_recording(&wanted, source_type, recording);
+                return Ok(());
+            }
+        }
         let spare = probe.mode.computes.then(|| reading.clone());
-        let (fetch, fetch_type) = match (lower_reading(probe, reading), spare) {
+        let (fetch, fetch_type) = match (lower_reading(probe, reading), &spare) {
             (Err(Stop::Unavailable(reason, span)), Some(reading)) if may_be_computed(&reason) => {
-                let is_number = self.add_computed(probe, wanted, reading)?;
+                let is_number = self.add_computed(probe, &wanted, reading)?;
                 return if is_number { Ok(()) } else { Err(Stop::Unavailable(reason, span)) };
             }
             (lowered, _) => lowered?,
         };
         let is_given = matches!(wanted.name, ValueName::Given(_));
-        if !is_given && self.has_field(&self.plain_name(&wanted.name), &fetch, fetch_type) {
+        if !is_given
+            && !wanted.is_added()
+            && self.has_field(&self.plain_name(&wanted.name), &fetch, fetch_type)
+        {
             return Ok(());
         }
+        let shape =
+            spare.map(|reading| shape_of(probe, wanted.argument, &reading, fetch_type)).transpose()?;
         let name = self.free_name(&wanted.name);
         // The kernel numbers an unnamed raw fetch itself. But with BTF it would give a bare `$argN` the
         // parameter's name and type.
@@ -123,10 +153,14 @@ impl<'s> Arguments<'s> {
             is_filler: false,
         };
         let recipe = self.fields.add_marked(probe, argument)?;
-        self.count += 1;
-        if probe.mode.computes {
-            let (expression, position) = (wanted.expression.into(), wanted.position);
-            self.values.push(RecordedValue { name, expression, position, source_type, fetch_type, recipe });
+        match shape {
+            Some(shape) => self.list(
+                name,
+                &wanted,
+                source_type,
+                Recording { recipe, fetch_type, shape, rest: Rest::Nothing },
+            ),
+            None => self.count += 1,
         }
         Ok(())
     }
@@ -135,23 +169,50 @@ impl<'s> Arguments<'s> {
     fn add_computed(
         &mut self,
         probe: &ProbeContext<'_>,
-        wanted: Wanted<'_>,
-        reading: Reading<'_>,
+        wanted: &Wanted<'_>,
+        reading: &Reading<'_>,
     ) -> Outcome<bool> {
-        let (source_type, local) = match &reading {
+        let (source_type, local) = match reading {
             Reading::Typed(typed) => (typed.source_type, typed.value.local),
             _ => (None, None),
         };
-        let Some((expr, fetch_type)) = as_number(probe, reading)? else { return Ok(false) };
+        let Some((expr, fetch_type)) = as_number(probe, reading.clone())? else { return Ok(false) };
+        let shape = shape_of(probe, wanted.argument, reading, fetch_type)?;
         let recipe = with_nearest_live(probe, local, self.fields.record(probe, &expr))?;
-        let name = self.plain_name(&wanted.name);
-        if !self.values.iter().any(|other| (&other.name, &other.recipe) == (&name, &recipe)) {
-            let (name, expression, position) =
-                (self.free_name(&wanted.name), wanted.expression.into(), wanted.position);
-            self.values.push(RecordedValue { name, expression, position, source_type, fetch_type, recipe });
-            self.count += 1;
-        }
+        self.add_recording(wanted, source_type, Recording { recipe, fetch_type, shape, rest: Rest::Nothing });
         Ok(true)
+    }
+
+    /// Lists a value that has no field of its own name, unless it repeats another.
+    fn add_recording(&mut self, wanted: &Wanted<'_>, source_type: Option<TypeId>, recording: Recording) {
+        let name = self.plain_name(&wanted.name);
+        let is_same = |other: &RecordedValue| other.name == name && other.recipe == recording.recipe;
+        if wanted.is_added() || !self.values.iter().any(is_same) {
+            self.list(self.free_name(&wanted.name), wanted, source_type, recording);
+        }
+    }
+
+    fn list(
+        &mut self,
+        name: CompactString,
+        wanted: &Wanted<'_>,
+        source_type: Option<TypeId>,
+        recording: Recording,
+    ) {
+        let Recording { recipe, fetch_type, shape, rest } = recording;
+        self.values.push(RecordedValue {
+            // An added value is shown apart from the others, so its name need not differ from theirs.
+            name: if wanted.is_added() { self.plain_name(&wanted.name) } else { name },
+            has_name: wanted.name != ValueName::Numbered,
+            expression: wanted.expression.into(),
+            position: wanted.position,
+            source_type,
+            fetch_type,
+            recipe,
+            rest,
+            shape,
+        });
+        self.count += 1;
     }
 
     /// `count $params` asks for `count` twice.

@@ -28,7 +28,7 @@ pub(crate) struct Fields<'s> {
     /// What another probe has to record at the function's entry, since this one fires at its return.
     pub(crate) at_entry: Vec<Argument>,
     room: Room,
-    spec: &'s Spec,
+    pub(super) spec: &'s Spec,
 }
 
 impl<'s> Fields<'s> {
@@ -58,7 +58,7 @@ impl<'s> Fields<'s> {
         })
     }
 
-    fn whole_or_not<T>(&mut self, add: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+    pub(super) fn whole_or_not<T>(&mut self, add: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
         let (fields, at_entry, room) = (self.list.len(), self.at_entry.len(), self.room);
         add(self).inspect_err(|_| {
             self.list.truncate(fields);
@@ -156,7 +156,12 @@ impl<'s> Fields<'s> {
         self.field_for(probe, fetch, fetch_type)
     }
 
-    fn field_for(&mut self, probe: &ProbeContext<'_>, fetch: Fetch, fetch_type: FetchType) -> Outcome<Input> {
+    pub(super) fn field_for(
+        &mut self,
+        probe: &ProbeContext<'_>,
+        fetch: Fetch,
+        fetch_type: FetchType,
+    ) -> Outcome<Input> {
         let field = match field_with(&self.list, &fetch, fetch_type) {
             Some(known) => known,
             None => {
@@ -222,7 +227,9 @@ fn fetch_of(probe: &ProbeContext<'_>, expr: &Expr) -> Outcome<(Fetch, FetchType)
 /// The field that already has those bits, however it shows them.
 fn field_with(fields: &[Argument], fetch: &Fetch, fetch_type: FetchType) -> Option<usize> {
     let has_same_bits = |other: FetchType| match (other.element, fetch_type.element) {
-        (Element::Integer(_, theirs), Element::Integer(_, own)) => theirs == own && other.length.is_none(),
+        (Element::Integer(_, theirs), Element::Integer(_, own)) => {
+            theirs == own && other.length == fetch_type.length
+        }
         _ => other == fetch_type,
     };
     fields.iter().position(|other| other.fetch == *fetch && has_same_bits(other.fetch_type))

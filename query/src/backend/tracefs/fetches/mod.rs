@@ -5,7 +5,8 @@
 //! rules, and `readings` takes one value through all of that.
 //!
 //! `arguments` puts the list together. It keeps it in `fields`, which adds the `marks` that show a fault, and the
-//! inputs of the values that are `computed` by the reader.
+//! inputs of the values that are `computed` by the reader. `shown` records those that such a reader shows as more than
+//! a number.
 
 mod arguments;
 mod arrays;
@@ -21,6 +22,7 @@ mod program_data;
 mod readings;
 mod room;
 mod sequences;
+mod shown;
 mod sources;
 mod typed;
 

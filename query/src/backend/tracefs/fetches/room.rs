@@ -20,6 +20,18 @@ impl Room {
         Self { word_size, arguments: 0, record_size: 0, line_length }
     }
 
+    /// The room that is left once the reader of the events has had some for fields of its own, such as the
+    /// thread's name.
+    pub(crate) fn less_the_readers(self) -> Self {
+        const FIELDS: usize = 16;
+        Self {
+            arguments: self.arguments + FIELDS,
+            record_size: self.record_size + FIELDS * 8,
+            line_length: self.line_length + FIELDS * limits::ARGUMENT_TEXT,
+            ..self
+        }
+    }
+
     /// The room that is left after the argument `name=fetch:fetch_type`, if that fits.
     pub(crate) fn after(self, name: &str, fetch: &Fetch, fetch_type: FetchType) -> Result<Self, Unavailable> {
         let next = Self {
