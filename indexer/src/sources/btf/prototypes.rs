@@ -51,10 +51,12 @@ pub(super) fn believed<'a>(
     believed
 }
 
-/// The prototype and the run of each name, or `None` if BTF gives it several. Also, whether the functions are
-/// sorted by name. pahole sorts them when it has compared all that share a name, and has left out those
-/// that differ, which kernels ask of it from version 1.25 on.
-fn by_name<'a>(btf: &Btf<'a>) -> (HashMap<&'a str, Option<(Id, u32)>>, bool) {
+/// The prototype and the run of each name, or `None` if BTF gives it several.
+type ByName<'a> = HashMap<&'a str, Option<(Id, u32)>>;
+
+/// It also tells whether the functions are sorted by name. pahole sorts them when it has compared all that share
+/// a name, and has left out those that differ, which kernels ask of it from version 1.25 on.
+fn by_name<'a>(btf: &Btf<'a>) -> (ByName<'a>, bool) {
     let mut found = HashMap::default();
     found.reserve(btf.ids().len() / 3);
     let (mut run, mut last_name, mut descents) = (0, "", 0);
