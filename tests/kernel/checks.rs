@@ -33,12 +33,14 @@ fn debian_tools() -> Vec<String> {
     flags
 }
 
-/// Few of the tools name a clone, a repeated name or init code, so this makes a script that has some of each.
+/// Few of the tools name a clone, a repeated name, init code or an inlined function, so this makes a script that
+/// has some of each.
 fn rarer_kinds(kernel: &Kernel) -> String {
     let queries = [
         "select name from symbols where name glob '*.isra.0' or name glob '*.constprop.0'",
         "select name from functions group by name having count(distinct address) > 1 and count(distinct file) > 1",
         "select name from functions where name glob '*_init' or name glob 'native_*'",
+        "select distinct name from inline_instances where name glob 'tcp_[a-h]*'",
     ];
     let names =
         queries.iter().flat_map(|query| sample(column::<String>(&kernel.open(), query), sample_size(15)));
