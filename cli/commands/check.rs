@@ -1,13 +1,13 @@
 //! `probedex check`.
 
 use anyhow::{Result, bail};
-use probedex_query::{Build, DebugPackage, ImageKind, Index, Status, Subject, check};
+use probedex_query::{Build, DebugPackage, ImageKind, Index, Status, Subject, Target, check};
 
 use crate::args::InputOptions;
 use crate::args::action::{Check, NamedScript};
 use crate::errors::{FileLine, Usage, is_closed_pipe};
 use crate::inputs::{Inputs, index_file};
-use crate::output::{self, terminal};
+use crate::output::{self, overwrite, terminal};
 use crate::render::checks::{Column, Matrix, Row};
 
 pub fn run(action: &Check) -> Result<()> {
@@ -69,6 +69,11 @@ fn open_builds(action: &Check) -> Result<Vec<(Column, Build)>> {
         let mut build = Build::new(index);
         build.module = action.module.clone();
         build.sources = action.source_trees.get(position).or(action.source_trees.first()).cloned();
+        let target = Target::new(&build.index)?;
+        overwrite::check_sources(&match &build.sources {
+            Some(tree) => target.with_sources(tree.clone()),
+            None => target,
+        })?;
         Ok((column, build))
     };
     indexes.into_iter().enumerate().map(build).collect()
