@@ -106,7 +106,7 @@ pub enum Unavailable {
     /// The index has no type of the name that a cast gives.
     NoSuchType {
         /// The name, with any `struct`.
-        name: String,
+        name: Box<str>,
         /// Types that have the same tag.
         similar: Vec<String>,
     },

@@ -134,7 +134,8 @@ fn standard_alias(word: &str) -> Option<Scalar> {
 
 fn unknown(target: &Target<'_>, base: &BaseType, word: &str) -> Outcome<TypeId> {
     let namesake = target.types_named(word)?.first().map(|found| found.spelling.clone());
-    Err(Unavailable::NoSuchType { name: base.to_string(), similar: namesake.into_iter().collect() }.into())
+    Err(Unavailable::NoSuchType { name: base.to_string().into(), similar: namesake.into_iter().collect() }
+        .into())
 }
 
 fn both_tag_and_typedef(target: &Target<'_>, word: &str, record: TypeId) -> Result<Unavailable> {
