@@ -40,9 +40,10 @@ mod values;
 pub use backend::bpftrace::{BpftraceVariable, Clause, resolve_for_bpftrace};
 pub use backend::tracefs::limits;
 pub use backend::tracefs::{
-    Argument, BootError, Definition, EntryProbe, EventFormat, Hit, Input, KeptSite, Omission, Origin, Place,
-    Probe, ProbeKind, ProbedSite, Recipe, RecordLayout, RecordedValue, Request, RingBuffer, TracefsRules,
-    bootconfig, command_line, command_line_room, load_bias, origin_of, share_max_active,
+    Argument, BootError, Definition, EntryProbe, EventFormat, GOROUTINE_FIELDS, Hit, Input, KeptSite,
+    Omission, Origin, Place, Probe, ProbeKind, ProbedSite, Recipe, RecordLayout, RecordedValue, Request,
+    RingBuffer, TracefsRules, bootconfig, command_line, command_line_room, load_bias, origin_of,
+    share_max_active,
 };
 pub use check::{
     AttachKind, AttachPoint, Build, Detail, Finding, Places, Script, Status, Subject, UnreadPoint, Verdict,

@@ -6,7 +6,7 @@ use crate::corpus::{ARM64, Kernel, NEWEST, NO_LIMIT, V5_10, V6_1, V6_12};
 use crate::expectations::{Session, fixture};
 use crate::sample::is_full_sweep;
 use crate::support::go::Go;
-use crate::support::{Run, Scratch};
+use crate::support::{Run, Scratch, binary};
 
 fn arch_of(kernel: &Kernel) -> &'static str {
     if kernel.is_arm64() { "arm64" } else { "amd64" }
@@ -102,5 +102,41 @@ fn a_server_with_probes_on_all_of_net_http_serves_every_request() {
     if is_full_sweep() {
         serve_under_probes(Go::Newest, &V6_12);
         Go::BOTH.into_iter().for_each(|go| serve_under_probes(go, &ARM64));
+    }
+}
+
+#[test]
+fn trace_shows_strings_and_pairs_each_return_with_its_entry_by_goroutine() {
+    let scratch = Scratch::new();
+    for go in Go::BOTH {
+        go.build(&scratch, fixture("goroutines.go"), "amd64", &[], &format!("run-{go:?}"));
+    }
+    // The guest has no libraries of its own.
+    let own = binary().display().to_string();
+    let libraries =
+        scratch.shell(&format!("strip -o probedex '{own}'; ldd probedex | grep -o '/[^ ]*' || true"));
+    let mut files = ["run-Debian", "run-Newest", "probedex"].map(|name| scratch.path(name)).to_vec();
+    files.extend(libraries.lines().map(Into::into));
+    let script = r#"set -e; ln -s /in /lib64; export LD_LIBRARY_PATH=/in HOME=/tmp
+        for program in ./run-*; do
+            ./probedex trace --json -o events -x $program 'main.serve%return n path reply err' --if 'n < 20 && reply != "/a"' -- $program
+            cat events; echo end
+        done"#;
+    let output = Run::of(&mut V6_12.guest(&scratch.write("script", script), &files)).ok();
+    assert_eq!(output.matches("end\n").count(), 2, "{output}");
+    for run in output.split_terminator("end\n") {
+        let calls: BTreeSet<String> =
+            run.lines().filter(|line| line.starts_with("call ")).map(Into::into).collect();
+        let mut traced = BTreeSet::new();
+        for line in run.lines().filter(|line| line.starts_with('{')) {
+            let event: serde_json::Value = serde_json::from_str(line).expect(line);
+            let (values, n) = (&event["values"], event["values"]["n"].as_u64().expect(line) as usize);
+            let path = &"/a\0b/0123456789abcdefghijklmnopqrstuvwxyz"[..5 + n];
+            assert_eq!(values["path"], path, "{line}");
+            assert_eq!(values["reply"], if n % 2 == 0 { &path[1..] } else { "" }, "{line}");
+            assert_eq!(values["err"] == "0x0", n % 2 == 0, "{line}");
+            assert!(traced.insert(format!("call {} {n}", event["goroutine"])), "{line}");
+        }
+        assert_eq!((traced.len(), &traced), (20, &calls), "{run}");
     }
 }

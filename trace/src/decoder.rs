@@ -152,7 +152,10 @@ impl<'a> Decoder<'a> {
         };
         let (probe, slots) = (&self.probes.list[number], &self.slots[number]);
         let position = slots.stack_pointer.and_then(|field| field.number(bytes)).unwrap_or(0);
-        let call = |function| CallKey { function, thread: context.pid().into(), position };
+        let [goroutine, stack_top, goroutine_id] = slots.goroutine.map(|field| field?.number(bytes));
+        let (thread, position) =
+            (goroutine.unwrap_or(context.pid().into()), position.wrapping_sub(stack_top.unwrap_or(0)));
+        let call = |function| CallKey { function, thread, position };
         let entry_probe = match probe.role {
             Role::Site { entry } => entry,
             Role::Entry => {
@@ -205,7 +208,9 @@ impl<'a> Decoder<'a> {
         };
         let event = &mut self.event;
         (event.site, event.time, event.cpu, event.pid, event.comm) = (number, time, cpu, context.pid(), comm);
-        event.context = context;
+        event.context = goroutine.map_or(context, Context::of_goroutine);
+        // The runtime's own stacks have the number 0.
+        event.goroutine = goroutine_id.filter(|&id| id != 0);
         event.latency = entry.as_ref().map(|(_, (entered, _))| time.saturating_sub(*entered));
         event.values.clear();
         event.values.extend(site.shown.iter().map(|wanted| view.read(wanted, bias)));

@@ -38,6 +38,8 @@ pub struct Event {
     pub pid: u32,
     /// The thread's name at that moment.
     pub comm: Comm,
+    /// In a Go program that has DWARF, the number of the goroutine.
+    pub goroutine: Option<u64>,
     /// The same for two events if, and only if, they belong to one flow of control.
     pub context: Context,
     /// One for each of the site's [`values`](crate::TracedSite::values).

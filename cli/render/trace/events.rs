@@ -113,6 +113,9 @@ impl EventLines {
         line.push(b'.');
         push_number(line, event.time % NANOSECONDS / 1000, 6, b'0');
         line.extend_from_slice(&self.thread_text);
+        if let Some(goroutine) = event.goroutine {
+            write!(line, "goroutine {goroutine:<4} ")?;
+        }
         line.extend_from_slice(&template.label);
         for (prefix, value) in template.prefixes.iter().zip(&event.values) {
             line.extend_from_slice(prefix);
@@ -137,6 +140,9 @@ impl EventLines {
         line.extend_from_slice(b",\"cpu\":");
         push_number(line, event.cpu.into(), 0, b' ');
         line.extend_from_slice(&self.thread_text);
+        if let Some(goroutine) = event.goroutine {
+            write!(line, ",\"goroutine\":{goroutine}")?;
+        }
         line.extend_from_slice(&template.label);
         for (prefix, value) in template.prefixes.iter().zip(&event.values) {
             line.extend_from_slice(prefix);

@@ -4,6 +4,7 @@
 use probedex_schema::{NameClues, split_scope};
 
 use crate::error::{Error, Result};
+use crate::languages::go::names::is_go_program;
 use crate::reason::{Likeness, Misspelt, Renames, closest};
 use crate::target::Target;
 
@@ -74,7 +75,7 @@ fn note_on(target: &Target<'_>, name: &str) -> Result<String> {
         target.index.unreadable_objects()?.into_iter().map(|object| object.name).collect();
     Ok(if !target.index.symbols_named(name)?.is_empty() {
         "; it is a variable".into()
-    } else if name.ends_with(".c") || name.contains('/') {
+    } else if name.ends_with(".c") || name.contains('/') && !is_go_program(target)? {
         "; a file needs a line, as in FILE:LINE".into()
     } else if !unreadable.is_empty() {
         format!("; these modules could not be indexed: {}", unreadable.join(", "))

@@ -13,6 +13,7 @@ mod failures;
 mod fetches;
 mod fill;
 mod formats;
+mod goroutines;
 pub mod limits;
 mod max_active;
 mod mode;
@@ -39,6 +40,7 @@ pub(crate) use self::fetches::{
     ProbeContext, array_type, as_number, check_subscripts, lower_reading, sequence_storage, with_nearest_live,
 };
 pub use self::formats::{EventFormat, RecordLayout, RingBuffer};
+pub use self::goroutines::GOROUTINE_FIELDS;
 pub use self::max_active::share_max_active;
 pub(crate) use self::names::argument_name;
 pub use self::obstacles::TracefsRules;

@@ -18,6 +18,12 @@ pub(crate) enum Rest {
     },
     /// The recipe gives a string that the spec did not ask for as one, and this gives the pointer to it.
     Pointer(Recipe),
+    /// The recipe gives the length of a string, `start` its address, and each of `words` eight of its bytes.
+    CountedText {
+        start: Recipe,
+        words: Vec<Recipe>,
+        big_endian: bool,
+    },
 }
 
 /// One value that a spec asks for, as a reader gets it at one site.
@@ -47,6 +53,7 @@ impl RecordedValue {
     /// The field that holds the value as it is, if one does. A string or an array always has one.
     pub fn field(&self) -> Option<usize> {
         match (&self.recipe.expr, &self.recipe.inputs[..]) {
+            _ if matches!(self.rest, Rest::CountedText { .. }) => None,
             (Expr::Recorded(0), [Input::Field { field, .. }]) => Some(*field),
             _ => None,
         }
@@ -77,6 +84,10 @@ impl RecordedValue {
         let FetchType { element, length } = self.fetch_type;
         match &self.rest {
             Rest::Words { later, big_endian } => return self.join_words(later, *big_endian, hit, names),
+            Rest::CountedText { start, words, big_endian } => {
+                start.evaluate(hit)?;
+                return counted_text(self.number(hit)?, words, *big_endian, hit);
+            }
             Rest::Pointer(pointer) if pointer.evaluate(hit) == Ok(0) => return Ok(Datum::Pointer(0)),
             _ if length.is_none() && !element.is_text() => {
                 return Ok(self.shape.read_number(self.number(hit)?, names));
@@ -112,4 +123,19 @@ impl RecordedValue {
         }
         Ok(self.shape.read(&bytes, names))
     }
+}
+
+/// The first `length` bytes of `words`. If there are fewer, three dots stand for the rest.
+fn counted_text(length: u64, words: &[Recipe], big_endian: bool, hit: &impl Hit) -> Result<Datum, NoValue> {
+    let (length, mut text) = (usize::try_from(length).unwrap_or(usize::MAX), Vec::new());
+    for word in words.iter().take(length.div_ceil(8)) {
+        let word = word.evaluate(hit)?;
+        text.extend(if big_endian { word.to_be_bytes() } else { word.to_le_bytes() });
+    }
+    if text.len() < length {
+        text.extend(b"...");
+    } else {
+        text.truncate(length);
+    }
+    Ok(Datum::Text(text.into()))
 }

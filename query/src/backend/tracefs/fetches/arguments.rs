@@ -72,6 +72,9 @@ impl<'s> Arguments<'s> {
         let room = if probe.mode.computes { room.less_the_readers() } else { room };
         let fields = Fields::new(spec, room, values.len());
         let mut arguments = Self { fields, values: Vec::new(), omitted: Vec::new(), count: 0 };
+        if probe.mode.computes && probe.site.is_in_go() {
+            arguments.fields.add_goroutine(probe)?;
+        }
         for value in values {
             match members_of_sequence(probe, &value, || arguments.plain_name(&value.name))? {
                 Some(members) => {

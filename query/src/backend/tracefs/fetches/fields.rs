@@ -13,14 +13,15 @@ use super::room::Room;
 use super::sources::Sources;
 use crate::backend::tracefs::anchors::is_fixed_per_cpu;
 use crate::backend::tracefs::definition::Argument;
+use crate::backend::tracefs::goroutines::goroutine_fetches;
 use crate::backend::tracefs::limits;
 use crate::backend::tracefs::mode::Mode;
 use crate::backend::tracefs::names::{argument_name, fitted};
 use crate::backend::tracefs::recipe::{Input, Recipe};
 use crate::plan::Reading;
 use crate::reason::{KernelRule, Unavailable};
-use crate::spec::{Element, Fetch, FetchType, Source, Spec};
-use crate::values::{Outcome, Stop, Storage, live_address};
+use crate::spec::{Element, Fetch, FetchType, Format, Source, Spec};
+use crate::values::{Outcome, Stop, Storage, answer, live_address};
 
 /// The fields of one site so far. Whatever fails to be added leaves none behind.
 pub(crate) struct Fields<'s> {
@@ -56,6 +57,30 @@ impl<'s> Fields<'s> {
             let mut inputs = SmallVec::new();
             Ok(Recipe { expr: fields.with_inputs(probe, expr, &mut inputs)?, inputs })
         })
+    }
+
+    /// Like [`Self::record`] for one read of memory that never changes, with no fault mark. A return can take
+    /// that from its entry.
+    pub(super) fn record_unchanging(&mut self, probe: &ProbeContext<'_>, read: &Expr) -> Outcome<Recipe> {
+        let unmarked = ProbeContext::new(probe.context, Mode { marks_faults: false, ..probe.mode });
+        match self.record(&unmarked, read) {
+            Err(Stop::Unavailable(Unavailable::AtReturn, _)) => {
+                self.fetched_at_entry(probe, read).map(Recipe::of)
+            }
+            other => other,
+        }
+    }
+
+    /// Adds the fields for the goroutine of the site, if it has any. They come first, so there is room for them.
+    pub(super) fn add_goroutine(&mut self, probe: &ProbeContext<'_>) -> crate::error::Result<()> {
+        for (name, fetch) in goroutine_fetches(probe.target, probe.site.address())? {
+            let _ = answer(self.push(unasked(
+                name.into(),
+                fetch,
+                Element::Integer(Format::Unsigned, 64).into(),
+            )))?;
+        }
+        Ok(())
     }
 
     pub(super) fn whole_or_not<T>(&mut self, add: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {

@@ -17,7 +17,8 @@ pub(super) fn members_of_sequence<'v>(
     stem: impl Fn() -> CompactString,
 ) -> Result<Option<Vec<NamedValue<'v>>>> {
     let Ok(Reading::Typed(typed)) = &whole.reading else { return Ok(None) };
-    let is_plain = typed.cast.is_none() && typed.value.storage.is_ok();
+    // A reader that knows the type shows the whole.
+    let is_plain = !probe.mode.computes && typed.cast.is_none() && typed.value.storage.is_ok();
     let Some(kind) = sequence_of(probe.target, &typed.bare_type)?.filter(|_| is_plain) else {
         return Ok(None);
     };

@@ -10,14 +10,18 @@ use super::readings::lower_reading;
 use crate::backend::tracefs::limits;
 use crate::backend::tracefs::recipe::Recipe;
 use crate::backend::tracefs::recorded::Rest;
+use crate::languages::go::types::{Sequence, sequence_of};
 use crate::meaning::{Shape, shape_of_value};
 use crate::plan::Reading;
 use crate::reason::{KernelRule, Unavailable};
-use crate::spec::{ArgumentSpec, Cast, Element, FetchType, Format, IpVersion};
-use crate::values::{Operand, Outcome, TypedValue, answer, dereference, is_counted_buffer, mismatch};
+use crate::spec::{ArgumentSpec, Cast, Element, FetchType, Format, IpVersion, Step};
+use crate::values::{Operand, Outcome, TypedValue, Walk, answer, dereference, is_counted_buffer, mismatch};
 
 /// The most bytes of a value that takes a field, and a fault mark, for each eight.
 const MOST_IN_WORDS: usize = 64;
+
+/// The most bytes of a Go string that are recorded.
+const MOST_TEXT: i64 = 128;
 
 /// A value whose fields have been added.
 pub(super) struct Recording {
@@ -107,6 +111,11 @@ pub(super) fn record_whole(
     expression: &str,
     ip_version: Option<IpVersion>,
 ) -> Outcome<Option<Recording>> {
+    if ip_version.is_none()
+        && let Some(text) = record_go_string(probe, fields, typed)?
+    {
+        return Ok(Some(text));
+    }
     let shape = match (ip_version, typed.cast) {
         (Some(version), _) => Ok(address_shape(probe, version)),
         (None, None) => shape_of_value(probe.target, &typed.value)?,
@@ -186,4 +195,39 @@ fn record_bytes(
     })?;
     let recipe = later.remove(0);
     Ok(Recording { recipe, fetch_type, shape, rest: Rest::Words { later, big_endian: arch.big_endian } })
+}
+
+/// Adds the fields of `typed` if it is a Go string: its length, and as many
+/// bytes as [`MOST_TEXT`] or, if the event has no room for those, a quarter of that.
+///
+/// They are read as numbers. The kernel gives up on a `:string` that has no NUL within a page, as Go's literals
+/// often do not.
+fn record_go_string(
+    probe: &ProbeContext<'_>,
+    fields: &mut Fields<'_>,
+    typed: &TypedValue,
+) -> Outcome<Option<Recording>> {
+    if typed.cast.is_some() || sequence_of(probe.target, &typed.bare_type)? != Some(Sequence::String) {
+        return Ok(None);
+    }
+    let arch = probe.target.arch();
+    let member = |name: &str| {
+        let member =
+            Walk::new(probe.context, typed.user).step(typed.value.clone(), &Step::Dot(name.into()), None)?;
+        Outcome::Ok(member.storage?.expr(u64::from(arch.word_size) * 8, arch)?)
+    };
+    let (start, length) = (member("str")?, member("len")?);
+    let mut record = |bytes: i64| {
+        fields.whole_or_not(|fields| {
+            let recipe = fields.record(probe, &length)?;
+            // Only the pointer can be bad. The bytes past the end may well fault, and are not used.
+            let start_recipe = fields.record(probe, &start)?;
+            let word = |offset| fields.record_unchanging(probe, &start.clone().plus(offset).load(8, false));
+            let words = (0..bytes).step_by(8).map(word).collect::<Outcome<_>>()?;
+            let rest = Rest::CountedText { start: start_recipe, words, big_endian: arch.big_endian };
+            let fetch_type = Element::Integer(Format::Unsigned, 64).into();
+            Ok(Recording { recipe, fetch_type, shape: Shape::text(arch), rest })
+        })
+    };
+    record(MOST_TEXT).or_else(|_| record(MOST_TEXT / 4)).map(Some)
 }
