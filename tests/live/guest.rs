@@ -48,6 +48,11 @@ objcopy --only-keep-debug traced traced.debug
 "$PROBEDEX" index anonymous --installed-as /in/anonymous -o anonymous.db
 strip traced
 
+cp "$(dirname "$SOURCE")/trace/workload.c" "$(dirname "$SOURCE")/trace/steps.sh" .
+cc -O2 -g -static -pthread -fomit-frame-pointer workload.c -o workload
+cc -O2 -g -static-pie -pthread -fno-omit-frame-pointer -fno-optimize-sibling-calls workload.c -o workload-frames
+for program in workload workload-frames; do "$PROBEDEX" index $program --installed-as /in/$program -o $program.db; done
+
 mkdir -p root/bin
 strip -o root/bin/probedex "$PROBEDEX"
 # A binary that was named has to run with no library at all.
@@ -125,14 +130,16 @@ impl Kernel {
             std::fs::hard_link(self.other().path(theirs), self.path(ours)).expect("both are in one folder");
         }
         let files = "root kernel.db other.db other-dummy.db dummy.ko many.specs sample.definitions \
-                     traced traced.db traced-other traced.debug anonymous anonymous.db hold";
+                     traced traced.db traced-other traced.debug anonymous anonymous.db hold \
+                     steps.sh workload.c workload workload.db workload-frames workload-frames.db";
         let mut guest = self.command(repository("tests/tools/vm-run"));
         guest
             .arg(self.corpus.join("vmlinuz"))
             .arg(repository("tests/live/session.sh"))
             .args(files.split(' '));
-        let transcript =
-            Run::of(guest.env("VM_APPEND", boot::parameters(self)).env("VM_TIMEOUT", "900")).ok();
+        // The second processor stays offline but for one step.
+        guest.env("VM_CPUS", "2").env("VM_APPEND", format!("maxcpus=1 {}", boot::parameters(self)));
+        let transcript = Run::of(guest.env("VM_TIMEOUT", "900")).ok();
         self.write("transcript", &transcript);
         steps(&transcript, self.version)
     }

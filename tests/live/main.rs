@@ -1,4 +1,4 @@
-//! `--add`, `--del`, `--list`, formats and boot-time probes, on real kernels. Each kernel boots once and
+//! `--add`, `--del`, `--list`, `trace`, formats and boot-time probes, on real kernels. Each kernel boots once and
 //! runs `session.sh`, and the tests read what its steps printed.
 //!
 //! `PROBEDEX_BINARY` names a statically linked binary to test in place of Cargo's.
@@ -11,3 +11,4 @@ mod probes;
 mod safety;
 #[path = "../support/mod.rs"]
 mod support;
+mod trace;

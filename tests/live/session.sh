@@ -150,6 +150,9 @@ step delete-json probedex probe --json -d vfs_write_1 -d probe_anonymous:main
 step delete probedex probe -d 'probe:* | probe_traced:*'
 step after-delete events
 
+# shellcheck source-path=SCRIPTDIR source=trace/steps.sh
+. ./steps.sh
+
 step fprobe-add probe --fprobe -a 'f:in=vfs_write count' -a 'f:out=vfs_write%return $retval'
 step fprobe-trace record f ./traced
 step fprobe-list probe -l 'f:*'
