@@ -67,9 +67,8 @@ impl<'a> Probes<'a> {
                 let (asked, definition) = (definition.arguments.len(), definition.clone());
                 SessionProbe { role, definition, asked, address, code, filter: None }
             };
-            // The return instructions of a function come one after another, and share the probe on its entry.
             let entry = site.entry.as_ref().map(|entry| {
-                if entries.last().is_none_or(|last| last.definition != entry.definition) {
+                if entries.is_empty() || !site.shares_entry {
                     entries.push(probe(Role::Entry, &entry.definition, entry.address));
                 }
                 sites.len() + entries.len() - 1

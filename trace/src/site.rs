@@ -47,6 +47,8 @@ pub struct TracedSite<'a> {
     pub(crate) address: Address,
     pub(crate) definition: Definition,
     pub(crate) entry: Option<EntryProbe>,
+    /// Whether it is another return instruction of the same function as the site before it, for the same spec.
+    pub(crate) shares_entry: bool,
     pub(crate) shown: Vec<Wanted>,
     pub(crate) columns: Vec<Option<Wanted>>,
     pub(crate) condition: Option<Wanted>,
@@ -59,6 +61,12 @@ impl<'a> TracedSite<'a> {
         let mut sites =
             probe.sites.iter().map(|probed| Self::new(target, probed, roles)).collect::<Result<Vec<_>>>()?;
         sites.retain(|site| site.condition.is_some() == roles.condition.is_some());
+        for next in 1..sites.len() {
+            let [before, own] =
+                [next - 1, next].map(|at| sites[at].entry.as_ref().map(|entry| &entry.definition));
+            sites[next].shares_entry =
+                sites[next].definition.is_on_return_instruction && own.is_some() && own == before;
+        }
         Ok(sites)
     }
 
@@ -101,6 +109,7 @@ impl<'a> TracedSite<'a> {
             address,
             definition: definition.clone(),
             entry: entry.clone(),
+            shares_entry: false,
             shown,
             columns,
             condition,

@@ -43,7 +43,8 @@ fn event_lines(kernel: &Kernel, step: &str) -> Vec<String> {
 
 /// The number of the line of `workload.c` that has `comment`.
 fn line_with(comment: &str) -> usize {
-    include_str!("workload.c").lines().position(|line| line.contains(comment)).expect("the comment is there") + 1
+    include_str!("workload.c").lines().position(|line| line.contains(comment)).expect("the comment is there")
+        + 1
 }
 
 /// The number that comes after `words` in a message.

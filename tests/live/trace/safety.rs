@@ -14,7 +14,8 @@ fn every_lost_event_is_counted() {
 fn returns_that_find_no_slot_are_counted() {
     on_each_kernel(|kernel| {
         let rows = objects(kernel, "trace-missed");
-        let of_one_byte = rows.iter().find(|row| row["values"]["$retval"] == 1).expect("each reader gets a byte");
+        let of_one_byte =
+            rows.iter().find(|row| row["values"]["$retval"] == 1).expect("each reader gets a byte");
         // Other processes, and the reads that look whether the threads sleep, can take or miss slots too.
         let seen = of_one_byte["hits"].as_u64().unwrap() as usize;
         let missed = number_after(&kernel.step("trace-missed").stderr, "the kernel missed ");
@@ -25,7 +26,8 @@ fn returns_that_find_no_slot_are_counted() {
 #[test]
 fn a_string_that_is_longer_than_a_page_is_counted_as_lost() {
     on_each_kernel(|kernel| {
-        let (counts, stderr) = (values_named(kernel, "trace-long", "count"), kernel.step("trace-long").stderr);
+        let (counts, stderr) =
+            (values_named(kernel, "trace-long", "count"), kernel.step("trace-long").stderr);
         assert_eq!((counts, number_after(&stderr, "lost ")), (vec![10.into()], 1));
     });
 }
@@ -36,7 +38,10 @@ fn traced_text_has_no_control_codes() {
         for step in ["trace-control", "trace-control--json", "trace-control--count-by"] {
             let text = kernel.step(step).ok();
             assert!(text.contains("title") && text.contains("[2J"), "{text}");
-            assert!(text.lines().all(|line| !line.contains(char::is_control)) && !text.contains('\r'), "{text:?}");
+            assert!(
+                text.lines().all(|line| !line.contains(char::is_control)) && !text.contains('\r'),
+                "{text:?}"
+            );
         }
         let event = objects(kernel, "trace-control--json").pop().unwrap();
         assert_eq!(event["comm"], "a\x1b[2J\n\u{9b}\u{fffd}");
@@ -46,7 +51,8 @@ fn traced_text_has_no_control_codes() {
 #[test]
 fn a_killed_trace_is_cleaned_up_by_the_next_and_live_ones_go_on() {
     on_each_kernel(|kernel| {
-        let instances = ["trace-killed-left", "trace-killed-gone"].map(|step| kernel.step(step).ok().lines().count());
+        let instances =
+            ["trace-killed-left", "trace-killed-gone"].map(|step| kernel.step(step).ok().lines().count());
         assert_eq!(instances, [3, 2]);
         assert!(kernel.step("trace-next").stderr.contains("1 trace that had been killed"));
         for (step, name) in [("trace-next", "count"), ("trace-first", "count"), ("trace-second", "size")] {

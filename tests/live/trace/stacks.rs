@@ -11,12 +11,15 @@ fn functions(event: &Value) -> Vec<&str> {
 #[test]
 fn a_kernel_stack_has_lines_and_inlined_frames_also_at_a_return() {
     on_each_kernel(|kernel| {
-        let [entry, at_return] = ["trace-stack", "trace-stack-return"].map(|step| objects(kernel, step).remove(0));
+        let [entry, at_return] =
+            ["trace-stack", "trace-stack-return"].map(|step| objects(kernel, step).remove(0));
         let names = functions(&entry);
         assert_eq!(names[..2], ["vfs_write", "ksys_write"]);
         assert!(names.contains(&"do_syscall_64") && !names.contains(&"?"), "{names:?}");
         let frames = entry["stack"].as_array().unwrap();
-        assert!(frames[1]["file"].as_str().unwrap().ends_with("fs/read_write.c") && frames[1]["line"].is_u64());
+        assert!(
+            frames[1]["file"].as_str().unwrap().ends_with("fs/read_write.c") && frames[1]["line"].is_u64()
+        );
         // Linux 5.10 has no inlined function on this path.
         assert!(kernel.version == "5.10" || frames.iter().any(|frame| frame["inlined"] == true), "{entry}");
         assert_eq!(at_return["stack"], entry["stack"]);
@@ -30,7 +33,8 @@ fn a_module_has_its_callers_in_the_kernel_and_its_function_pointers_named() {
         assert_eq!(event["values"]["ndo_start_xmit"], "dummy_xmit");
         assert_eq!(event["stack"][0]["module"], "dummy");
         let frames = event["stack"].as_array().unwrap();
-        let caller = frames.iter().find(|frame| frame["function"] == "carrier_store").expect("sysfs calls it");
+        let caller =
+            frames.iter().find(|frame| frame["function"] == "carrier_store").expect("sysfs calls it");
         assert!(caller["file"].as_str().unwrap().ends_with("net-sysfs.c") && caller["line"].is_u64());
     });
 }

@@ -15,9 +15,16 @@ fn each_type_is_shown_in_its_own_way() {
         });
         assert_eq!(objects(kernel, "trace-typed")[0]["values"], expected);
         let whole = &event_lines(kernel, "trace-struct")[0];
-        let start = "workload inspect job={state=BUSY, urgent=true, grade='b', delta=-3, load=2.5, at={x=-1, y=2}, ";
-        assert!(whole.starts_with(start) && whole.contains(" run=writes, ") && whole.ends_with(" next=NULL}"), "{whole}");
-        assert_eq!(event_lines(kernel, "trace-errno"), ["workload do_sys_openat2__return $retval=-2 (ENOENT)"]);
+        let start =
+            "workload inspect job={state=BUSY, urgent=true, grade='b', delta=-3, load=2.5, at={x=-1, y=2}, ";
+        assert!(
+            whole.starts_with(start) && whole.contains(" run=writes, ") && whole.ends_with(" next=NULL}"),
+            "{whole}"
+        );
+        assert_eq!(
+            event_lines(kernel, "trace-errno"),
+            ["workload do_sys_openat2__return $retval=-2 (ENOENT)"]
+        );
         // A buffer with a length is not a string.
         assert!(values_named(kernel, "trace-buffer", "buf")[0].as_str().unwrap().starts_with("0x"));
     });
@@ -37,7 +44,10 @@ fn each_of_hundreds_of_blocked_calls_returns_with_its_own_argument() {
     on_each_kernel(|kernel| {
         let events = objects(kernel, "trace-blocked");
         // Thread N is started Nth, and asks for 1000 + N bytes.
-        let pairs: BTreeSet<_> = events.iter().map(|event| (event["pid"].as_u64(), event["values"]["count"].as_u64().unwrap())).collect();
+        let pairs: BTreeSet<_> = events
+            .iter()
+            .map(|event| (event["pid"].as_u64(), event["values"]["count"].as_u64().unwrap()))
+            .collect();
         assert_eq!(pairs.iter().map(|pair| pair.1).collect::<Vec<_>>(), (1000..1300).collect::<Vec<_>>());
         assert_eq!(values_named(kernel, "trace-blocked", "result"), [1; 300]);
         assert_eq!(kernel.step("trace-blocked").stderr, "");
@@ -65,16 +75,24 @@ fn a_fault_is_never_a_number_even_after_the_buffer_has_wrapped() {
         assert_eq!(events.last().unwrap()["values"]["pos"], 599);
         for event in &events {
             let number = event["values"]["pos"].as_u64().unwrap();
-            assert_eq!(event["values"]["value"], if number % 3 == 0 { Value::Null } else { json!(1000 + number) });
+            assert_eq!(
+                event["values"]["value"],
+                if number % 3 == 0 { Value::Null } else { json!(1000 + number) }
+            );
         }
 
         let rows = objects(kernel, "trace-faults-if");
-        let remainders: BTreeSet<_> = rows.iter().map(|row| row["values"]["*pos % 3"].as_u64().unwrap()).collect();
+        let remainders: BTreeSet<_> =
+            rows.iter().map(|row| row["values"]["*pos % 3"].as_u64().unwrap()).collect();
         assert_eq!(remainders, [1, 2].into());
 
         let histogram = &objects(kernel, "trace-faults-hist")[0];
-        let (hits, stderr) = (histogram["hits"].as_u64().unwrap() as usize, kernel.step("trace-faults-hist").stderr);
+        let (hits, stderr) =
+            (histogram["hits"].as_u64().unwrap() as usize, kernel.step("trace-faults-hist").stderr);
         assert_eq!(hits + number_after(&stderr, "left out ") + lost("trace-faults-hist"), 600);
-        assert!(hits <= 400 && histogram["min"].as_u64() > Some(1000) && histogram["max"] == 1599, "{histogram}");
+        assert!(
+            hits <= 400 && histogram["min"].as_u64() > Some(1000) && histogram["max"] == 1599,
+            "{histogram}"
+        );
     });
 }
