@@ -6,7 +6,7 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
-from measure import Failed, output
+from measure import Failed, Word, output
 from subject import TOOLS, Subject
 from table import Row, Target, attempt, duration
 
@@ -47,7 +47,7 @@ def _indexes(subject: Subject) -> list[Path]:
 def _check(subject: Subject, work: str, specs: list[str], indexes: list[Path]) -> Row:
     spec_file = subject.scratch / "check-specs"
     spec_file.write_text("\n".join(specs))
-    command = subject.binary, "check", "--specs", spec_file, *indexes
+    command: tuple[Word, ...] = (subject.binary, "check", "--specs", spec_file, *indexes)
     # Some specs fail on some kernels, so the check has to be allowed to.
     indexing, ours = subject.timer.medians(
         subject.index_command("timed.db"), command, peer_may_fail=True

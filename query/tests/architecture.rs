@@ -20,6 +20,8 @@ fn read(folder: &Path, parent: &[String], sources: &mut Sources) {
             read(&path, &module, sources);
         } else if path.extension().is_some_and(|extension| extension == "rs") && name != "tests" {
             let text = std::fs::read_to_string(&path).unwrap().replace("#[cfg(test)]\nmod tests;", "");
+            // A visibility names a module without importing it.
+            let text = text.replace("pub(in crate::", "pub(in ");
             let code = text.lines().take_while(|&line| line != "#[cfg(test)]");
             sources.insert(
                 module,

@@ -25,13 +25,15 @@ pub trait ProbeRules {
     fn overwrites_below_stack(&self) -> bool;
 }
 
+type FunctionTest<'a> = &'a dyn Fn(&Declaration) -> Result<bool>;
+
 /// What every search for sites needs.
 #[derive(Clone, Copy)]
 pub(crate) struct Finder<'a> {
     pub(crate) target: &'a Target<'a>,
     pub(crate) rules: &'a dyn ProbeRules,
     /// Which of the functions that a name matches to keep. A glob's other functions are then never read.
-    pub(crate) keeps: Option<&'a dyn Fn(&Declaration) -> Result<bool>>,
+    pub(crate) keeps: Option<FunctionTest<'a>>,
 }
 
 impl<'a> Finder<'a> {
