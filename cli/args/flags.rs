@@ -9,7 +9,7 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use probedex_query::Options;
 
 use super::action::{DefinitionFormat, RowFormat};
-use super::check::{self, CheckFlags};
+use super::check_flags::{self, CheckFlags};
 use super::decode::{self, DecodeFlags};
 use super::units;
 
@@ -84,7 +84,7 @@ pub enum Command {
     #[command(before_help = decode::EXAMPLES)]
     Decode(DecodeFlags),
     /// Check that specs, or the attach points of a bpftrace or BCC tool, work on each of several kernels
-    #[command(before_help = check::EXAMPLES, arg_required_else_help = true)]
+    #[command(before_help = check_flags::EXAMPLES, arg_required_else_help = true)]
     Check(Box<CheckFlags>),
     /// Write perf's tracing data with the formats of the chosen events, and no others
     #[command(before_help = FORMATS_EXAMPLES, arg_required_else_help = true)]

@@ -5,6 +5,7 @@
 
 pub mod action;
 mod check;
+mod check_flags;
 mod command_line;
 mod decode;
 mod explore;
