@@ -149,11 +149,15 @@ fn prints_the_true_values(kernel: &Kernel, version: &str) {
     let folder = scratch.path("").display().to_string();
     let script = format!(
         "mkdir -p /own {folder}; mount -t tmpfs own /own; mv computed unoptimised {folder}; insmod veth.ko*; ip link set lo up
-         echo '{program} > /dev/null && {unoptimised} > /dev/null && ip link add one type veth' > work
-         bpftrace-{version}/bpftrace -q -I /in -c '/bin/sh work' program.bt"
+         bpftrace-{version}/bpftrace -q -B none -I /in program.bt > output 2>&1 &
+         until grep -q ready output || ! kill -0 $!; do sleep 1; done
+         {program} > /dev/null && {unoptimised} > /dev/null && ip link add one type veth
+         kill $!; wait; grep -v ready output"
     );
     let bpftrace = Run::of(tool("stage-bpftrace").arg(version)).ok();
-    let source = scratch.write("program.bt", &checks.program);
+    // bpftrace prints nothing until it has attached every probe. Its own `-c` would limit uprobes to one process.
+    let source =
+        scratch.write("program.bt", format!("{}interval:s:1 {{ printf(\"ready\\n\"); }}", checks.program));
     let mut files = vec![source];
     files.extend([bpftrace.trim(), &program, &unoptimised, &veth].map(PathBuf::from));
     // 0.17 does not find the BTF of Linux 5.10, and then includes <linux/types.h> in any program with a cast.
