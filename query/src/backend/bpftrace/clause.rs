@@ -1,11 +1,13 @@
 //! One probe of a bpftrace program, with its variables and its action.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use compact_str::CompactString;
 
 use super::attach::AttachPoint;
+use super::code::saved_register;
 use super::values::Shown;
 use crate::backend::tracefs::{KeptSite, Omission};
 use crate::site::Site;
@@ -37,12 +39,14 @@ pub struct BpftraceVariable {
     /// Its name, without the `$`.
     pub name: CompactString,
     pub(super) shown: Shown,
+    /// The registers that its code takes from variables.
+    pub(super) registers: BTreeSet<String>,
 }
 
 impl BpftraceVariable {
     /// Its part of a format for `printf`, and the arguments for that. An array is a tuple, unless it has one element.
     fn printed(&self) -> (String, Vec<String>) {
-        let Self { name, shown: Shown { parts, is_array, conversion } } = self;
+        let Self { name, shown: Shown { parts, is_array, conversion }, .. } = self;
         let conversions = vec![*conversion; parts.len()].join(",");
         let argument =
             |position| if parts.len() == 1 { format!(", ${name}") } else { format!(", ${name}.{position}") };
@@ -74,6 +78,9 @@ impl KeptSite for Clause {
 impl Display for Clause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n{{", self.attach_point)?;
+        for name in self.variables.iter().flat_map(|variable| &variable.registers).collect::<BTreeSet<_>>() {
+            writeln!(f, "\t{} = reg(\"{name}\");", saved_register(name))?;
+        }
         self.variables.iter().try_for_each(|variable| writeln!(f, "\t{variable}"))?;
         if let Some(action) = &self.action {
             writeln!(f, "\t{action}")?;

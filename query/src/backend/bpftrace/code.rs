@@ -1,5 +1,8 @@
 //! Writing an [`Expr`] in bpftrace's language, for one probe.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use probedex_schema::{Address, AddressOwner, Arch, BinaryOp, Chain, ChainMemory, Expr, ImageKind, Register};
 
 use super::words::{on_words, sign_extended};
@@ -72,12 +75,41 @@ pub(super) struct Coder<'a> {
     pub(super) context: &'a SiteContext<'a>,
     /// Whether the probe fires as the function returns, as a return probe or on a return instruction.
     pub(super) is_return: bool,
+    /// The registers that the code so far takes from variables, which its clause has to set first.
+    saved: &'a RefCell<BTreeSet<String>>,
+    is_in_branches: bool,
 }
 
-impl Coder<'_> {
+/// The variable that holds the register `name`.
+pub(super) fn saved_register(name: &str) -> String {
+    format!("$__{name}")
+}
+
+impl<'a> Coder<'a> {
+    pub(super) fn new(
+        context: &'a SiteContext<'a>,
+        is_return: bool,
+        saved: &'a RefCell<BTreeSet<String>>,
+    ) -> Self {
+        Self { context, is_return, saved, is_in_branches: false }
+    }
+
+    /// The code for all of a value. If that branches, it reads no register itself: LLVM would turn
+    /// `c ? reg("di") : reg("si")` into one load from a chosen address, and the kernel refuses that as a
+    /// "dereference of modified ctx ptr". bpftrace 0.17 does not prevent it.
+    fn whole(self, word: &Expr) -> Outcome<Code> {
+        let is_branch = |node: &Expr| {
+            matches!(
+                node,
+                Expr::Conditional { .. } | Expr::Binary(BinaryOp::LogicalAnd | BinaryOp::LogicalOr, ..)
+            )
+        };
+        Self { is_in_branches: word.any(&is_branch), ..self }.code(word)
+    }
+
     /// `expr` as a `uint64`.
     pub(super) fn unsigned(self, expr: &Expr) -> Outcome<String> {
-        Ok(self.code(&on_words(expr)?)?.alone())
+        Ok(self.whole(&on_words(expr)?)?.alone())
     }
 
     /// The lowest `bits` of `expr`, as an `int64`.
@@ -86,7 +118,7 @@ impl Coder<'_> {
             ((source, 0), 8 | 16 | 32) => (on_words(&source)?, format!("(int{bits})")),
             _ => (sign_extended(on_words(expr)?, bits), String::new()),
         };
-        Ok(format!("(int64){cast}{}", self.code(&whole)?.left_operand()))
+        Ok(format!("(int64){cast}{}", self.whole(&whole)?.left_operand()))
     }
 
     /// The string at `address`.
@@ -171,10 +203,14 @@ impl Coder<'_> {
     /// The register that tracefs calls `fetch`. For arm64's `%x0`, bpftrace has `r0`.
     fn named_register(self, fetch: &str) -> Code {
         let name = fetch.trim_start_matches('%');
-        match name.strip_prefix('x').filter(|_| self.context.target.index.image().arch == Arch::Arm64) {
-            Some(number) => Code::Word(format!("reg(\"r{number}\")")),
-            None => Code::Word(format!("reg(\"{name}\")")),
+        let number = name.strip_prefix('x').filter(|_| self.context.target.index.image().arch == Arch::Arm64);
+        let name = number.map_or(name.into(), |number| format!("r{number}"));
+        if !self.is_in_branches {
+            return Code::Word(format!("reg(\"{name}\")"));
         }
+        let variable = saved_register(&name);
+        self.saved.borrow_mut().insert(name);
+        Code::Word(variable)
     }
 
     /// A uprobe's program counter is its own address, and so shows where the file is loaded.

@@ -1,5 +1,6 @@
 //! From a spec to its clauses: make the plan, then lower it.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use compact_str::{CompactString, format_compact};
@@ -113,10 +114,7 @@ fn variables_at(
     site: &Site,
 ) -> Result<(Vec<BpftraceVariable>, Vec<Omission>)> {
     let context = plan.context(site)?;
-    let (probe, coder) = (
-        ProbeContext::new(&context, setup.mode),
-        Coder { context: &context, is_return: setup.mode.is_return },
-    );
+    let probe = ProbeContext::new(&context, setup.mode);
     let (mut variables, mut omitted) = (Vec::<BpftraceVariable>::new(), Vec::new());
     // A value that is left out keeps its name, so that a name means the same in every clause.
     let mut taken: Vec<CompactString> =
@@ -125,6 +123,8 @@ fn variables_at(
     for (number, NamedValue { name, expression, position, reading, failed_step, .. }) in
         (1..).zip(plan.values(&context)?)
     {
+        let saved = RefCell::default();
+        let coder = Coder::new(&context, setup.mode.is_return, &saved);
         let shown = reading.map_err(|reason| Stop::Unavailable(reason, failed_step)).and_then(|reading| {
             let local = if let Reading::Typed(typed) = &reading { typed.value.local } else { None };
             with_nearest_live(&probe, local, show(&probe, coder, reading))
@@ -150,7 +150,7 @@ fn variables_at(
             Ok(shown)
         });
         match fitting {
-            Ok(shown) => variables.push(BpftraceVariable { name, shown }),
+            Ok(shown) => variables.push(BpftraceVariable { name, shown, registers: saved.take() }),
             Err(Stop::Failed(error)) => return Err(*error),
             Err(Stop::Unavailable(reason, span)) => {
                 omitted.push(Omission {

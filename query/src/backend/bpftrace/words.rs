@@ -102,12 +102,23 @@ fn read_as(kind: Numeric, value: &Expr) -> Result<Expr, Unavailable> {
 }
 
 fn width(kind: Numeric) -> Result<u8, Unavailable> {
-    let fits = kind.is_integer() && (1..=64).contains(&kind.bits());
-    if fits { Ok(kind.bits()) } else { Err(Unavailable::BeyondBpftrace(BpftraceLimit::Arithmetic)) }
+    let is_word = kind.is_integer() && (1..=64).contains(&kind.bits());
+    if is_word { Ok(kind.bits()) } else { Err(Unavailable::BeyondBpftrace(BpftraceLimit::Arithmetic)) }
 }
 
 fn cut(value: Expr, bits: u8) -> Expr {
-    if value.width() <= bits { value } else { with(BinaryOp::And, value, mask(bits)) }
+    if fits(&value, bits) { value } else { with(BinaryOp::And, value, mask(bits)) }
+}
+
+/// Whether `value` is known to have no more than `bits`. That spares the reader a mask on top of a mask.
+fn fits(value: &Expr, bits: u8) -> bool {
+    match value {
+        _ if value.width() <= bits => true,
+        Expr::Binary(BinaryOp::And, _, left, right) => fits(right, bits) || fits(left, bits),
+        Expr::Binary(BinaryOp::Or | BinaryOp::Xor, _, left, right) => fits(right, bits) && fits(left, bits),
+        Expr::Binary(BinaryOp::ShiftRight | BinaryOp::Divide, _, left, _) => fits(left, bits),
+        _ => false,
+    }
 }
 
 fn binary(operation: BinaryOp, left: Expr, right: Expr) -> Expr {
