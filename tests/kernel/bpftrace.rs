@@ -152,10 +152,13 @@ fn prints_the_true_values(kernel: &Kernel, version: &str) {
          bpftrace-{version}/bpftrace -q -B none -I /in program.bt > output 2>&1 &
          until grep -q ready output || ! kill -0 $!; do sleep 1; done
          {program} > /dev/null && {unoptimised} > /dev/null && ip link add one type veth
+         seen=$(grep -c ready output)
+         until [ $(grep -c ready output) -gt $((seen + 1)) ] && tail -n 1 output | grep -q ready || ! kill -0 $!; do sleep 1; done
          kill $!; wait; grep -v ready output"
     );
     let bpftrace = Run::of(tool("stage-bpftrace").arg(version)).ok();
     // bpftrace prints nothing until it has attached every probe. Its own `-c` would limit uprobes to one process.
+    // It drops what it has not printed when it is stopped, so the script waits for later ticks too.
     let source =
         scratch.write("program.bt", format!("{}interval:s:1 {{ printf(\"ready\\n\"); }}", checks.program));
     let mut files = vec![source];

@@ -60,7 +60,9 @@ def path_through_casts(names: list[str], rng: random.Random) -> dict[str, Any] |
         pointer = forms[1].format(f"{ADDRESS}L")
         expression = f"{forms[0].format(expression)}->{member['path']}"
         structs += [tag, other]
-        last = gdb.parse_and_eval(f"({pointer}->{member['path']})") if not member["bit_size"] else None
+        last = (
+            gdb.parse_and_eval(f"({pointer}->{member['path']})") if not member["bit_size"] else None
+        )
         code = last.type.strip_typedefs().code if last is not None else gdb.TYPE_CODE_INT
         if code not in SCALARS or member["size"] > 8:
             return None
@@ -87,7 +89,14 @@ def main() -> None:
     for _ in range(50 * request["count"]):
         if len(rows) == request["count"]:
             break
-        if row := path_through_casts(names, rng):
+        try:
+            row = path_through_casts(names, rng)
+        except gdb.error as error:
+            # gdb takes no subscript on some arrays of length 0.
+            if "no such vector element" not in str(error):
+                raise
+            continue
+        if row:
             rows.append(json.dumps(row) + "\n")
     Path(request["output"]).write_text("".join(rows))
 
