@@ -68,6 +68,7 @@ fn names(go: Go) {
     assert!(probe(&["-D", "main.greet $params"]).ok().ends_with(parameters));
     let short = probe(&["-D", "main.split v=cpu.CacheLineSize"]).ok();
     assert_eq!(short, probe(&["-D", "main.split v=internal/cpu.CacheLineSize"]).ok());
+    assert!(probe(&["-D", "main.greet%return n=~r0.len"]).ok().ends_with(" n=%bx:s64\n"));
     probe(&["-D", "main.(*Till).Add%return $retval"]).fails(1, &["has no result"]);
 }
 

@@ -127,6 +127,10 @@ impl<'a> Evaluator<'a> {
             }
             Root::Text(_) => mismatch("a string can only be compared, with == or !=".into()),
             Root::Group(inner) => self.term(inner),
+            Root::Prefix(Prefix::Complement, operand) => match go::unnamed_result(setting, operand) {
+                Some(result) => self.name(&result).and_then(|value| self.follow(value, &operand.suffixes)),
+                None => self.prefix(Prefix::Complement, operand),
+            },
             Root::Prefix(operator, operand) => self.prefix(*operator, operand),
             Root::Infix(operator, operands) => self.infix(*operator, operands),
             Root::Choice(parts) => {

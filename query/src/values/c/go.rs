@@ -69,6 +69,14 @@ pub(super) fn package_variable<'t>(
     Ok(found.pop().map(|(_, value)| (value, rest)))
 }
 
+/// The name of the result that `~operand` means. Go's own tools call `ret0` `~r0`.
+pub(super) fn unnamed_result(setting: Setting<'_>, operand: &Term) -> Option<String> {
+    let Root::Variable(name) = &operand.root else { return None };
+    let number: u32 = name.strip_prefix('r')?.parse().ok()?;
+    (setting.context.site.is_in_go() && find_local(setting.context, name).is_none())
+        .then(|| format!("ret{number}"))
+}
+
 fn member(setting: Setting<'_>, whole: Value, name: &str) -> Outcome<Value> {
     Walk::new(setting.context, setting.user).step(whole, &Step::Dot(name.into()), None)
 }
