@@ -2,9 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use probedex_live::running;
 use probedex_trace::{Summary, TracedSite};
 
 use crate::output::terminal::{self, counted};
+
+/// Until Linux 5.14, `kprobe_fault_handler` added a fault inside a probe to that probe's misses.
+fn counts_faults_as_misses() -> bool {
+    let release = running::release().unwrap_or_default();
+    let mut numbers = release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok());
+    numbers.next().zip(numbers.next()).is_some_and(|version| version < (5, 14))
+}
 
 pub fn report(summary: &Summary, sites: &[TracedSite<'_>]) {
     if summary.lost > 0 {
@@ -22,8 +30,10 @@ pub fn report(summary: &Summary, sites: &[TracedSite<'_>]) {
         *missed.entry(&sites[site].event).or_default() += count;
     }
     for (event, count) in missed {
+        let faults =
+            if counts_faults_as_misses() { "; this kernel also counts each read that faulted" } else { "" };
         terminal::warn(format_args!(
-            "the kernel missed {} of {event}, in all processes together: another probe was running, or too many calls were in progress",
+            "the kernel missed {} of {event}, in all processes together: another probe was running, or too many calls were in progress{faults}",
             counted(count, "hit")
         ));
     }

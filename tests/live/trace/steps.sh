@@ -113,7 +113,7 @@ losses() {
   step trace-lost trace 'vfs_write *pos' --buffer-size 8K -o /tmp/flood -- ./workload flood 20000
   step trace-lost-lines grep -c pos= /tmp/flood
   # A return probe has 4,096 slots.
-  step trace-missed trace 'vfs_read%return' --count-by '$retval' -- ./workload blocked 4200
+  step trace-missed json 'vfs_read%return' --count-by '$retval' -- ./workload blocked 4200
 }
 
 company() {
