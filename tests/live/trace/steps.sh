@@ -1,5 +1,8 @@
-# shellcheck shell=sh disable=SC2016,SC2154
-# The part of session.sh that runs `probedex trace`. It needs that script's `step` and `tracing`.
+# shellcheck shell=sh disable=SC2016
+# The part of session.sh that runs `probedex trace`. It needs that script's `step`, and runs only in a guest.
+[ -e /in/workload.db ] || exit 2
+tracing=/sys/kernel/tracing
+
 trace() { probedex trace -k kernel.db "$@"; }
 json() { trace --json "$@"; }
 
