@@ -126,7 +126,7 @@ company() {
   second=$started
   start victim vfs_write --comm workload
   kill -KILL $started
-  wait $started
+  wait $started 2> /dev/null
   step trace-killed-left ls $tracing/instances
   step trace-beside-add probedex probe -q -k kernel.db -a 'beside:vfs_write=vfs_write count'
   step trace-next json 'vfs_write count' -- ./workload writes 2
