@@ -91,10 +91,9 @@ pub(super) fn common_kind(left: Numeric, right: Numeric) -> Numeric {
 
 /// The type of an integer literal: the first that holds it, of those that its suffix and its base allow.
 pub(super) fn literal_type(literal: spec::Number, word_bits: u8) -> Scalar {
-    let ranks: [(fn(bool) -> Scalar, u8); 3] =
-        [(Scalar::Int, 32), (Scalar::Long, word_bits), (Scalar::LongLong, 64)];
+    let ranks = [Scalar::Int, Scalar::Long, Scalar::LongLong].into_iter().zip([32, word_bits, 64]);
     let needed = (u64::BITS - literal.value.leading_zeros()) as u8;
-    for (scalar, bits) in ranks.into_iter().skip(literal.longs.into()) {
+    for (scalar, bits) in ranks.skip(literal.longs.into()) {
         if !literal.is_unsigned && needed < bits {
             return scalar(true);
         } else if (literal.is_unsigned || !literal.is_decimal) && needed <= bits {
