@@ -25,7 +25,7 @@ pub enum Action {
     Lines(Lines),
     /// `probe -F`
     Functions(Functions),
-    Trace(Trace),
+    Trace(Box<Trace>),
     /// `formats FILTER`
     ReadFormats(ReadFormats),
     /// `formats -D`

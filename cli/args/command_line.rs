@@ -65,7 +65,7 @@ impl CommandLine {
         Ok(match self.flags.command {
             Command::Index(flags) => Action::Index(index(flags)),
             Command::Probe(flags) => probe::action(*flags, &self.positions)?,
-            Command::Trace(flags) => Action::Trace(trace::action(*flags, &self.positions)?),
+            Command::Trace(flags) => Action::Trace(trace::action(*flags, &self.positions)?.into()),
             Command::Decode(flags) => decode::action(flags),
             Command::Check(flags) => Action::Check(check::action(*flags)?),
             Command::Formats(flags) => formats::action(*flags, &self.positions)?,

@@ -33,7 +33,7 @@ pub fn run(action: Action) -> Result<()> {
         Action::Variables(action) => variables::run(&action),
         Action::Lines(action) => lines::run(&action),
         Action::Functions(action) => functions::run(&action),
-        Action::Trace(action) => trace::run(action),
+        Action::Trace(action) => trace::run(*action),
         Action::ReadFormats(action) => formats::read(&action),
         Action::PredictFormats(action) => formats::predict(action),
         Action::Decode(action) => decode::run(&action),

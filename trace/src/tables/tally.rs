@@ -23,12 +23,14 @@ pub struct Group {
     pub histogram: Histogram,
 }
 
+type KeysAndStack = (Vec<Datum>, Option<Arc<CallStack>>);
+
 /// Groups of events. A value that could not be read is never counted as if it were one.
 #[derive(Debug, Default)]
 pub struct Tally {
-    groups: HashMap<(Vec<Datum>, Option<Arc<CallStack>>), (u64, Histogram)>,
+    groups: HashMap<KeysAndStack, (u64, Histogram)>,
     /// Reused for each lookup.
-    key: (Vec<Datum>, Option<Arc<CallStack>>),
+    key: KeysAndStack,
     unreadable: u64,
     ungrouped: u64,
 }
