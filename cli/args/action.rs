@@ -147,6 +147,8 @@ pub struct Trace {
     pub probes: Probes,
     /// One for each spec.
     pub roles: Vec<probedex_trace::Roles>,
+    /// With `--path`, the question about the one spec.
+    pub path: Option<probedex_query::PathQuestion>,
     /// `None` prints each event.
     pub summing: Option<Summing>,
     pub settings: probedex_trace::Settings,

@@ -305,7 +305,7 @@ pub struct ProbeFlags {
 #[derive(Args)]
 pub struct TraceFlags {
     /// A place and the values to show there; quote one that has spaces
-    #[arg(value_name = "SPEC", required_unless_present = "specs")]
+    #[arg(value_name = "SPEC", required_unless_present_any = ["specs", "path"])]
     pub spec: Vec<String>,
     /// Run this command, trace only it and its children, and end with it
     #[arg(last = true, value_name = "COMMAND", value_hint = ValueHint::CommandName)]
@@ -376,6 +376,16 @@ pub struct QuestionFlags {
     /// Show the callers, with their lines and inlined functions
     #[arg(long)]
     pub stack: bool,
+    /// For each call of FUNC, show the lines that ran, the variables that changed, and the result
+    #[arg(
+        long,
+        value_name = "FUNC",
+        conflicts_with_all = ["spec", "specs", "count_by", "hist", "latency", "stack", "inside", "with"]
+    )]
+    pub path: Option<String>,
+    /// With --path, also show the lines of the callees, down to N levels [default: 0]
+    #[arg(long, value_name = "N", requires = "path", value_parser = clap::value_parser!(u32).range(..=16))]
+    pub depth: Option<u32>,
 }
 
 #[derive(Args)]

@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
-use anyhow::Result;
-use probedex_query::Glob;
+use anyhow::{Result, bail};
+use probedex_query::{Glob, Options, PathQuestion};
 use probedex_trace::{Settings, Subject};
 
-use super::action::{Destination, Probes, Trace};
+use super::action::{Destination, Probes, SpecArg, Trace};
 use super::flags::TraceFlags;
 use super::positions::Positions;
 use super::questions::Questions;
@@ -14,15 +14,28 @@ use super::specs::{self, SpecSources};
 use super::targets;
 use crate::errors::UserText;
 
-pub fn action(flags: TraceFlags, positions: &Positions) -> Result<Trace> {
+/// A path takes a probe for each line and each branch, so it has a higher default for `--max-probes`.
+const MAX_PATH_PROBES: usize = 2000;
+
+pub fn action(mut flags: TraceFlags, positions: &Positions) -> Result<Trace> {
     let (picker, inputs) = targets::split(flags.target, positions);
     let sources = SpecSources {
-        specs: positions.attach("spec", flags.spec),
+        specs: match &flags.questions.path {
+            Some(function) => positions.attach("path", vec![function.clone()]),
+            None => positions.attach("spec", flags.spec),
+        },
         files: positions.attach("specs", flags.specs),
         words: Vec::new(),
     };
-    let options = probedex_trace::query_options(specs::query_options(&flags.sites)?);
-    let (mut specs, questions) = (specs::read(sources, picker)?, Questions::new(flags.questions)?);
+    let mut options = probedex_trace::query_options(specs::query_options(&flags.sites)?);
+    let (mut specs, mut path) = (specs::read(sources, picker)?, None);
+    if flags.questions.path.is_some() {
+        path = Some(path_question(&mut specs, flags.questions.condition.take(), flags.questions.depth)?);
+        if options.max_sites == Options::default().max_sites {
+            options.max_sites = MAX_PATH_PROBES;
+        }
+    }
+    let questions = Questions::new(flags.questions)?;
     let roles = specs.iter_mut().map(|spec| questions.ask(spec)).collect::<Result<_>>()?;
     let probes = Probes { specs, inputs, options, strict: flags.sites.strict };
 
@@ -43,10 +56,25 @@ pub fn action(flags: TraceFlags, positions: &Positions) -> Result<Trace> {
     Ok(Trace {
         probes,
         roles,
+        path,
         summing: questions.summing,
         settings,
         max_events: flags.max_events,
         tracefs: flags.tracefs,
         destination,
     })
+}
+
+fn path_question(
+    specs: &mut [SpecArg],
+    condition: Option<String>,
+    depth: Option<u32>,
+) -> Result<PathQuestion> {
+    let [SpecArg { text, spec, .. }] = specs else { bail!("--path takes one function, or one glob") };
+    let mut question = text.parse(|_| PathQuestion::new(spec))?;
+    if let Some(condition) = condition {
+        UserText::argument(condition).parse(|condition| question.set_condition(condition))?;
+    }
+    (question.depth, text.text) = (depth.unwrap_or(0), question.text().into());
+    Ok(question)
 }

@@ -19,7 +19,7 @@
 #![forbid(unsafe_code)]
 
 // Each of these imports only those that come before it in: reason, spec, options, site, error, target,
-// symbolize, sites, values, meaning, decode, plan, backend, explore, check.
+// symbolize, sites, values, meaning, decode, plan, paths, backend, explore, check.
 mod backend;
 mod check;
 mod decode;
@@ -28,6 +28,7 @@ mod explore;
 mod languages;
 mod meaning;
 mod options;
+mod paths;
 mod plan;
 mod reason;
 mod site;
@@ -40,10 +41,10 @@ mod values;
 pub use backend::bpftrace::{BpftraceVariable, Clause, resolve_for_bpftrace};
 pub use backend::tracefs::limits;
 pub use backend::tracefs::{
-    Argument, BootError, Definition, EntryProbe, EventFormat, GOROUTINE_FIELDS, Hit, Input, KeptSite,
-    Omission, Origin, Place, Probe, ProbeKind, ProbedSite, Recipe, RecordLayout, RecordedValue, Request,
-    RingBuffer, TracefsRules, bootconfig, command_line, command_line_room, load_bias, origin_of,
-    share_max_active,
+    Argument, BootError, Checkpoint, Definition, EntryProbe, EventFormat, GOROUTINE_FIELDS, Hit, Input,
+    KeptSite, Omission, Origin, PathProbe, PathProbes, PathQuestion, Place, Probe, ProbeKind, ProbedSite,
+    Recipe, RecordLayout, RecordedValue, Request, RingBuffer, TracefsRules, bootconfig, command_line,
+    command_line_room, load_bias, origin_of, resolve_path, share_max_active,
 };
 pub use check::{
     AttachKind, AttachPoint, Build, Detail, Finding, Places, Script, Status, Subject, UnreadPoint, Verdict,
@@ -60,6 +61,7 @@ pub use explore::{
 };
 pub use meaning::{CodeNames, Datum, Shape, shape_of_type, shape_of_value};
 pub use options::Options;
+pub use paths::{Callee, FunctionMap, LineStart, PathLine, Segment, UnreadSource};
 pub use plan::{NamedValue, Plan, Reading, ValueName};
 pub use probedex_schema::{
     Address, AddressRange, Base, Chain, Expr, ImageKind, Index, Machine, NoValue, Refusal, ReturnAddress,

@@ -121,6 +121,18 @@ impl<'a> Plan<'a> {
         })
     }
 
+    /// The plan for `sites` that have been found some other way. Only the arguments of `spec` count.
+    pub(crate) fn of_sites(
+        target: &'a Target<'a>,
+        spec: &'a Spec,
+        sites: Vec<Site>,
+        rules: &dyn ProbeRules,
+    ) -> Self {
+        let (reads_variables, overwrites_below_stack) =
+            (spec.reads_variables(), rules.overwrites_below_stack());
+        Self { sites, target, spec, reads_variables, overwrites_below_stack, variable_names: Vec::new() }
+    }
+
     /// Reads the variables of `site`, which is one of the plan's, wherever a back end has moved it.
     pub fn context<'s>(&'s self, site: &'s Site) -> Result<SiteContext<'s>> {
         SiteContext::new(self.target, site, self.reads_variables, self.overwrites_below_stack)

@@ -23,6 +23,7 @@ mod go;
 mod locations;
 mod mixtures;
 mod modules;
+mod paths;
 mod places;
 mod program_data;
 mod programs;

@@ -260,7 +260,7 @@ fn wants(glob: Option<&Glob>, comm: Comm) -> bool {
 }
 
 /// What C makes of `datum` as a condition. A value that could not be read is neither true nor false.
-fn is_true(datum: &Datum) -> Option<bool> {
+pub fn is_true(datum: &Datum) -> Option<bool> {
     match *datum {
         Datum::Faulted | Datum::Unknown => None,
         Datum::Float(bits) => Some(f32::from_bits(bits) != 0.0),

@@ -70,7 +70,7 @@ impl<'a> TracedSite<'a> {
         Ok(sites)
     }
 
-    fn new(target: &'a Target<'a>, probed: &ProbedSite, roles: &Roles) -> Result<Self> {
+    pub(crate) fn new(target: &'a Target<'a>, probed: &ProbedSite, roles: &Roles) -> Result<Self> {
         let ProbedSite { site, definition, entry, .. } = probed;
         let at_entry = entry.iter().flat_map(|entry| &entry.values).map(|value| (value, true));
         let all = at_entry.chain(probed.values.iter().map(|value| (value, false)));

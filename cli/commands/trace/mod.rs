@@ -1,14 +1,18 @@
 //! `probedex trace`.
 
 mod consumer;
+mod paths;
 mod summary;
 
 use anyhow::Result;
+use probedex_live::Tracefs;
 use probedex_query::Request;
-use probedex_trace::{Item, Session, Subject, TracedSite};
+use probedex_trace::{Follower, Item, Session, Settings, Subject, TracedSite};
 
+use self::consumer::Consumer;
+use self::paths::Paths;
 use crate::answers;
-use crate::args::action::{Probes, Trace};
+use crate::args::action::{Destination, Probes, Trace};
 use crate::inputs::builds::check_builds;
 use crate::inputs::{self, Inputs};
 use crate::output;
@@ -16,12 +20,20 @@ use crate::output::terminal::{self, counted};
 use crate::system::signals;
 
 pub fn run(
-    Trace { probes, roles, summing, settings, max_events, tracefs, destination }: Trace,
+    Trace { probes, roles, path, summing, settings, max_events, tracefs, destination }: Trace,
 ) -> Result<()> {
     let Probes { specs, inputs: input_options, options, strict } = probes;
     let tracefs = inputs::open_tracefs(tracefs.as_deref())?;
     let inputs = Inputs::new(&input_options);
     check_builds(&inputs, &specs)?;
+    if let (Some(question), [spec]) = (&path, &specs[..]) {
+        let target = inputs.target(&spec.target)?;
+        let probes = paths::resolve(&target, spec, question, &options, strict)?;
+        let (follower, sites) = Follower::new(&target, &probes, question.depth)?;
+        // It counts the calls itself, and only the event that ends the last one counts here.
+        let consumer = Paths::new(follower, &probes.lines, destination.json, max_events);
+        return record(&tracefs, &sites, settings, Box::new(consumer), Some(1), &destination);
+    }
     let answers = answers::resolve(&inputs, &specs, &mut Request::new(options), strict)?;
     let mut sites = Vec::new();
     for (answer, roles) in answers.iter().zip(&roles) {
@@ -34,11 +46,23 @@ pub fn run(
             counted(without_condition, "site")
         ));
     }
-    let mut consumer = consumer::choose(&sites, summing, destination.json)?;
+    let consumer = consumer::choose(&sites, summing, destination.json)?;
+    record(&tracefs, &sites, settings, consumer, max_events, &destination)
+}
+
+/// Runs the trace, and gives its events to `consumer`.
+fn record(
+    tracefs: &Tracefs,
+    sites: &[TracedSite<'_>],
+    settings: Settings,
+    mut consumer: Box<dyn Consumer + '_>,
+    max_events: Option<u64>,
+    destination: &Destination,
+) -> Result<()> {
     let has_command = matches!(settings.subject, Subject::Command(_));
 
     signals::postpone()?;
-    let mut session = Session::prepare(&tracefs, &sites, settings)?;
+    let mut session = Session::prepare(tracefs, sites, settings)?;
     if session.abandoned() > 0 {
         terminal::say(format_args!(
             "removed the probes of {} that had been killed",
@@ -72,6 +96,6 @@ pub fn run(
         session.stop()?;
         consumer.finish(out)
     })?;
-    summary::report(&session.finish()?, &sites);
+    summary::report(&session.finish()?, sites);
     Ok(())
 }

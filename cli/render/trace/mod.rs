@@ -1,6 +1,7 @@
 //! The text and JSON forms of what a trace finds.
 
 mod events;
+pub mod paths;
 mod stacks;
 mod tables;
 

@@ -71,7 +71,7 @@ fn calls_to_other_files(finder: Finder<'_>, spec: &FunctionSpec) -> Result<Vec<S
 }
 
 /// The nodes of the function that starts at `entry`. They go by one of the names that it has.
-fn nodes_at(target: &Target<'_>, entry: Address) -> Result<Vec<CallNode>> {
+pub(crate) fn nodes_at(target: &Target<'_>, entry: Address) -> Result<Vec<CallNode>> {
     let mut names = Vec::new();
     for function in target.functions_entered_at(entry)? {
         names.push(target.declaration(function.declaration)?.name.clone());

@@ -26,9 +26,11 @@ mod without_dwarf;
 use std::borrow::Cow;
 
 use self::addresses::{offset_sites, site_at_number};
-pub(crate) use self::calls::{call_sites, calls_of};
+pub(crate) use self::calls::{call_sites, calls_of, nodes_at};
 pub(crate) use self::entries::{entry_of, entry_sites, site_at_symbol};
-pub(crate) use self::lines::{Outline, Passage, SourceFunction, passages_on, source_functions};
+pub(crate) use self::lines::{
+    Outline, Passage, SourceFunction, line_sites_in, passages_on, source_functions,
+};
 use self::lines::{
     leave_out_inexact_lines, line_of_file, lines_of_function, pattern_in_file, range_of_file,
     range_of_function,

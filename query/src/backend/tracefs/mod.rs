@@ -20,6 +20,7 @@ mod mode;
 mod names;
 mod obstacles;
 mod origin;
+mod paths;
 mod place;
 mod placement;
 mod probe;
@@ -46,6 +47,7 @@ pub(crate) use self::names::argument_name;
 pub use self::obstacles::TracefsRules;
 pub(crate) use self::obstacles::survives_move;
 pub use self::origin::{Origin, origin_of};
+pub use self::paths::{Checkpoint, PathProbe, PathProbes, PathQuestion, resolve_path};
 pub use self::place::Place;
 pub(crate) use self::placement::{
     adjust_function_start, kernel_return_obstacle, needs_return_instruction, place_of, place_sites,

@@ -74,7 +74,7 @@ pub(crate) fn check_site_count(sites: &[impl KeptSite], options: &Options) -> Re
 }
 
 /// A definition for each site of `plan` that can have one. The events have only their stems so far.
-fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe> {
+pub(super) fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe> {
     let mut sites = place_sites(setup, std::mem::take(&mut plan.sites), |site| {
         let context = plan.context(site)?;
         let values = plan.values(&context)?.into_iter();

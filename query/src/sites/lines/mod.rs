@@ -13,6 +13,7 @@
 //! binary, and a *copy* of a function is either its own body or one place where it is inlined. For each
 //! part, `starts` finds where the line starts to run, and `unseen` where it may run without a hit.
 
+mod bodies;
 mod copies;
 mod executions;
 mod gcc;
@@ -27,6 +28,7 @@ mod starts;
 mod unseen;
 mod verdict;
 
+pub(crate) use self::bodies::line_sites_in;
 pub(crate) use self::outline::Outline;
 pub(crate) use self::passage::Passage;
 pub(crate) use self::ranges::{leave_out_inexact_lines, passages_on, range_of_file, range_of_function};

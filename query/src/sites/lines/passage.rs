@@ -143,6 +143,21 @@ impl<'o> Passage<'o> {
         avoid_stack_checks(Finder::new(self.outline.target, self.outline.rules), sites)
     }
 
+    /// The same for all the lines after the opening brace, but only in `bodies`. Each site comes with its body.
+    pub(super) fn sites_in_bodies(&self, bodies: &BTreeSet<InstanceId>) -> Result<Vec<(InstanceId, Site)>> {
+        let mut sites = Vec::new();
+        for part in &self.parts {
+            let Some(body) = part.body.filter(|body| bodies.contains(body)) else { continue };
+            let mut lines = BTreeSet::new();
+            part.add_lines(&mut lines)?;
+            for line in lines.into_iter().filter(|&line| line > part.function.opening) {
+                let found = sites_in_part(part, line)?.into_iter().chain(unseen_in_part(part, line)?);
+                sites.extend(found.map(|site| (body, site)));
+            }
+        }
+        Ok(sites)
+    }
+
     /// Whether `line` has a site that takes a probe. Otherwise, why its first site takes none, if it has one.
     pub(crate) fn takes_probe(&self, line: u32) -> Result<std::result::Result<(), Option<SiteReason>>> {
         let mut reason = None;
