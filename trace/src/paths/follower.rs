@@ -160,7 +160,7 @@ impl<'a> Follower<'a> {
         }
         self.hits += 1;
         let size = |frame: &Frame<'_>| 1 + frame.walk.as_ref().map_or(0, Walk::step_count);
-        if self.hits % CHECK_INTERVAL == 0
+        if self.hits.is_multiple_of(CHECK_INTERVAL)
             && self.threads.values().flatten().flatten().map(size).sum::<usize>() > MOST_HELD
         {
             self.end_all();
