@@ -5,6 +5,7 @@ use crate::expectations::built;
 use crate::support::{Scratch, repository};
 
 const MISPLACED: &[&str] = &["misplaced.c"];
+const UNTRACKED: &[&str] = &["untracked.c"];
 const CASTS: &[&str] = &["casts.c"];
 const TEMPLATES: &[&str] = &["templates.cc"];
 
@@ -19,6 +20,8 @@ cases! {
     misplaced_arm64_gcc: emulated("qemu-aarch64 aarch64-linux-gnu-gcc -O2", MISPLACED);
     misplaced_arm64_clang: emulated("qemu-aarch64 clang-19 --target=aarch64-linux-gnu -O2", MISPLACED);
     misplaced_ppc64le_gcc: emulated("qemu-ppc64le powerpc64le-linux-gnu-gcc -O2", MISPLACED);
+    untracked_gcc: native("gcc -g -O2 -fno-var-tracking", UNTRACKED);
+    untracked_arm64_gcc: emulated("qemu-aarch64 aarch64-linux-gnu-gcc -O2 -fno-var-tracking", UNTRACKED);
 
     parameters_before_endbr: native("clang-19 -g -O2 -fcf-protection -fpatchable-function-entry=5", C);
     parameters_before_bti: emulated(

@@ -59,10 +59,20 @@ fn count_operator(input: &mut Input<'_>) -> ModalResult<()> {
     if input.state.operators > OPERATORS { refuse(input, TOO_MANY_OPERATORS) } else { Ok(()) }
 }
 
+/// `++x` would otherwise be read as `+(+x)`, and record a value that C would not give.
+fn refuse_increment(input: &mut Input<'_>) -> ModalResult<()> {
+    if !["++", "--"].iter().any(|operator| input.trim_start().starts_with(operator)) {
+        return Ok(());
+    }
+    skip_spaces(input);
+    refuse(input, expecting("no `++` or `--`, since a probe cannot assign"))
+}
+
 /// Operands, joined by operators whose precedence is at least `lowest`.
 fn operations(input: &mut Input<'_>, lowest: u8) -> ModalResult<Term> {
     let mut left = operand(input)?;
     loop {
+        refuse_increment(input)?;
         let next = Infix::ALL.into_iter().find(|(_, text, _)| input.trim_start().starts_with(text));
         let Some((operator, text, precedence)) = next.filter(|&(.., precedence)| precedence >= lowest) else {
             return Ok(left);
@@ -77,6 +87,7 @@ fn operations(input: &mut Input<'_>, lowest: u8) -> ModalResult<Term> {
 
 /// A term with any prefix operators and casts.
 fn operand(input: &mut Input<'_>) -> ModalResult<Term> {
+    refuse_increment(input)?;
     skip_spaces(input);
     let start = position(input);
     let prefix = PREFIXES.into_iter().find(|(text, _)| input.starts_with(text) && !is_at_dereference(input));

@@ -5,7 +5,7 @@ use probedex_schema::{BinaryOp, Expr, Numeric, Type, TypeId, TypeKind};
 use super::numbers::{Number, kind_of};
 use super::pointers::{decayed, moved};
 use super::setting::{Setting, blame};
-use crate::spec::{MemberOf, Scalar, TypeName};
+use crate::spec::{Cast, Element, FetchType, Format, MemberOf, Scalar, TypeName};
 use crate::target::TypeRecipe;
 use crate::values::outcome::{Outcome, mismatch};
 use crate::values::path::Walk;
@@ -25,8 +25,8 @@ pub(super) fn cast(setting: Setting<'_>, value: Value, type_id: Option<TypeId>) 
         return mismatch("a cast to void leaves no value".into());
     };
     let Some(kind) = kind_of(&wanted) else {
-        let hint =
-            if is_record(&wanted) { format!("; write ({} *)", wanted.spelling) } else { String::new() };
+        let name = setting.target.type_name(type_id)?;
+        let hint = if is_record(&wanted) { format!("; write ({name} *)") } else { String::new() };
         return mismatch(format!(
             "only a pointer or a number of up to 64 bits can be the type of a cast{hint}"
         ));
@@ -41,6 +41,9 @@ pub(super) fn cast(setting: Setting<'_>, value: Value, type_id: Option<TypeId>) 
     };
     let number = Number::promoted(setting, value.clone(), &found)?;
     let is_pointer = wanted.kind == TypeKind::Pointer;
+    if !is_pointer && matches!(number.computed, Ok(Expr::TaskName)) {
+        return mismatch("the task's name is text, so it cannot be cast to a number".into());
+    }
     if is_pointer && (!own.is_integer() || own.bits() < kind.bits() && number.as_constant().is_none()) {
         return mismatch(format!(
             "{} cannot hold an address, so it cannot be cast to a pointer",
@@ -74,14 +77,20 @@ fn is_boolean(found: &Type) -> bool {
 
 /// Like [`cast`], for the cast that is all of an argument. One that only widens an integer leaves its value as
 /// it is, so the narrow integer is recorded. That takes no arithmetic, which a kprobe cannot do.
-pub(super) fn last_cast(setting: Setting<'_>, value: Value, type_id: Option<TypeId>) -> Outcome<Value> {
+/// `shown` is what follows the argument's `:`.
+pub(super) fn last_cast(
+    setting: Setting<'_>,
+    value: Value,
+    type_id: Option<TypeId>,
+    shown: Option<Cast>,
+) -> Outcome<Value> {
     let (value, found) = decayed(setting, value)?;
     let wanted =
         bare_type(setting.target, type_id, setting.unit())?.filter(|wanted| wanted.kind == TypeKind::Integer);
     match (kind_of(&found), wanted.as_deref().and_then(kind_of)) {
         (Some(own @ Numeric::Unsigned(_)), Some(wide))
         | (Some(own @ Numeric::Signed(_)), Some(wide @ Numeric::Signed(_)))
-            if own.bits() < wide.bits() =>
+            if own.bits() < wide.bits() && looks_the_same_unwidened(own, shown) =>
         {
             let recipe = TypeRecipe {
                 kind: TypeKind::Integer,
@@ -94,6 +103,19 @@ pub(super) fn last_cast(setting: Setting<'_>, value: Value, type_id: Option<Type
             Ok(Value { type_id: Some(setting.target.make_type(recipe)), ..value })
         }
         _ => cast(setting, value, type_id),
+    }
+}
+
+/// Whether an integer of the kind `own` is `shown` as it would be after widening. An `int` of -1 is not in hex,
+/// where it lacks the upper ones, and an `unsigned int` is not with `:s`, where its top bit becomes a sign.
+fn looks_the_same_unwidened(own: Numeric, shown: Option<Cast>) -> bool {
+    let is_signed = matches!(own, Numeric::Signed(_));
+    match shown {
+        Some(Cast::Format(format)) => is_signed == (format == Format::Signed),
+        Some(Cast::Type(FetchType { element: Element::Integer(format, bits), length: None })) => {
+            !is_signed || format == Format::Signed || bits <= own.bits()
+        }
+        _ => true,
     }
 }
 

@@ -16,7 +16,7 @@ use super::setting::{Setting, blame};
 use super::texts::compare_text;
 use crate::reason::Unavailable;
 use crate::spec::{
-    Builtin, Infix, PathSpec, Prefix, Root, Scalar, Source, Span, Step, Suffix, Term, TypeName,
+    Builtin, Cast, Infix, PathSpec, Prefix, Root, Scalar, Source, Span, Step, Suffix, Term, TypeName,
 };
 use crate::values::context::SiteContext;
 use crate::values::lookup::find_variable;
@@ -33,6 +33,8 @@ pub(crate) struct Evaluator<'a> {
     setting: Setting<'a>,
     walk: Walk<'a, SiteContext<'a>>,
     is_at_return: bool,
+    /// What follows the argument's `:`.
+    shown: Option<Cast>,
     /// The names that a variable has at some site of the spec. They mean nothing else at the other sites.
     variable_names: &'a [String],
 }
@@ -45,7 +47,7 @@ impl<'a> Evaluator<'a> {
         variable_names: &'a [String],
     ) -> Self {
         let setting = Setting { context, target: context.target, user: path.user };
-        Self { setting, walk: Walk::new(context, path.user), is_at_return, variable_names }
+        Self { setting, walk: Walk::new(context, path.user), is_at_return, shown: path.cast, variable_names }
     }
 
     /// The constant subscripts that have been passed.
@@ -63,7 +65,7 @@ impl<'a> Evaluator<'a> {
             }
             Some(_) => self.whole(&path.term),
         };
-        self.walk.finish(value?, path.cast)
+        self.walk.finish(value?, self.shown)
     }
 
     /// The value of a term that is all of an argument. If its first name fails, so does all of it.
@@ -235,7 +237,7 @@ impl<'a> Evaluator<'a> {
         }
         let type_id = written_type(setting, name)?;
         let value = self.term(operand)?;
-        if is_last { last_cast(setting, value, type_id) } else { cast(setting, value, type_id) }
+        if is_last { last_cast(setting, value, type_id, self.shown) } else { cast(setting, value, type_id) }
     }
 
     /// The kernel's casts bind more tightly than C's: `(tcp_sock)sk->snd_cwnd` converts what stands before the

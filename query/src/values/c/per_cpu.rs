@@ -46,6 +46,9 @@ pub(super) fn this_cpu_pointer(setting: Setting<'_>, value: Value) -> Outcome<Va
     }
     let given =
         pointer.storage.and_then(|storage| storage.expr(setting.word_bits().into(), setting.target.arch()));
+    if matches!(given, Ok(Expr::Address(..))) {
+        return mismatch("this is an ordinary variable, of which no CPU has a copy".into());
+    }
     // `&p->m` has led into this CPU's copy already, if `p` has the tag.
     let address = given.map(|given| per_cpu_pointer(&given).unwrap_or(given).this_cpu());
     Ok(Value {

@@ -30,9 +30,15 @@ pub(super) fn raw_value(setting: Setting<'_>, fetch: &Fetch, is_at_return: bool)
         }
         Source::CurrentTask => current_task(setting)?.storage?,
         Source::ReturnValue => Storage::of(Expr::ReturnValue),
-        Source::Register(ref name) => {
-            Storage::of(Expr::Register(arch.register(name).ok_or(refused(KernelRule::UnknownRegister))?))
-        }
+        Source::Register(ref name) => match arch.register(name) {
+            Some(register) => Storage::of(Expr::Register(register)),
+            None if arch.has_register(name) => {
+                return mismatch(format!(
+                    "{name} can only be recorded as it is, since it is no general register"
+                ));
+            }
+            None => return Err(refused(KernelRule::UnknownRegister).into()),
+        },
         Source::Stack(None) => Storage::of(Expr::Register(arch.stack_pointer)),
         Source::Stack(Some(number)) => {
             in_memory(Expr::Register(arch.stack_pointer).plus(i64::from(number) * i64::from(word)))

@@ -1,8 +1,9 @@
 //! Locations that compilers are known to get wrong. Each is put right where that is certain, and is
-//! left out otherwise. `fixtures/programs/misplaced.c` and `pieces.go` show them.
+//! left out otherwise. `fixtures/programs/misplaced.c`, `untracked.c` and `pieces.go` show them.
 
 mod arithmetic;
 mod pieces;
+mod untracked;
 
 use probedex_schema::{
     Arch, Base, Chain, Codegen, Location, LocationRange, Pointee, Register, Type, TypeKind, Variable,
@@ -13,6 +14,7 @@ use self::pieces::{
     MISPLACED, has_part, is_register, register_of, with_padding, with_parts, without_shared_registers,
     without_untracked_pieces,
 };
+use self::untracked::{is_untracked_register, place_by_convention};
 use super::context::SiteContext;
 use super::convention::{argument_register, is_passed_in_slot};
 use super::locate::covers_body;
@@ -52,12 +54,12 @@ pub(super) fn trusted(
     } else {
         location
     };
+    if is_untracked_register(context, &location, variable, scope)? {
+        return place_by_convention(context, &location, variable, &found, scope);
+    }
     let is_wide = size > context.target.arch().word_size.into();
     let is_aggregate = matches!(found.kind, TypeKind::Struct | TypeKind::Union | TypeKind::Array);
     if !is_wide && !is_aggregate {
-        if is_untracked_parameter(context, &location, variable, scope)? {
-            return place_by_convention(context, variable, scope);
-        }
         return Ok(location);
     }
     let is_readable = |register| context.target.arch().fetch(register).is_some();
@@ -143,39 +145,6 @@ fn trusted_pointee(
 fn is_at_call(context: &SiteContext<'_>, scope: &Scope) -> bool {
     !scope.instance.is_inlined()
         && (context.site.is_entry || context.site.point.address == scope.instance.address)
-}
-
-/// In a few functions, GCC 12 tracks no parameter. It names, for the whole body, the register that the prologue
-/// copies each to. At the first instruction, a register that carries no argument cannot be right:
-///
-/// ```text
-/// push %r13        `arg` of Debian's 6.12 `dmar_alloc_hwirq` is said to be in %r13 here too
-/// mov  %rdx,%r13
-/// ```
-fn is_untracked_parameter(
-    context: &SiteContext<'_>,
-    location: &Location,
-    variable: &Variable,
-    scope: &Scope,
-) -> Result<bool> {
-    let arch = context.target.arch();
-    let carries_no_argument =
-        |register: Register| !arch.argument_registers.contains(&register.0) && arch.fetch(register).is_some();
-    Ok(variable.parameter
-        && !scope.instance.is_inlined()
-        && context.site.point.address == scope.instance.address
-        && register_of(location).is_some_and(carries_no_argument)
-        && matches!(context.target.index.image().arch, Arch::X86_64 | Arch::Arm64)
-        && ranges_of(context, variable).any(|range| covers_body(scope, range))
-        && context.target.codegen(&scope.instance)? == Codegen::StatementMarkers)
-}
-
-/// The register that `parameter` arrives in. A clone such as `f.isra.0` has a convention of its own.
-fn place_by_convention(context: &SiteContext<'_>, parameter: &Variable, scope: &Scope) -> Outcome<Location> {
-    let is_clone =
-        context.target.holder(scope.instance.address)?.is_none_or(|(symbol, _)| symbol.contains('.'));
-    let register = argument_register(context, scope, parameter)?.filter(|_| !is_clone);
-    Ok(register.map_or(MISPLACED, |register| Location::Value(Chain::new(Base::Register(register), 0))))
 }
 
 /// Whether the caller has just put `variable`, or its start or its address, in `register`.
