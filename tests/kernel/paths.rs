@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::corpus::{Kernel, on_debian_x86_kernels};
+use crate::corpus::{Kernel, V6_12, on_debian_x86_kernels};
 use crate::support::{Run, Scratch, binary, repository};
 
 const SOURCE: &str = include_str!("paths.c");
@@ -25,7 +25,8 @@ fn traces(
     let mut script =
         String::from("set -e; ln -s /in /lib64; export LD_LIBRARY_PATH=/in HOME=/tmp; mkdir /mnt\n");
     for question in questions {
-        script += &format!("./probedex trace --json -o calls {question} > /dev/null; cat calls; echo end\n");
+        script +=
+            &format!("./probedex trace --json -o calls {question} > /dev/null; cat calls; echo; echo end\n");
     }
     let output = Run::of(&mut kernel.guest(&scratch.write("script", script), &files)).ok();
     let calls = |run: &str| {
@@ -65,6 +66,14 @@ fn the_condition_that_fails_a_mount_is_named(kernel: &Kernel) {
     });
     // The case of `nr_inodes` follows that of `nr_blocks`, which has six lines. Both lead to the same `return`.
     assert_eq!(inodes, blocks + 6);
+}
+
+/// Probes that lie close together stay breakpoints, whose records have the flags of an interrupt.
+#[test]
+fn the_tracer_does_not_see_its_own_writes_through_probes_on_every_line() {
+    let question = "-k 6.12-vmlinux.db --no-inlines 'vfs_write:*' --duration 2 --max-events 200".into();
+    let events = traces(&V6_12, &Scratch::new(), vec![V6_12.index().into()], &[question]).remove(0);
+    assert!(events.iter().all(|event| event["comm"] != "probedex"), "{events:?}");
 }
 
 fn text_of(line: usize) -> &'static str {

@@ -8,11 +8,21 @@ use crate::record::{COMM_FIELD, IN_INTERRUPT};
 /// The kernel takes a filter of less than a page, and each thread takes 25 bytes of that.
 const MOST_THREADS: usize = 64;
 
+/// Bits of `common_flags` (`enum trace_flag_type`).
+const IN_SOFT_INTERRUPT: u8 = 0x10;
+const IN_NMI: u8 = 0x40;
+
 /// Leaves out what `threads` do. An interrupt that happens to arrive while one of them runs is not their doing.
+///
+/// x86 handles a kprobe's breakpoint as an NMI, which sets the flag of a hard interrupt too. A probe that is not
+/// optimised into a jump, as when another is close by, has those two flags wherever it fires.
 pub fn without_threads(threads: &[u32]) -> Option<String> {
     let tests: Vec<_> =
         threads.iter().take(MOST_THREADS).map(|thread| format!("common_pid != {thread}")).collect();
-    (!tests.is_empty()).then(|| format!("({}) || common_flags & {IN_INTERRUPT}", tests.join(" && ")))
+    let in_interrupt = format!(
+        "common_flags & {IN_SOFT_INTERRUPT} || (common_flags & {IN_INTERRUPT} && !(common_flags & {IN_NMI}))"
+    );
+    (!tests.is_empty()).then(|| format!("({}) || {in_interrupt}", tests.join(" && ")))
 }
 
 /// Tests the plain start of `glob`. The kernel's globs differ from ours in the details, and one that starts
