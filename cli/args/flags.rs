@@ -384,7 +384,7 @@ pub struct QuestionFlags {
     )]
     pub path: Option<String>,
     /// With --path, also show the lines of the callees, down to N levels [default: 0]
-    #[arg(long, value_name = "N", requires = "path", value_parser = clap::value_parser!(u32).range(..=16))]
+    #[arg(long, value_name = "N", requires = "path", conflicts_with_all = ["spec", "specs"], value_parser = clap::value_parser!(u32).range(..=16))]
     pub depth: Option<u32>,
 }
 

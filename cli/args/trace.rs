@@ -28,15 +28,14 @@ pub fn action(mut flags: TraceFlags, positions: &Positions) -> Result<Trace> {
         words: Vec::new(),
     };
     let mut options = probedex_trace::query_options(specs::query_options(&flags.sites)?);
-    let (mut specs, mut path) = (specs::read(sources, picker)?, None);
-    if flags.questions.path.is_some() {
-        path = Some(path_question(&mut specs, flags.questions.condition.take(), flags.questions.depth)?);
-        if options.max_sites == Options::default().max_sites {
-            options.max_sites = MAX_PATH_PROBES;
-        }
-    }
-    let questions = Questions::new(flags.questions)?;
+    let (is_path, depth) = (flags.questions.path.is_some(), flags.questions.depth);
+    let path_condition = flags.questions.condition.take_if(|_| is_path);
+    let (mut specs, questions) = (specs::read(sources, picker)?, Questions::new(flags.questions)?);
     let roles = specs.iter_mut().map(|spec| questions.ask(spec)).collect::<Result<_>>()?;
+    let path = is_path.then(|| path_question(&mut specs, path_condition, depth)).transpose()?;
+    if is_path && options.max_sites == Options::default().max_sites {
+        options.max_sites = MAX_PATH_PROBES;
+    }
     let probes = Probes { specs, inputs, options, strict: flags.sites.strict };
 
     let mut settings = Settings::default();
