@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use probedex_query::{DecodedPart, Decoder, Objects, Target};
+use probedex_query::{DebugPackage, DecodedPart, Decoder, Objects, Target};
 
 use self::log_file::LogFile;
 use crate::args::TargetArg;
@@ -52,7 +52,12 @@ impl<'a> LogObjects<'a> {
         let has_kernel =
             named.is_empty() || action.inputs.kernel.is_some() || action.targets.iter().any(is_by_name);
         if has_kernel {
-            named.insert(0, inputs.target(&TargetArg::Kernel)?);
+            let kernel = inputs.target(&TargetArg::Kernel)?;
+            if kernel.object().is_from_running_kernel() {
+                let package = DebugPackage::of(kernel.index().image());
+                terminal::warn(format_args!("the kernel's lines and variables need DWARF; {package}"));
+            }
+            named.insert(0, kernel);
         }
         Ok(Self { inputs, named: named.into(), has_kernel })
     }

@@ -6,7 +6,7 @@ use probedex_schema::Arch;
 
 use super::instruction::CodeBytes;
 use super::mentions::{Mention, Place, Role, find_mentions};
-use super::registers::Registers;
+use super::registers::{Registers, unwrapped, wrapped_name};
 use super::statements::{Statement, statement};
 
 /// No dump has this many lines after its program counter, even with the blank lines that a mail can add.
@@ -55,6 +55,8 @@ struct OpenDump {
     lines: usize,
     /// The end of the last of its lines in the current part.
     end: usize,
+    /// The register whose value is due at the start of the next line.
+    wrapped: Option<String>,
 }
 
 /// What is carried from one line to the next.
@@ -101,7 +103,10 @@ impl LogReader {
         for line in text.split_inclusive('\n') {
             let span = start..start + line.len();
             start = span.end;
-            find_mentions(line, &mut mentions);
+            let joined = self.dump.as_mut().and_then(|open| unwrapped(&open.wrapped.take()?, line));
+            if joined.is_none() {
+                find_mentions(line, &mut mentions);
+            }
             // A long list of addresses is read much faster without this search.
             let is_only_a_frame = mentions.first().is_some_and(|first| first.span.len() == line.trim().len());
             if !is_only_a_frame && let Some(statement) = statement(line) {
@@ -112,7 +117,8 @@ impl LogReader {
             }
             if let Some(open) = &mut self.dump {
                 open.lines += 1;
-                if open.dump.registers.read_line(line, self.arch) {
+                open.wrapped = wrapped_name(line).map(Into::into);
+                if open.dump.registers.read_line(joined.as_deref().unwrap_or(line), self.arch) {
                     open.end = span.end;
                 }
                 if open.lines > DUMP_LINES {
@@ -138,6 +144,7 @@ impl LogReader {
             Statement::Title(fault) => {
                 self.end_dump(part);
                 (self.fault, self.in_trace, self.since_title) = (fault, false, part.frames.len());
+                self.program_counter = None;
             }
             // The title of a WARN has a frame, and comes before this line.
             Statement::Build { release, build_id } => {
@@ -164,6 +171,7 @@ impl LogReader {
                     }
                 }
             }
+            Statement::UserRegisters => self.end_dump(part),
             Statement::TraceStart => {
                 self.in_trace = true;
                 if self.arch != Arch::Arm64 {
@@ -178,7 +186,10 @@ impl LogReader {
     }
 
     fn take_mention<'t>(&mut self, mut mention: Mention<'t>, line: Range<usize>, part: &mut Part<'t>) {
-        if mention.role == Role::ProgramCounter {
+        // x86 has no frame among its registers. Those after one are of another dump, whose head was cut out.
+        let is_past_registers =
+            self.arch == Arch::X86_64 && matches!(mention.place, Place::Symbol { size: Some(_), .. });
+        if mention.role == Role::ProgramCounter || is_past_registers {
             self.end_dump(part);
         }
         match mention.place {
@@ -209,7 +220,8 @@ impl LogReader {
         }
         if mention.role == Role::ProgramCounter {
             let dump = Dump { fault: self.fault.take(), ..Dump::default() };
-            self.dump = Some(OpenDump { dump, frame: self.frames_read, lines: 0, end: line.end });
+            self.dump =
+                Some(OpenDump { dump, frame: self.frames_read, lines: 0, end: line.end, wrapped: None });
         } else if let Some(open) = &mut self.dump
             && self.arch == Arch::Arm64
             && self.in_trace
@@ -276,6 +288,12 @@ mod tests {
         assert_eq!(roles(Arch::Arm64, arm64), [ProgramCounter, Running, Caller, Caller, Running, Caller]);
         let x86 = " ? asm_exc_page_fault+0x26/0x30\n g+0x8/0x20\nRIP: 0033:0x7f0000001000\n";
         assert_eq!(roles(Arch::X86_64, x86), [Caller, Caller]);
+    }
+
+    #[test]
+    fn a_program_counter_means_nothing_to_the_next_report() {
+        let text = "RIP: 0010:f+0x5/0x20\nBUG: KASAN: use-after-free\n f+0x5/0x20\n";
+        assert_eq!(roles(Arch::X86_64, text), [ProgramCounter, Caller]);
     }
 
     #[test]

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::words::{after, hex, is_hex, leading, trailing};
+use super::words::{after, hex, is_hex, is_quoting, leading, trailing};
 
 /// A place in code, as a log gives it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub(super) enum Place<'t> {
     InProgram(u64),
     /// An offset in a program's file.
     InFile(u64),
+    /// A function with no offset, which is all that ftrace prints by default.
+    NameOnly,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +74,7 @@ pub(super) fn find_mentions<'t>(line: &'t str, found: &mut Vec<Mention<'t>>) {
         found.extend(mention);
     }
     if found.len() == count {
-        found.extend(bare_address(line).or_else(|| segfault(line)));
+        found.extend(bare_address(line).or_else(|| segfault(line)).or_else(|| ftrace_name(line)));
     }
 }
 
@@ -88,7 +90,8 @@ fn offset_mention(line: &str, from: usize, plus: usize) -> Option<Mention<'_>> {
         hex(number)?
     } else {
         // bpftrace and perf's probes count in decimal.
-        (number.parse().ok()?, "")
+        let (digits, rest) = leading(number, |byte| byte.is_ascii_digit());
+        (digits.parse().ok().filter(|_| rest.is_empty() || module_tag(rest).is_some())?, rest)
     };
     let sized = rest.strip_prefix('/').filter(|size| size.starts_with("0x")).and_then(hex);
     let (size, rest) = sized.map_or((None, rest), |(size, rest)| (Some(size), rest));
@@ -103,11 +106,16 @@ fn offset_mention(line: &str, from: usize, plus: usize) -> Option<Mention<'_>> {
     }
     let mut mention = Mention::new(span, place, role_of(before, rest));
     if let Some((module, build_id, rest)) = module_tag(rest) {
-        (mention.object, mention.build_id, mention.span.end) =
-            (Some(ObjectName::Module(module)), build_id, line.len() - rest.len());
+        // SystemTap tags the kernel's own frames too.
+        mention.object = (module != "kernel").then_some(ObjectName::Module(module));
+        (mention.build_id, mention.span.end) = (build_id, line.len() - rest.len());
+    } else if size.is_none() {
+        mention.object = perf_object(rest);
     }
     mention.is_reliable = !before.trim_end().ends_with('?');
-    mention.is_doubtful = size.is_none();
+    // bpftrace's frames are indented, each on a line of its own.
+    let stands_alone = !before.is_empty() && is_quoting(before) && rest.is_empty();
+    mention.is_doubtful = size.is_none() && mention.object.is_none() && !stands_alone;
     // The kernel names a frame by the byte before it. For a function pointer that lies on the stack, that is the last
     // byte of the padding before the function: `? __pfx_kthread+0x10/0x10`.
     let padded = name.strip_prefix("__pfx_").or(name.strip_prefix("__cfi_"));
@@ -155,6 +163,30 @@ fn module_tag(text: &str) -> Option<(&str, Option<&str>, &str)> {
     let (build_id, rest) = rest.strip_prefix(' ').map_or(("", rest), |rest| leading(rest, is_hex));
     let is_name = !module.is_empty() && !module.starts_with("0x");
     Some((module, Some(build_id).filter(|id| !id.is_empty()), rest.strip_prefix(']').filter(|_| is_name)?))
+}
+
+/// What `perf script` names after a frame, as in ` (/usr/bin/app)`, ` ([veth])` or ` (/lib/veth.ko.xz)`. It is
+/// `None` for the kernel itself. A program's function can have the same name as one of the kernel's.
+fn perf_object(text: &str) -> Option<ObjectName<'_>> {
+    let inside = text.strip_prefix(" (")?;
+    if let Some((module, ..)) = module_tag(inside) {
+        return Some(ObjectName::Module(module));
+    }
+    let (path, _) = inside.strip_prefix('/')?.split_once(')')?;
+    let file = path.trim_end_matches(" (deleted").rsplit('/').next()?;
+    match file.split_once(".ko").filter(|(_, rest)| rest.is_empty() || rest.starts_with('.')) {
+        Some((module, _)) => Some(ObjectName::Module(module)),
+        None if file.starts_with("vmlinux") || file == "kcore" => None,
+        None => Some(ObjectName::Program(file)),
+    }
+}
+
+/// ftrace's ` => vfs_read`.
+fn ftrace_name(line: &str) -> Option<Mention<'_>> {
+    let (before, frame) = line.split_once("=> ")?;
+    let (name, rest) = leading(frame, is_in_name);
+    let is_frame = is_quoting(before) && !name.is_empty() && (rest.is_empty() || module_tag(rest).is_some());
+    is_frame.then(|| Mention::new(line.len() - frame.len()..line.len(), Place::NameOnly, Role::Caller))
 }
 
 /// glibc's `./app(main+0x1a)` and `./app(+0x1139)`, or a sanitizer's `(/bin/app+0x1139)`. `span` has the part
@@ -294,6 +326,20 @@ mod tests {
             (found.object, found.build_id, found.is_reliable),
             (Some(ObjectName::Module("ext4")), Some("00ab"), false)
         );
+    }
+
+    #[test]
+    fn a_frame_of_perf_is_in_the_file_that_follows_it() {
+        for (file, object) in [
+            ("[kernel.kallsyms]", None),
+            ("/usr/lib/debug/boot/vmlinux-6.1.0", None),
+            ("[veth]", Some(ObjectName::Module("veth"))),
+            ("/lib/modules/6.1.0/veth.ko.xz", Some(ObjectName::Module("veth"))),
+            ("/usr/lib/libc.so.6", Some(ObjectName::Program("libc.so.6"))),
+            ("/bin/app (deleted)", Some(ObjectName::Program("app"))),
+        ] {
+            assert_eq!(mentions(&format!("\t1139 read+0x19 ({file})"))[0].object, object, "{file}");
+        }
     }
 
     proptest! {

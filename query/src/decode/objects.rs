@@ -58,6 +58,9 @@ impl<'a> LoggedObject<'a> {
                 let linked = address.zip(slide).map(|(running, slide)| Address(running).minus(slide));
                 return self.locate_symbol(name, offset, size, linked);
             }
+            Place::NameOnly => return Ok(Err(Undecoded::NoOffset)),
+            // The index makes up a module's addresses, so no other tool's number means the same place.
+            Place::Address(_) if kind == ImageKind::Module => None,
             Place::Address(running) => Some(Address(running).minus(slide.unwrap_or(0))),
             Place::InProgram(linked) => Some(Address(linked)),
             Place::InFile(offset) => self.target.address_at(FileOffset(offset)),

@@ -2,7 +2,7 @@
 
 use probedex_schema::{Arch, Register};
 
-use super::words::{hex, trailing};
+use super::words::{hex, is_quoting, trailing};
 
 /// x86-64's registers as the kernel spells them, in the order of their DWARF numbers.
 const X86_64: [&str; 16] = [
@@ -28,8 +28,7 @@ impl Registers {
     pub(super) fn read_line(&mut self, line: &str, arch: Arch) -> bool {
         let mut has_any = false;
         for (colon, _) in line.match_indices(": ") {
-            let (_, name) =
-                trailing(line[..colon].trim_end(), |byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            let (_, name) = trailing(line[..colon].trim_end(), is_in_name);
             if let Some(number) = number_of(name, arch)
                 && let Some(value) = value_of(line[colon + 1..].trim_start())
                 && self.0[number].is_none()
@@ -39,6 +38,22 @@ impl Registers {
         }
         has_any
     }
+}
+
+/// The register that `line` ends with, if a mail has wrapped its value onto the next line.
+pub(super) fn wrapped_name(line: &str) -> Option<&str> {
+    let (_, name) = trailing(line.trim_end().strip_suffix(':')?.trim_end(), is_in_name);
+    (2..=3).contains(&name.len()).then_some(name)
+}
+
+/// `line` with the register `name` before it, if it starts with a value.
+pub(super) fn unwrapped(name: &str, line: &str) -> Option<String> {
+    let (before, rest) = line.split_at(line.find(|first: char| first.is_ascii_hexdigit())?);
+    (is_quoting(before) && value_of(rest).is_some()).then(|| format!("{name}: {rest}"))
+}
+
+fn is_in_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
 fn number_of(name: &str, arch: Arch) -> Option<usize> {

@@ -20,6 +20,8 @@ pub(super) enum Statement<'t> {
     /// How far KASLR has moved the kernel.
     Slide(u64),
     Code(CodeBytes),
+    /// The first of the registers of the program that entered the kernel.
+    UserRegisters,
     TraceStart,
     ReportEnd,
 }
@@ -53,6 +55,9 @@ pub(super) fn statement(line: &str) -> Option<Statement<'_>> {
         build(rest)
     } else if ["Call Trace:", "Call trace:", "<stack trace>"].iter().any(has) {
         Some(Statement::TraceStart)
+    } else if line.contains("RSP: 002b:") {
+        // x86-64 gives every program this stack segment.
+        Some(Statement::UserRegisters)
     } else if line.contains("---[ end ") {
         Some(Statement::ReportEnd)
     } else {

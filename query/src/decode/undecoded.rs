@@ -18,6 +18,8 @@ pub enum Undecoded {
     ReleaseMismatch(String),
     /// This many different functions have its name and its size.
     Ambiguous(usize),
+    /// The frame has only a function's name.
+    NoOffset,
     /// The offset is past the end of the function.
     PastTheEnd,
     /// The address is in no function.
@@ -36,6 +38,7 @@ impl Undecoded {
             Self::BuildIdMismatch(_) => "build-id-mismatch",
             Self::ReleaseMismatch(_) => "release-mismatch",
             Self::Ambiguous(_) => "ambiguous",
+            Self::NoOffset => "no-offset",
             Self::PastTheEnd => "past-the-end",
             Self::NotCode => "not-code",
             Self::UnknownOffset => "unknown-offset",
@@ -59,6 +62,7 @@ impl Display for Undecoded {
             Self::BuildIdMismatch(own) => write!(f, "the build ID does not match the index's {own}"),
             Self::ReleaseMismatch(own) => write!(f, "the release does not match the index's {own}"),
             Self::Ambiguous(count) => write!(f, "{count} functions have this name and size"),
+            Self::NoOffset => f.write_str("there is no offset; turn on ftrace's option sym-offset"),
             Self::PastTheEnd => f.write_str("the offset is past the end of the function"),
             Self::NotCode => f.write_str("the address is in no function of the index"),
             Self::UnknownOffset => {

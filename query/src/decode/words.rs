@@ -33,6 +33,11 @@ pub(super) fn is_hex(byte: u8) -> bool {
     byte.is_ascii_hexdigit()
 }
 
+/// Whether `text` has only blanks and the marks of a quoted mail.
+pub(super) fn is_quoting(text: &str) -> bool {
+    text.bytes().all(|byte| b" \t>".contains(&byte))
+}
+
 /// The hexadecimal word that `text` starts with, with or without `0x`, and the rest.
 pub(super) fn hex(text: &str) -> Option<(u64, &str)> {
     let (digits, rest) =
