@@ -218,6 +218,54 @@ fn with_and_check_answer_from_btf() {
 }
 
 #[test]
+fn a_script_is_judged_by_what_the_running_kernel_shows() {
+    let scratch = machine();
+    // The kernel now refuses a name that several symbols have, and has a system call.
+    scratch.shell("sed -i 's/ helper$/ count_symbols/; s/ many$/ __x64_sys_read/' root/proc/kallsyms");
+    scratch.shell("sed -i 's/^many$/__x64_sys_read/' root/sys/kernel/tracing/available_filter_functions");
+    save(&scratch).ok();
+    for (point, expected) in [
+        ("kprobe:show", "fails: ambiguous"),
+        ("kprobe:vfs_write+5", "places inside a function need DWARF"),
+        ("kprobe:tun_get_user", "a module that was not loaded"),
+        ("kprobe:sys_read", "likely __x64_sys_read; attach to kprobe:__x64_sys_read\n"),
+    ] {
+        scratch.write("tool", format!("{point} {{ }}"));
+        let run = scratch.probedex(&["check", "--script", "tool", "k.db"]);
+        assert!(run.stdout.contains(expected), "{run:?}");
+    }
+}
+
+#[test]
+fn a_raw_argument_changes_with_the_prototype() {
+    let (scratch, mut module) = (machine(), toy_btf().split());
+    save(&scratch).ok();
+    scratch.shell("mv k.db old.db");
+    module.function(INTEGER, "veth_xmit", &[("file", FILE_POINTER)]);
+    scratch.write("root/sys/kernel/btf/veth", module.bytes());
+    save(&scratch).ok();
+    let text = scratch.probedex(&["check", "veth_xmit $arg1 $arg2", "old.db", "k.db"]).ok();
+    assert!(text.contains("the type of $arg1 in veth_xmit changed from int to struct file *"), "{text}");
+    assert!(text.contains("$arg2 is lost"), "{text}");
+}
+
+#[test]
+fn decode_names_the_package_and_takes_no_made_up_address() {
+    let scratch = machine();
+    save(&scratch).ok();
+    let rows =
+        scratch.probedex(&["sql", "k.db", "select address_hex from symbols where name = 'veth_xmit'"]).ok();
+    scratch.write("log", format!(" vfs_write+0x5/0x100\n{}\n", rows.lines().last().unwrap()));
+    let run = scratch.probedex(&["decode", "-k", "k.db", "-m", "veth", "--json", "log"]);
+    assert!(run.stderr.contains("need DWARF") && run.stderr.contains(PACKAGE), "{run:?}");
+    let frames = &run.json()["frames"];
+    assert!(
+        frames[0]["stack"][0]["function"] == "vfs_write" && frames[1]["reason"] == "not-code",
+        "{frames}"
+    );
+}
+
+#[test]
 fn damaged_btf_gets_a_clear_message() {
     let with = |change: fn(&mut Btf) -> u32| {
         let mut btf = toy_btf();

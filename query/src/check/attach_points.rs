@@ -15,21 +15,19 @@ use super::observation::{Observation, clone_symbol, inlining};
 use super::prototypes::Prototype;
 use super::script::{AttachKind, AttachPoint, Name, Read};
 use super::specs::misses_calls;
+use super::syscalls;
 use crate::backend::tracefs::{TracefsRules, kernel_return_obstacle};
 use crate::error::Result;
 use crate::options::Options;
 use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
-use crate::sites::{Finder, ProbeRules, calls_of, entry_of, site_at_symbol};
+use crate::sites::{Finder, ProbeRules, calls_of, entry_of, needs_dwarf, site_at_symbol};
 use crate::target::Target;
 
-/// What a system call's symbol starts with, on each architecture that has a wrapper for it and on the others.
-const SYSCALL_PREFIXES: [&str; 6] =
-    ["__x64_sys_", "__arm64_sys_", "__s390x_sys_", "__riscv_sys_", "__ia32_sys_", "sys_"];
-
 /// Linux 6.6, and the stable kernels of its time, began to refuse a kprobe on a name that several symbols
-/// have. They count those with this function. Earlier kernels take the first symbol.
-const COUNTS_NAMESAKES: &str = "number_of_same_symbols";
+/// have. They count those with this callback, which is never inlined, so that kallsyms has it too. Earlier
+/// kernels take the first symbol.
+const COUNTS_NAMESAKES: &str = "count_symbols";
 
 /// The entry of a body or an inlined copy, in whichever object has it.
 type Entry<'a> = (Rc<Target<'a>>, Site);
@@ -98,14 +96,7 @@ impl<'a> Search<'_, 'a> {
         let mut names = BTreeSet::new();
         match name {
             Name::Symbol(symbol) => drop(names.insert(symbol.clone())),
-            Name::Syscall(call) => {
-                for prefix in SYSCALL_PREFIXES {
-                    // Every architecture has `read`.
-                    if names.is_empty() && !self.symbols(&format!("{prefix}read"))?.is_empty() {
-                        names.insert(format!("{prefix}{call}"));
-                    }
-                }
-            }
+            Name::Syscall(call) => names.extend(syscalls::symbol_of(self.objects, call)?),
             Name::Glob(..) | Name::Regex(..) => {
                 let clues = if let Name::Glob(glob, _) = name { glob.clues() } else { NameClues::default() };
                 for object in self.objects.index.objects()? {
@@ -172,6 +163,11 @@ impl<'a> Search<'_, 'a> {
             return self.without_symbol(name);
         };
         let target = self.objects.target_of(symbol.object)?;
+        if self.point.offset > 0
+            && let Some(error) = needs_dwarf(&target, "places inside a function")
+        {
+            return Ok(Observation::failure(Detail::Unanswered(error.into())));
+        }
         let rules = TracefsRules::new(&target, &Options::default());
         let site = site_at_symbol(Finder::new(&target, &rules), symbol, address, true)?;
         let mut seen = Observation {
@@ -187,7 +183,7 @@ impl<'a> Search<'_, 'a> {
         }
         if symbols.len() > 1 {
             let is_refused = self.point.kind.is_kprobe()
-                && !self.objects.index.declarations_named(COUNTS_NAMESAKES)?.is_empty();
+                && !self.objects.index.symbols_named(COUNTS_NAMESAKES)?.is_empty();
             let status = if is_refused { Status::Fails } else { Status::Misses };
             seen.findings.push(Finding::new(
                 status,
@@ -213,7 +209,25 @@ impl<'a> Search<'_, 'a> {
         Ok(seen)
     }
 
+    /// The failure of a point that names a module, if its symbol is in another or is built into the kernel.
+    fn in_another_module(&self, name: &str) -> Result<Option<Observation>> {
+        let (Some(Name::Symbol(wanted)), false) = (&self.point.module, self.point.name.is_pattern()) else {
+            return Ok(None);
+        };
+        let anywhere = AttachPoint { module: None, ..self.point.clone() };
+        let symbols = Search { objects: self.objects, point: &anywhere }.symbols(name)?;
+        let Some(symbol) = symbols.first() else { return Ok(None) };
+        let was = (wanted != "vmlinux").then(|| wanted.clone());
+        let now = self.objects.module_name(symbol.object)?;
+        let mut moved = Observation::failure(Detail::Moved { was, now });
+        moved.findings[0].attach_to.points.push(anywhere.to_string());
+        Ok(Some(moved))
+    }
+
     fn without_symbol(&self, name: &str) -> Result<Observation> {
+        if let Some(moved) = self.in_another_module(name)? {
+            return Ok(moved);
+        }
         // A clone's number and kind change from build to build, so this looks at the function itself.
         let function = name.split('.').next().unwrap_or(name);
         let declarations = self.declarations(function)?;

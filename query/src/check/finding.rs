@@ -193,15 +193,16 @@ impl Display for Detail {
             Self::Gone { function, likely, lacks_modules, lacks_inlined } => {
                 write!(f, "{function} is gone")?;
                 if *lacks_inlined {
+                    // The index of a running kernel has only the modules that were loaded.
+                    f.write_str(", or is in a module that was not loaded")?;
                     f.write_str(", or exists only inlined, which takes DWARF to see")?;
+                } else if *lacks_modules {
+                    f.write_str(", or is in a module, and this index has no modules")?;
                 }
                 if !likely.is_empty() {
-                    write!(f, "; its name here is likely {}", likely.join(" or "))
-                } else if *lacks_modules {
-                    f.write_str(", or is in a module, and this index has no modules")
-                } else {
-                    Ok(())
+                    write!(f, "; its name here is likely {}", likely.join(" or "))?;
                 }
+                Ok(())
             }
             Self::Inlined { function, copies, callers } => {
                 write!(f, "{function} is now inlined, and has no body ({})", Copies(*copies, callers))

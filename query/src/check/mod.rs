@@ -13,6 +13,7 @@ mod observation;
 mod prototypes;
 mod script;
 mod specs;
+mod syscalls;
 
 use self::attach_points::{observe_attach_point, places_for};
 use self::changes::verdicts;

@@ -11,6 +11,7 @@ use probedex_schema::{Declaration, FileId, ObjectId};
 
 use super::objects::{Build, Objects};
 use super::prototypes::Prototype;
+use super::syscalls;
 use crate::error::{Error, Result};
 use crate::reason::{Likeness, Renames, closest};
 use crate::sites::{each_name_to_suggest, misspelt_functions};
@@ -108,7 +109,10 @@ pub(super) fn likely_names(objects: &Objects<'_>, lost: &[LostFunction]) -> Resu
         each_name_to_suggest(&target, false, |name| renames.consider(name))?;
         for (position, alike) in positions.into_iter().zip(renames.finish()) {
             let LostFunction { name, identity, .. } = &lost[position];
-            likely[position] = best_names(&target, identity.as_deref(), alike)?;
+            likely[position] = match syscalls::own_symbol(objects, name)? {
+                Some(symbol) => vec![symbol],
+                None => best_names(&target, identity.as_deref(), alike)?,
+            };
             if likely[position].is_empty() && identity.is_none() && misspelt_tried < MISSPELT_NAMES {
                 misspelt_tried += 1;
                 likely[position] = misspelt_functions(&target, name)?;

@@ -1,14 +1,15 @@
 //! What a spec comes to on one build.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, format_compact};
 use probedex_schema::Refusal;
 
 use super::finding::{Detail, Finding, Status};
 use super::objects::Objects;
 use super::observation::{Observation, clone_symbol, inlining};
-use super::prototypes::ValueType;
+use super::prototypes::{Prototype, ValueType};
 use crate::backend::tracefs::{
     Omission, Probe, ProbedSite, TracefsRules, check_site_count, lower_spec, missing_everywhere,
 };
@@ -17,7 +18,7 @@ use crate::options::Options;
 use crate::reason::{SiteReason, Unavailable};
 use crate::site::{Site, Skipped};
 use crate::sites::{Finder, entry_sites};
-use crate::spec::{PlaceSpec, Spec};
+use crate::spec::{PlaceSpec, Source, Spec};
 use crate::target::Target;
 use crate::values::similar_members;
 
@@ -184,9 +185,22 @@ fn add_omissions(
 
 fn value_types(target: &Target<'_>, sites: &Sites<'_>) -> Result<BTreeMap<CompactString, ValueType>> {
     let mut types = BTreeMap::new();
-    for argument in sites.probed.iter().flat_map(|probed| &probed.definition.arguments) {
-        if argument.source_type.is_some() && !types.contains_key(&argument.expression) {
-            types.insert(argument.expression.clone(), ValueType::of(target, argument.source_type)?);
+    for probed in &sites.probed {
+        for argument in &probed.definition.arguments {
+            if argument.source_type.is_some() {
+                if !types.contains_key(&argument.expression) {
+                    types.insert(argument.expression.clone(), ValueType::of(target, argument.source_type)?);
+                }
+            } else if let (&Source::Argument(number), Some(scope)) =
+                (argument.fetch.source(), &probed.site.scope)
+                && let Entry::Vacant(entry) = types.entry(format_compact!("$arg{number}"))
+            {
+                // A raw `$arg2` has no type. When a parameter is added before it, only the prototype shows that.
+                let parameters = Prototype::of(target, &scope.declaration)?.parameters;
+                if let Some((_, found)) = (1..).zip(parameters).find(|(position, _)| *position == number) {
+                    entry.insert(found.1);
+                }
+            }
         }
     }
     Ok(types)
