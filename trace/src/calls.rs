@@ -44,11 +44,12 @@ impl<T> OpenCalls<T> {
         self.calls.insert(key, (time, entry));
     }
 
-    /// The entry of the call that returns at `key`. An x86 return takes its address, of `word_size` bytes, off
-    /// the stack, so a return probe finds the stack pointer that much higher than a probe on the instruction.
-    pub fn leave(&mut self, key: CallKey, word_size: u64) -> Option<(u64, T)> {
-        let popped = CallKey { position: key.position.wrapping_sub(word_size), ..key };
-        self.calls.remove(&popped).or_else(|| self.calls.remove(&key))
+    /// The entry of the call that returns at `key`. An x86 return takes its address off the stack, so a return
+    /// probe can find the stack pointer `popped` bytes higher than the entry did. For a probe on the instruction
+    /// that has to be 0, or it could take the entry of an earlier call that was one word deeper.
+    pub fn leave(&mut self, key: CallKey, popped: u64) -> Option<(u64, T)> {
+        let deeper = CallKey { position: key.position.wrapping_sub(popped), ..key };
+        self.calls.remove(&deeper).or_else(|| self.calls.remove(&key))
     }
 
     /// Records are missing up to the time `until`. If those were a return and the entry of the next call,
@@ -77,6 +78,15 @@ mod tests {
         let entries = [at(1, 708), at(2, 800), at(1, 808), at(1, 908), at(1, 808)]
             .map(|key| Some(calls.leave(key, 8)?.0));
         assert_eq!(entries, [Some(2), Some(1), Some(0), None, None]);
+    }
+
+    /// Go aligns its frames to one word, and the kernel's filter drops the returns that fail a condition.
+    #[test]
+    fn a_return_instruction_does_not_take_an_open_entry_that_is_one_word_deeper() {
+        let mut calls = OpenCalls::default();
+        calls.enter(at(1, 792), 1, ());
+        calls.enter(at(1, 800), 2, ());
+        assert_eq!(calls.leave(at(1, 800), 0), Some((2, ())));
     }
 
     #[test]

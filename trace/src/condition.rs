@@ -33,18 +33,28 @@ enum Test<F> {
     Either(Box<[Self; 2]>),
 }
 
-/// The filter for `condition`, if the kernel can test any of it. A filter compares a field as its own type, so
-/// this may add fields with other types to `fields`.
-pub fn kernel_filter(
-    condition: &RecordedValue,
-    fields: &mut Vec<Argument>,
-    big_endian: bool,
-) -> Option<String> {
-    let field_of = |input: usize| match *condition.recipe.inputs.get(input)? {
+fn field_of(value: &RecordedValue, input: usize) -> Option<usize> {
+    match *value.recipe.inputs.get(input)? {
         Input::Field { field, .. } => Some(field),
         _ => None,
-    };
-    let width_of = |input| match fields.get(field_of(input)?)?.fetch_type {
+    }
+}
+
+/// The inputs of `value` that are strings in memory, each of which can be as long as a page.
+pub fn long_inputs(value: &RecordedValue, fields: &[Argument]) -> impl Iterator<Item = usize> {
+    (0..value.recipe.inputs.len()).filter(move |&input| {
+        field_of(value, input).and_then(|field| fields.get(field)).is_some_and(Argument::may_be_long)
+    })
+}
+
+/// Whether `condition` can hold for a hit at which one of its strings is too long for a record.
+pub fn admits_long_text(condition: &RecordedValue, fields: &[Argument]) -> bool {
+    let test = test_of(condition, fields);
+    long_inputs(condition, fields).any(|input| !test.as_ref().is_some_and(|test| test.fixes_text(input)))
+}
+
+fn test_of(condition: &RecordedValue, fields: &[Argument]) -> Option<Test<Operand>> {
+    let width_of = |input| match fields.get(field_of(condition, input)?)?.fetch_type {
         found if found.length.is_some() => None,
         found => match found.element {
             Element::Integer(_, bits) => Some(Width::Number(bits)),
@@ -53,12 +63,20 @@ pub fn kernel_filter(
         },
     };
     // The bits of a float, or the first word of a struct, can be zero or not whatever the value is.
-    let is_plain = condition.is_integer();
-    let test = Translator { width_of: &width_of }.test(&condition.recipe.expr, true).filter(|_| is_plain)?;
+    Translator { width_of: &width_of }.test(&condition.recipe.expr, true).filter(|_| condition.is_integer())
+}
 
+/// The filter for `condition`, if the kernel can test any of it. A filter compares a field as its own type, so
+/// this may add fields with other types to `fields`.
+pub fn kernel_filter(
+    condition: &RecordedValue,
+    fields: &mut Vec<Argument>,
+    big_endian: bool,
+) -> Option<String> {
+    let test = test_of(condition, fields)?;
     let mut added: Vec<Argument> = Vec::new();
     let named = test.try_map(&mut |Operand { input, bits, signed }| {
-        let original = &fields[field_of(input)?];
+        let original = &fields[field_of(condition, input)?];
         let Element::Integer(format, own_bits) = original.fetch_type.element else {
             return Some(original.name.to_string());
         };
@@ -232,6 +250,18 @@ impl Translator<'_> {
     }
 }
 
+impl Test<Operand> {
+    /// Whether it passes only if the string `input` is one of the short texts that it names.
+    fn fixes_text(&self, input: usize) -> bool {
+        match self {
+            Self::Text(operand, _, is_equal) => *is_equal && operand.input == input,
+            Self::Both(tests) => tests.iter().any(|test| test.fixes_text(input)),
+            Self::Either(tests) => tests.iter().all(|test| test.fixes_text(input)),
+            Self::Compare(..) | Self::Bits(..) => false,
+        }
+    }
+}
+
 impl<F> Test<F> {
     fn try_map<G>(self, map: &mut impl FnMut(F) -> Option<G>) -> Option<Test<G>> {
         let mut pair = |pair: Box<[Self; 2]>| {
@@ -363,6 +393,22 @@ mod tests {
             if let Some(test) = translate(&expr) && expr.evaluate(&fields) != Ok(0) {
                 prop_assert!(fields.pass(&test), "{test:?}");
             }
+        }
+    }
+
+    #[test]
+    fn only_a_string_that_has_to_equal_a_text_is_known_to_be_short() {
+        let text =
+            |input, is_equal| Test::Text(Operand { input, bits: 0, signed: false }, "a".into(), is_equal);
+        let cases = [
+            (text(0, true), true),
+            (text(0, false), false),
+            (Test::Both([text(1, true), text(0, true)].into()), true),
+            (Test::Either([text(1, true), text(0, true)].into()), false),
+            (Test::Either([text(0, true), text(0, true)].into()), true),
+        ];
+        for (test, expected) in cases {
+            assert_eq!(test.fixes_text(0), expected, "{test:?}");
         }
     }
 

@@ -172,8 +172,8 @@ impl<'a> Decoder<'a> {
             }
         };
         self.unwitnessed[number] += 1;
-        let entry =
-            entry_probe.and_then(|entry| Some((entry, self.calls.leave(call(entry), self.word_size)?)));
+        let popped = if probe.definition.is_return_probe() { self.word_size } else { 0 };
+        let entry = entry_probe.and_then(|entry| Some((entry, self.calls.leave(call(entry), popped)?)));
         let comm = slots.comm(bytes);
         if !wants(self.comm.as_ref(), comm) {
             return Ok(false);

@@ -79,10 +79,9 @@ impl<'a> Probes<'a> {
                 bare.arguments.clear();
                 // The witness could not test the condition, so the two counts would differ if the site did.
                 witnesses.push(probe(Role::Witness { site: number }, &bare, site.address));
-            } else if let Some(condition) = site.condition.as_ref().filter(|condition| !condition.is_at_entry)
-            {
+            } else if let Some(condition) = site.condition_for_kernel() {
                 let big_endian = site.target.index().image().arch.facts().big_endian;
-                own.filter = kernel_filter(&condition.value, &mut own.definition.arguments, big_endian);
+                own.filter = kernel_filter(condition, &mut own.definition.arguments, big_endian);
             }
             probes.list.push(own);
         }

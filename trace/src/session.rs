@@ -10,7 +10,7 @@ use crate::decoder::Decoder;
 use crate::error::Result;
 use crate::event::Item;
 use crate::filter;
-use crate::probes::{Probes, Role};
+use crate::probes::{Probes, Role, SessionProbe};
 use crate::site::TracedSite;
 use crate::stacks::WaitingRoom;
 use crate::subject::{Running, Subject};
@@ -38,8 +38,12 @@ pub struct Settings {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Summary {
-    /// The records that were lost because a buffer was full.
+    /// The records that were lost because a buffer was full. It is 0 if the caller stopped taking items before
+    /// it came to the first of them.
     pub lost: u64,
+    /// Whether an event can take several records, as one with a stack, an entry or a string does. Fewer events
+    /// than `lost` may then be missing.
+    pub has_extra_records: bool,
     /// The events that the kernel dropped because their strings made them larger than a page. They cannot be
     /// told from the lost ones, so if there are any of those, this is 0.
     pub too_large: u64,
@@ -74,6 +78,8 @@ pub struct Session<'a> {
     deadline: Option<Instant>,
     stage: Stage,
     is_stopped: bool,
+    /// Whether the items so far have come to a gap or to the end.
+    may_lack_events: bool,
 }
 
 struct Stacks {
@@ -139,6 +145,7 @@ impl<'a> Session<'a> {
             deadline: None,
             stage: Stage::Giving,
             is_stopped: false,
+            may_lack_events: false,
         })
     }
 
@@ -189,7 +196,7 @@ impl<'a> Session<'a> {
                     waiting.add(record, |bytes| self.decoder.probe_of(bytes).map(|number| ids[number]));
                 }
                 (Some(live::Item::Gap { until }), stacks) => {
-                    self.gap = Some(until);
+                    (self.gap, self.may_lack_events) = (Some(until), true);
                     stacks.iter_mut().for_each(|stacks| stacks.waiting.give_up());
                 }
                 (None, _) if self.stage != Stage::GivingLast => {
@@ -197,7 +204,10 @@ impl<'a> Session<'a> {
                     return Ok(Some(Item::Pause));
                 }
                 (None, Some(stacks)) if !stacks.waiting.is_empty() => stacks.waiting.give_up(),
-                (None, _) => return Ok(None),
+                (None, _) => {
+                    self.may_lack_events = true;
+                    return Ok(None);
+                }
             }
         }
         Ok(Some(Item::Event(&self.decoder.event)))
@@ -220,12 +230,24 @@ impl<'a> Session<'a> {
     /// Removes the probes and ends the command, as dropping the session does, and reports on the trace.
     pub fn finish(mut self) -> Result<Summary> {
         self.stop()?;
-        let (lost, mut missed) = (self.instance.lost_records()?, self.instance.missed_hits()?);
+        let lost = if self.may_lack_events { self.instance.lost_records()? } else { 0 };
+        let is_site = |probe: &SessionProbe| matches!(probe.role, Role::Site { .. });
+        let (probes, mut missed) = (&self.decoder.probes().list, self.instance.missed_hits()?);
+        let has_extra_records = self.stacks.is_some() || !probes.iter().all(is_site);
         // A miss at an entry is also one of the return probe, which starts its work there.
-        missed.retain(|&(number, _)| matches!(self.decoder.probes().list[number].role, Role::Site { .. }));
+        missed.retain(|&(number, _)| is_site(&probes[number]));
         let too_large = if lost == 0 { self.decoder.only_witnessed() } else { 0 };
         let (status, Decoder { unpaired, undecided, .. }) = (self.running.status(), self.decoder);
         self.instance.remove()?;
-        Ok(Summary { lost, too_large, missed, unpaired, undecided, status, survivor: self.running.end() })
+        Ok(Summary {
+            lost,
+            has_extra_records,
+            too_large,
+            missed,
+            unpaired,
+            undecided,
+            status,
+            survivor: self.running.end(),
+        })
     }
 }

@@ -5,6 +5,7 @@ use probedex_query::{
     Address, Argument, Definition, EntryProbe, Options, Probe, ProbedSite, RecordedValue, Target, frames_of,
 };
 
+use crate::condition::{admits_long_text, long_inputs};
 use crate::error::Result;
 use crate::stacks::Frame;
 
@@ -116,12 +117,25 @@ impl<'a> TracedSite<'a> {
         })
     }
 
-    /// Whether one of its values is a string in memory, which can be as long as a page.
+    /// Whether a hit that is wanted can have a string in memory that is too long for a record.
     pub(crate) fn reads_text(&self) -> bool {
-        let wanted =
-            self.shown.iter().chain(self.columns.iter().flatten()).filter(|wanted| !wanted.is_at_entry);
-        let mut fields = wanted.filter_map(|wanted| self.definition.arguments.get(wanted.value.field()?));
-        fields.any(Argument::may_be_long)
+        let (fields, is_own) = (&self.definition.arguments, |wanted: &&Wanted| !wanted.is_at_entry);
+        let mut values = self.shown.iter().chain(self.columns.iter().flatten()).filter(is_own);
+        values.any(|wanted| long_inputs(&wanted.value, fields).next().is_some())
+            || self.condition.iter().filter(is_own).any(|wanted| admits_long_text(&wanted.value, fields))
+    }
+
+    /// The condition, if the kernel may drop the hits that fail it.
+    ///
+    /// A return that it drops leaves its entry open. If the next call's entry is then too large to be recorded,
+    /// that call would be given the earlier one's arguments.
+    pub(crate) fn condition_for_kernel(&self) -> Option<&RecordedValue> {
+        let mut at_entry = self.entry.iter().flat_map(|entry| &entry.definition.arguments);
+        let can_lose_entry = at_entry.any(Argument::may_be_long);
+        self.condition
+            .as_ref()
+            .filter(|wanted| !wanted.is_at_entry && !can_lose_entry)
+            .map(|wanted| &wanted.value)
     }
 
     /// What each of an event's [`values`](crate::Event::values) is.

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use anyhow::Result;
-use probedex_trace::{Event, Key, Tally, TracedSite};
+use anyhow::{Result, bail};
+use probedex_trace::{Event, Key, Measure, Tally, TracedSite};
 
 use crate::args::action::Summing;
 use crate::output::terminal::{self, counted};
@@ -29,9 +29,24 @@ pub fn choose<'a>(
     is_json: bool,
 ) -> Result<Box<dyn Consumer + 'a>> {
     Ok(match summing {
+        Some(summing) if !has_integers(summing.table.measure, sites) => {
+            bail!("--hist takes an integer or a pointer; --count-by counts other values")
+        }
         Some(summing) => Box::new(Tables { summing, sites, is_json }),
         None => Box::new(EventLines::new(sites, is_json)?),
     })
+}
+
+/// Whether a histogram of `measure` would have anything to count.
+fn has_integers(measure: Option<Measure>, sites: &[TracedSite<'_>]) -> bool {
+    match measure {
+        Some(Measure::Value(Key::Function | Key::Caller)) => false,
+        Some(Measure::Value(Key::Column(position))) => {
+            let mut values = sites.iter().filter_map(|site| site.column(position)).peekable();
+            values.peek().is_none() || values.any(|value| value.is_integer())
+        }
+        _ => true,
+    }
 }
 
 impl Consumer for EventLines {

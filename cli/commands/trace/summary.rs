@@ -16,8 +16,9 @@ fn counts_faults_as_misses() -> bool {
 
 pub fn report(summary: &Summary, sites: &[TracedSite<'_>]) {
     if summary.lost > 0 {
+        let bound = if summary.has_extra_records { " at most" } else { "" };
         terminal::warn(format_args!(
-            "lost {}, which came faster than they could be read; narrow the trace, or raise --buffer-size",
+            "lost {}{bound}, which came faster than they could be read; narrow the trace, or raise --buffer-size",
             counted(summary.lost, "event")
         ));
     }

@@ -5,7 +5,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use probedex_query::Datum;
+use probedex_query::{Datum, RecordedValue};
 use probedex_trace::{Comm, Event, TracedSite};
 
 use super::stacks::{StackJson, write_stack};
@@ -30,11 +30,20 @@ pub struct EventLines {
     line: Vec<u8>,
 }
 
+/// What to call each value. `$retval=3` says more than `arg1=3`, unless another value would have that name too.
+fn names_of<'s>(site: &'s TracedSite<'_>) -> Vec<&'s str> {
+    let plain = |value: &'s RecordedValue| {
+        if value.has_name { value.name.as_str() } else { value.expression.as_str() }
+    };
+    let is_shared = |name| site.values().filter(|other| plain(other) == name).count() > 1;
+    site.values()
+        .map(|value| if is_shared(plain(value)) { value.name.as_str() } else { plain(value) })
+        .collect()
+}
+
 impl Template {
     fn text(site: &TracedSite<'_>) -> Self {
-        // `$retval=3` says more than `arg1=3`.
-        let names = site.values().map(|value| if value.has_name { &value.name } else { &value.expression });
-        let prefixes = names.map(|name| format!(" {}=", printable(name)).into_bytes());
+        let prefixes = names_of(site).into_iter().map(|name| format!(" {}=", printable(name)).into_bytes());
         Self { label: printable(&site.event).as_bytes().into(), prefixes: prefixes.collect() }
     }
 
@@ -53,9 +62,9 @@ impl Template {
         json_into(&mut label, &own.line)?;
         label.extend(b",\"values\":{");
         let mut prefixes = Vec::new();
-        for value in site.values() {
+        for name in names_of(site) {
             let mut prefix = if prefixes.is_empty() { Vec::new() } else { vec![b','] };
-            json_into(&mut prefix, &value.name.as_str())?;
+            json_into(&mut prefix, &name)?;
             prefix.push(b':');
             prefixes.push(prefix);
         }

@@ -127,6 +127,17 @@ impl Shape {
         if self.form == Form::Integer && self.signed { Self { form: Form::Result, ..self } } else { self }
     }
 
+    /// The same shape for a pointer to bytes, or an array of them, that are known to be a string.
+    pub(crate) fn with_bytes_as_text(self) -> Self {
+        match self.form {
+            Form::Pointer { in_kernel, .. } => {
+                Self { form: Form::Pointer { to: Pointee::Text, in_kernel }, ..self }
+            }
+            Form::Array(_) => Self { form: Form::Text, ..self },
+            _ => self,
+        }
+    }
+
     /// The bytes that it reads. A string of any length has 0.
     pub fn size(&self) -> usize {
         self.size

@@ -1,8 +1,24 @@
-//! Telling a `char *` that points to a string from one that points to a buffer.
+//! Telling a string from a buffer, where the type alone does not.
+
+use probedex_schema::{Type, TypeKind};
 
 use super::context::SiteContext;
 use super::value::Value;
 use crate::error::Result;
+
+/// Whether `expression`, of the type `bare_type`, is a name that is kept in bytes, as the kernel's `d_name.name` and
+/// `d_iname` are. Most other arrays of `unsigned char` hold binary data, such as a hardware address.
+pub(crate) fn is_name_in_bytes(
+    context: &SiteContext<'_>,
+    bare_type: &Type,
+    expression: &str,
+) -> Result<bool> {
+    let is_named =
+        expression.ends_with("name") && matches!(bare_type.kind, TypeKind::Pointer | TypeKind::Array);
+    let Some(element) = bare_type.target.filter(|_| is_named) else { return Ok(false) };
+    let element = context.target.stripped_type(element)?;
+    Ok(element.is_some_and(|found| matches!(found.name.as_deref(), Some("unsigned char" | "signed char"))))
+}
 
 /// Whether `value`, written as `expression`, is a parameter whose length is the next one, as in `write(fd, buf,
 /// count)`. Such a buffer need not hold text, nor end in a NUL, and may be yet to be filled.

@@ -30,7 +30,7 @@ mod type_names;
 mod types;
 mod value;
 
-pub(crate) use self::buffers::is_counted_buffer;
+pub(crate) use self::buffers::{is_counted_buffer, is_name_in_bytes};
 pub(crate) use self::c::{Evaluator, may_name_constant, raw_storage};
 pub use self::context::SiteContext;
 pub(crate) use self::globals::unit_globals;

@@ -7,6 +7,9 @@ fn every_lost_event_is_counted() {
     on_each_kernel(|kernel| {
         let lost = number_after(&kernel.step("trace-lost").stderr, "warning: lost ");
         assert_eq!(lost + number_after(&kernel.step("trace-lost-lines").ok(), ""), 20_000);
+        // Each stack is a record too, so the kernel's count is more than the events.
+        let stderr = kernel.step("trace-lost-stacks").stderr;
+        assert!(!stderr.contains("lost ") || stderr.contains(" at most, "), "{stderr}");
     });
 }
 
@@ -26,9 +29,10 @@ fn returns_that_find_no_slot_are_counted() {
 #[test]
 fn a_string_that_is_longer_than_a_page_is_counted_as_lost() {
     on_each_kernel(|kernel| {
-        let (counts, stderr) =
-            (values_named(kernel, "trace-long", "count"), kernel.step("trace-long").stderr);
-        assert_eq!((counts, number_after(&stderr, "lost ")), (vec![10.into()], 1));
+        for step in ["trace-long", "trace-long-if"] {
+            let (counts, stderr) = (values_named(kernel, step, "count"), kernel.step(step).stderr);
+            assert_eq!((counts, number_after(&stderr, "lost ")), (vec![10.into()], 1), "{step}");
+        }
     });
 }
 

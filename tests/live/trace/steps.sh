@@ -67,6 +67,10 @@ values() {
   step trace-faults-hist json vfs_write --hist '((long *)buf)[0]' --buffer-size 8K -- ./workload faults 600
   step trace-text-if json 'path_openat nd->name->name' --if 'nd->name->name == "/proc/version" && $comm != "sh"' -- ./workload opens
   step trace-long json 'vfs_write count buf:string' -- ./workload long_text
+  step trace-long-if json 'vfs_write count' --if 'buf != "a"' -- ./workload long_text
+  step trace-file-name json 'vfs_write%return $retval' 'vfs_write file->f_path.dentry->d_name.name' -- ./workload writes 1
+  step trace-bytes json -x workload.db 'inspect short_name digest' -- ./workload typed
+  step trace-hist-float trace -x workload.db inspect --hist 'job->load' -- ./workload typed
   for form in '' --json '--count-by $comm,nd->name->name'; do
     # shellcheck disable=SC2086
     step "trace-control${form%% *}" trace 'path_openat nd->name->name' $form -- ./workload control_codes
@@ -115,6 +119,7 @@ subjects() {
 losses() {
   step trace-lost trace 'vfs_write *pos' --buffer-size 8K -o /tmp/flood -- ./workload flood 20000
   step trace-lost-lines grep -c pos= /tmp/flood
+  step trace-lost-stacks trace vfs_write --stack --buffer-size 8K -o /dev/null -- ./workload flood 5000
   # A return probe has 4,096 slots.
   step trace-missed json 'vfs_read%return' --count-by '$retval' -- ./workload blocked 4200
 }

@@ -31,6 +31,23 @@ fn each_type_is_shown_in_its_own_way() {
 }
 
 #[test]
+fn a_name_in_bytes_is_a_string_and_a_result_is_called_as_it_was_written() {
+    on_each_kernel(|kernel| {
+        let values =
+            |step| objects(kernel, step).iter().map(|event| event["values"].clone()).collect::<Vec<_>>();
+        assert_eq!(values("trace-file-name"), [json!({"name": "null"}), json!({"$retval": 1})]);
+        assert_eq!(values("trace-bytes"), [json!({"short_name": "abc", "digest": [97, 0]})]);
+    });
+}
+
+#[test]
+fn a_histogram_of_what_is_no_integer_is_refused() {
+    on_each_kernel(|kernel| {
+        assert!(kernel.step("trace-hist-float").stderr.contains("--hist takes an integer"))
+    });
+}
+
+#[test]
 fn a_string_can_be_compared() {
     on_each_kernel(|kernel| {
         let mut names = values_named(kernel, "trace-text-if", "name");

@@ -200,6 +200,8 @@ struct job {
 	struct job *next;
 };
 
+unsigned char short_name[8] = "abc", digest[2] = { 97, 0 };
+
 KEPT int inspect(struct job *job, struct point *at, const char *name)
 {
 	return job->urgent;

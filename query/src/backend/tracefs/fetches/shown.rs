@@ -15,7 +15,9 @@ use crate::meaning::{Shape, shape_of_value};
 use crate::plan::Reading;
 use crate::reason::{KernelRule, Unavailable};
 use crate::spec::{ArgumentSpec, Cast, Element, FetchType, Format, IpVersion, Step};
-use crate::values::{Operand, Outcome, TypedValue, Walk, answer, dereference, is_counted_buffer, mismatch};
+use crate::values::{
+    Operand, Outcome, TypedValue, Walk, answer, dereference, is_counted_buffer, is_name_in_bytes, mismatch,
+};
 
 /// The most bytes of a value that takes a field, and a fault mark, for each eight.
 const MOST_IN_WORDS: usize = 64;
@@ -118,6 +120,9 @@ pub(super) fn record_whole(
     }
     let shape = match (ip_version, typed.cast) {
         (Some(version), _) => Ok(address_shape(probe, version)),
+        (None, None) if is_name_in_bytes(probe.context, &typed.bare_type, expression)? => {
+            shape_of_value(probe.target, &typed.value)?.map(Shape::with_bytes_as_text)
+        }
         (None, None) => shape_of_value(probe.target, &typed.value)?,
         (None, Some(_)) => return Ok(None),
     };
