@@ -9,6 +9,10 @@ pub enum BpftraceLimit {
     Arithmetic,
     #[error("bpftrace has nothing like that type; for a file's name, write the path to it and :string")]
     Type,
+    #[error(
+        "a bpftrace program has no :ipv4 or :ipv6; record the number, and give it to ntop() in the action"
+    )]
+    IpAddress,
     #[error("the values before it have used up the {limit} bytes of a BPF program's stack")]
     Stack { limit: usize },
 }

@@ -126,6 +126,9 @@ fn variables_at(
         let saved = RefCell::default();
         let coder = Coder::new(&context, setup.mode.is_return, &saved);
         let shown = reading.map_err(|reason| Stop::Unavailable(reason, failed_step)).and_then(|reading| {
+            if position.is_some_and(|position| plan.spec.arguments[position].ip_version.is_some()) {
+                return Err(Unavailable::BeyondBpftrace(BpftraceLimit::IpAddress).into());
+            }
             let local = if let Reading::Typed(typed) = &reading { typed.value.local } else { None };
             with_nearest_live(&probe, local, show(&probe, coder, reading))
         });

@@ -51,7 +51,14 @@ pub(super) fn fetch_cast(
         None => given_bits.min(own),
     };
     let part = value.storage?.part(skipped, Some(own));
-    let (fetch, fetched) = fetch_bits(probe, &part, bits, container, format, false)?;
+    let (fetch, mut fetched) = fetch_bits(probe, &part, bits, container, format, false)?;
+    // A register can be cut to any width, so the field keeps the one that the spec gives it.
+    if let (Element::Bitfield { container, .. }, Element::Bitfield { container: given, .. }) =
+        (&mut fetched, element)
+        && !fetch.reads_memory()
+    {
+        *container = given.max(*container);
+    }
     let is_number = matches!(element, Element::Integer(..) | Element::Bitfield { .. });
     let is_whole = fetched == Element::Integer(format, given_bits as u8);
     Ok((fetch, if is_whole && !is_number { given } else { fetched.into() }))
