@@ -18,8 +18,8 @@ from typing import Any
 
 import gdb
 
-sys.path.insert(0, str(Path(__file__).parent))
-from gdb_members import struct_names, walk
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from judge.gdb_members import struct_names, walk
 
 ADDRESS = 1 << 40
 SCALARS = gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_BOOL
@@ -51,7 +51,8 @@ def distance(pointer: str) -> int:
 
 
 def path_through_casts(names: list[str], rng: random.Random) -> dict[str, Any] | None:
-    expression, structs, offsets = "START", [], []
+    expression, structs = "START", []
+    offsets: list[int] = []
     while True:
         tag, other = rng.choice(names), rng.choice(names)
         forms, member = convert(tag, other, rng), walk(gdb.lookup_type(f"struct {tag}"), rng)
