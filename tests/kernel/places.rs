@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use probedex_schema::{Address, AddressRange, Feature, Refusal, SymbolKind, Uniqueness};
 
 use crate::corpus::{
-    Kernel, V6_12, column, on_all_kernels, on_debian_x86_kernels, on_kernels, on_x86_kernels,
+    Kernel, NEWEST, V6_12, column, on_all_kernels, on_debian_x86_kernels, on_kernels, on_x86_kernels,
 };
 use crate::support::{Run, Scratch, binary};
 
@@ -87,7 +87,13 @@ fn a_repeated_name_is_spelled_from_the_start_of_text(kernel: &Kernel) {
 
 on_x86_kernels!(a_per_cpu_variable_is_not_taken_for_a_global);
 fn a_per_cpu_variable_is_not_taken_for_a_global(kernel: &Kernel) {
-    kernel.probe(&["-D", "vfs_read process_counts"]).fails(1, &["per-CPU"]);
+    let run = kernel.probe(&["-D", "vfs_read process_counts"]);
+    // Only the newest kernel has a fetch for this CPU's copy.
+    if std::ptr::eq(kernel, &NEWEST) {
+        assert!(run.ok().ends_with(" process_counts=+0(this_cpu_ptr(@process_counts+0)):x64\n"));
+    } else {
+        run.fails(1, &["per-CPU"]);
+    }
 }
 
 on_debian_x86_kernels!(a_pointer_that_is_a_sum_is_not_read_as_memory);

@@ -72,6 +72,10 @@ const ARM64_FAMILIES: &[&str] = &[
     "ldp post-index",
 ];
 
+fn families(kernel: &Kernel) -> &'static [&'static str] {
+    if kernel.is_arm64() { ARM64_FAMILIES } else { X86_FAMILIES }
+}
+
 /// A probe on a function that is called more often makes the run too long.
 const MOST_CALLS: u32 = 300;
 
@@ -97,9 +101,10 @@ fn no_probe_harms_the_kernel(kernel: &Kernel) {
     let boots = if is_full_sweep() { boots } else { &boots[..1] };
     // arm64 has fewer forms.
     let count = if kernel.is_arm64() { 15 } else { 10 } * boots.len();
-    let mut probes = plan::choose(&kernel.file("vmlinux"), &["-k", kernel.index()], &functions, count);
+    let mut probes =
+        plan::choose(&kernel.file("vmlinux"), &["-k", kernel.index()], &functions, count, families(kernel));
     let in_module = ["-k", kernel.index(), "-m", &module, "--symfs", &kernel.file("root")];
-    probes.extend(plan::choose(&files[0].display().to_string(), &in_module, &functions, boots.len()));
+    probes.extend(plan::choose(&files[0].display().to_string(), &in_module, &functions, boots.len(), &[]));
 
     // Each boot has its share, since every further probe makes all of them slower.
     files.push(scratch.path("definitions"));
@@ -161,7 +166,7 @@ fn assert_enough_fired(kernel: &Kernel, probes: &[&Probe], hits: &[u64]) {
     );
     // The rest are rare, and only on paths that the workload does not take.
     assert!(silent.len() * 4 <= forms.len(), "{summary}");
-    for family in if kernel.is_arm64() { ARM64_FAMILIES } else { X86_FAMILIES } {
+    for family in families(kernel) {
         // With kCFI, no call through a pointer takes a probe. With LTO, ftrace sites are no-ops in the file.
         // Clang gives the jump to the return thunk a prefix.
         let family =

@@ -28,8 +28,9 @@ pub struct Probe {
 const FUNCTIONS_WITH_LINES: usize = 30;
 
 /// Up to `count` probes of each origin on each form in `functions`. `file` has their code, and `target` is
-/// the options that name it.
-pub fn choose(file: &str, target: &[&str], functions: &[&str], count: usize) -> Vec<Probe> {
+/// the options that name it. The forms in `vital` get more, so that some of them are all but sure to run.
+pub fn choose(file: &str, target: &[&str], functions: &[&str], count: usize, vital: &[&str]) -> Vec<Probe> {
+    let count_of = |form: &str| if vital.contains(&form) { 3 * count } else { count };
     let instructions = disassemble(file, functions);
     let by_place: HashMap<String, &Instruction> =
         instructions.iter().map(|instruction| (instruction.place(), instruction)).collect();
@@ -37,7 +38,7 @@ pub fn choose(file: &str, target: &[&str], functions: &[&str], count: usize) -> 
     let lines = sample(starts, FUNCTIONS_WITH_LINES * count)
         .into_iter()
         .flat_map(|start| lines_of(target, &start.function));
-    let offsets = of_each_form(instructions.iter().map(|at| (at.form.as_str(), at.place())), count);
+    let offsets = of_each_form(instructions.iter().map(|at| (at.form.as_str(), at.place())), count_of);
     let mut probes = Vec::new();
     let mut taken = HashSet::new();
     for (origin, specs) in [
@@ -48,7 +49,7 @@ pub fn choose(file: &str, target: &[&str], functions: &[&str], count: usize) -> 
         // A probe can be moved, so its form is that of the place in its definition.
         let form = |place: &str| Some(by_place.get(place.rsplit(':').next()?)?.form.as_str());
         let places = places(target, &specs).into_iter().filter_map(|place| Some((form(&place)?, place)));
-        for (form, place) in of_each_form(places, count) {
+        for (form, place) in of_each_form(places, count_of) {
             if taken.insert(place.clone()) {
                 probes.push(Probe { origin, form: form.into(), place });
             }
@@ -72,12 +73,15 @@ fn lines_of(target: &[&str], symbol: &str) -> Vec<String> {
         .collect()
 }
 
-fn of_each_form<'a>(places: impl Iterator<Item = (&'a str, String)>, count: usize) -> Vec<(&'a str, String)> {
+fn of_each_form<'a>(
+    places: impl Iterator<Item = (&'a str, String)>,
+    count_of: impl Fn(&str) -> usize,
+) -> Vec<(&'a str, String)> {
     let mut by_form = BTreeMap::<&str, Vec<(&str, String)>>::new();
     for (form, place) in places {
         by_form.entry(form).or_default().push((form, place));
     }
-    by_form.into_values().flat_map(|places| sample(places, count)).collect()
+    by_form.into_iter().flat_map(|(form, places)| sample(places, count_of(form))).collect()
 }
 
 /// The place in each definition for `specs`, of which some have none.

@@ -35,6 +35,12 @@ def record(fetch: str, size: int, machine: Machine, elf: Elf) -> int:
         return truncate(int(fetch[1:], 0), size)
     if re.fullmatch(rf"@{NUMBER}", fetch):
         return machine.load(int(fetch[1:], 0), size)
+    if found := re.fullmatch(r"this_cpu_ptr\(@(.+)\)", fetch):
+        # GCC writes this CPU's copy of a variable as the plain address in the per-CPU section.
+        address = resolve(found[1], elf)
+        if not elf.sections[".data..percpu"].holds(address):
+            raise BadFetch(f"{found[1]} is not per-CPU data")
+        return truncate(machine.relocate(address), size)
     if fetch.startswith("@"):
         return machine.load(machine.relocate(resolve(fetch[1:], elf)), size)
     if found := re.fullmatch(r"\$stack(\d*)", fetch):
