@@ -4,7 +4,8 @@
 //! prologue and the epilogue. Each function here finds one way in which that goes wrong.
 
 use probedex_schema::{
-    AddressRange, Base, Chain, Codegen, Expr, FlowKind, Location, LocationRange, Opaque, Register, Variable,
+    AddressRange, Base, Chain, Codegen, Expr, FlowKind, Instance, Location, LocationRange, Opaque, Register,
+    Variable,
 };
 
 use super::context::SiteContext;
@@ -26,16 +27,16 @@ fn is_static(location: &Location) -> bool {
 }
 
 /// Whether `range` is all of a function body, or all of its hot or its cold part.
-pub(super) fn covers_body(scope: &Scope, range: &LocationRange) -> bool {
+pub(super) fn covers_body(instance: &Instance, range: &LocationRange) -> bool {
     let whole = AddressRange { start: range.start.address, end: range.end.address };
-    !scope.instance.is_inlined() && scope.instance.ranges().any(|code| code == whole)
+    !instance.is_inlined() && instance.ranges().any(|code| code == whole)
 }
 
 /// The register that a slot is given from for a whole body, though only the prologue sets it. A
 /// function that realigns its stack uses one in place of its frame base.
 fn fixed_base(scope: &Scope, range: &LocationRange, location: &Location) -> Option<Register> {
     let Location::Memory(Chain { base: Base::Register(base), .. }) = location else { return None };
-    covers_body(scope, range).then_some(*base)
+    covers_body(&scope.instance, range).then_some(*base)
 }
 
 /// The range that gives `variable` its location at the site.

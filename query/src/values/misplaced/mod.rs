@@ -240,7 +240,7 @@ fn is_untracked_reference(
     Ok(variable.parameter
         && context.target.index.image().arch != Arch::X86_64
         && ![arch.stack_pointer, arch.frame_pointer].contains(&register)
-        && ranges_of(context, variable).any(|range| covers_body(scope, range))
+        && ranges_of(context, variable).any(|range| covers_body(&scope.instance, range))
         && !has_arrived_in(context, register, variable, scope)?)
 }
 

@@ -17,7 +17,7 @@
 //! no argument can arrive.
 
 use probedex_schema::{
-    Arch, Base, Chain, Codegen, Location, LocationRange, Register, Type, TypeKind, Variable,
+    Arch, Base, Chain, Codegen, Instance, Location, LocationRange, Register, Type, TypeKind, Variable,
 };
 
 use super::pieces::{MISPLACED, register_of};
@@ -50,26 +50,38 @@ pub(super) fn is_untracked_register(
         && target.codegen(&scope.instance)? == Codegen::StatementMarkers;
     match scope.instance.body {
         Some(body) if is_suspect && scope.instance.is_inlined() => {
-            let body = target.scope_of(target.instance(body)?)?;
-            has_impossible_parameter(target, &body, body.instance.locations())
+            // Reading the body doubles the cost of a site, so a parameter that is plainly tracked is let off.
+            if variable.parameter && !is_given_throughout(context, variable, &scope.instance) {
+                return Ok(false);
+            }
+            let body = target.instance(body)?;
+            has_impossible_parameter(target, &body, body.locations())
         }
-        Some(_) if is_suspect => has_impossible_parameter(target, scope, context.locations.iter().cloned()),
+        Some(_) if is_suspect => {
+            has_impossible_parameter(target, &scope.instance, context.locations.iter().cloned())
+        }
         _ => Ok(false),
     }
+}
+
+/// Whether `variable` has a location in all the code of `instance`, as an untracked one does.
+fn is_given_throughout(context: &SiteContext<'_>, variable: &Variable, instance: &Instance) -> bool {
+    instance.ranges().filter(|code| code.start < code.end).all(|code| {
+        ranges_of(context, variable)
+            .any(|range| range.start.address <= code.start && code.end <= range.end.address)
+    })
 }
 
 /// Whether `ranges` keep a parameter of `body`, from its first instruction on, where no argument arrives.
 fn has_impossible_parameter(
     target: &Target<'_>,
-    body: &Scope,
+    body: &Instance,
     ranges: impl Iterator<Item = LocationRange>,
 ) -> Result<bool> {
     let carries_no_argument = |register: Register| !target.arch().argument_registers.contains(&register.0);
-    for range in
-        ranges.filter(|range| range.start.address == body.instance.address && covers_body(body, range))
-    {
+    for range in ranges.filter(|range| range.start.address == body.address && covers_body(body, range)) {
         if general_register(target, &*target.location(range.location)?).is_some_and(carries_no_argument) {
-            let variables = target.variables(&body.declaration)?;
+            let variables = target.variables(&*target.declaration(body.declaration)?)?;
             if variables.get(range.variable as usize).is_some_and(|variable| variable.parameter) {
                 return Ok(true);
             }
