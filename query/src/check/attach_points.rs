@@ -356,6 +356,11 @@ impl<'a> Search<'_, 'a> {
                     places.is_partial |= site.obstacle.is_none_or(misses_calls);
                     continue;
                 };
+                // A new kernel refuses a name that several functions have, and an old one takes the first of them.
+                if self.symbols(&symbol)?.len() > 1 {
+                    places.is_partial = true;
+                    continue;
+                }
                 let point = match site.address().offset_from(start) {
                     0 if !symbol.contains('.') && site.is_function_start() => {
                         format!("{}:{symbol}", kind.label())
