@@ -26,6 +26,14 @@ fn is_static(location: &Location) -> bool {
     }
 }
 
+/// The ranges in which `variable` has a location, anywhere in the site's body or inlined copy.
+pub(super) fn ranges_of<'c>(
+    context: &'c SiteContext<'_>,
+    variable: &Variable,
+) -> impl Iterator<Item = &'c LocationRange> {
+    context.locations.iter().filter(move |range| range.variable == variable.position)
+}
+
 /// Whether `range` is all of a function body, or all of its hot or its cold part.
 pub(super) fn covers_body(instance: &Instance, range: &LocationRange) -> bool {
     let whole = AddressRange { start: range.start.address, end: range.end.address };

@@ -5,9 +5,7 @@ mod arithmetic;
 mod pieces;
 mod untracked;
 
-use probedex_schema::{
-    Arch, Base, Chain, Codegen, Location, LocationRange, Pointee, Register, Type, TypeKind, Variable,
-};
+use probedex_schema::{Arch, Base, Chain, Codegen, Location, Pointee, Register, Type, TypeKind, Variable};
 
 use self::arithmetic::Producer;
 use self::pieces::{
@@ -17,7 +15,7 @@ use self::pieces::{
 use self::untracked::{is_untracked_register, place_by_convention};
 use super::context::SiteContext;
 use super::convention::{argument_register, is_passed_in_slot};
-use super::locate::covers_body;
+use super::locate::{covers_body, ranges_of};
 use super::outcome::Outcome;
 use super::types::{bare_type, is_indirect, scalars};
 use crate::error::Result;
@@ -157,13 +155,6 @@ fn has_arrived_in(
     Ok(variable.parameter
         && is_at_call(context, scope)
         && argument_register(context, scope, variable)? == Some(register))
-}
-
-fn ranges_of<'c>(
-    context: &'c SiteContext<'_>,
-    variable: &Variable,
-) -> impl Iterator<Item = &'c LocationRange> {
-    context.locations.iter().filter(move |range| range.variable == variable.position)
 }
 
 /// Whether the variable has such a location anywhere in the function.

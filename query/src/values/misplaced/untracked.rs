@@ -21,13 +21,12 @@ use probedex_schema::{
 };
 
 use super::pieces::{MISPLACED, register_of};
-use super::ranges_of;
 use crate::error::Result;
 use crate::site::Scope;
 use crate::target::Target;
 use crate::values::context::SiteContext;
 use crate::values::convention::argument_register;
-use crate::values::locate::covers_body;
+use crate::values::locate::{covers_body, ranges_of};
 use crate::values::outcome::Outcome;
 use crate::values::types::is_indirect;
 
