@@ -51,7 +51,7 @@ pub use model::ids::{
 };
 pub use model::image::{Codegen, File, Image, ImageKind, Object, Segment, Unit};
 pub use model::instance::{InstanceWith, Role};
-pub use model::language::{GoCall, GoConvention, Language, SignatureItem};
+pub use model::language::{GoCall, GoConvention, Language, RefQualifier, SignatureItem};
 pub use model::lines::{Effect, LineRow};
 pub use model::location::{Location, Opaque, Piece, Pointee};
 pub use model::marker::{Marker, MarkerArgument};

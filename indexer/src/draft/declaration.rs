@@ -1,7 +1,7 @@
 //! Functions as the source declares them.
 
 use compact_str::CompactString;
-use probedex_schema::{Language, NameHash, ObjectId, SignatureItem};
+use probedex_schema::{Language, NameHash, ObjectId, RefQualifier, SignatureItem};
 
 use super::Key;
 
@@ -22,6 +22,11 @@ pub(crate) struct DraftDeclaration {
     pub(crate) language: Option<Language>,
     /// Whether `line` is only the first that has code.
     pub(crate) is_line_inferred: bool,
+    pub(crate) ref_qualifier: Option<RefQualifier>,
+    /// Whether it is a C++ function whose parameters end in `...`.
+    pub(crate) is_variadic: bool,
+    /// The variable that holds the lambda whose body it is.
+    pub(crate) held_by: Option<Box<str>>,
     /// Its parameters and results, if the language has several results.
     pub(crate) signature: Vec<SignatureItem>,
     pub(crate) label_lines: Vec<u32>,

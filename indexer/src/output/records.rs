@@ -44,6 +44,9 @@ pub(super) fn declaration(
         is_local: draft.is_local.then_some(true),
         language: draft.language,
         is_line_inferred: draft.is_line_inferred.then_some(true),
+        ref_qualifier: draft.ref_qualifier,
+        is_variadic: draft.is_variadic.then_some(true),
+        held_by: draft.held_by.as_deref().map(Into::into),
         locals: variable_rows
             .pack(id, instances, variables, &draft.label_lines)?
             .with_signature(&draft.signature),

@@ -7,8 +7,8 @@ use super::rows::Rows;
 use crate::{
     Address, AddressRange, AddressSpace, Arch, CallNodeId, Codegen, DeclarationId, Features, FileId,
     FileOffset, GlobalId, GoCall, GoConvention, ImageKind, InstanceId, Language, LocationId, NameHash,
-    ObjectId, Preemption, Refusal, ReturnAddress, Role, Segment, SymbolKind, TypeId, TypeKind, Uniqueness,
-    UnitId,
+    ObjectId, Preemption, RefQualifier, Refusal, ReturnAddress, Role, Segment, SymbolKind, TypeId, TypeKind,
+    Uniqueness, UnitId,
 };
 
 /// A field's type that is stored as one column.
@@ -68,6 +68,7 @@ enum_columns!(
     Codegen,
     ImageKind,
     Language,
+    RefQualifier,
     Refusal,
     ReturnAddress,
     Role,

@@ -32,10 +32,13 @@ table!(Declaration in "_declarations", key 1, indexed [name, linkage_name, file]
     language,
     is_line_inferred,
     signature = locals.signature,
+    ref_qualifier,
+    is_variadic,
+    held_by,
 } => Self {
     id, object, name, scope, linkage_name, file, line, returns, external, first_instance, bodies, inlines,
     shares_code, is_local,
-    language, is_line_inferred,
+    language, is_line_inferred, ref_qualifier, is_variadic, held_by,
     locals: PackedLocals {
         variables: VariableList { first_row: first_traits, rows: traits, line_base, width, items: variables },
         labels,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use compact_str::CompactString;
 
-use crate::{DeclarationId, FileId, InstanceId, Language, ObjectId, TypeId, join_scope};
+use crate::{DeclarationId, FileId, InstanceId, Language, ObjectId, RefQualifier, TypeId, join_scope};
 
 /// A function of the source, shared by its bodies and inlined copies in one object.
 /// [`Declaration`](crate::Declaration) is the form that an index gives.
@@ -43,6 +43,12 @@ pub struct DeclarationWith<L> {
     /// `Some(true)` if `line` is only the first that has code, so that its name can be on an earlier one.
     /// Since format 2.
     pub is_line_inferred: Option<bool>,
+    /// That of a C++ method. Since format 2.
+    pub ref_qualifier: Option<RefQualifier>,
+    /// `Some(true)` for a C++ function whose parameters end in `...`. Since format 2.
+    pub is_variadic: Option<bool>,
+    /// For the body of a C++ lambda, the variable that the source keeps the lambda in. Since format 2.
+    pub held_by: Option<String>,
     /// What is declared inside it: its [`Variable`]s, and the lines of its labels.
     pub locals: L,
 }

@@ -8,6 +8,16 @@ coded_enum! {
     }
 }
 
+coded_enum! {
+    /// The `&` or `&&` after the parameters of a C++ method.
+    pub enum RefQualifier {
+        /// `&`.
+        Lvalue = 0 => "&",
+        /// `&&`.
+        Rvalue = 1 => "&&",
+    }
+}
+
 /// A parameter or a result, in a language that can have several results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SignatureItem {

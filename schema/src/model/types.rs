@@ -61,7 +61,8 @@ pub struct Type {
     pub spelling: String,
     /// Its size in bytes.
     pub size: Option<u64>,
-    /// The type that it points to, holds, names or qualifies.
+    /// The type that it points to, holds, names or qualifies. Since format 2, a C++ pointer to a data member
+    /// is an integer, the member's offset, whose target is the class.
     pub target: Option<TypeId>,
     /// An array's length, unless it is flexible.
     pub count: Option<u64>,
