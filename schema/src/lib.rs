@@ -60,7 +60,7 @@ pub use model::qualified_name::{join_scope, split_scope};
 pub use model::refusal::Refusal;
 pub use model::stand_in::{Changes, StandIn};
 pub use model::symbol::{Preemption, Symbol, SymbolKind, Uniqueness};
-pub use model::types::{AddressSpace, Enumerator, Member, Type, TypeKind};
+pub use model::types::{AddressSpace, Enumerator, Member, TAG_MEMBER, Type, TypeKind};
 pub use optimized_probes::optimized_probe_bans;
 pub use sqlite::header::{is_index, is_sqlite, starts_index};
 pub use sqlite::keys::{KeyedRows, Keys, SortedKeys, text_order};

@@ -50,6 +50,7 @@ pub(super) fn pack_expr(expr: &Expr, packer: &mut Packer) {
         | Expr::ReturnRegister(_)
         | Expr::CurrentTask
         | Expr::TaskName
+        | Expr::Absent
         | Expr::IsText { .. }
         | Expr::Recorded(_) => push(&[NOT_STORED]),
     }

@@ -62,7 +62,7 @@ pub struct Type {
     /// Its size in bytes.
     pub size: Option<u64>,
     /// The type that it points to, holds, names or qualifies. Since format 2, a C++ pointer to a data member
-    /// is an integer, the member's offset, whose target is the class.
+    /// is an integer, the member's offset, whose target is the class, and the target of a Rust `Vec` is its element.
     pub target: Option<TypeId>,
     /// An array's length, unless it is flexible.
     pub count: Option<u64>,
@@ -90,6 +90,13 @@ pub struct Type {
     pub record: Option<TypeId>,
 }
 
+/// The name of the first member of a struct that stands for a Rust enum with fields. Since format 2.
+///
+/// That member is the *tag*, and has no type if only one variant can occur. Each later member is a variant, whose
+/// type is a struct of its fields. The struct's [`Enumerator`]s give the tag's value for each variant, and a variant
+/// that has none is active for all other values.
+pub const TAG_MEMBER: &str = "{tag}";
+
 /// A member or base class of a struct or union.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
@@ -109,7 +116,7 @@ pub struct Member {
     pub size: Option<u64>,
 }
 
-/// A constant of an enumeration.
+/// A constant of an enumeration, or the tag of a variant of a Rust enum.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Enumerator {
     /// The enumeration.

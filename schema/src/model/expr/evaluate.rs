@@ -16,6 +16,9 @@ pub enum NoValue {
     /// An integer is divided by zero.
     #[error("it divides by zero")]
     DivisionByZero,
+    /// It reads a field of a variant that is not active, or an element that a slice does not have.
+    #[error("the field or the element does not exist")]
+    Absent,
 }
 
 /// What an [`Expr`] reads. Each method gives the node of the same name, and by default does not know it.
@@ -83,6 +86,7 @@ impl Expr {
             Self::Register(register) => machine.register(*register)?.into(),
             Self::EntryRegister(register) => machine.entry_register(*register)?.into(),
             Self::AtEntry(_) | Self::TaskName => return Err(NoValue::Unknown),
+            Self::Absent => return Err(NoValue::Absent),
             Self::IsText { address, user, text } => match **address {
                 Self::Recorded(input) => machine.is_recorded_text(input, text)?.into(),
                 _ => is_text_at(machine, of(address)? as u64, *user, text)?.into(),

@@ -67,6 +67,9 @@ pub enum Expr {
         /// The text, without a final NUL.
         text: Box<[u8]>,
     },
+    /// No value at all. A field of a Rust enum's variant gives it while another variant is active, and so does an
+    /// element past the end of a slice.
+    Absent,
     /// An input that a back end has recorded, by the number that it gave to it.
     Recorded(usize),
     /// The contents of memory.
@@ -122,6 +125,7 @@ impl Expr {
             | Self::ReturnRegister(_)
             | Self::CurrentTask
             | Self::TaskName
+            | Self::Absent
             | Self::Recorded(_) => SmallVec::new(),
             Self::ThisCpu(only)
             | Self::AtEntry(only)
@@ -151,6 +155,7 @@ impl Expr {
     pub fn width(&self) -> u8 {
         match self {
             Self::Constant(value) => (u64::BITS - value.leading_zeros()) as u8,
+            Self::Absent => 0,
             Self::Load { size, .. } => size.saturating_mul(8),
             Self::Unary(UnaryOp::Not, ..) | Self::IsText { .. } => 1,
             Self::Binary(operation, ..) if operation.is_test() => 1,

@@ -34,6 +34,7 @@ impl Text {
             Expr::ReturnRegister(register) => self.enclosed("return(", &Expr::Register(*register), ")"),
             Expr::ReturnValue => self.out.write_str("$retval"),
             Expr::CurrentTask => self.out.write_str("current"),
+            Expr::Absent => self.out.write_str("absent"),
             Expr::TaskName => self.out.write_str("$comm"),
             Expr::IsText { address, text, .. } => {
                 self.enclosed("is_text(", address, &format!(", \"{}\")", text.escape_ascii()))

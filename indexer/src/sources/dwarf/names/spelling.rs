@@ -86,11 +86,12 @@ impl<'u> Speller<'u> {
             let is_stand_in = go::variables::is_type_parameter(name);
             return if is_stand_in { self.around(target, 0, inner) } else { Ok(before(name)) };
         }
-        let is_argument = self.is_argument;
+        let is_rust = entry.unit.language.or(self.language) == Some(gimli::DW_LANG_Rust);
+        let lacks_keyword = self.is_argument || is_rust;
         let tagged = |keyword: &str| {
             before(&format!(
                 "{}{}",
-                if is_argument { "" } else { keyword },
+                if lacks_keyword { "" } else { keyword },
                 name.as_deref().unwrap_or("{...}")
             ))
         };

@@ -56,6 +56,7 @@ attributes! {
     DeclFile = DW_AT_decl_file,
     DeclLine = DW_AT_decl_line,
     Declaration = DW_AT_declaration,
+    DiscriminantValue = DW_AT_discr_value,
     Encoding = DW_AT_encoding,
     Endianity = DW_AT_endianity,
     EntryPc = DW_AT_entry_pc,

@@ -13,3 +13,4 @@ pub(super) mod sections;
 pub(super) mod split;
 pub(super) mod type_entries;
 pub(super) mod unit;
+pub(super) mod variant_parts;

@@ -56,6 +56,9 @@ impl<'u> Types<'u> {
                 for member in entry.children().filter(is_member) {
                     draft.members.push(self.draft_member(member)?);
                 }
+                if self.is_rust(entry) {
+                    self.complete_rust_struct(entry, &mut draft)?;
+                }
             }
             TypeKind::Pointer if leads_to_function => {}
             TypeKind::Pointer | TypeKind::Reference | TypeKind::Typedef | TypeKind::Qualified => {
@@ -84,7 +87,7 @@ impl<'u> Types<'u> {
         Ok(Some(key))
     }
 
-    fn draft_member(&mut self, member: Entry<'u>) -> Result<DraftMember> {
+    pub(super) fn draft_member(&mut self, member: Entry<'u>) -> Result<DraftMember> {
         let size = self.summary_of_type_of(member)?.size;
         let Placement { bit_offset, bit_size } = placement(member, size);
         let name = member.string(At::Name)?.map(text);

@@ -18,6 +18,7 @@ use crate::sources::dwarf::reader::entry::Entry;
 use crate::sources::dwarf::reader::type_entries::{
     Placement, enumerators, is_irregular, is_member, is_signed, is_tagged, kind_of, placement,
 };
+use crate::sources::dwarf::reader::variant_parts::{discriminant, tag_member, variants};
 
 /// A type's summary: all that a reference to it needs to know.
 #[derive(Clone, Copy)]
@@ -141,7 +142,14 @@ impl<'u> Types<'u> {
             return Ok(None);
         }
         let name = templates::whole_name(entry.declaration(self.units)?, self.units)?;
-        name.map(|name| Ok(self.scope_key(entry)?.and(Key::of(&*name), kind as u64))).transpose()
+        // A C++ type of the same name is spelled differently.
+        let flavor = kind as u64 | u64::from(self.is_rust(entry)) << 8;
+        name.map(|name| Ok(self.scope_key(entry)?.and(Key::of(&*name), flavor))).transpose()
+    }
+
+    /// A unit that others share does not say what its language is.
+    pub(super) fn is_rust(&self, entry: Entry<'u>) -> bool {
+        entry.unit.language.or(self.unit.language) == Some(gimli::DW_LANG_Rust)
     }
 
     /// The key of a struct's, union's or enum's content.
@@ -197,13 +205,30 @@ impl<'u> Types<'u> {
                 None if is_member(&member) => self
                     .summary_of_type_of(member)
                     .map(|summary| (summary, placement(member, summary.size)))?,
-                None => continue,
+                None => {
+                    if member.tag() == gimli::DW_TAG_variant_part && self.is_rust(member) {
+                        key = self.fold_variants(member, key)?;
+                    }
+                    continue;
+                }
             };
 
             key = key.and(name_of(member)?, bit_offset.unwrap_or(UNKNOWN)).and(summary.key, summary.size);
             if let Some(bit_size) = bit_size {
                 key = key.and(Key::NONE, bit_size);
             }
+        }
+        Ok(key)
+    }
+
+    /// Two versions of a crate can give one enum different variants.
+    #[cold]
+    fn fold_variants(&mut self, part: Entry<'u>, mut key: Key) -> Result<Key> {
+        if let Some(tag) = tag_member(part) {
+            key = key.and(self.key_for(tag)?, tag.number(At::MemberLocation).unwrap_or(0));
+        }
+        for (variant, fields) in variants(part) {
+            key = key.and(Key::of(discriminant(variant, false)), 0).and(self.key_for(fields)?, 0);
         }
         Ok(key)
     }

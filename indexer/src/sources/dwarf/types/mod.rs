@@ -3,6 +3,7 @@
 
 mod drafts;
 mod keys;
+mod rust;
 mod tags;
 
 use foldhash::{HashMap, HashSet};
