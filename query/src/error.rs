@@ -26,6 +26,8 @@ pub enum Error {
     UnreadableModule { name: String, reason: String },
     #[error("no function matches {name} in {object}{}{note}", Suggestions(similar))]
     NoSuchFunction { name: String, object: String, similar: Vec<String>, note: String },
+    #[error("no overload matches {name}; try {}{}", overloads.join(" or "), if *others > 0 { format!(", or one of {others} more") } else { String::new() })]
+    NoSuchOverload { name: String, overloads: Vec<String>, others: usize },
     #[error("{name} is not in {object}; it is in {}", homes.iter().map(Home::to_string).collect::<Vec<_>>().join(", "))]
     InAnotherObject { name: String, object: String, homes: Vec<Home> },
     #[error("{name} is not defined in {file}; it is in {}", files.join(", "))]

@@ -128,7 +128,7 @@ fn visible(probe: &ProbeContext<'_>, listing: &VariableListing) -> Result<Vec<Vi
     let (locals, mut found) = (expansion(context, true)?, Vec::new());
     for variable in locals.iter().filter(|variable| passes(&variable.name)) {
         let mut ranges = Vec::new();
-        for range in context.locations.iter().filter(|range| range.variable == variable.position) {
+        for range in context.locations.iter().filter(|range| range.variable == context.located_by(variable)) {
             let code = AddressRange { start: range.start.address, end: range.end.address };
             if is_usable(&*context.target.location(range.location)?) {
                 ranges.push(code);

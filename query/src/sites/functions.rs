@@ -9,7 +9,7 @@ use probedex_schema::{
 
 use super::rules::Finder;
 use crate::error::{Error, Home, Result};
-use crate::languages::go;
+use crate::languages::{cxx, go};
 use crate::spec::{FunctionSpec, Glob};
 use crate::target::{Target, glob_matches, is_mangled, path_matches, scope_matches};
 
@@ -61,8 +61,8 @@ fn is_in_code(symbol: &Symbol) -> bool {
 pub(crate) fn find_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<Functions> {
     let target = finder.target;
     let mut matches = match spec.name.as_literal() {
-        Some(name) => named(target, name, Some(target.object.id))?,
-        None => Functions::default(),
+        Some(name) if !cxx::names::is_operator(name) => named(target, name, Some(target.object.id))?,
+        _ => Functions::default(),
     };
     let is_settled =
         !spec.text.contains('[') && (matches.declarations.len(), matches.symbols.len()) != (0, 0);
@@ -70,6 +70,10 @@ pub(crate) fn find_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<
         matches = with_names(target, &spec.name, go::names::functions_meant(target, &spec.name)?)?;
     } else if spec.name.as_literal().is_none() {
         matches = with_names(target, &spec.name, names_matching(target, &spec.name, target.object.id)?)?;
+    }
+    if let Some(name) = spec.name.as_literal().filter(|_| matches.is_empty()) {
+        let cxx::names::Meant { declarations, symbols } = cxx::names::functions_meant(target, name)?;
+        matches = Functions { declarations: declarations.into_iter().map(Arc::new).collect(), symbols };
     }
     if matches.is_empty() {
         return Err(not_found(target, spec)?);

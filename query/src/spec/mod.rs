@@ -5,6 +5,7 @@
 
 mod argument;
 mod c;
+mod cxx_names;
 mod fetch;
 mod filter;
 mod glob;
@@ -23,6 +24,7 @@ pub use self::c::TypeName;
 pub(crate) use self::c::{
     BaseType, Builtin, IT, Infix, MemberOf, Number, Prefix, Root, Scalar, Step, Suffix, Tag, Term,
 };
+pub(crate) use self::cxx_names::{bracket_length, is_in_cxx_word, operator_sign};
 pub use self::fetch::{Element, Fetch, FetchType, Format, Read, Source};
 pub(crate) use self::fetch::{TextLength, write_offset};
 pub use self::filter::Filter;

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::cxx_names;
 use super::glob::Glob;
 use super::go_names;
 use super::limits::SpecLimits;
@@ -79,10 +80,10 @@ fn is_operator(before: &str, after: &str) -> bool {
     match before.strip_prefix("operator") {
         Some("") => {
             after.is_empty()
-                || after.starts_with(['=', '@', ':', '+'])
+                || after.starts_with(['=', '@', ':', '+', '('])
                 || ["%return", "%call"].contains(&after)
         }
-        Some(sign) => sign.chars().all(|character| "!>-*/&|^".contains(character)),
+        Some(sign) => sign.chars().all(|character| "!>+-*/%&|^".contains(character)),
         None => false,
     }
 }
@@ -94,7 +95,7 @@ pub(super) fn split_name(
     limits: &SpecLimits,
 ) -> Result<(Option<String>, Option<String>, Span), SyntaxError> {
     let word = &text[span.clone()];
-    let is_name = |name: &&str| !name.contains([';', '\\', '"', '\'', '<']) && !name.contains("::");
+    let is_name = |name: &&str| !name.contains([';', '\\', '"', '\'', '<', '(']) && !name.contains("::");
     let name = word.split_once('=').filter(|&(name, rest)| !is_operator(name, rest)).map(|(name, _)| name);
     let Some(name) = name.filter(is_name) else { return Ok((None, None, span)) };
     let (group, event) = name.split_once(':').map_or((None, name), |(group, event)| (Some(group), event));
@@ -205,7 +206,8 @@ impl<'a> Field<'a> {
     pub(super) fn looks_like_file(self) -> bool {
         let text = self.text();
         let is_suffix = |end: &str| end == "cold" || end.bytes().all(|byte| byte.is_ascii_digit());
-        text.contains('/') || text.rsplit_once('.').is_some_and(|(_, end)| !is_suffix(end))
+        (text.contains('/') || text.rsplit_once('.').is_some_and(|(_, end)| !is_suffix(end)))
+            && !cxx_names::is_function(&text)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The smallest parts of a spec: characters, words, names and numbers.
 
+use super::cxx_names;
 use super::syntax_error::{Span, SyntaxError};
 
 /// The most bytes in a spec.
@@ -30,9 +31,18 @@ pub(super) fn characters(text: &str) -> Result<Vec<Character>, SyntaxError> {
     let (mut list, mut input) = (Vec::<Character>::new(), text.char_indices());
     let mut quote: Option<(usize, char)> = None;
     let mut in_pattern = false;
+    // The parts of the name that C++ makes literal, from `name_start` on. The next one is last.
+    let (mut literal, mut name_start) = (Vec::<Span>::new(), 0);
     while let Some((at, value)) = input.next() {
         let starts_name =
             list.last().is_none_or(|last| last.is(';') || !in_pattern && (last.is('=') || last.is('@')));
+        if starts_name && !in_pattern && list.last().is_none_or(|last| last.is('=')) {
+            literal = cxx_names::literal_parts(&text[at..], quote.is_some());
+            literal.reverse();
+            name_start = at;
+        }
+        while literal.pop_if(|part| name_start + part.end <= at).is_some() {}
+        let is_literal = literal.last().is_some_and(|part| name_start + part.start <= at);
         match (value, quote) {
             ('\\', _) => {
                 let (_, value) =
@@ -41,6 +51,7 @@ pub(super) fn characters(text: &str) -> Result<Vec<Character>, SyntaxError> {
             }
             (_, Some((_, closing))) if value == closing => quote = None,
             ('"' | '\'', None) if starts_name => quote = Some((at, value)),
+            _ if is_literal => list.push(Character { value, at, escaped: true, quoted: quote.is_some() }),
             _ => {
                 list.push(Character { value, at, escaped: false, quoted: quote.is_some() });
                 in_pattern |= value == ';' && quote.is_none();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use probedex_schema::{LocationRange, Variable};
 use smallvec::SmallVec;
 
+use super::captures::{Captures, with_captures};
 use super::folded::locations_from_twin;
 use super::outcome::Outcome;
 use crate::error::Result;
@@ -26,6 +27,8 @@ pub struct SiteContext<'a> {
     pub(super) variables: Arc<[Variable]>,
     /// The positions of those that are pointers to the variable of their name, which Go has moved to the heap.
     pub(super) on_heap: Vec<u32>,
+    /// What the function has captured, if it is a closure. Those variables come last in the list.
+    pub(super) captures: Option<Captures>,
     /// Whether the debuginfo of the site's unit has functions and lines only.
     lacks_variables: bool,
     /// Where each of them is, anywhere in the site's body or inlined copy.
@@ -59,7 +62,12 @@ impl<'a> SiteContext<'a> {
             Some(scope) => scope.instance.locations().collect(),
             None => SmallVec::new(),
         };
+        let (variables, captures) = match scope {
+            Some(scope) => with_captures(target, scope, variables)?,
+            None => (variables, None),
+        };
         Ok(Self {
+            captures,
             target,
             site,
             description,
@@ -69,6 +77,13 @@ impl<'a> SiteContext<'a> {
             lacks_variables,
             locations,
         })
+    }
+
+    /// The position of the variable whose locations are those of `variable`: its own, or that of the closure
+    /// that has captured it.
+    pub(crate) fn located_by(&self, variable: &Variable) -> u32 {
+        let captures = self.captures.as_ref().filter(|captures| captures.member_for(variable).is_some());
+        captures.map_or(variable.position, |captures| captures.holder)
     }
 
     /// Whether there is DWARF, or BTF, that describes the variables of the site.

@@ -1,22 +1,31 @@
 //! The values of a site's parameters and local variables.
 
-use probedex_schema::{Address, AddressOwner, Base, Location, LocationRange, Variable};
+use probedex_schema::{Address, AddressOwner, Base, Location, LocationRange, Member, Variable};
 use smallvec::SmallVec;
 
 use super::before_call::before_call;
+use super::captures::Captures;
 use super::context::SiteContext;
 use super::go;
 use super::locate::locate;
 use super::misplaced::trusted;
 use super::outcome::answer;
+use super::path::dereference;
 use super::scopes::{find_local, is_declared, variables_in_scope};
 use super::storage::Storage;
+use super::type_names::pointer_to;
+use super::types::is_record;
 use super::value::Value;
 use crate::error::Result;
 use crate::reason::Unavailable;
 
 /// The value of `variable`, which is one of the site's.
 pub(crate) fn local_value(context: &SiteContext<'_>, variable: &Variable) -> Result<Value> {
+    if let Some(captures) = &context.captures
+        && let Some(member) = captures.member_for(variable)
+    {
+        return captured_value(context, captures, member, variable);
+    }
     let scope = context.site.scope.as_ref();
     let unit = scope.map(|scope| scope.instance.unit()).unwrap_or_default();
     let variable = go::current_copy(context, variable);
@@ -32,13 +41,38 @@ pub(crate) fn local_value(context: &SiteContext<'_>, variable: &Variable) -> Res
     if context.on_heap.contains(&variable.position) { go::on_heap(context, value) } else { Ok(value) }
 }
 
+/// The value of `variable`, which the closure holds as `member`.
+fn captured_value(
+    context: &SiteContext<'_>,
+    captures: &Captures,
+    member: &Member,
+    variable: &Variable,
+) -> Result<Value> {
+    let mut closure = local_value(context, &context.variables[captures.holder as usize])?;
+    if let Some(pointer) = &captures.pointer {
+        closure = dereference(context, closure, pointer, false);
+    }
+    let offset = member.bit_offset.ok_or(Unavailable::Computed);
+    let storage = closure.storage.and_then(|whole| Ok(whole.part(offset?, captures.width)));
+    let value = Value { storage, type_id: member.type_id, ..closure };
+    let found = member.type_id.map(|id| context.target.stripped_type(id)).transpose()?.flatten();
+    if variable.name != "this" || !found.is_some_and(|found| is_record(&found)) {
+        return Ok(value);
+    }
+    // After `[*this]` the member is a copy of the object, and `this` points to that.
+    let storage = value.storage.and_then(|copy| copy.address().map(Storage::of));
+    let type_id = Some(pointer_to(context.target, value.type_id, None)?);
+    Ok(Value { storage, type_id, ..value })
+}
+
 /// What `$params` stands for or, with `locals`, what `$vars` does: each variable that its name means here,
 /// if it has a location already or its declaration has been passed.
 pub(crate) fn expansion<'c>(
     context: &'c SiteContext<'_>,
     locals: bool,
 ) -> Result<SmallVec<[&'c Variable; 8]>> {
-    let named = |variable: &&Variable| !variable.name.is_empty();
+    let closure = context.captures.as_ref().map(|captures| captures.holder);
+    let named = |variable: &&Variable| !variable.name.is_empty() && Some(variable.position) != closure;
     if !locals {
         return Ok(context.variables.iter().filter(|variable| variable.parameter).filter(named).collect());
     }

@@ -8,6 +8,7 @@
 mod before_call;
 mod buffers;
 mod c;
+mod captures;
 mod context;
 mod convention;
 mod folded;

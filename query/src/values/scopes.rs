@@ -42,7 +42,8 @@ pub(super) fn range_here<'c>(context: &'c SiteContext<'_>, position: u32) -> Opt
 pub(super) fn is_declared(context: &SiteContext<'_>, variable: &Variable) -> bool {
     let file = context.site.scope.as_ref().and_then(|scope| scope.declaration.file);
     let is_after = |(site_file, line)| Some(site_file) == file && line > variable.line;
-    variable.parameter || !context.site.is_entry && context.site.line.is_some_and(is_after)
+    let is_captured = context.located_by(variable) != variable.position;
+    variable.parameter || is_captured || !context.site.is_entry && context.site.line.is_some_and(is_after)
 }
 
 /// The variable that `name` means here. Until its declaration, an inner one hides no outer one.

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// The start of a C++ lambda's name, which goes on with its line: `main::{lambda:12}::operator()`.
+pub const LAMBDA_PREFIX: &str = "{lambda:";
+
 /// `name` with its namespaces and classes, if it has a `scope`.
 pub fn join_scope<'a>(scope: Option<&str>, name: &'a str) -> Cow<'a, str> {
     match scope {
@@ -19,10 +22,14 @@ pub fn split_scope(path: &str) -> (Option<&str>, &str) {
             b'<' | b'(' | b'[' | b'{' => depth += 1,
             b'>' if position > 0 && path.as_bytes()[position - 1] == b'-' => {}
             b'>' | b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            // The function that a lambda is in can be `operator<`.
+            b':' if rest.starts_with(b"::{") && path[position + 2..].starts_with(LAMBDA_PREFIX) => {
+                (depth, split) = (0, Some(position));
+            }
             // An operator's name can hold anything, and `f::<T>` is one name.
             b':' if depth == 0 && rest.starts_with(b"::") && !rest.starts_with(b"::<") => {
                 split = Some(position);
-                if rest.starts_with(b"::operator ") {
+                if rest.starts_with(b"::operator ") && !path[position..].contains(LAMBDA_PREFIX) {
                     break;
                 }
             }
@@ -43,6 +50,10 @@ mod tests {
         assert_eq!(split_scope("<a::P as b::T>::fmt"), (Some("<a::P as b::T>"), "fmt"));
         assert_eq!(split_scope("geo::operator<"), (Some("geo"), "operator<"));
         assert_eq!(split_scope("geo::operator a::B"), (Some("geo"), "operator a::B"));
+        assert_eq!(
+            split_scope("operator<::{lambda:3}::operator()"),
+            (Some("operator<::{lambda:3}"), "operator()")
+        );
         assert_eq!(split_scope("m::call::<fn() -> a::B>"), (Some("m"), "call::<fn() -> a::B>"));
     }
 }

@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::definition::{Argument, Definition};
 use super::limits;
-use super::names::{event_stem_at, fitted};
+use super::names::{event_stem, fitted};
 use super::probe::ProbedSite;
-use crate::spec::{Element, FetchType, Format};
+use crate::spec::{Element, FetchType, Format, is_identifier};
 
 /// The event names that a request has used.
 #[derive(Default)]
@@ -38,11 +38,15 @@ fn same_fields(a: &Definition, b: &Definition) -> bool {
     a.arguments.len() == b.arguments.len() && a.arguments.iter().zip(&b.arguments).all(is_alike)
 }
 
-/// The Go function that the stem of `probed` is made from. `main.T.M` and `main.(*T).M` give one stem, and one
-/// calls the other, so they must not share an event.
+/// The function that the stem of `probed` is made from, if others can give that stem too. Go's `main.T.M` and
+/// `main.(*T).M` do, and so do C++'s `twice<int>` and `twice<int*>`. They must not share an event.
 fn namesake(probed: &ProbedSite) -> Option<CompactString> {
-    let function = probed.site.is_in_go().then(|| probed.site.function())??;
-    probed.definition.event.starts_with(event_stem_at(&probed.site, &function).as_str()).then_some(function)
+    let (site, declaration) = (&probed.site, &probed.site.scope.as_ref()?.declaration);
+    if declaration.scope.is_none() && is_identifier(&declaration.name) {
+        return None;
+    }
+    let function = if site.is_in_go() { site.function()? } else { declaration.qualified_name().into() };
+    probed.definition.event.starts_with(event_stem(&function, site.is_in_go()).as_str()).then_some(function)
 }
 
 /// The positions in `sites` of those that have one stem and group, in the order of first appearance.

@@ -5,8 +5,7 @@ use std::path::Path;
 use compact_str::{CompactString, format_compact};
 
 use super::limits;
-use crate::languages::go;
-use crate::site::Site;
+use crate::languages::name_in_words;
 use crate::spec::is_identifier;
 
 /// `text` as a C identifier. Each run of other characters becomes one `_`, or goes at either end.
@@ -40,54 +39,9 @@ pub(crate) fn argument_name(name: &str, is_taken: impl Fn(&str) -> bool) -> Comp
     name
 }
 
-/// The name of `function`, which `site` is in, as an event's.
-pub(crate) fn event_stem_at(site: &Site, function: &str) -> CompactString {
-    if site.is_in_go() { as_identifier(&go::names::in_words(function)) } else { event_stem(function) }
-}
-
-/// A function's name as an event's: without any clone suffix or symbol version.
-pub(crate) fn event_stem(function: &str) -> CompactString {
-    if is_identifier(function) {
-        return function.into();
-    }
-    as_identifier(&spelled_out(function.split(['.', '@']).find(|part| !part.is_empty()).unwrap_or(function)))
-}
-
-/// A C++ name with words for the signs that tell it from another. `Item::~Item` would otherwise get the
-/// event of `Item::Item`, and all of a class's operators would get one event.
-fn spelled_out(function: &str) -> String {
-    let start = function.rfind("::operator").map_or(0, |at| at + 2);
-    let is_operator = |rest: &&str| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    let Some(signs) = function[start..].strip_prefix("operator").filter(is_operator) else {
-        let name = function.replace("::~", "::dtor_");
-        return name.strip_prefix('~').map_or(name.clone(), |class| format!("dtor_{class}"));
-    };
-    let words = signs.chars().map_while(word_for_sign);
-    // What follows the signs is a template's arguments, or the word of `operator new[]`.
-    let rest = signs[words.clone().count()..].replace("[]", " array");
-    format!("{}operator {} {rest}", &function[..start], words.collect::<Vec<_>>().join(" "))
-}
-
-fn word_for_sign(sign: char) -> Option<&'static str> {
-    Some(match sign {
-        '+' => "plus",
-        '-' => "minus",
-        '*' => "star",
-        '/' => "slash",
-        '%' => "mod",
-        '^' => "xor",
-        '&' => "and",
-        '|' => "or",
-        '~' => "compl",
-        '!' => "not",
-        '=' => "eq",
-        '<' => "lt",
-        '>' => "gt",
-        ',' => "comma",
-        '(' => "call",
-        '[' => "index",
-        _ => return None,
-    })
+/// The name of `function` as an event's.
+pub(crate) fn event_stem(function: &str, is_go: bool) -> CompactString {
+    if is_identifier(function) { function.into() } else { as_identifier(&name_in_words(function, is_go)) }
 }
 
 /// `probe_` and a program's file name, up to its first character that a group cannot have.
@@ -113,8 +67,14 @@ mod tests {
             ("operator new", "operator_new"),
             ("operator new[]", "operator_new_array"),
             ("Item::operators<int>", "Item_operators_int"),
+            ("Item::operator+(int) const", "Item_operator_plus_int_const"),
+            ("operator< <int>", "operator_lt_int"),
+            ("Item::operator char*", "Item_operator_char_star"),
+            ("main::{lambda:4}::operator()", "main_lambda_4"),
+            ("Item::~Item::{lambda:9}::operator()<int>", "Item_dtor_Item_lambda_9_int"),
+            ("grow.isra.0", "grow"),
         ] {
-            assert_eq!(event_stem(function), event);
+            assert_eq!(event_stem(function, false), event);
         }
     }
 }

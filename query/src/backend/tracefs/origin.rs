@@ -2,7 +2,7 @@
 
 use probedex_schema::{Address, AddressRange, Exit, ExitKind};
 
-use super::names::{as_identifier, event_stem};
+use super::names::event_stem;
 use crate::error::Result;
 use crate::languages::go;
 use crate::target::{Target, frames_at};
@@ -52,7 +52,7 @@ fn place_at(target: &Target<'_>, address: Address, event: &str) -> Result<Option
     let check = go::calls::stack_check_around(target, address)?.filter(|check| check.test.end == address);
     let address = check.map_or(address, |check| check.test.start);
     let likeness = |function: &str| {
-        let stem = if is_go { as_identifier(&go::names::in_words(function)) } else { event_stem(function) };
+        let stem = event_stem(function, is_go);
         let rest = event.strip_prefix(stem.as_str());
         rest.filter(|rest| rest.is_empty() || rest.starts_with('_')).map_or(0, |_| stem.len())
     };

@@ -11,7 +11,7 @@ use super::definition::ProbeKind;
 use super::limits;
 use super::max_active::initial_max_active;
 use super::mode::Mode;
-use super::names::{as_identifier, event_stem_at, fitted, program_group};
+use super::names::{as_identifier, event_stem, fitted, program_group};
 use super::obstacles::TracefsRules;
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -103,17 +103,15 @@ impl<'a> Setup<'a> {
     /// The name of the event of `site`, before any suffix that makes it unique.
     pub(crate) fn event_stem(&self, site: &Site) -> Result<CompactString> {
         let own = || {
-            Result::Ok(event_stem_at(
-                site,
-                &site.function().map_or_else(|| holder_name(self.target, site.address()), Ok)?,
-            ))
+            let function = site.function().map_or_else(|| holder_name(self.target, site.address()), Ok)?;
+            Result::Ok(event_stem(&function, site.is_in_go()))
         };
         let stem = match (&self.spec.event, &*self.place, &site.marker) {
             (Some(event), ..) => event.into(),
             (_, _, Some(marker)) => as_identifier(&marker.name),
             (_, PlaceSpec::Address { value, .. }, _) => format_compact!("abs_{value:x}"),
             (_, PlaceSpec::Function(function, _), _) => {
-                function.name.as_literal().map_or_else(own, |name| Ok(event_stem_at(site, name)))?
+                function.name.as_literal().map_or_else(own, |name| Ok(event_stem(name, site.is_in_go())))?
             }
             _ => own()?,
         };

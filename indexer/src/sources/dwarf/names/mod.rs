@@ -1,5 +1,6 @@
 //! The names of things in namespaces and classes.
 
+pub(super) mod lambdas;
 pub(super) mod spelling;
 pub(super) mod templates;
 

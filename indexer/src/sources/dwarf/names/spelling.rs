@@ -75,7 +75,8 @@ impl<'u> Speller<'u> {
         let needs_space = !inner.is_empty() && !inner.starts_with('[');
         let before =
             |head: &str| if needs_space { format!("{head} {inner}") } else { format!("{head}{inner}") };
-        let is_pointer = inner.starts_with(['*', '&']) || inner.ends_with("::*");
+        let is_pointer =
+            inner.starts_with(['*', '&']) || inner.ends_with("::*") || inner.ends_with("::*const");
         let grouped = || if is_pointer { format!("({inner})") } else { inner.clone() };
         let Some(entry) = entry else { return Ok(before("void")) };
         let Some(steps_left) = self.steps_left.checked_sub(1) else { return Ok(before("...")) };
@@ -96,7 +97,9 @@ impl<'u> Speller<'u> {
             ))
         };
         let mut qualified = |qualifier: &str| match target.map(Entry::tag) {
-            Some(gimli::DW_TAG_pointer_type) => self.around(target, 0, before(qualifier)),
+            Some(gimli::DW_TAG_pointer_type | gimli::DW_TAG_ptr_to_member_type) => {
+                self.around(target, 0, before(qualifier))
+            }
             _ => Ok(format!("{qualifier} {}", self.around(target, 0, inner.clone())?)),
         };
         match entry.tag() {
@@ -135,7 +138,8 @@ impl<'u> Speller<'u> {
         let mut parameters = Vec::new();
         for child in function.children().take(STEPS as usize) {
             match child.tag() {
-                gimli::DW_TAG_formal_parameter => {
+                // The type of a method lists its `this` too.
+                gimli::DW_TAG_formal_parameter if !child.flag(At::Artificial) => {
                     parameters.push(self.around(child.type_(self.units)?, 0, String::new())?)
                 }
                 gimli::DW_TAG_unspecified_parameters => parameters.push("...".into()),

@@ -25,20 +25,23 @@ thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
 
+/// Whether `language` is some version of C++.
+pub(crate) fn is_cxx(language: DwLang) -> bool {
+    matches!(
+        language,
+        gimli::DW_LANG_C_plus_plus
+            | gimli::DW_LANG_C_plus_plus_03
+            | gimli::DW_LANG_C_plus_plus_11
+            | gimli::DW_LANG_C_plus_plus_14
+            | gimli::DW_LANG_C_plus_plus_17
+            | gimli::DW_LANG_C_plus_plus_20
+            | gimli::DW_LANG_ObjC_plus_plus
+    )
+}
+
 /// rustc lists arguments too, for things such as `Some` whose names are not meant to have them.
 fn may_be_cxx(language: Option<DwLang>) -> bool {
-    language.is_none_or(|language| {
-        matches!(
-            language,
-            gimli::DW_LANG_C_plus_plus
-                | gimli::DW_LANG_C_plus_plus_03
-                | gimli::DW_LANG_C_plus_plus_11
-                | gimli::DW_LANG_C_plus_plus_14
-                | gimli::DW_LANG_C_plus_plus_17
-                | gimli::DW_LANG_C_plus_plus_20
-                | gimli::DW_LANG_ObjC_plus_plus
-        )
-    })
+    language.is_none_or(is_cxx)
 }
 
 fn is_argument(entry: &Entry<'_>) -> bool {
@@ -51,7 +54,7 @@ fn is_argument(entry: &Entry<'_>) -> bool {
     )
 }
 
-fn has_arguments(entry: Entry<'_>) -> bool {
+pub(crate) fn has_arguments(entry: Entry<'_>) -> bool {
     // A type's arguments come before its members, which can be many.
     let candidates = if entry.tag() == gimli::DW_TAG_subprogram { usize::MAX } else { 1 };
     entry.children().take(candidates).any(|child| is_argument(&child))

@@ -78,6 +78,8 @@ attributes! {
     Producer = DW_AT_producer,
     Prototyped = DW_AT_prototyped,
     Ranges = DW_AT_ranges,
+    Reference = DW_AT_reference,
+    RvalueReference = DW_AT_rvalue_reference,
     Signature = DW_AT_signature,
     Specification = DW_AT_specification,
     TemplateName = DW_AT_GNU_template_name,

@@ -60,6 +60,9 @@ impl<'u> Types<'u> {
                     self.complete_rust_struct(entry, &mut draft)?;
                 }
             }
+            _ if entry.tag() == gimli::DW_TAG_ptr_to_member_type => {
+                self.complete_member_pointer(entry, &mut draft)?
+            }
             TypeKind::Pointer if leads_to_function => {}
             TypeKind::Pointer | TypeKind::Reference | TypeKind::Typedef | TypeKind::Qualified => {
                 draft.target = self.draft_target(entry)?;

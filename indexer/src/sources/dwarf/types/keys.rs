@@ -97,6 +97,9 @@ impl<'u> Types<'u> {
             ));
         }
         let mut key = Key::NONE.and(target.key, entry.tag().0.into());
+        if entry.tag() == gimli::DW_TAG_ptr_to_member_type {
+            return self.member_pointer_summary(entry, key);
+        }
         if entry.has(At::Name) {
             key = key.and(entry.name_key()?, stated_size.unwrap_or(UNKNOWN));
             key = key.and(self.scope_key(entry)?, entry.number(At::Encoding).unwrap_or(0));

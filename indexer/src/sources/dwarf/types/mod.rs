@@ -3,6 +3,7 @@
 
 mod drafts;
 mod keys;
+mod member_pointers;
 mod rust;
 mod tags;
 
@@ -102,11 +103,15 @@ impl<'u> Types<'u> {
 
     /// As `key_for`, and makes sure that the pool has the type.
     pub(super) fn draft_for(&mut self, holder: Entry<'u>) -> Result<Option<Key>> {
-        let Some(entry) = holder.type_(self.units)? else { return Ok(None) };
+        holder.type_(self.units)?.map(|entry| self.drafted(entry)).transpose()
+    }
+
+    /// The key of the type `entry`, which the pool then has.
+    fn drafted(&mut self, entry: Entry<'u>) -> Result<Key> {
         let key = self.summary(entry)?.key;
         let is_own = entry.unit.number == self.unit.number;
         if is_own && self.is_drafted[entry.index as usize] {
-            return Ok(Some(key));
+            return Ok(key);
         }
         if !self.drafts.contains_key(&key) {
             let name_only = self.name_key(entry)?.is_some();
@@ -115,7 +120,7 @@ impl<'u> Types<'u> {
         if is_own {
             self.is_drafted[entry.index as usize] = true;
         }
-        Ok(Some(key))
+        Ok(key)
     }
 
     /// Makes sure that the pool has the structs, unions, enums and typedefs `among` the entries of `unit`.

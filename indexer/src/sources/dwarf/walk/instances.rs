@@ -65,7 +65,8 @@ impl BodyState<'_> {
 ///   DW_TAG_inlined_subroutine    f, called from line 12, column 5
 /// ```
 ///
-/// A real recursive call is somewhere in the body. `instance` is the draft of the inlined `copy`.
+/// A real recursive call is somewhere in the body. A lambda has no column to compare, but cannot call itself.
+/// `instance` is the draft of the inlined `copy`.
 fn is_rest_of_split_function(
     copy: Entry<'_>,
     instance: &DraftInstance,
@@ -73,8 +74,9 @@ fn is_rest_of_split_function(
     caller: &Signature<'_>,
 ) -> bool {
     caller.key == callee.key
-        && (instance.call_file, instance.call_line, copy.number(At::CallColumn))
-            == (callee.file, callee.line, callee.column)
+        && (callee.is_plain_lambda
+            || (instance.call_file, instance.call_line, copy.number(At::CallColumn))
+                == (callee.file, callee.line, callee.column))
 }
 
 impl<'u> Walk<'u> {

@@ -2,6 +2,7 @@
 
 mod codegen;
 mod codeless;
+mod cxx;
 mod globals;
 mod instances;
 mod locations;
@@ -66,6 +67,7 @@ struct Walk<'u> {
     /// How many more ranges and locations the unit may add; see `count_ranges`.
     ranges_left: usize,
     signatures: HashMap<EntryId, Rc<Signature<'u>>>,
+    variables_by_type: cxx::VariablesByType<'u>,
     expressions: Expressions<'u>,
     files: Files,
     /// The entry of the instance whose variables are being located, and where its locations start.
@@ -124,6 +126,7 @@ pub(super) fn unit(
             prologue_ends: lines.prologue_ends,
             ranges_left: object.size.saturating_mul(limits::RANGES_PER_BYTE),
             signatures: HashMap::with_capacity(128),
+            variables_by_type: HashMap::new(),
             expressions: Expressions::default(),
             files,
             entry: Address(0),

@@ -12,7 +12,7 @@ use crate::draft::{DraftDeclaration, DraftVariable, Key};
 use crate::input::{mangling, text};
 use crate::languages::go;
 use crate::sources::dwarf::Result;
-use crate::sources::dwarf::names::{self, templates};
+use crate::sources::dwarf::names::{self, lambdas, templates};
 use crate::sources::dwarf::reader::attribute::At;
 use crate::sources::dwarf::reader::entry::Entry;
 
@@ -36,6 +36,8 @@ pub(super) struct Signature<'u> {
     pub(super) file: Option<Key>,
     pub(super) line: u32,
     pub(super) column: Option<u64>,
+    /// Whether it is the body of a lambda that is no template, and so cannot name itself.
+    pub(super) is_plain_lambda: bool,
 }
 
 impl Signature<'_> {
@@ -86,14 +88,21 @@ impl<'u> Walk<'u> {
         if let Some(known) = self.signatures.get(&origin.id()) {
             return Ok(known.clone());
         }
+        // GCC says where a lambda is only for its class.
+        let lambda = self.lambda_of(origin)?;
+        let has_line = origin.giver_of(At::DeclLine, self.units)?.has(At::DeclLine);
+        let written = lambda.filter(|_| !has_line).unwrap_or(origin);
         let mut signature = Signature {
             key: Key::NONE,
             origin,
             variables: SmallVec::new(),
             located: Vec::new(),
             labels: Vec::new(),
-            file: self.declaring_file(origin)?,
-            line: self.declared_line(origin)?,
+            file: self.declaring_file(written)?,
+            line: self.declared_line(written)?,
+            is_plain_lambda: lambda.is_some()
+                && self.inherited_string(origin, At::Name)? == Some(b"operator()")
+                && !templates::has_arguments(origin),
             column: origin.giver_of(At::DeclColumn, self.units)?.number(At::DeclColumn),
         };
         gather(origin, false, &mut signature);
@@ -136,7 +145,12 @@ impl<'u> Walk<'u> {
         let linkage_name = self.inherited_string(origin, At::LinkageName)?;
         let name = templates::whole_name(origin.giver_of(At::Name, units)?, units)?;
         let name = name.as_deref().or(linkage_name).unwrap_or_default();
-        let (scope, returns) = (names::scope(origin, units)?, origin.giver_of(At::Type, units)?);
+        let scope = if self.is_cxx(origin) {
+            lambdas::scope_of_function(origin, units)?
+        } else {
+            names::scope(origin, units)?
+        };
+        let (returns, cxx) = (origin.giver_of(At::Type, units)?, self.cxx_facts(origin)?);
         let external = origin.giver_of(At::External, units)?.flag(At::External);
         let variables = || signature.variables.iter().chain(extra);
 
@@ -153,6 +167,9 @@ impl<'u> Walk<'u> {
         for &DeclaredVariable { entry, nested } in variables() {
             key = key.and(entry.name_key()?, entry.number(At::DeclLine).unwrap_or(0));
             key = key.and(self.types.key_for(entry)?, u64::from(entry.tag().0) << 1 | u64::from(nested));
+        }
+        if cxx != Default::default() {
+            key = key.and(Key::of(cxx), 0);
         }
         if !items.is_empty() {
             key = key.and(Key::of(&items), 0);
@@ -173,6 +190,8 @@ impl<'u> Walk<'u> {
             draft.scope = scope;
         }
         (draft.line, draft.external, draft.file) = (signature.line, external, signature.file);
+        (draft.ref_qualifier, draft.is_variadic) = (cxx.ref_qualifier, cxx.is_variadic);
+        draft.held_by = cxx.held_by.map(|name| text(name).into());
         draft.label_lines = signature.labels.clone();
         draft.is_local = names::surroundings(origin, units)?.function.is_some();
         draft.returns = self.types.draft_for(returns)?;

@@ -1,0 +1,8 @@
+//! C++, as GCC and clang compile it for the Itanium ABI.
+
+pub(crate) mod lambdas;
+mod likeness;
+pub(crate) mod names;
+mod prototypes;
+mod syntax;
+pub(crate) mod words;
