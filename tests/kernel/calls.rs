@@ -2,7 +2,7 @@
 
 use probedex_query::Index;
 
-use crate::corpus::{ARM64, Kernel, V6_12, column, on_all_kernels, on_kernels};
+use crate::corpus::{ARM64, Kernel, NEWEST, V5_10, V6_1, V6_12, column, on_all_kernels, on_kernels};
 use crate::expectations::{Session, fixture};
 use crate::objdump::Disassembly;
 use crate::sample::{is_full_sweep, sample};
@@ -27,6 +27,25 @@ fn calls_and_frames_agree_with_objdump(kernel: &Kernel) {
     let (calls, frames) = (code.check_calls(), code.check_frame_sizes());
     println!("{calls} direct calls agree, and {frames} frames have the very size");
     assert!(calls > 3000 && frames > 1000);
+}
+
+/// A Xen guest starts in 32-bit code, and kexec's code lies in `.data`.
+#[test]
+fn code_in_another_mode_or_among_data_has_its_calls_and_takes_no_probe() {
+    let cases = [(&V5_10, "pvh_start_xen"), (&V6_1, "pvh_start_xen"), (&NEWEST, "identity_mapped")];
+    for (kernel, function) in cases {
+        let (index, only) = (kernel.open(), format!("--disassemble={function}"));
+        Disassembly::new(&Scratch::new(), "objdump", &[&only, &kernel.file("vmlinux")], &index, "vmlinux")
+            .check_calls();
+        let query = format!("SELECT address_hex FROM calls WHERE caller = '{function}'");
+        let calls = column::<String>(&index, &query);
+        assert!(!calls.is_empty(), "{function}");
+        for address in calls {
+            kernel.probe(&["-D", &address]).fails(1, &[]);
+        }
+    }
+    NEWEST.probe(&["-D", "swap_pages"]).fails(1, &["[outside-text]"]);
+    NEWEST.probe(&["-D", "swap_pages%call"]).fails(1, &["[outside-text]"]);
 }
 
 on_all_kernels!(a_lone_module_agrees_with_objdump);

@@ -106,9 +106,11 @@ impl<B: Copy> Stretches<'_, B> {
         let replaced = patches.map_or(&[][..], |patches| within(&patches.always_replaced, range, |&at| at));
         let mut flows = Vec::with_capacity(bytes.len() / BYTES_PER_JUMP);
         let mut calls = CallScan::new(self.calls, range, function);
+        let mut decoded = 0;
         arch::decode(arch, kind, bytes, start, |instruction| {
             code.mark_instruction(instruction.offset);
-            let place = AddressRange::sized(start.plus(instruction.offset as u64), instruction.length as u64);
+            decoded = instruction.offset + instruction.length;
+            let place = instruction.place(start);
             calls.add(&instruction, place);
             if let Some(kind) = instruction.flow {
                 let is_inside = |target| function.iter().any(|range| range.contains(target));
@@ -125,6 +127,9 @@ impl<B: Copy> Stretches<'_, B> {
                 }
             }
         });
+        if arch == Arch::X86_64 {
+            add_calls_after_mode_switch(&bytes[decoded..], start.plus(decoded as u64), &mut calls);
+        }
         if let Some(patches) = patches {
             add_patched_flows(code, patches, &mut flows);
             bans.extend(patches.sequences_after_patching(start, bytes));
@@ -140,6 +145,16 @@ impl<B: Copy> Stretches<'_, B> {
         }
         calls.finish()
     }
+}
+
+/// Adds the calls in `rest`, at `start`, if decoding has stopped there at a switch from 32-bit code. No instruction
+/// is marked, so none takes a probe: the kernel decodes from the symbol in one mode, and loses its place here.
+fn add_calls_after_mode_switch(rest: &[u8], start: Address, calls: &mut CallScan<'_>) {
+    let Some(length) = x86::switch_to_64_bits(rest, start) else { return };
+    let start = start.plus(length as u64);
+    arch::decode(Arch::X86_64, ProbeKind::Kprobe, &rest[length..], start, |instruction| {
+        calls.add(&instruction, instruction.place(start));
+    });
 }
 
 /// Adds the jumps that the file's instructions do not show, because the kernel patches them in or takes

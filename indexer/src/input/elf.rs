@@ -1,11 +1,13 @@
 //! An open ELF file and its sections.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHT_NOBITS};
 use object::{
-    Architecture, CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSegment, SectionFlags,
+    Architecture, CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol,
+    SectionFlags,
 };
 use probedex_schema::{Address, AddressRange, Arch, FileOffset, Segment};
 
@@ -37,15 +39,28 @@ pub(crate) struct Section {
     pub(crate) size: u64,
     pub(crate) allocated: bool,
     pub(crate) executable: bool,
+    /// The link-time addresses of some code that lies among its data.
+    pub(crate) embedded_code: Option<Range<u64>>,
     pub(crate) thread_local: bool,
     pub(crate) has_bytes: bool,
 }
 
 impl Section {
+    pub(crate) fn has_code(&self) -> bool {
+        self.executable || self.embedded_code.is_some()
+    }
+
     /// Whether it has the stubs that lead to other files, or to the implementations of indirect functions.
     pub(crate) fn has_stubs(&self) -> bool {
         self.name.starts_with(".plt") || self.name == ".iplt"
     }
+}
+
+/// Where an x86 kernel has the code with which kexec starts the next kernel. It runs only from a copy, and
+/// writes to variables beside it, so Linux 7.3 links it into `.data`.
+fn kexec_code(file: &object::File<'_>) -> Option<Range<u64>> {
+    let address = |name| Some(file.symbol_by_name(name)?.address());
+    Some(address("__relocate_kernel_start")?..address("__relocate_kernel_end")?)
 }
 
 impl Elf {
@@ -73,7 +88,12 @@ impl Elf {
                 next_address = (end.ok_or(Problem::ModuleTooLarge)? + 1).next_multiple_of(SECTION_ALIGNMENT);
             }
             // A section is executable if any of its inputs is, and so is all of `.data` in Linux 7.3 on x86.
-            let executable = sh_flags.contains(SHF_EXECINSTR) && name != ".data";
+            let is_mixed = sh_flags.contains(SHF_EXECINSTR) && name == ".data";
+            let executable = sh_flags.contains(SHF_EXECINSTR) && !is_mixed;
+            let is_inside = |code: &Range<u64>| {
+                address <= code.start && code.start < code.end && code.end - address <= size
+            };
+            let embedded_code = is_mixed.then(|| kexec_code(&file)).flatten().filter(is_inside);
             let thread_local = sh_flags.contains(SHF_TLS);
             let index = section.index();
             sections.push(Section {
@@ -83,6 +103,7 @@ impl Elf {
                 size,
                 allocated,
                 executable,
+                embedded_code,
                 thread_local,
                 has_bytes,
             });

@@ -24,12 +24,7 @@ impl<'a> Memory<'a> {
     pub(crate) fn stored_code(elf: &'a Elf, space: &Space) -> Result<Self> {
         let file = elf.file()?;
         let stored = |section: &Section| file.section_by_index(section.index).and_then(|raw| raw.data());
-        Self::of(
-            elf,
-            space,
-            |section| section.executable,
-            |section| Ok(stored(section).unwrap_or_default().into()),
-        )
+        Self::of(elf, space, Section::has_code, |section| Ok(stored(section).unwrap_or_default().into()))
     }
 
     fn of(

@@ -30,10 +30,16 @@ impl Space {
             ranges.sort_unstable();
             ranges
         };
+        let mut code = ranges(|section| section.executable);
+        for embedded in elf.sections.iter().filter_map(|section| section.embedded_code.as_ref()) {
+            let start = Address(embedded.start.wrapping_add(bias));
+            code.push(AddressRange::sized(start, embedded.end - embedded.start));
+        }
+        code.sort_unstable();
         Self {
             arch: elf.arch,
             bias,
-            code: ranges(|section| section.executable),
+            code,
             loaded: ranges(|section| !is_per_cpu(section) && !section.thread_local),
             per_cpu: ranges(is_per_cpu),
             relocatable: elf.kind == object::ObjectKind::Relocatable,

@@ -193,12 +193,15 @@ impl Symbols {
             if !section.allocated || name.is_empty() || is_hidden(name) {
                 continue;
             }
+            let is_among_code =
+                section.embedded_code.as_ref().is_some_and(|code| code.contains(&symbol.address()));
             let kind = match st_info.st_type() {
                 STT_TLS => SymbolKind::ThreadLocal,
                 STT_OBJECT | STT_NOTYPE if is_per_cpu(section) => SymbolKind::PerCpu,
                 STT_FUNC if section.executable => SymbolKind::Function,
                 STT_GNU_IFUNC if section.executable => SymbolKind::Resolver,
                 STT_OBJECT | STT_NOTYPE if section.executable => SymbolKind::Label,
+                STT_NOTYPE | STT_FUNC if is_among_code => SymbolKind::Label,
                 STT_OBJECT | STT_NOTYPE | STT_FUNC => SymbolKind::Data,
                 _ => continue,
             };

@@ -58,7 +58,7 @@ impl Opened {
         symbols: &'a Symbols,
         facts: Option<&KernelFacts>,
     ) -> Result<Prepared<'a>> {
-        let memory = Memory::load(&self.binary, &self.space, |section| section.executable)?;
+        let memory = Memory::load(&self.binary, &self.space, |section| section.has_code())?;
         let debug = self.debug.as_ref().unwrap_or(&self.binary);
         let tables = KernelTables { elf: &self.binary, space: &self.space, symbols, debug, struct_size };
         let rules = facts.map(|facts| Rules::read(tables, &memory, facts)).transpose()?;

@@ -23,6 +23,14 @@ pub(crate) struct Instruction {
     pub(crate) stack_move: Option<StackMove>,
 }
 
+impl Instruction {
+    /// Its addresses, if the bytes that are decoded lie at `start`.
+    #[inline]
+    pub(crate) fn place(&self, start: Address) -> AddressRange {
+        AddressRange::sized(start.plus(self.offset as u64), self.length as u64)
+    }
+}
+
 /// A call, or a jump that may turn out to be a tail call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Transfer {

@@ -128,13 +128,14 @@ impl Patches {
     /// every variant. On x86 only the first byte is a boundary in all of them.
     fn add_alternative(&mut self, alternative: Alternative, arch: Arch, memory: &Memory<'_>) {
         let Alternative { place, size, replacement, replacement_size, becomes_direct_call } = alternative;
-        let decode = |start: Address, size: u8| {
+        let [old_code, new_code] = [(place, size), (replacement, replacement_size)]
+            .map(|(start, size)| memory.bytes(AddressRange::sized(start, size.into())).unwrap_or_default());
+        let decode = |bytes, start| {
             let mut list = Vec::<Instruction>::new();
-            let bytes = memory.bytes(AddressRange::sized(start, size.into())).unwrap_or_default();
             arch::decode(arch, ProbeKind::Kprobe, bytes, start, |instruction| list.push(instruction));
             list
         };
-        let (original, variant) = (decode(place, size), decode(replacement, replacement_size));
+        let (original, variant) = (decode(old_code, place), decode(new_code, replacement));
         self.replaceable.push(AddressRange::sized(place, size.into()));
         for transfer in variant.iter().filter_map(|instruction| instruction.transfer) {
             if let TransferTarget::Direct(target) = transfer.target {
@@ -150,10 +151,7 @@ impl Patches {
             for instruction in variant.iter().filter(|instruction| instruction.refusal.is_some()) {
                 self.ban(place.plus(instruction.offset as u64), 1, Refusal::Alternative);
             }
-            let bytes =
-                |start, size: u8| memory.bytes(AddressRange::sized(start, size.into())).unwrap_or_default();
-            let new_code = bytes(replacement, replacement_size);
-            if [bytes(place, size), new_code].into_iter().any(arm64::has_exclusive_class) {
+            if [old_code, new_code].into_iter().any(arm64::has_exclusive_class) {
                 self.atomic_variants.push((place, new_code.to_vec()));
             }
         } else {

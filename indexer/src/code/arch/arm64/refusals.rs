@@ -12,6 +12,11 @@ const EXCLUSIVE_WINDOW: usize = 32;
 /// How many instructions are searched for the store, on all paths together.
 const SEARCH_LIMIT: usize = 4 * EXCLUSIVE_WINDOW;
 
+/// The masks by which older kernels and newer ones tell a load-exclusive or a store-exclusive. The older one also
+/// takes the acquiring loads and releasing stores of that class.
+const OLDER_MASK: u32 = 0x3f00_0000;
+const NEWER_MASK: u32 = 0x3f80_0000;
+
 /// Judges the instructions of a stretch, in order.
 pub(crate) struct Refusals {
     kind: ProbeKind,
@@ -33,9 +38,8 @@ impl Refusals {
     pub(crate) fn next(&mut self, offset: usize, word: Word) -> Option<Refusal> {
         let kernel_sees_sequence = self.kind == ProbeKind::Kprobe
             && self.open_loads.iter().flatten().any(|load| offset - load <= EXCLUSIVE_WINDOW * Word::SIZE);
-        // The older test also takes the acquiring loads and releasing stores of this class.
-        for (open_load, mask) in self.open_loads.iter_mut().zip([0x3f00_0000, 0x3f80_0000]) {
-            if word.is(mask, 0x0800_0000) {
+        for (open_load, mask) in self.open_loads.iter_mut().zip([OLDER_MASK, NEWER_MASK]) {
+            if is_in_class(word, mask) {
                 *open_load = is_load_in_class(word).then_some(offset);
             }
         }
@@ -53,12 +57,16 @@ impl Refusals {
 
 /// Whether `code` has an instruction that some kernel takes for a load-exclusive or a store-exclusive.
 pub(crate) fn has_exclusive_class(code: &[u8]) -> bool {
-    words(code).any(|(_, word)| word.is(0x3f00_0000, 0x0800_0000))
+    words(code).any(|(_, word)| is_in_class(word, OLDER_MASK))
+}
+
+fn is_in_class(word: Word, mask: u32) -> bool {
+    word.is(mask, 0x0800_0000)
 }
 
 /// `ldxr`, `stxr` and their kin, but not `casp`, which is encoded among them.
 fn is_exclusive(word: Word) -> bool {
-    word.is(0x3f80_0000, 0x0800_0000) && !word.is(0x8020_0000, 0x0020_0000)
+    is_in_class(word, NEWER_MASK) && !word.is(0x8020_0000, 0x0020_0000)
 }
 
 /// Tells the loads of that class from its stores.

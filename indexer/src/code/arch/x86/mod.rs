@@ -91,6 +91,23 @@ pub(crate) fn decode(
     }
 }
 
+/// The length of the far jump that `bytes`, which lie at `address`, start with, if it leads to the next instruction.
+///
+/// That is how 32-bit code goes on in 64-bit mode, where the jump itself is invalid. The code then runs at its
+/// physical address, which has the same place in a page. `pvh_start_xen` has this in Linux 5.10 and 6.1:
+///
+/// ```text
+/// ffffffff81000640:  ea 47 06 00 01 08 00    ljmp $8, $0x1000647
+/// ffffffff81000647:  b9 01 01 00 c0          mov  $0xc0000101,%ecx
+/// ```
+pub(crate) fn switch_to_64_bits(bytes: &[u8], address: Address) -> Option<usize> {
+    const FAR_JUMP: u8 = 0xea;
+    const IN_PAGE: u64 = 0xfff;
+    let jump @ &[FAR_JUMP, low, high, ..] = bytes.first_chunk::<7>()? else { return None };
+    let next = address.plus(jump.len() as u64);
+    (u64::from(u16::from_le_bytes([low, high])) & IN_PAGE == next.0 & IN_PAGE).then_some(jump.len())
+}
+
 /// `address` is that of the first byte that the decoder was given.
 #[inline]
 fn flow(decoded: &iced_x86::Instruction, control: FlowControl, address: Address) -> Option<FlowKind> {
@@ -151,4 +168,19 @@ pub(crate) fn steps(arch: Arch, bytes: &[u8], address: Address) -> Vec<FrameStep
         }
     };
     decoder(arch, bytes, Address(0)).into_iter().map(step).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::handmade::bytes;
+
+    #[test]
+    fn only_a_far_jump_to_the_next_instruction_switches_modes() {
+        let length = |code| switch_to_64_bits(&bytes(code), Address(0xffff_ffff_8100_0640));
+        assert_eq!(length("ea 47060001 0800 b9"), Some(7));
+        assert_eq!(length("ea 00070001 0800 b9"), None);
+        assert_eq!(length("06 47060001 0800 b9"), None);
+        assert_eq!(length("ea 4706"), None);
+    }
 }
