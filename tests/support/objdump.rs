@@ -293,7 +293,10 @@ impl<'a> Disassembly<'a> {
                 continue;
             }
             // objdump 2.40 does not know `lkgs`, and loses its place after it. Some assembly overlaps instructions.
-            if instructions.iter().any(|step| ["(bad)", ".byte"].contains(&&*step.mnemonic)) {
+            let is_undecoded = |step: &Instruction| {
+                ["(bad)", ".byte"].contains(&&*step.mnemonic) || step.operands == "(bad)"
+            };
+            if instructions.iter().any(is_undecoded) {
                 continue;
             }
             let growth: Vec<i64> = instructions.iter().map(bytes_reserved).collect();
