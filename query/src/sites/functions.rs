@@ -112,6 +112,9 @@ fn named(target: &Target<'_>, text: &str, object: Option<ObjectId>) -> Result<Fu
         target.index.declarations_with_generics(last)?
     };
     declarations.retain(|found| is_wanted(found.object) && scope_matches(found.scope.as_deref(), scope));
+    declarations.retain(|found| {
+        !found.scope.as_deref().is_some_and(cxx::names::is_thunk) || cxx::names::is_thunk(name)
+    });
     Ok(Functions { declarations: declarations.into_iter().map(Arc::new).collect(), symbols })
 }
 

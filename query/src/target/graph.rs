@@ -227,6 +227,12 @@ impl Graph {
         self.jumps_to(address) > 0
     }
 
+    /// Whether an instruction jumps to `address` from anywhere but the code between the entry and that address.
+    pub(crate) fn is_jumped_back_to(&self, address: Address) -> bool {
+        let is_on_the_way = |flow: &Flow| self.entry < flow.end && flow.end <= address;
+        self.flows.iter().any(|flow| flow.kind.target() == Some(address) && !is_on_the_way(flow))
+    }
+
     /// The next instruction and the target of the branch at `branch`.
     fn arms(&self, branch: Address) -> Option<[Address; 2]> {
         match *self.flows.get(self.flows.partition_point(|flow| flow.end <= branch))? {

@@ -41,12 +41,18 @@ pub(crate) fn is_operator(name: &str) -> bool {
     split_scope(name).1.strip_prefix("operator").and_then(operator_sign).is_some()
 }
 
+/// Whether `name` is that of a thunk, such as `virtual thunk to Item::~Item`. That only leads to its method, so
+/// the method's name does not mean it.
+pub(crate) fn is_thunk(name: &str) -> bool {
+    name.contains("thunk to ")
+}
+
 /// The functions of `target` that `name` means. It is an error if only its parameters fit none.
 pub(crate) fn functions_meant(target: &Target<'_>, name: &str) -> Result<Meant> {
     let Some(wanted) = parse_function(name) else { return Ok(Meant::default()) };
     let mut overloads = BTreeSet::new();
     for reading in readings(wanted) {
-        let meant = search(target, &reading, &mut overloads)?;
+        let meant = search(target, &reading, is_thunk(name), &mut overloads)?;
         if !meant.is_empty() {
             return Ok(meant);
         }
@@ -130,7 +136,12 @@ struct Candidate {
 }
 
 /// The functions that fit `wanted` best. Those that have its name and other parameters are added to `overloads`.
-fn search(target: &Target<'_>, wanted: &[Part], overloads: &mut BTreeSet<String>) -> Result<Meant> {
+fn search(
+    target: &Target<'_>,
+    wanted: &[Part],
+    wants_thunk: bool,
+    overloads: &mut BTreeSet<String>,
+) -> Result<Meant> {
     let mut name = wanted.to_vec();
     let prototype = name.last_mut().and_then(|last| last.prototype.take());
     let mut all = Vec::new();
@@ -141,6 +152,9 @@ fn search(target: &Target<'_>, wanted: &[Part], overloads: &mut BTreeSet<String>
             ));
         }
         let qualified = function.qualified_name();
+        if is_thunk(&qualified) != wants_thunk {
+            continue;
+        }
         let has_name = parse_function(&qualified)
             .is_some_and(|own| likeness::of_path(&name, &own, function.held_by.as_deref()) != Fit::None);
         let declared =

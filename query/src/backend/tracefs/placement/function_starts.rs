@@ -34,8 +34,9 @@ pub(crate) fn adjust_function_start(setup: &Setup<'_>, plan: &Plan<'_>, site: &m
         && scope.instance.in_fixed_slots().next().is_some()
         && target.codegen(&scope.instance)? == Codegen::Unoptimized
         && let Some(end) = prologue_end(target, &scope.instance)?
-        // A function that starts with a loop would fire on every round.
-        && !target.graph(scope.instance.id)?.is_jump_target(end)
+        // A function that starts with a loop would fire on every round. The prologue of a variadic function has
+        // a jump too, past the stores of its vector registers.
+        && !target.graph(scope.instance.id)?.is_jumped_back_to(end)
         && setup.rules.refusal_at(end)?.is_none()
     {
         (site.placement, site.point) = (Placement::AtPoint, Point::first(end));
