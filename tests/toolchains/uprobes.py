@@ -160,5 +160,6 @@ def main() -> None:
     Path("hits").write_text("".join(f"{hit}\n" for hit in hits))
 
 
-gdb.execute("set breakpoint always-inserted on")
-main()
+if __name__ == "__main__":
+    gdb.execute("set breakpoint always-inserted on")
+    main()
