@@ -16,9 +16,15 @@ fn is_plainly_a_file(word: &Path) -> bool {
     let text = word.to_string_lossy();
     let is_path =
         ["/", "./", "../"].iter().any(|start| text.starts_with(start)) && !text.contains([':', ';']);
+    let name = word.file_name().unwrap_or_default().to_string_lossy();
+    let is_named_as_file = name.split(['-', '.']).next() == Some("vmlinux")
+        || [".ko", ".debug", ".sqlite"].iter().any(|end| name.ends_with(end))
+        // A Go function can have a path in its name, but then a dot follows.
+        || text.contains('/') && !name.contains('.');
     word.to_str().is_none()
         || is_path
         || text.ends_with(".db") && !text.contains(' ')
+        || is_named_as_file && !text.contains([' ', ':', ';', '@', '%', '='])
         || probedex_schema::is_sqlite(word)
 }
 
@@ -33,7 +39,12 @@ fn is_a_binary(word: &Path) -> bool {
 
 /// Splits `words` into specs and indexes. Without other subjects, the first word is a spec if it can be.
 fn split_words(mut words: Vec<PathBuf>, has_other_subjects: bool) -> (Vec<PathBuf>, Vec<PathBuf>) {
-    let last_spec = words.iter().rposition(|word| !is_plainly_a_file(word) && !is_a_binary(word));
+    // Once the indexes have begun after a spec, a word that names no file is a mistyped one.
+    let first_spec =
+        if has_other_subjects { Some(0) } else { words.iter().position(|word| !is_plainly_a_file(word)) };
+    let end = first_spec.and_then(|first| (first..words.len()).find(|&at| is_plainly_a_file(&words[at])));
+    let before = &words[..end.unwrap_or(words.len())];
+    let last_spec = before.iter().rposition(|word| !is_plainly_a_file(word) && !is_a_binary(word));
     let needed = usize::from(!has_other_subjects).min(words.len());
     let last_ones = words.split_off(last_spec.map_or(needed, |last| last + 1));
     let (mut indexes, specs): (Vec<_>, _) = words.into_iter().partition(|word| is_plainly_a_file(word));
