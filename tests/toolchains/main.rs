@@ -28,6 +28,7 @@ mod line_counts;
 #[path = "../support/objdump.rs"]
 mod objdump;
 mod recipes;
+mod remapped;
 mod returns;
 #[path = "../support/mod.rs"]
 mod support;

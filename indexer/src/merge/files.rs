@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use probedex_schema::{File, FileId};
 
+use super::remapped::compiled_paths;
 use crate::draft::{DraftFile, Key};
 
 pub(crate) struct Files {
@@ -22,15 +23,20 @@ impl Files {
 /// Units that were compiled in different folders spell one file differently: as `lib/a.h` in `/src`, and as
 /// `a.h` in `/src/lib`. The spelling whose folder sorts first is kept, with a checksum if any has one.
 pub(super) fn number(mut spellings: Vec<(Key, DraftFile)>) -> Files {
+    let remapped = compiled_paths(&spellings);
+    spellings.retain(|(key, _)| !remapped.contains_key(key));
     spellings.sort_unstable_by(|(a_key, a), (b_key, b)| {
         (a_key, &a.directory).cmp(&(b_key, &b.directory)).then(a.md5.cmp(&b.md5).reverse())
     });
     spellings.dedup_by_key(|&mut (key, _)| key);
     spellings.sort_unstable_by(|(a_key, a), (b_key, b)| (&a.path, a_key).cmp(&(&b.path, b_key)));
-    let numbered = |(id, (key, DraftFile { path, name, directory, md5 }))| {
+    let numbered = |(id, (key, DraftFile { path, name, directory, md5, .. }))| {
         ((key, id), File { id, path, name, directory, md5: md5.map(Vec::from) })
     };
-    let (ids, list) = (0..).map(FileId).zip(spellings).map(numbered).unzip();
+    let (mut ids, list): (HashMap<_, _>, _) = (0..).map(FileId).zip(spellings).map(numbered).unzip();
+    for (linked, compiled) in remapped {
+        ids.insert(linked, ids[&compiled]);
+    }
     Files { list, ids }
 }
 
@@ -39,8 +45,13 @@ mod tests {
     use super::*;
 
     fn spelling(directory: &str, path: &str, md5: Option<[u8; 16]>) -> (Key, DraftFile) {
-        let file =
-            DraftFile { path: path.into(), name: String::new(), directory: Some(directory.into()), md5 };
+        let file = DraftFile {
+            path: path.into(),
+            name: String::new(),
+            directory: Some(directory.into()),
+            md5,
+            link_folder: None,
+        };
         (Key::of(format!("{directory}/{path}")), file)
     }
 

@@ -9,6 +9,7 @@ mod functions;
 mod instances;
 mod locations;
 mod qualifiers;
+mod remapped;
 mod source_lines;
 mod type_sources;
 mod types;

@@ -149,7 +149,7 @@ impl Builder<'_, '_> {
         self.pool.files.entry(key).or_insert_with(|| {
             let path = text(path);
             let name = path.rsplit('/').next().unwrap_or_default().into();
-            (key, DraftFile { path, name, directory: None, md5: None })
+            (key, DraftFile { path, name, directory: None, md5: None, link_folder: None })
         });
         key
     }

@@ -64,14 +64,19 @@ pub(super) fn look_up(
     let parts = [base.map_or(&[][..], |base| base.slice()), folder.unwrap_or_default(), name];
     // An assembler writes zeros for a file whose checksum it was not told.
     let md5 = Some(*entry.md5()).filter(|md5| *md5 != [0; 16]);
-    let spelling = Key::of((parts, md5));
+    let is_from_link = unit.raw.name.is_some_and(|name| name.slice() == b"<artificial>");
+    let spelling = Key::of((parts, md5, is_from_link));
     Ok(Some(FileKeys {
         spelling,
-        whole: pool.entry(spelling).or_insert_with(|| describe(parts.map(text), md5)).0,
+        whole: pool.entry(spelling).or_insert_with(|| describe(parts.map(text), md5, is_from_link)).0,
     }))
 }
 
-fn describe([base, folder, name]: [String; 3], md5: Option<[u8; 16]>) -> (Key, DraftFile) {
+fn describe(
+    [base, folder, name]: [String; 3],
+    md5: Option<[u8; 16]>,
+    is_from_link: bool,
+) -> (Key, DraftFile) {
     let base = tidy(Path::new(&base));
     let whole = tidy(&base.join(folder).join(name));
     let inside = whole.strip_prefix(&base).ok().filter(|_| !base.as_os_str().is_empty());
@@ -81,6 +86,7 @@ fn describe([base, folder, name]: [String; 3], md5: Option<[u8; 16]>) -> (Key, D
         name: string(whole.file_name().unwrap_or_default().as_ref()),
         directory: inside.map(|_| string(&base)),
         md5,
+        link_folder: is_from_link.then(|| string(&base)),
     };
     (Key::of(&whole), file)
 }
