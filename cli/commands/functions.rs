@@ -2,24 +2,22 @@
 
 use anyhow::Result;
 use probedex_query::list_functions;
-use serde_json::json;
 
 use crate::args::action::Functions;
 use crate::errors::UserText;
 use crate::inputs::Inputs;
 use crate::output;
-use crate::render::names::NameLines;
+use crate::render::names::{JsonNames, NameLines};
 
 pub fn run(action: &Functions) -> Result<()> {
     let (inputs, file) = (Inputs::new(&action.inputs), action.destination.file.as_deref());
     let explain = UserText::point_at_type;
     if action.destination.json {
-        let mut names = Vec::new();
+        let mut names = JsonNames::new();
         for (target, listing) in &action.listings {
-            list_functions(&inputs.target(target)?, listing, |name| names.push(name.to_owned()))
-                .map_err(explain)?;
+            list_functions(&inputs.target(target)?, listing, |name| names.push(name)).map_err(explain)?;
         }
-        return output::deliver(file, |out| output::json(out, &json!({ "functions": names })));
+        return output::deliver(file, |out| names.write(out));
     }
     let mut lines = NameLines::new();
     for (target, listing) in &action.listings {

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use probedex_query::list_lines;
-use serde_json::json;
 
 use crate::args::action::{Lines, RangeArg};
 use crate::inputs::Inputs;
@@ -28,10 +27,7 @@ pub fn run(action: &Lines) -> Result<()> {
     }
     output::deliver(action.destination.file.as_deref(), |out| {
         if action.destination.json {
-            output::json(
-                out,
-                &json!({ "listings": listings.iter().map(source::as_json).collect::<Vec<_>>() }),
-            )
+            source::write_json(out, &listings)
         } else {
             listings.iter().try_for_each(|listing| source::write(out, listing))
         }

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use probedex_query::list_variables;
-use serde_json::json;
 
 use crate::answers::omissions;
 use crate::args::SpecArg;
@@ -10,7 +9,7 @@ use crate::args::action::Variables;
 use crate::errors::UserText;
 use crate::inputs::Inputs;
 use crate::output::{self, overwrite, terminal};
-use crate::render::variables::PlaceVariables;
+use crate::render::variables::{self, PlaceVariables};
 
 pub fn run(action: &Variables) -> Result<()> {
     let inputs = Inputs::new(&action.inputs);
@@ -33,10 +32,12 @@ pub fn run(action: &Variables) -> Result<()> {
     }
     output::deliver(action.destination.file.as_deref(), |out| {
         if action.destination.json {
-            let places = places.iter().map(PlaceVariables::as_json).collect::<Result<Vec<_>>>()?;
-            output::json(out, &json!({ "places": places }))
+            variables::write_json(out, &places)
         } else {
             places.iter().try_for_each(|place| place.write(out, action.show_ranges))
         }
-    })
+    })?;
+    // The process is about to end, and freeing the variables of many sites takes a while.
+    std::mem::forget(places);
+    Ok(())
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use probedex_indexer::Replacement;
 
-pub use self::json::{json, json_array, json_into, json_part};
+pub use self::json::{Text, json, json_array, json_array_in_line, json_into, json_part};
 use crate::system::signals;
 
 /// When an ordinary file gets its new contents.
@@ -38,8 +38,7 @@ fn deliver_with(
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let through = |sink: &mut dyn Write| {
-        let mut buffered =
-            BufWriter::with_capacity(if timing == Timing::AsWritten { 64 << 10 } else { 8 << 10 }, sink);
+        let mut buffered = BufWriter::with_capacity(64 << 10, sink);
         write(&mut buffered)?;
         Ok(buffered.flush()?)
     };

@@ -1,22 +1,18 @@
 //! The JSON form of sites. Scripts rely on it, so it has its own types, which a change in the library's
 //! types cannot alter by accident.
 
-use std::fmt::Display;
 use std::io::Write;
 
 use anyhow::Result;
 use probedex_query::{
-    Address, Fetch, ImageKind, Place, ProbedSite, Site, Skipped, Target, Unavailable, frames_of, shared_with,
+    Address, Definition, Fetch, FetchType, ImageKind, Place, ProbedSite, Site, Skipped, Target, Unavailable,
+    frames_of, shared_with,
 };
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::answers::Answer;
 use crate::errors::query_advice;
-use crate::output::{json_array, json_part};
-
-fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
-}
+use crate::output::{Text, json_array, json_part};
 
 #[derive(Serialize)]
 struct Caller {
@@ -28,8 +24,8 @@ struct Caller {
 /// The fields that every site has, whether it is probed or left out. Addresses are hex strings, since JSON's numbers cannot hold a kernel's.
 #[derive(Serialize)]
 pub struct SiteFacts<'a> {
-    address: String,
-    entry: Option<String>,
+    address: Text<Address>,
+    entry: Option<Text<Address>>,
     view: u32,
     function: Option<String>,
     inlined: bool,
@@ -44,9 +40,8 @@ pub struct SiteFacts<'a> {
 struct Argument<'a> {
     name: &'a str,
     expression: &'a str,
-    #[serde(serialize_with = "as_text")]
-    fetch: &'a Fetch,
-    r#type: String,
+    fetch: Text<&'a Fetch>,
+    r#type: Text<FetchType>,
     c_type: Option<String>,
     filled: bool,
 }
@@ -57,16 +52,15 @@ struct Omitted<'a> {
     reason: &'a str,
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    nearest: Option<String>,
+    nearest: Option<Text<Address>>,
 }
 
 #[derive(Serialize)]
 struct Probed<'a> {
-    definition: String,
+    definition: Text<&'a Definition>,
     group: &'a str,
     event: &'a str,
-    #[serde(serialize_with = "as_text")]
-    place: &'a Place,
+    place: Text<&'a Place>,
     #[serde(flatten)]
     facts: SiteFacts<'a>,
     arguments: Vec<Argument<'a>>,
@@ -90,8 +84,8 @@ pub fn site_facts<'a>(target: &'a Target<'_>, site: &Site) -> Result<SiteFacts<'
         (Some(own.function), own.file, own.line)
     });
     Ok(SiteFacts {
-        address: site.address().to_string(),
-        entry: site.entry().map(|entry| entry.address.to_string()),
+        address: Text(site.address()),
+        entry: site.entry().map(|entry| Text(entry.address)),
         view: site.entry().map_or(0, |entry| entry.view),
         function,
         inlined: site.is_inlined(),
@@ -109,22 +103,19 @@ fn probed<'a>(target: &'a Target<'_>, probed: &'a ProbedSite) -> Result<Probed<'
     let definition = &probed.definition;
     let arguments = definition.arguments.iter().map(|argument| {
         let c_type = argument.source_type.map(|id| target.type_name(Some(id))).transpose()?;
-        let (name, expression, fetch) = (&*argument.name, &*argument.expression, &argument.fetch);
+        let (name, expression, fetch) = (&*argument.name, &*argument.expression, Text(&argument.fetch));
         Ok(Argument {
             name,
             expression,
             fetch,
-            r#type: argument.fetch_type.to_string(),
+            r#type: Text(argument.fetch_type),
             c_type,
             filled: argument.is_filler,
         })
     });
     let omitted = probed.omitted.iter().map(|omission| {
-        let nearest = if let Unavailable::NotLiveHere { nearest } = omission.reason {
-            nearest.as_ref().map(Address::to_string)
-        } else {
-            None
-        };
+        let nearest =
+            if let Unavailable::NotLiveHere { nearest } = omission.reason { nearest.map(Text) } else { None };
         Omitted {
             expression: &omission.expression,
             reason: omission.reason.label(),
@@ -133,10 +124,10 @@ fn probed<'a>(target: &'a Target<'_>, probed: &'a ProbedSite) -> Result<Probed<'
         }
     });
     Ok(Probed {
-        definition: definition.to_string(),
+        definition: Text(definition),
         group: &definition.group,
         event: &definition.event,
-        place: &definition.place,
+        place: Text(&definition.place),
         facts: site_facts(target, &probed.site)?,
         arguments: arguments.collect::<Result<_>>()?,
         omitted: omitted.collect(),

@@ -1,19 +1,50 @@
 //! The source lines of `-L`, in perf's form and as JSON.
 
+use std::borrow::Cow;
 use std::io::Write;
 
 use anyhow::Result;
 use probedex_query::Listing;
-use serde_json::json;
+use serde::Serialize;
 
 use crate::output::terminal::{printable, printable_with};
+use crate::output::{json_array_in_line, json_part};
 
-pub fn as_json(listing: &Listing) -> serde_json::Value {
-    let lines = listing.lines.iter().map(|line| {
-        json!({ "line": line.line, "number": line.line - listing.origin, "probeable": line.probeable, "text": line.text })
+#[derive(Serialize)]
+struct ListingJson<'a> {
+    function: Option<&'a str>,
+    file: &'a str,
+    source: Option<Cow<'a, str>>,
+    lines: Vec<LineJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct LineJson<'a> {
+    line: u32,
+    number: u32,
+    probeable: bool,
+    text: Option<&'a str>,
+}
+
+fn as_json(listing: &Listing) -> ListingJson<'_> {
+    let lines = listing.lines.iter().map(|line| LineJson {
+        line: line.line,
+        number: line.line - listing.origin,
+        probeable: line.probeable,
+        text: line.text.as_deref(),
     });
-    let source = listing.source.as_ref().map(|path| path.to_string_lossy());
-    json!({ "function": listing.function, "file": listing.file, "source": source, "lines": lines.collect::<Vec<_>>() })
+    ListingJson {
+        function: listing.function.as_deref(),
+        file: &listing.file,
+        source: listing.source.as_ref().map(|path| path.to_string_lossy()),
+        lines: lines.collect(),
+    }
+}
+
+pub fn write_json(out: &mut dyn Write, listings: &[Listing]) -> Result<()> {
+    out.write_all(b"{\"listings\":")?;
+    json_array_in_line(out, listings, |out, listing| json_part(out, &as_json(listing)))?;
+    Ok(out.write_all(b"}\n")?)
 }
 
 /// Only the lines that take a probe get a number.

@@ -3,12 +3,13 @@
 use std::io::Write;
 
 use anyhow::Result;
-use probedex_query::{AddressRange, SiteVariables, Skipped, Spec, Target};
-use serde_json::json;
+use probedex_query::{Address, AddressRange, SiteVariables, Skipped, Spec, Target};
+use serde::Serialize;
 
-use super::sites;
+use super::sites::{self, SiteFacts};
 use crate::errors::query_advice;
 use crate::output::terminal::printable;
+use crate::output::{Text, json_array_in_line, json_part};
 
 /// The columns of the bar that shows where a variable lives.
 const BAR_WIDTH: u64 = 40;
@@ -22,39 +23,65 @@ pub struct PlaceVariables<'a> {
 }
 
 impl PlaceVariables<'_> {
-    pub fn as_json(&self) -> Result<serde_json::Value> {
-        let Self { spec, target, sites, skipped } = self;
-        let sites = sites.iter().map(|site| site_as_json(target, site)).collect::<Result<Vec<_>>>()?;
-        let skipped = skipped.iter().map(|site| sites::left_out(target, site)).collect::<Result<Vec<_>>>()?;
-        Ok(json!({ "spec": spec.text(), "sites": sites, "skipped": skipped }))
-    }
-
     pub fn write(&self, out: &mut dyn Write, with_ranges: bool) -> Result<()> {
         writeln!(out, "Available variables at {}", printable(self.spec.place_text()))?;
         self.sites.iter().try_for_each(|site| write_site(out, &self.target, site, with_ranges))
     }
 }
 
-fn site_as_json(target: &Target<'_>, listed: &SiteVariables) -> Result<serde_json::Value> {
+#[derive(Serialize)]
+struct SiteJson<'a> {
+    #[serde(flatten)]
+    facts: SiteFacts<'a>,
+    place: String,
+    variables: Vec<VariableJson<'a>>,
+    refusal: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct VariableJson<'a> {
+    name: &'a str,
+    c_type: &'a str,
+    available: bool,
+    reason: Option<&'a str>,
+    detail: Option<String>,
+    ranges: Option<Vec<[Text<Address>; 2]>>,
+}
+
+/// `{"places": [{"spec", "sites", "skipped"}…]}`, written as it is made.
+pub fn write_json(out: &mut dyn Write, places: &[PlaceVariables<'_>]) -> Result<()> {
+    out.write_all(b"{\"places\":")?;
+    json_array_in_line(out, places, |out, PlaceVariables { spec, target, sites, skipped }| {
+        out.write_all(b"{\"spec\":")?;
+        json_part(out, &spec.text())?;
+        out.write_all(b",\"sites\":")?;
+        json_array_in_line(out, sites, |out, site| json_part(out, &site_as_json(target, site)?))?;
+        out.write_all(b",\"skipped\":")?;
+        json_array_in_line(out, skipped, |out, site| json_part(out, &sites::left_out(target, site)?))?;
+        Ok(out.write_all(b"}")?)
+    })?;
+    Ok(out.write_all(b"}\n")?)
+}
+
+fn site_as_json<'a>(target: &'a Target<'_>, listed: &'a SiteVariables) -> Result<SiteJson<'a>> {
+    let pair = |range: &AddressRange| [Text(range.start), Text(range.end)];
     let variables = listed.variables.iter().map(|variable| {
-        let pair = |range: &AddressRange| [range.start.to_string(), range.end.to_string()];
-        let (reason, ranges) = (
-            variable.unavailable.as_ref(),
-            variable.ranges.as_ref().map(|ranges| ranges.iter().map(pair).collect::<Vec<_>>()),
-        );
-        json!({
-            "name": variable.name,
-            "c_type": variable.type_name,
-            "available": reason.is_none(),
-            "reason": reason.map(|reason| reason.label()),
-            "detail": reason.map(query_advice::reason_text),
-            "ranges": ranges,
-        })
+        let reason = variable.unavailable.as_ref();
+        VariableJson {
+            name: &variable.name,
+            c_type: &variable.type_name,
+            available: reason.is_none(),
+            reason: reason.map(|reason| reason.label()),
+            detail: reason.map(query_advice::reason_text),
+            ranges: variable.ranges.as_ref().map(|ranges| ranges.iter().map(pair).collect()),
+        }
     });
-    let mut value = serde_json::to_value(sites::site_facts(target, &listed.site)?)?;
-    (value["place"], value["variables"]) = (target.label(listed.site.address())?.into(), variables.collect());
-    value["refusal"] = listed.refusal.map(|reason| reason.label()).into();
-    Ok(value)
+    Ok(SiteJson {
+        facts: sites::site_facts(target, &listed.site)?,
+        place: target.label(listed.site.address())?,
+        variables: variables.collect(),
+        refusal: listed.refusal.map(|reason| reason.label()),
+    })
 }
 
 fn write_site(
@@ -72,11 +99,12 @@ fn write_site(
         writeln!(out, "\t\t(No matched variables)")?;
     }
     for variable in shown {
-        let text = format!("{}\t{}", printable(&variable.type_name), printable(&variable.name));
+        let (type_name, name) = (printable(&variable.type_name), printable(&variable.name));
         if !with_ranges {
-            writeln!(out, "\t\t{text}")?;
+            writeln!(out, "\t\t{type_name}\t{name}")?;
             continue;
         }
+        let text = format!("{type_name}\t{name}");
         // These are perf's marks: valid here, invalid here, and external, which is valid everywhere.
         let state = match (&variable.unavailable, &variable.ranges) {
             (None, Some(_)) => "VAL",
