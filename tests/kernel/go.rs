@@ -15,13 +15,12 @@ fn arch_of(kernel: &Kernel) -> &'static str {
 fn record_true_values(kernel: &Kernel) {
     let scratch = Scratch::new();
     let (mut session, mut programs) = (Session::new(&scratch), Vec::new());
-    for go in Go::BOTH {
+    for (go, source) in [(Go::Debian, "values.go"), (Go::Newest, "values.go"), (Go::Newest, "captures.go")] {
         for (build, flags) in [("optimised", &[][..]), ("plain", &["-gcflags=-N -l"])] {
-            let name = format!("run-{go:?}-{build}");
-            go.build(&scratch, fixture("values.go"), arch_of(kernel), flags, &name);
+            let name = format!("run-{go:?}-{source}-{build}");
+            go.build(&scratch, fixture(source), arch_of(kernel), flags, &name);
             let (file, installed) = (format!("./{name}"), format!("/in/{name}"));
-            session
-                .add_fixture("values.go", &["-k", kernel.index(), "-x", &file, "--installed-as", &installed]);
+            session.add_fixture(source, &["-k", kernel.index(), "-x", &file, "--installed-as", &installed]);
             programs.push(scratch.path(&name));
         }
     }

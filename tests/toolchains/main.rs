@@ -20,6 +20,7 @@ mod debuginfod;
 mod expectations;
 mod folding;
 mod go;
+mod go_counts;
 mod inputs;
 mod kernels;
 mod libraries;

@@ -27,6 +27,7 @@ pub(crate) struct DraftDeclaration {
     pub(crate) is_variadic: bool,
     /// The variable that holds the lambda whose body it is.
     pub(crate) held_by: Option<Box<str>>,
+    pub(crate) was_inlined: Option<bool>,
     /// Its parameters and results, if the language has several results.
     pub(crate) signature: Vec<SignatureItem>,
     pub(crate) label_lines: Vec<u32>,

@@ -31,6 +31,7 @@ pub(crate) struct DraftMember {
     pub(crate) type_key: Option<Key>,
     pub(crate) bit_offset: Option<u64>,
     pub(crate) bit_size: Option<u64>,
+    pub(crate) is_embedded: bool,
     pub(crate) size: Option<u64>,
 }
 

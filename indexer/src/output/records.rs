@@ -47,6 +47,7 @@ pub(super) fn declaration(
         ref_qualifier: draft.ref_qualifier,
         is_variadic: draft.is_variadic.then_some(true),
         held_by: draft.held_by.as_deref().map(Into::into),
+        was_inlined: draft.was_inlined,
         locals: variable_rows
             .pack(id, instances, variables, &draft.label_lines)?
             .with_signature(&draft.signature),
@@ -62,6 +63,7 @@ pub(super) fn members(owner: &MergedType, merged: &Merged) -> impl Iterator<Item
         bit_offset: member.bit_offset,
         bit_size: member.bit_size,
         size: member.size,
+        is_embedded: member.is_embedded.then_some(true),
     })
 }
 

@@ -212,6 +212,8 @@ impl Opened {
             {
                 entry.instance_mut(units).role = Role::Wrapper;
             }
+            let marks = go::marks::Marks { arch, table: &table, code: memory };
+            units.par_iter_mut().for_each(|unit| timing::parallel(|| marks.apply(unit)));
         }
         units
             .par_iter_mut()

@@ -118,6 +118,7 @@ pub(super) fn set_refusals(unit: &mut DraftUnit, place: u32, code: &[(Code, Opti
         let is_outside = body
             .is_some_and(|(_, body)| !part(&unit.ranges, &body.ranges).iter().any(|r| r.contains(address)));
         unit.instances[position].refusal = match last {
+            _ if instance.refusal == Some(Refusal::Speculated) => continue,
             _ if is_outside => Some(Refusal::OutsideFunction),
             None => Some(Refusal::OutsideText),
             // When a weak function is overridden, the linker removes its symbol and leaves its code. That code

@@ -122,7 +122,9 @@ fn add_shape(
 ) -> Result<()> {
     let all =
         || sites.probed.iter().map(|probed| &probed.site).chain(sites.skipped.iter().map(|left| &left.site));
-    let copies = all().filter(|site| site.is_inlined()).map(|site| (target, site));
+    let copies = all()
+        .filter(|site| site.is_inlined() && site.obstacle != Some(SiteReason::VanishedCalls))
+        .map(|site| (target, site));
     if let Some(detail) = inlining(function, all().any(|site| !site.is_inlined()), copies)? {
         let misses_copies = sites.skipped.iter().any(|site| needs_body(site.reason));
         findings.push(Finding::new(if misses_copies { loss } else { Status::Ok }, detail));

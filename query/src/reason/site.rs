@@ -48,6 +48,8 @@ pub enum SiteReason {
     StartsWithLoop,
     /// It is an inlined copy in Go, and no instruction of it runs once for each call.
     NoSingleStart,
+    /// It stands for the inlined calls of a Go function that have left no instruction, on some path or on all.
+    VanishedCalls,
     /// Paths on which its line has run already, or does not run, come to its instruction too.
     SharedAddress,
     /// Its line may also run on a path where nothing marks it. The probes elsewhere miss those executions.
@@ -99,6 +101,7 @@ impl SiteReason {
             Self::Resolver => "ifunc",
             Self::StartsWithLoop => "starts-with-loop",
             Self::NoSingleStart => "no-single-start",
+            Self::VanishedCalls => "vanished-calls",
             Self::SharedAddress => "shared-address",
             Self::UnseenExecutions => "unseen-executions",
             Self::InexactLine => "inexact-line",
@@ -115,9 +118,12 @@ impl SiteReason {
         }
     }
 
-    /// Whether the site is no place of its own, but stands for the calls of its function that `%call` cannot see.
+    /// Whether the site is no place of its own, but stands for the calls of its function that no probe sees.
     pub fn is_of_unseen_calls(self) -> bool {
-        matches!(self, Self::AddressTaken | Self::AddressMayBeTaken | Self::CalledElsewhere)
+        matches!(
+            self,
+            Self::AddressTaken | Self::AddressMayBeTaken | Self::CalledElsewhere | Self::VanishedCalls
+        )
     }
 
     /// Whether leaving the site out loses calls.
@@ -160,6 +166,9 @@ impl Display for SiteReason {
             Self::NoAnchor => "no symbol with a unique name leads to it",
             Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",
             Self::NoSingleStart => "no instruction of this inlined copy runs once for each call; -gcflags=all=-l keeps every call",
+            Self::VanishedCalls => {
+                "Go can inline a call so that no instruction of it is left, and the probes miss such a call; -gcflags=all=-l keeps every call"
+            }
             Self::StartsWithLoop => {
                 "its first instruction is the head of a loop, so a probe would fire on every round; FUNC+0 probes it all the same"
             }

@@ -15,6 +15,7 @@ mod calls;
 mod entries;
 mod functions;
 mod go_copies;
+mod go_vanished;
 mod lines;
 mod markers;
 mod rules;
@@ -28,6 +29,7 @@ use std::borrow::Cow;
 use self::addresses::{offset_sites, site_at_number};
 pub(crate) use self::calls::{call_sites, calls_of, nodes_at};
 pub(crate) use self::entries::{entry_of, entry_sites, site_at_symbol};
+use self::go_vanished::add_vanished_calls;
 pub(crate) use self::lines::{
     Outline, Passage, SourceFunction, line_sites_in, passages_on, source_functions,
 };
@@ -80,7 +82,8 @@ pub(crate) fn place_in<'s>(target: &Target<'_>, spec: &'s Spec) -> Result<Cow<'s
 }
 
 fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
-    Ok(match &*place_in(finder.target, spec)? {
+    let place = place_in(finder.target, spec)?;
+    let mut sites = match &*place {
         PlaceSpec::Function(function, Position::Entry | Position::Return | Position::Line(0)) => {
             entry_sites(finder, function, options.inlines)?
         }
@@ -94,7 +97,15 @@ fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<
         PlaceSpec::File(..) => return Err(Error::Unsupported("a file needs a line or a pattern")),
         PlaceSpec::Address { value, .. } => vec![site_at_number(finder, *value)?],
         PlaceSpec::Marker { provider, name, .. } => marker_sites(finder, provider.as_ref(), name)?,
-    })
+    };
+    let counts_calls = matches!(
+        *place,
+        PlaceSpec::Function(_, Position::Entry | Position::Return | Position::Call | Position::Line(0))
+    );
+    if counts_calls && options.inlines {
+        add_vanished_calls(finder.target, &mut sites)?;
+    }
+    Ok(sites)
 }
 
 fn keep_inside(target: &Target<'_>, sites: Vec<Site>, spec: &Spec, globs: &[Glob]) -> Result<Vec<Site>> {

@@ -319,15 +319,28 @@ impl<'a> Target<'a> {
         })
     }
 
+    /// Where the line table says that statements start in `instance`, in order.
+    pub(crate) fn statements_in(&self, instance: &Instance) -> Result<Vec<Address>> {
+        let mut statements = Vec::new();
+        for range in instance.ranges() {
+            for page in pages_of(range) {
+                let rows = self.rows_near(page)?;
+                let rest = &rows[rows.partition_point(|(_, row)| row.point.address < range.start)..];
+                let own = rest.iter().map(|(_, row)| row).take_while(|row| row.point.address < range.end);
+                statements.extend(own.filter(|row| row.statement).map(|row| row.point.address));
+            }
+        }
+        statements.sort_unstable();
+        Ok(statements)
+    }
+
     /// The calls and stores in `instance`, in order, if the index has them.
     pub(crate) fn effects_in(&self, instance: &Instance) -> Result<Vec<Effect>> {
         let mut effects = Vec::new();
         for range in instance.ranges() {
-            for page in
-                (LineBlock::page_of(range.start).0..range.end.0).step_by(LineBlock::PAGE_SIZE as usize)
-            {
-                let in_page = self.caches.effects.get(Address(page), || {
-                    let blocks = self.index.line_blocks_at(AddressRange::sized(Address(page), 1))?;
+            for page in pages_of(range) {
+                let in_page = self.caches.effects.get(page, || {
+                    let blocks = self.index.line_blocks_at(AddressRange::sized(page, 1))?;
                     Result::Ok(blocks.iter().flat_map(LineBlock::effects).collect())
                 })?;
                 effects.extend(in_page.iter().filter(|effect| range.contains(effect.address)));
@@ -405,4 +418,9 @@ impl<'a> Target<'a> {
             Result::Ok(namesakes.into_iter().filter(defines).map(Arc::new).collect())
         })
     }
+}
+
+/// The pages of the line table that `range` lies in.
+fn pages_of(range: AddressRange) -> impl Iterator<Item = Address> {
+    (LineBlock::page_of(range.start).0..range.end.0).step_by(LineBlock::PAGE_SIZE as usize).map(Address)
 }

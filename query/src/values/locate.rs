@@ -78,7 +78,7 @@ pub(super) fn locate(context: &SiteContext<'_>, variable: &Variable) -> Outcome<
         .into());
     };
     let location = Location::clone(&*context.target.location(range.location)?);
-    if is_static(&location) {
+    if is_static(&location) || is_in_go_closure(context, variable, &location) {
         return Ok(location);
     }
     // A slot for the whole function comes in two forms: one that the index lists as fixed, and one that
@@ -105,6 +105,16 @@ pub(super) fn locate(context: &SiteContext<'_>, variable: &Variable) -> Outcome<
         return Err(Unavailable::BelowStack.into());
     }
     Ok(location)
+}
+
+/// Whether `variable` is one that a Go closure has captured, and the site is the closure's entry. No other local
+/// has a place there but a stack slot.
+fn is_in_go_closure(context: &SiteContext<'_>, variable: &Variable, location: &Location) -> bool {
+    let stack_pointer = context.target.arch().stack_pointer;
+    context.site.is_in_go()
+        && !variable.parameter
+        && context.site.sees_arguments()
+        && location.uses_register(&|register, offset| register != stack_pointer && offset > 0)
 }
 
 /// Whether arguments are passed in `register`, so that any call may overwrite it.

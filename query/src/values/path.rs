@@ -10,6 +10,7 @@ use super::storage::Storage;
 use super::types::{all_members, bare_type, is_indirect, is_record, type_size};
 use super::value::{Subscript, TypedValue, Value};
 use crate::error::Result;
+use crate::languages::go::embedding::ways_to;
 use crate::languages::go::types::is_interface;
 use crate::reason::{Unavailable, UnknownMember};
 use crate::spec::{Cast, Span, Step};
@@ -118,6 +119,9 @@ impl<'t, T: Types> Walk<'t, T> {
     fn member(&self, value: Value, record: &Type, name: &str) -> Outcome<Value> {
         let members = self.types.members(record, value.unit)?;
         let Some(member) = members.iter().find(|member| member.name.as_deref() == Some(name)) else {
+            if let Some(embedded) = self.holder_of_promoted(&value, record, members.clone(), name)? {
+                return Walk::new(self.types, self.user).step(embedded, &Step::Dot(name.into()), None);
+            }
             let (spelling, name) = (record.spelling.as_str().into(), name.into());
             let unknown = UnknownMember { record: record.id, unit: value.unit, spelling, name };
             return Err(Unavailable::NoSuchMember(Box::new(unknown)).into());
@@ -128,6 +132,41 @@ impl<'t, T: Types> Walk<'t, T> {
             .storage
             .and_then(|whole| Ok(whole.part(bit_offset.ok_or(Unavailable::Computed)?, width_of(record))));
         Ok(Value { storage, type_id, bit_size, ..value })
+    }
+
+    /// The embedded field that has the field `name`, if Go promotes one to `value`, a `record` with `members`.
+    fn holder_of_promoted(
+        &self,
+        value: &Value,
+        record: &Type,
+        members: Arc<[Member]>,
+        name: &str,
+    ) -> Outcome<Option<Value>> {
+        let fields_of = |id| {
+            let found = match self.types.bare(id, value.unit)? {
+                Some(pointer) if is_indirect(&pointer) => self.types.bare(pointer.target, value.unit)?,
+                found => found,
+            };
+            // An interface has members only in the DWARF.
+            let record = found.filter(|found| is_record(found) && !is_interface(found));
+            record.map_or(Ok(Arc::default()), |record| self.types.members(&record, value.unit))
+        };
+        match &ways_to(name, members, fields_of)?[..] {
+            [] => Ok(None),
+            [way] => {
+                let mut walk = Walk::new(self.types, self.user);
+                way.iter()
+                    .try_fold(value.clone(), |outer, field| walk.step(outer, &Step::Dot(field.clone()), None))
+                    .map(Some)
+            }
+            [first, second, ..] => Err(Unavailable::Ambiguous(format!(
+                "{} embeds several fields of that name; write {}.{name} or {}.{name}",
+                record.spelling,
+                first.join("."),
+                second.join(".")
+            ))
+            .into()),
+        }
     }
 
     /// `container` is the type of `value`: an array or a pointer.
@@ -289,6 +328,7 @@ mod tests {
                 bit_offset: Some(offset * 8),
                 bit_size: None,
                 size: None,
+                is_embedded: None,
             };
             Ok([
                 member(0, "next", POINTER, 0),

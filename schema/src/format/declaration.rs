@@ -35,10 +35,11 @@ table!(Declaration in "_declarations", key 1, indexed [name, linkage_name, file]
     ref_qualifier,
     is_variadic,
     held_by,
+    was_inlined,
 } => Self {
     id, object, name, scope, linkage_name, file, line, returns, external, first_instance, bodies, inlines,
     shares_code, is_local,
-    language, is_line_inferred, ref_qualifier, is_variadic, held_by,
+    language, is_line_inferred, ref_qualifier, is_variadic, held_by, was_inlined,
     locals: PackedLocals {
         variables: VariableList { first_row: first_traits, rows: traits, line_base, width, items: variables },
         labels,

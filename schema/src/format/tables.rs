@@ -67,7 +67,7 @@ table!(Type in "_types", key 1, indexed [name] {
 });
 
 table!(Member in "_members", key 2, indexed [name] {
-    owner, position, name, type_id, bit_offset, bit_size, size,
+    owner, position, name, type_id, bit_offset, bit_size, size, is_embedded,
 });
 
 table!(Enumerator in "_enumerators", key 2, indexed [name] { owner, position, name, value });

@@ -49,6 +49,9 @@ pub struct DeclarationWith<L> {
     pub is_variadic: Option<bool>,
     /// For the body of a C++ lambda, the variable that the source keeps the lambda in. Since format 2.
     pub held_by: Option<String>,
+    /// For a Go function, `Some(true)` if the DWARF says that it was inlined, even if no copy is left, and
+    /// `Some(false)` if its package was built without inlining. Since format 2.
+    pub was_inlined: Option<bool>,
     /// What is declared inside it: its [`Variable`]s, and the lines of its labels.
     pub locals: L,
 }

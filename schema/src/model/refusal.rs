@@ -56,6 +56,8 @@ coded_enum! {
         OldIndex = 24 => "old-index",
         /// In the last function of an x86 module, past whose end the kernel would read.
         EndOfModule = 25 => "end-of-module",
+        /// An inlined copy in Go that may run even if the source does not make the call.
+        Speculated = 26 => "speculated",
     }
 }
 
@@ -89,6 +91,9 @@ impl Refusal {
             Self::NoCode => "the indexed file holds debuginfo only; index the binary, which has the code",
             Self::OutsideFunction => "the compiler left no code for this copy",
             Self::Overridden => "it is in a weak function that another definition replaces",
+            Self::Speculated => {
+                "the compiler may run this inlined call ahead of its condition, so a probe could fire without a call; -gcflags=all=-l keeps every call"
+            }
             Self::EndOfModule => {
                 "it is in the last function of its module, where the kernel would read past the end and crash"
             }

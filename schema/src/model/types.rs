@@ -114,6 +114,8 @@ pub struct Member {
     pub bit_size: Option<u64>,
     /// The size of its type in bytes.
     pub size: Option<u64>,
+    /// `Some(true)` for an embedded field in Go, whose own fields count as the owner's too. Since format 2.
+    pub is_embedded: Option<bool>,
 }
 
 /// A constant of an enumeration, or the tag of a variant of a Rust enum.

@@ -205,6 +205,7 @@ mod tests {
                     bit_offset: None,
                     bit_size: None,
                     size: None,
+                    is_embedded: None,
                 };
                 keys.add(Rows::of::<Member>((0..).zip(names).map(member)).with_keys().keys.remove(0));
                 let entry = |(position, name)| Some((Option::as_deref(name)?, i64::from(owner), position));

@@ -1,11 +1,13 @@
-//! Decoding instructions. The functions here and in `effects`, `hooks` and `stack` choose an architecture's
-//! decoder.
+//! Decoding instructions. The functions here and in `effects`, `hooks`, `offsets`, `speculation` and `stack`
+//! choose an architecture's decoder.
 
 pub(crate) mod arm64;
 pub(crate) mod effects;
 pub(crate) mod hooks;
 pub(crate) mod instruction;
+pub(crate) mod offsets;
 pub(crate) mod other;
+pub(crate) mod speculation;
 pub(crate) mod stack;
 pub(crate) mod x86;
 

@@ -162,6 +162,19 @@ impl<'a> FunctionTable<'a> {
         (0..self.count).filter_map(|place| self.function(place))
     }
 
+    /// The function that starts at `entry`.
+    pub(crate) fn function_at(&self, entry: Address) -> Option<Function<'a>> {
+        // Each function has eight bytes, of which the first four are the distance to its entry.
+        let (pairs, wanted) =
+            (&self.functions.as_chunks::<8>().0[..self.count], entry.offset_from(self.text));
+        self.function(pairs.binary_search_by_key(&wanted, |pair| self.endian.read_u32(pair).into()).ok()?)
+    }
+
+    /// Whether that release or a later one has built the program.
+    pub(crate) fn is_from_go_1_26(&self) -> bool {
+        self.elf.section(".go.module").is_some()
+    }
+
     fn function(&self, place: usize) -> Option<Function<'a>> {
         let entry = |place: usize| Some(self.text.plus(self.number(self.functions, place * 2)?.into()));
         let record = self.functions.get(self.number(self.functions, place * 2 + 1)? as usize..)?;

@@ -169,6 +169,7 @@ impl<'a> Types<'a> {
             bit_offset: Some(bit_offset),
             bit_size: (bit_size > 0).then_some(bit_size.into()),
             size: shapes::size(self.btf, type_id),
+            is_embedded: false,
         }
     }
 }

@@ -44,6 +44,14 @@ pub(crate) fn package_of(name: &str) -> &str {
     &name[..plain[last..].find('.').map_or(plain.len(), |dot| last + dot)]
 }
 
+/// Whether other packages can name the function `name`.
+pub(crate) fn is_exported(name: &str) -> bool {
+    spellings(name)
+        .last()
+        .and_then(|plain| plain.rsplit('.').next())
+        .is_some_and(|own| own.starts_with(char::is_uppercase))
+}
+
 /// Whether `name` is that of the code which the instances of a generic function share.
 pub(crate) fn is_shaped(name: &str) -> bool {
     name.contains(SHAPE)

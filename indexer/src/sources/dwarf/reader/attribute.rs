@@ -11,6 +11,8 @@ mod codes {
     pub(crate) use gimli::constants::*;
 
     pub(crate) const DW_AT_GNU_annotation: DwAt = DwAt(0x2139);
+    pub(crate) const DW_AT_go_closure_offset: DwAt = DwAt(0x2907);
+    pub(crate) const DW_AT_go_embedded_field: DwAt = DwAt(0x2903);
 }
 
 macro_rules! attributes {
@@ -63,6 +65,8 @@ attributes! {
     EntryView = DW_AT_GNU_entry_view,
     External = DW_AT_external,
     FrameBase = DW_AT_frame_base,
+    GoClosureOffset = DW_AT_go_closure_offset,
+    GoEmbedded = DW_AT_go_embedded_field,
     HighPc = DW_AT_high_pc,
     Import = DW_AT_import,
     Inline = DW_AT_inline,

@@ -100,6 +100,7 @@ impl<'u> Types<'u> {
             bit_offset,
             bit_size,
             size: known_size(size),
+            is_embedded: self.unit.language == Some(gimli::DW_LANG_Go) && member.flag(At::GoEmbedded),
         })
     }
 

@@ -64,6 +64,7 @@ impl<'u> Types<'u> {
             self.drafts.insert(key, part.into());
             let bit_offset = Some(position * word * 8);
             draft.members.push(DraftMember {
+                is_embedded: false,
                 name: Some(name.into()),
                 type_key: Some(key),
                 bit_offset,

@@ -30,7 +30,14 @@ impl<'u> Types<'u> {
     /// [`TAG_MEMBER`] describes the result.
     fn add_variants(&mut self, part: Entry<'u>, draft: &mut DraftType) -> Result<()> {
         let tag = tag_member(part);
-        let absent = DraftMember { name: None, type_key: None, bit_offset: None, bit_size: None, size: None };
+        let absent = DraftMember {
+            name: None,
+            type_key: None,
+            bit_offset: None,
+            bit_size: None,
+            size: None,
+            is_embedded: false,
+        };
         let stored = tag.map_or(Ok(absent), |tag| self.draft_member(tag))?;
         draft.members.push(DraftMember { name: Some(TAG_MEMBER.into()), ..stored });
         let has_sign = tag.map_or(Ok(false), |tag| is_signed(tag, self.units))?;

@@ -115,6 +115,17 @@ impl<'u> Walk<'u> {
         Ok(self.signatures.entry(origin.id()).or_insert(Rc::new(signature)).clone())
     }
 
+    /// See [`Declaration::was_inlined`](probedex_schema::Declaration::was_inlined).
+    fn was_inlined(&self, origin: Entry<'u>) -> Result<Option<bool>> {
+        if self.draft.language != Some(Language::Go) {
+            return Ok(None);
+        } else if origin.has(At::Inline) {
+            return Ok(Some(true));
+        }
+        let producer = self.unit.root().string(At::Producer)?.unwrap_or_default();
+        Ok((!go::inlines(producer)).then_some(false))
+    }
+
     /// The file in which `entry` is declared.
     pub(super) fn declaring_file(&mut self, entry: Entry<'u>) -> Result<Option<Key>> {
         self.file(entry.giver_of(At::DeclFile, self.units)?, At::DeclFile)
@@ -177,6 +188,10 @@ impl<'u> Walk<'u> {
             // Nothing else tells apart the static functions that have one name.
             key = key.and(Key::NONE, self.draft.number.0.into());
         }
+        let was_inlined = self.was_inlined(origin)?;
+        if let Some(was_inlined) = was_inlined {
+            key = key.and(Key::NONE, was_inlined.into());
+        }
         if self.pool.declarations.contains_key(&key) {
             return Ok(key);
         }
@@ -192,6 +207,7 @@ impl<'u> Walk<'u> {
         (draft.line, draft.external, draft.file) = (signature.line, external, signature.file);
         (draft.ref_qualifier, draft.is_variadic) = (cxx.ref_qualifier, cxx.is_variadic);
         draft.held_by = cxx.held_by.map(|name| text(name).into());
+        draft.was_inlined = was_inlined;
         draft.label_lines = signature.labels.clone();
         draft.is_local = names::surroundings(origin, units)?.function.is_some();
         draft.returns = self.types.draft_for(returns)?;

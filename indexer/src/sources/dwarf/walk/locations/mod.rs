@@ -1,11 +1,13 @@
 //! Where each variable of an instance is, with the frame resolved.
 
+mod captures;
 mod pointers;
 
 use foldhash::{HashMap, HashMapExt};
 use gimli::{AttributeValue, Expression, Operation};
 use probedex_schema::{
-    AddressRange, Base, Chain, Codegen, Expr, Location, LocationId, LocationRange, Opaque, Point, Register,
+    AddressRange, Base, Chain, Codegen, Expr, Language, Location, LocationId, LocationRange, Opaque, Point,
+    Register,
 };
 
 use self::pointers::Pointees;
@@ -128,6 +130,20 @@ fn where_stack_pointer_settles(body: &BodyState<'_>) -> Point {
 impl<'u> Walk<'u> {
     /// Records the locations of `variable`, whose scope is `ranges` and the point `entry`.
     pub(super) fn add_locations(
+        &mut self,
+        variable: Entry<'u>,
+        position: u32,
+        ranges: &[AddressRange],
+        entry: Option<Point>,
+        body: &mut BodyState<'u>,
+    ) -> Result<()> {
+        if self.draft.language == Some(Language::Go) {
+            self.add_capture(variable, position, body)?;
+        }
+        self.add_stated_locations(variable, position, ranges, entry, body)
+    }
+
+    fn add_stated_locations(
         &mut self,
         variable: Entry<'u>,
         position: u32,
