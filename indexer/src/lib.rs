@@ -95,7 +95,9 @@ pub fn index(
     observer: &dyn Observer,
 ) -> Result<Summary, Error> {
     let observer = &input::watch::Watching { observer, watch: InputWatch::default() };
-    let read = || read::read(input, input::locate::Locator { options, observer });
+    let read = |on_symbols: read::OnSymbols<'_>| {
+        read::read(input, input::locate::Locator { options, observer }, on_symbols)
+    };
     // A file that changed beneath the run is the likely cause of whatever went wrong.
     run(input, output, options, &observer.watch, read).or_else(|error| observer.watch.check().and(Err(error)))
 }
@@ -112,7 +114,8 @@ pub fn index_running(
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Summary, Error> {
-    let read = || read::running::read(kernel, tracefs, options, observer);
+    let read =
+        |on_symbols: read::OnSymbols<'_>| read::running::read(kernel, tracefs, options, observer, on_symbols);
     run(&kernel.kallsyms(), output, options, &InputWatch::default(), read)
 }
 
@@ -122,17 +125,29 @@ fn run(
     output: &Path,
     options: &Options,
     watch: &InputWatch,
-    read: impl FnOnce() -> Result<read::Drafts, Error> + Send,
+    read: impl FnOnce(read::OnSymbols<'_>) -> Result<read::Drafts, Error> + Send,
 ) -> Result<Summary, Error> {
     let file = output::file::Pending::create(output)?;
     let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, NonZeroUsize::get));
     threads.stack_size(STACK_SIZE).build()?.install(|| {
         let mut phases = timing::Phases::start();
-        let read::Drafts { image, mut objects, pools } = read()?;
-        phases.end("read");
-        let merged = merge::merge(&mut objects, pools).map_err(|cause| Problem::from(cause).at(input))?;
-        phases.end("merge");
-        output::write(&file, input, &image, &objects, &merged)?;
+        let mut symbols = 0;
+        let (objects, merged, instances) = output::fill(&file, input, |output| {
+            let read::Drafts { image, mut objects, pools } = read(&mut |of_objects| {
+                symbols = of_objects.iter().map(|own| own.len()).sum();
+                output.write_symbols(of_objects)
+            })?;
+            phases.end("read");
+            let (merged, instances) = merge::merge(&mut objects, pools, image.arch);
+            phases.end("merge");
+            let (written, instances) = rayon::join(
+                || output.write_merged(&image, &objects, &merged),
+                || timing::parallel(|| instances.pack(&merged.files, &merged.locations)),
+            );
+            let instances = written.and(instances.map_err(|cause| Problem::from(cause).at(input)))?;
+            output.write_instances(&objects, &merged, &instances)?;
+            Ok((objects, merged, instances))
+        })?;
         phases.end("write");
         watch.check()?;
         let bytes = file.publish()?;
@@ -142,16 +157,16 @@ fn run(
             has_dwarf: objects[0].record.has_dwarf,
             has_btf: objects[0].record.has_btf == Some(true),
             modules: objects.len() - 1,
-            functions: merged.instances.bodies.len() as u64,
+            functions: instances.bodies.len() as u64,
             inline_instances: merged.functions.iter().map(|function| u64::from(function.inlines)).sum(),
             types: merged.types.list.len(),
-            symbols: objects.iter().map(|object| object.symbols.len()).sum(),
+            symbols,
             bytes,
             phases: phases.ended,
             parallel_time: timing::parallel_time(),
         };
         // Freeing millions of small things takes a while, and the caller need not wait for it.
-        rayon::spawn(move || drop((objects, merged)));
+        rayon::spawn(move || drop((objects, merged, instances)));
         Ok(summary)
     })
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use probedex_schema::{Address, LocationId, LocationRange, Point, Refusal, Role};
+use probedex_schema::{Address, Point, Refusal, Role};
 
 use super::{Key, UnitNumber};
 
@@ -52,23 +52,5 @@ impl DraftInstance {
             in_fixed_slots: 0..0,
             blocks: 0..0,
         }
-    }
-}
-
-/// A [`LocationRange`] in little room, since a kernel has millions.
-#[derive(Clone, Copy)]
-pub(crate) struct DraftLocation {
-    pub(crate) variable: u32,
-    pub(crate) location: LocationId,
-    /// Bytes from the instance's entry, and a view.
-    pub(crate) start: (i32, u32),
-    pub(crate) end: (i32, u32),
-}
-
-impl DraftLocation {
-    /// The full range, given its instance's entry and the location's id in the index.
-    pub(crate) fn expand(self, entry: Address, location: LocationId) -> LocationRange {
-        let point = |(offset, view): (i32, u32)| Point { address: entry.plus(offset as u64), view };
-        LocationRange { variable: self.variable, start: point(self.start), end: point(self.end), location }
     }
 }

@@ -11,6 +11,7 @@ mod file;
 mod global;
 mod instance;
 mod key;
+mod locations;
 mod object;
 mod pool;
 mod types;
@@ -20,8 +21,9 @@ pub(crate) use self::calls::{Callee, DraftCall, DraftCaller, DraftCalls, Import}
 pub(crate) use self::declaration::{DraftDeclaration, DraftVariable};
 pub(crate) use self::file::DraftFile;
 pub(crate) use self::global::{DraftGlobal, Globals};
-pub(crate) use self::instance::{DraftInstance, DraftLocation};
+pub(crate) use self::instance::DraftInstance;
 pub(crate) use self::key::Key;
+pub(crate) use self::locations::{DraftLocation, DraftLocations};
 pub(crate) use self::object::{DraftObject, InstancePlace, empty_record};
 pub(crate) use self::pool::{LocationPool, PerThread, Pool, TypeSource, TypeSources};
 pub(crate) use self::types::{DraftMember, DraftType};

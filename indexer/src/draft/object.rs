@@ -15,6 +15,7 @@ pub(crate) struct DraftObject {
     pub(crate) record: Object,
     /// The last holds the function symbols that have no DWARF.
     pub(crate) units: Vec<DraftUnit>,
+    /// Those of data are dropped once they have been written.
     pub(crate) symbols: Vec<Symbol>,
     /// Its stretches of code in address order, each with the body that it belongs to.
     pub(crate) code: Vec<(Code, Option<InstancePlace>)>,

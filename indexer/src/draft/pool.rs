@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
-use probedex_schema::{Location, LocationId, ObjectId};
+use probedex_schema::{Arch, Location, LocationId, ObjectId, StoredLocation};
 
 use super::{DraftDeclaration, DraftFile, DraftType, Key, UnitNumber};
 
@@ -41,17 +41,18 @@ pub(crate) struct TypeSource {
 /// The locations that one thread has met, by ids that hold in this pool alone.
 #[derive(Default)]
 pub(crate) struct LocationPool {
-    pub(crate) list: Vec<(Key, Location)>,
+    /// Packed at once, while the tree of an expression is still in the processor's cache.
+    pub(crate) list: Vec<(Key, StoredLocation)>,
     /// How often each is used.
     pub(crate) uses: Vec<u32>,
     ids: HashMap<Key, LocationId>,
 }
 
 impl LocationPool {
-    pub(crate) fn id(&mut self, location: Location) -> LocationId {
-        let key = Key::of(&location);
+    pub(crate) fn id(&mut self, location: &Location, arch: Arch) -> LocationId {
+        let key = Key::of(location);
         *self.ids.entry(key).or_insert_with(|| {
-            self.list.push((key, location));
+            self.list.push((key, StoredLocation::new(location, arch)));
             self.uses.push(0);
             LocationId(self.uses.len() as u32 - 1)
         })

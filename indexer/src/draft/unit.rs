@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use probedex_schema::{AddressRange, Block, Codegen, Language, PackedLines, Role, UnitId};
 
-use super::{DraftGlobal, DraftInstance, DraftLocation, Key};
+use super::{DraftGlobal, DraftInstance, DraftLocations, Key};
 
 /// What a source has found in one object.
 #[derive(Default)]
@@ -41,7 +41,7 @@ pub(crate) struct DraftUnit {
     pub(crate) codeless: Vec<CodelessFunction>,
     pub(crate) instances: Vec<DraftInstance>,
     pub(crate) ranges: Vec<AddressRange>,
-    pub(crate) locations: Vec<DraftLocation>,
+    pub(crate) locations: DraftLocations,
     pub(crate) in_fixed_slots: Vec<u32>,
     pub(crate) blocks: Vec<Block>,
     /// Each with the unit that it belongs to in the source.

@@ -165,6 +165,7 @@ impl Symbols {
             }
         }
         symbols.padding.sort_unstable();
+        symbols.list.shrink_to_fit();
         Ok(Self::of_list(symbols.list, symbols.padding))
     }
 

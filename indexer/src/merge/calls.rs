@@ -1,7 +1,7 @@
 //! Numbering the nodes of the call graph, and tying each call to its callee, in whichever object that is.
 
 use foldhash::HashMap;
-use probedex_schema::{Address, CallNodeId, SymbolKind};
+use probedex_schema::{Address, CallNodeId};
 
 use crate::draft::{Callee, DraftObject};
 
@@ -131,8 +131,7 @@ fn resolve_imports(objects: &[DraftObject]) -> Vec<Vec<Import>> {
     let mut by_symbol = HashMap::<&str, Import>::default();
     for draft in objects.iter().filter(|_| objects.len() > 1) {
         let exported: foldhash::HashSet<Address> = draft.calls.exported.iter().copied().collect();
-        for symbol in draft.symbols.iter().filter(|symbol| symbol.external && symbol.kind != SymbolKind::Data)
-        {
+        for symbol in draft.symbols.iter().filter(|symbol| symbol.external) {
             if let Some(address) = symbol.address.filter(|address| exported.contains(address)) {
                 by_symbol.entry(&symbol.name).or_insert(Import::Defined(address));
             }

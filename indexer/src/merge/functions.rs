@@ -14,6 +14,8 @@ use crate::timing;
 pub(crate) struct Function {
     pub(crate) id: DeclarationId,
     pub(crate) first_instance: InstanceId,
+    /// The entry of that instance.
+    pub(crate) address: Address,
     pub(crate) bodies: u32,
     pub(crate) inlines: u32,
     /// Whether one of its instances is in a body that several functions share.
@@ -29,81 +31,103 @@ pub(super) struct InstanceIds {
     pub(super) of_unit: Vec<Vec<(InstanceId, DeclarationId)>>,
 }
 
-/// What puts the instances in the order of their ids.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct SortKey {
-    /// Twice the rank of its function, plus 1 if it is inlined. One number keeps the key small.
+/// What decides the id of an instance.
+#[derive(Clone, Copy)]
+struct Ranked {
+    /// Twice the rank of its function by name, plus 1 if it is inlined.
     group: u32,
+    /// Its place in its unit.
+    instance: u32,
     address: Address,
-    place: InstancePlace,
-    shares_code: bool,
 }
 
-impl SortKey {
-    fn function_rank(&self) -> usize {
-        self.group as usize / 2
-    }
-
-    fn is_inlined(&self) -> bool {
-        self.group % 2 == 1
-    }
+/// The entries and the places of all instances, in the order of their ids.
+struct Groups {
+    members: Vec<(Address, InstancePlace)>,
+    /// Where each group starts in `members`. One more entry gives the end.
+    starts: Vec<u32>,
 }
 
 /// A draft that no instance uses is dropped, because whether a thread made one can depend on timing.
 pub(super) fn number(
-    mut drafts: HashMap<Key, Box<DraftDeclaration>>,
+    drafts: HashMap<Key, Box<DraftDeclaration>>,
     objects: &[DraftObject],
 ) -> (Vec<Function>, InstanceIds) {
     let units: Vec<&DraftUnit> = objects.iter().flat_map(|object| &object.units).collect();
-    let (keys, instances) = timing::parallel(|| {
-        let keys = in_name_order(&drafts);
-        let instances = in_id_order(&units, &keys.iter().copied().zip(0..).collect());
-        (keys, instances)
-    });
+    let drafts = timing::parallel(|| in_name_order(drafts));
+    let ranks: HashMap<Key, u32> = drafts.iter().map(|&(key, _)| key).zip(0..).collect();
+    let (ranked, sharing): (Vec<_>, Vec<_>) =
+        timing::parallel(|| units.par_iter().map(|unit| rank(unit, &ranks)).unzip());
+    let Groups { members, starts } = Groups::of(ranked, drafts.len() * 2);
+    let mut shares_code = vec![false; drafts.len()];
+    sharing.into_iter().flatten().for_each(|rank| shares_code[rank as usize] = true);
 
     let mut of_unit: Vec<_> =
         units.iter().map(|unit| vec![Default::default(); unit.instances.len()]).collect();
-    let (mut functions, mut next_instance) = (Vec::with_capacity(drafts.len()), 0);
-    for own in instances.chunk_by(|a, b| a.function_rank() == b.function_rank()) {
-        let Some(draft) = drafts.remove(&keys[own[0].function_rank()]) else { continue };
+    let mut functions = Vec::with_capacity(drafts.len());
+    for (rank, (_, draft)) in drafts.into_iter().enumerate() {
+        let [first, first_inlined, end] = [0, 1, 2].map(|next| starts[rank * 2 + next]);
+        let own = &members[first as usize..end as usize];
+        let Some(&(address, _)) = own.first() else { continue };
         let id = DeclarationId(functions.len() as u32);
-        let bodies = own.partition_point(|instance| !instance.is_inlined());
         functions.push(Function {
             id,
-            first_instance: InstanceId(next_instance),
-            bodies: bodies as u32,
-            inlines: (own.len() - bodies) as u32,
-            shares_code: own.iter().any(|instance| instance.shares_code),
+            first_instance: InstanceId(first),
+            address,
+            bodies: first_inlined - first,
+            inlines: end - first_inlined,
+            shares_code: shares_code[rank],
             draft,
         });
-        for SortKey { place, .. } in own {
-            of_unit[place.unit as usize][place.instance as usize] = (InstanceId(next_instance), id);
-            next_instance += 1;
+        for (instance, (_, place)) in (first..).zip(own) {
+            of_unit[place.unit as usize][place.instance as usize] = (InstanceId(instance), id);
         }
     }
-    (functions, InstanceIds { places: instances.iter().map(|instance| instance.place).collect(), of_unit })
+    (functions, InstanceIds { places: members.iter().map(|&(_, place)| place).collect(), of_unit })
 }
 
-fn in_name_order(drafts: &HashMap<Key, Box<DraftDeclaration>>) -> Vec<Key> {
-    let mut named: Vec<_> =
-        drafts.iter().map(|(&key, draft)| (draft.object, text_order(draft.name.as_bytes()), key)).collect();
-    named.par_sort_unstable();
-    named.into_iter().map(|(.., key)| key).collect()
+fn in_name_order(drafts: HashMap<Key, Box<DraftDeclaration>>) -> Vec<(Key, Box<DraftDeclaration>)> {
+    let mut drafts: Vec<_> = drafts.into_iter().map(Some).collect();
+    let mut order: Vec<_> = (drafts.iter().flatten().enumerate())
+        .map(|(position, (key, draft))| (draft.object, text_order(draft.name.as_bytes()), *key, position))
+        .collect();
+    order.par_sort_unstable();
+    let positions: Vec<usize> = order.into_iter().map(|(.., position)| position).collect();
+    positions.into_iter().filter_map(|position| drafts[position].take()).collect()
 }
 
-/// `ranks` gives each function's position in the order of names.
-fn in_id_order(units: &[&DraftUnit], ranks: &HashMap<Key, u32>) -> Vec<SortKey> {
-    let mut instances = Vec::with_capacity(units.iter().map(|unit| unit.instances.len()).sum());
-    for (unit, draft) in (0..).zip(units) {
-        let distinct = (0..).zip(&draft.instances).filter(|(_, instance)| !instance.duplicate);
-        instances.extend(distinct.map(|(place, instance)| SortKey {
-            group: ranks[&instance.declaration] * 2
-                + u32::from(instance.body.is_some_and(|body| body != place)),
+/// The instances of `unit` that get an id, and the ranks of the functions that share code there.
+fn rank(unit: &DraftUnit, ranks: &HashMap<Key, u32>) -> (Vec<Ranked>, Vec<u32>) {
+    let (mut ranked, mut sharing) = (Vec::with_capacity(unit.instances.len()), Vec::new());
+    for (place, instance) in (0..).zip(&unit.instances).filter(|(_, instance)| !instance.duplicate) {
+        let (rank, is_inlined) =
+            (ranks[&instance.declaration], instance.body.is_some_and(|body| body != place));
+        ranked.push(Ranked {
+            group: rank * 2 + u32::from(is_inlined),
+            instance: place,
             address: instance.entry.address,
-            place: InstancePlace { unit, instance: place },
-            shares_code: instance.shares_code,
-        }));
+        });
+        sharing.extend(instance.shares_code.then_some(rank));
     }
-    instances.par_sort_unstable();
-    instances
+    (ranked, sharing)
+}
+
+impl Groups {
+    /// Sorts the instances of all `units` into `count` groups by counting. Units mostly lie in address order, so
+    /// little is then left to sort within a group.
+    fn of(units: Vec<Vec<Ranked>>, count: usize) -> Self {
+        let mut starts = vec![0; count + 1];
+        units.iter().flatten().for_each(|ranked| starts[ranked.group as usize + 1] += 1);
+        (0..count).for_each(|group| starts[group + 1] += starts[group]);
+        let mut next = starts.clone();
+        let mut members = vec![(Address(0), InstancePlace { unit: 0, instance: 0 }); starts[count] as usize];
+        for (unit, ranked) in (0..).zip(units) {
+            for Ranked { group, instance, address } in ranked {
+                members[next[group as usize] as usize] = (address, InstancePlace { unit, instance });
+                next[group as usize] += 1;
+            }
+        }
+        starts.windows(2).for_each(|ends| members[ends[0] as usize..ends[1] as usize].sort_unstable());
+        Self { members, starts }
+    }
 }

@@ -1,7 +1,8 @@
 //! Turning each unit's draft instances into records, now that everything they name has an id.
 
 use probedex_schema::{
-    Body, BodyPart, Contents, DeclarationId, Instance, InstanceId, PackedContents, UnitId,
+    AddressRange, Body, BodyPart, BufferedInstance, Contents, ContentsBuffer, DeclarationId, InstanceId,
+    UnitId,
 };
 use rayon::prelude::*;
 
@@ -9,14 +10,13 @@ use super::Overflow;
 use super::files::Files;
 use super::functions::InstanceIds;
 use super::locations::Locations;
-use crate::draft::{DraftBody, DraftLocation, DraftObject, DraftUnit, InstancePlace, part};
-use crate::timing;
+use crate::draft::{DraftBody, DraftInstance, DraftLocation, DraftObject, DraftUnit, InstancePlace, part};
 
 /// The records stay with their units, since moving so many into the order of their ids would take long.
 pub(crate) struct Instances {
     /// Where each instance is, by id.
     pub(crate) places: Vec<InstancePlace>,
-    of_unit: Vec<Vec<Instance>>,
+    of_unit: Vec<(Vec<BufferedInstance>, ContentsBuffer)>,
     /// In the order of their ids.
     pub(crate) bodies: Vec<Body>,
     /// In the order of their bodies, and then of their addresses.
@@ -24,73 +24,84 @@ pub(crate) struct Instances {
 }
 
 impl Instances {
-    pub(crate) fn at(&self, place: InstancePlace) -> &Instance {
-        &self.of_unit[place.unit as usize][place.instance as usize]
+    /// The instance at `place`, and the buffer that has its contents.
+    pub(crate) fn at(&self, place: InstancePlace) -> (&BufferedInstance, &ContentsBuffer) {
+        let (instances, contents) = &self.of_unit[place.unit as usize];
+        (&instances[place.instance as usize], contents)
     }
 
-    pub(crate) fn by_id(&self, id: InstanceId) -> &Instance {
-        self.at(self.places[id.0 as usize])
+    pub(crate) fn by_id(&self, id: InstanceId) -> &BufferedInstance {
+        self.at(self.places[id.0 as usize]).0
     }
 }
 
-/// Packs the instances of every unit, and tells each stretch of code the id of its body. A unit's drafts are
-/// freed as soon as it is done, so that the records of later units can reuse the memory.
-pub(super) fn pack(
-    objects: &mut [DraftObject],
+/// The instances of all units, with their ids, before they are packed. No other table needs them, so the rest
+/// of the index is written meanwhile.
+pub(crate) struct Unpacked {
+    /// Each with the id at which the units of its object start.
+    units: Vec<(DraftUnit, UnitId)>,
     ids: InstanceIds,
-    files: &Files,
-    locations: &Locations,
-) -> Result<Instances, Overflow> {
-    let (mut units, mut later_ids) = (Vec::new(), &ids.of_unit[..]);
-    for DraftObject { record, units: drafts, code, .. } in objects {
-        let own_ids = later_ids.split_off(..drafts.len()).unwrap_or_default();
-        for (code, body) in code {
-            code.body = body.map(|body| own_ids[body.unit as usize][body.instance as usize].0);
+}
+
+impl Unpacked {
+    /// Moves the instances out of `objects`, and tells each stretch of code the id of its body.
+    pub(super) fn take(objects: &mut [DraftObject], ids: InstanceIds) -> Self {
+        let mut units = Vec::with_capacity(ids.of_unit.len());
+        for DraftObject { record, units: drafts, code, .. } in objects {
+            let own_ids = &ids.of_unit[units.len()..];
+            for (code, body) in code {
+                code.body = body.map(|body| own_ids[body.unit as usize][body.instance as usize].0);
+            }
+            for draft in drafts {
+                let still_needed = DraftUnit {
+                    number: draft.number,
+                    codegen: draft.codegen,
+                    lacks_variables: draft.lacks_variables,
+                    ..DraftUnit::default()
+                };
+                units.push((std::mem::replace(draft, still_needed), record.first_unit));
+            }
         }
-        units.extend(drafts.iter_mut().zip(own_ids).map(|(draft, ids)| (draft, ids, record.first_unit)));
+        Self { units, ids }
     }
-    let pack_unit = |(draft, ids, first_unit): (&mut DraftUnit, &Vec<_>, _)| {
-        timing::parallel(|| {
-            let still_needed = DraftUnit {
-                number: draft.number,
-                codegen: draft.codegen,
-                lacks_variables: draft.lacks_variables,
-                ..DraftUnit::default()
-            };
-            let unit = std::mem::replace(draft, still_needed);
-            let instances = records(&unit, ids, first_unit, files, locations)?;
-            let bodies = bodies(unit, &instances);
-            Result::<_, Overflow>::Ok((instances, bodies))
-        })
-    };
-    // Collecting every result first makes the error that of the first unit, whichever thread fails first.
-    let packed: Vec<_> = units.into_par_iter().map(pack_unit).collect();
-    let (of_unit, (bodies, parts)): (_, (Vec<_>, Vec<_>)) = packed.into_iter().collect::<Result<_, _>>()?;
-    let mut bodies: Vec<Body> = bodies.into_iter().flatten().collect();
-    let mut parts = parts.concat();
-    timing::parallel(|| {
+
+    /// A unit's drafts are freed as soon as it is done, so that the records of later units can reuse the memory.
+    pub(crate) fn pack(self, files: &Files, locations: &Locations) -> Result<Instances, Overflow> {
+        let pack_unit = |((mut unit, first_unit), ids): ((DraftUnit, UnitId), Vec<_>)| {
+            let sizes: Vec<u64> = unit.bodies.iter().map(|body| size_of_body(&unit, body)).collect();
+            let (instances, contents) = records(&mut unit, &ids, first_unit, files, locations)?;
+            let bodies = bodies(unit.bodies, sizes, &instances);
+            Result::<_, Overflow>::Ok(((instances, contents), bodies))
+        };
+        // Collecting every result first makes the error that of the first unit, whichever thread fails first.
+        let packed: Vec<_> = self.units.into_par_iter().zip(self.ids.of_unit).map(pack_unit).collect();
+        let (of_unit, (bodies, parts)): (_, (Vec<_>, Vec<_>)) =
+            packed.into_iter().collect::<Result<_, _>>()?;
+        let mut bodies: Vec<Body> = bodies.into_iter().flatten().collect();
+        let mut parts = parts.concat();
         bodies.par_sort_unstable_by_key(|body| body.id);
         parts.par_sort_unstable_by_key(|part| (part.body, part.first_entry));
-    });
-    Ok(Instances { places: ids.places, of_unit, bodies, parts })
+        Ok(Instances { places: self.ids.places, of_unit, bodies, parts })
+    }
 }
 
 /// The records of the instances of `unit`, which have `ids`. The units of its object start at `first_unit`.
 fn records(
-    unit: &DraftUnit,
+    unit: &mut DraftUnit,
     ids: &[(InstanceId, DeclarationId)],
     first_unit: UnitId,
     files: &Files,
     locations: &Locations,
-) -> Result<Vec<Instance>, Overflow> {
-    let (mut instances, mut location_ranges) = (Vec::with_capacity(ids.len()), Vec::new());
+) -> Result<(Vec<BufferedInstance>, ContentsBuffer), Overflow> {
+    let drafts = std::mem::take(&mut unit.instances);
+    let (mut buffer, mut location_ranges) = (ContentsBuffer::default(), Vec::new());
     let id_at = |position: u32| ids[position as usize].0;
-    for (draft, &(id, declaration)) in unit.instances.iter().zip(ids) {
+    let record = |(draft, &(id, declaration)): (DraftInstance, _)| {
         let (address, location_ids) = (draft.entry.address, &locations.of_pool[unit.pool]);
         let renumbered =
-            |range: &DraftLocation| range.expand(address, location_ids[range.location.0 as usize]);
+            |range: DraftLocation| range.expand(address, location_ids[range.location.0 as usize]);
         location_ranges.clear();
-        location_ranges.extend(part(&unit.locations, &draft.locations).iter().map(renumbered));
+        location_ranges.extend(unit.locations.part(&draft.locations).map(renumbered));
         let contents = Contents {
             unit: draft.home.id_from(first_unit),
             ranges: part(&unit.ranges, &draft.ranges),
@@ -98,7 +109,7 @@ fn records(
             in_fixed_slots: part(&unit.in_fixed_slots, &draft.in_fixed_slots),
             blocks: part(&unit.blocks, &draft.blocks),
         };
-        instances.push(Instance {
+        Ok(BufferedInstance {
             id,
             declaration,
             address,
@@ -109,20 +120,29 @@ fn records(
             call_line: draft.call_line,
             role: draft.role,
             refusal: draft.refusal,
-            contents: PackedContents::new(address, &contents).map_err(|cause| (address, cause))?,
-        });
-    }
-    Ok(instances)
+            contents: buffer.add(address, &contents).map_err(|cause| (address, cause))?,
+        })
+    };
+    // A record is smaller than its draft, so `collect` writes the records over the drafts and needs no memory.
+    let instances = drafts.into_iter().zip(ids).map(record).collect::<Result<_, _>>()?;
+    Ok((instances, buffer.finish()))
 }
 
-/// What the views need to know of the bodies of `unit`, whose records are `instances`.
-fn bodies(unit: DraftUnit, instances: &[Instance]) -> (Vec<Body>, Vec<BodyPart>) {
-    let (mut parts, mut entries) = (Vec::with_capacity(unit.bodies.len()), Vec::new());
-    let body = |draft: DraftBody| {
+fn size_of_body(unit: &DraftUnit, body: &DraftBody) -> u64 {
+    let ranges = part(&unit.ranges, &unit.instances[body.instances.start as usize].ranges);
+    ranges.iter().copied().map(AddressRange::size).fold(0, u64::saturating_add)
+}
+
+/// What the views need to know of a unit's bodies, which have these `sizes`. `instances` are the unit's records.
+fn bodies(
+    drafts: Vec<DraftBody>,
+    sizes: Vec<u64>,
+    instances: &[BufferedInstance],
+) -> (Vec<Body>, Vec<BodyPart>) {
+    let (mut parts, mut entries) = (Vec::with_capacity(drafts.len()), Vec::new());
+    let body = |(draft, size): (DraftBody, u64)| {
         let with_copies = part(instances, &draft.instances);
-        let Instance { id, declaration, address, role, refusal, .. } = with_copies[0];
-        let ranges = part(&unit.ranges, &unit.instances[draft.instances.start as usize].ranges);
-        let size = ranges.iter().fold(0, |size, range| range.size().saturating_add(size));
+        let BufferedInstance { id, declaration, address, role, refusal, .. } = with_copies[0];
         let body = Body {
             id,
             declaration,
@@ -138,5 +158,5 @@ fn bodies(unit: DraftUnit, instances: &[Instance]) -> (Vec<Body>, Vec<BodyPart>)
         parts.extend(BodyPart::of(&body, &mut entries));
         body
     };
-    (unit.bodies.into_iter().map(body).collect(), parts)
+    (drafts.into_iter().zip(sizes).map(body).collect(), parts)
 }

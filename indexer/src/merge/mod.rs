@@ -17,13 +17,13 @@ mod types;
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use probedex_schema::{Address, LineBlock, PackedLines, TooWide};
+use probedex_schema::{Address, Arch, LineBlock, PackedLines, TooWide};
 use rayon::prelude::*;
 
 use self::calls::CallGraph;
 use self::files::Files;
 pub(crate) use self::functions::Function;
-use self::instances::Instances;
+pub(crate) use self::instances::{Instances, Unpacked};
 use self::locations::Locations;
 pub(crate) use self::types::MergedType;
 use self::types::Types;
@@ -47,7 +47,6 @@ pub(crate) struct Merged {
     pub(crate) types: Types,
     /// In the order of their ids.
     pub(crate) functions: Vec<Function>,
-    pub(crate) instances: Instances,
     /// In the order of their pages.
     pub(crate) lines: Vec<LineBlock>,
     pub(crate) calls: CallGraph,
@@ -55,7 +54,7 @@ pub(crate) struct Merged {
 
 /// Merges the threads' `pools`. It also moves the instances and the lines out of the units of `objects`, and
 /// tells each stretch of their code the id of its body.
-pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>) -> Result<Merged, Overflow> {
+pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>, arch: Arch) -> (Merged, Unpacked) {
     let (mut types, mut declarations, mut files, mut locations) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut type_sources = Vec::new();
@@ -66,32 +65,35 @@ pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>) -> Result<Mer
         locations.push(pool.locations);
         type_sources.push(pool.type_sources);
     }
-    let ((functions, instance_ids), ((mut types, calls), (type_sources, files, locations))) = rayon::join(
-        || {
-            let mut declarations = union(declarations);
-            source_lines::fill_in(&mut declarations, objects);
-            functions::number(declarations, objects)
-        },
-        || {
-            rayon::join(
-                || timing::parallel(|| (types::number(union(types), objects), calls::number(objects))),
-                || {
-                    timing::parallel(|| {
-                        let type_sources = type_sources::choose(type_sources, &mut files);
-                        (type_sources, files::number(files), locations::number(locations, objects))
-                    })
-                },
-            )
-        },
-    );
-    types.set_sources(type_sources, &files);
+    let mut declarations = union(declarations);
+    source_lines::fill_in(&mut declarations, objects);
     let units = objects.iter_mut().flat_map(|object| &mut object.units);
     let lines: Vec<_> = units.map(|unit| std::mem::take(&mut unit.lines)).collect();
-    let (lines, instances) = rayon::join(
-        || timing::parallel(|| line_blocks(lines, &files)),
-        || instances::pack(objects, instance_ids, &files, &locations),
-    );
-    Ok(Merged { files, locations, types, functions, instances: instances?, lines, calls })
+
+    let number_files = || {
+        let type_sources = type_sources::choose(type_sources, &mut files);
+        let files = files::number(files);
+        (type_sources, line_blocks(lines, &files), files)
+    };
+    let (((functions, instance_ids), (type_sources, lines, files)), (mut types, (calls, locations))) =
+        rayon::join(
+            || rayon::join(|| functions::number(declarations, objects), || timing::parallel(number_files)),
+            || {
+                timing::parallel(|| {
+                    rayon::join(
+                        || types::number(union(types), objects),
+                        || {
+                            rayon::join(
+                                || calls::number(objects),
+                                || locations::number(locations, objects, arch),
+                            )
+                        },
+                    )
+                })
+            },
+        );
+    types.set_sources(type_sources, &files);
+    (Merged { files, locations, types, functions, lines, calls }, Unpacked::take(objects, instance_ids))
 }
 
 /// The blocks of all units, in the order of their pages. Those of one page stay in the order of their units.

@@ -1,13 +1,19 @@
 //! The records of the call graph, in which each node gets its name and each call its line.
 
-use probedex_schema::{Address, Call, CallNode, CallNodeId, LineBlock, PackedCalls};
+use probedex_schema::{Address, Call, CallNode, CallNodeId, InstanceId, LineBlock, ObjectId, PackedCalls};
 
 use crate::draft::{DraftCall, DraftObject};
-use crate::merge::Merged;
 use crate::merge::calls::{Node, Subject};
+use crate::merge::{Instances, Merged};
 
 /// The records of `nodes`, which have ids from `first` on.
-pub(super) fn records(first: u32, nodes: &[Node], objects: &[DraftObject], merged: &Merged) -> Vec<CallNode> {
+pub(super) fn records(
+    first: u32,
+    nodes: &[Node],
+    objects: &[DraftObject],
+    merged: &Merged,
+    instances: &Instances,
+) -> Vec<CallNode> {
     let ids = || (first..).map(CallNodeId).zip(nodes);
     let mut calls = Vec::new();
     for (id, node) in ids() {
@@ -23,55 +29,70 @@ pub(super) fn records(first: u32, nodes: &[Node], objects: &[DraftObject], merge
 
     let sees_all_pointers = objects[0].calls.sees_all_pointers;
     let mut later_calls = &calls[..];
-    let record = |(id, node): (CallNodeId, &Node)| {
-        let named = identity(node.subject, objects, merged);
+    // A name is several pointers away. Following one pointer of all nodes at a time lets the processor wait for
+    // many cache misses at once.
+    let places: Vec<_> = nodes.iter().map(|node| Place::of(node.subject, objects)).collect();
+    let bodies: Vec<_> = places.iter().map(|place| Some(instances.by_id(place.body?))).collect();
+    let functions: Vec<_> =
+        bodies.iter().map(|&body| Some(&merged.functions[body?.declaration.0 as usize])).collect();
+    let names: Vec<_> = (places.iter().zip(functions))
+        .map(|(place, function)| place.name.or_else(|| Some(&*function?.draft.name)))
+        .collect();
+    let record = |(((id, node), place), name): (((CallNodeId, &Node), Place<'_>), Option<&str>)| {
         let own = later_calls.split_off(..merged.calls.callees_of(id).len()).unwrap_or_default();
         CallNode {
             id,
+            object: place.object,
+            name: name.map(Into::into),
+            address: place.address,
             address_taken: (node.is_taken || sees_all_pointers).then_some(node.is_taken),
             exported: node.is_exported,
             first_caller: node.callers.map(|run| run.0),
             last_caller: node.callers.map(|run| run.1),
-            calls: PackedCalls::new(named.address.unwrap_or_default(), own),
-            ..named
+            calls: PackedCalls::new(place.address.unwrap_or_default(), own),
         }
     };
-    ids().map(record).collect()
+    ids().zip(places).zip(names).map(record).collect()
 }
 
-/// A record with the object, the name and the address of `subject`.
-fn identity(subject: Subject, objects: &[DraftObject], merged: &Merged) -> CallNode {
-    let name_of = |object: &DraftObject, stretch: usize| {
-        object.calls.callers[stretch].name.clone().or_else(|| {
-            let body = merged.instances.by_id(object.code[stretch].0.body?);
-            Some(merged.functions[body.declaration.0 as usize].draft.name.clone())
-        })
-    };
-    let in_code = |object: &DraftObject, address: Address, stretch: Option<usize>| CallNode {
-        object: Some(object.record.id),
-        name: stretch.and_then(|stretch| name_of(object, stretch)),
-        address: Some(address),
-        ..CallNode::default()
-    };
-    match subject {
-        Subject::Stretch { object, stretch } => {
-            let (object, stretch) = (&objects[object as usize], stretch as usize);
-            in_code(object, object.code[stretch].0.address, Some(stretch))
+/// Where the subject of a node is, and what names it.
+#[derive(Clone, Copy, Default)]
+struct Place<'a> {
+    object: Option<ObjectId>,
+    address: Option<Address>,
+    /// Its name, unless it goes by that of its `body`.
+    name: Option<&'a str>,
+    body: Option<InstanceId>,
+}
+
+impl<'a> Place<'a> {
+    fn of(subject: Subject, objects: &'a [DraftObject]) -> Self {
+        let in_code = |object: &'a DraftObject, address: Address, stretch: Option<usize>| Self {
+            object: Some(object.record.id),
+            address: Some(address),
+            name: stretch.and_then(|stretch| object.calls.callers[stretch].name.as_deref()),
+            body: stretch.and_then(|stretch| object.code[stretch].0.body),
+        };
+        match subject {
+            Subject::Stretch { object, stretch } => {
+                let (object, stretch) = (&objects[object as usize], stretch as usize);
+                in_code(object, object.code[stretch].0.address, Some(stretch))
+            }
+            Subject::Inside { object, address } => {
+                let object = &objects[object as usize];
+                let before = object.code.partition_point(|(code, _)| code.address <= address).checked_sub(1);
+                in_code(
+                    object,
+                    address,
+                    before.filter(|&stretch| object.code[stretch].0.starts_instruction(address)),
+                )
+            }
+            Subject::Import { object, import } => {
+                let name = &objects[object as usize].calls.imports[import as usize].name;
+                Self { name: Some(name), ..Self::default() }
+            }
+            Subject::Computed => Self::default(),
         }
-        Subject::Inside { object, address } => {
-            let object = &objects[object as usize];
-            let before = object.code.partition_point(|(code, _)| code.address <= address).checked_sub(1);
-            in_code(
-                object,
-                address,
-                before.filter(|&stretch| object.code[stretch].0.starts_instruction(address)),
-            )
-        }
-        Subject::Import { object, import } => {
-            let name = objects[object as usize].calls.imports[import as usize].name.clone();
-            CallNode { name: Some(name), ..CallNode::default() }
-        }
-        Subject::Computed => CallNode::default(),
     }
 }
 

@@ -2,17 +2,19 @@
 //! depend on the number of threads, so neither does the file.
 
 use probedex_schema::{
-    Body, BodyPart, CallNode, Code, Declaration, Enumerator, File, FunctionNames, Global, Image, Instance,
-    KeyedRows, Keys, LineBlock, LinePage, Marker, Member, Object, Record, Rows, SortedKeys, StoredLocation,
-    Symbol, Type, Unit, VariableRows,
+    Body, BodyPart, CallNode, Code, Declaration, Enumerator, File, FunctionNames, Global, Image, KeyedRows,
+    Keys, LineBlock, LinePage, Marker, Member, Object, Record, Rows, SortedKeys, StoredLocation, Symbol,
+    Type, Unit, VariableRows,
 };
 
 use super::{calls, names, records};
 use crate::draft::{DraftObject, InstancePlace};
-use crate::merge::{Function, Merged, MergedType, Overflow};
+use crate::merge::{Function, Instances, Merged, MergedType, Overflow};
 
 /// Records in one batch: few enough that its cells stay in a core's cache.
 const BATCH: usize = 1024;
+/// About how many instances optimised code has for each node of the call graph.
+const INSTANCES_PER_NODE: usize = 6;
 
 /// What a job hands to the writer.
 pub(super) enum Batch {
@@ -58,13 +60,18 @@ fn numbered<'a, R: Record + Sync>(
     batches(records, next).map(|(first, batch)| job(move || vec![Rows::numbered::<R>(first, batch)]))
 }
 
-/// The jobs for every table that has a SQLite index, and for the small tables that go with those.
-pub(super) fn indexed_tables<'a>(
+pub(super) fn symbols<'a>(of_objects: &[&'a [Symbol]]) -> Vec<Job<'a>> {
+    let mut next = 0;
+    of_objects.iter().flat_map(|symbols| numbered::<Symbol>(symbols, &mut next)).collect()
+}
+
+/// The jobs for the tables that have a SQLite index and need no instance, and for the small tables that go with those.
+pub(super) fn merged_tables<'a>(
     image: &'a Image,
     objects: &'a [DraftObject],
     merged: &'a Merged,
 ) -> Vec<Job<'a>> {
-    let Merged { files, locations, types, functions, instances, lines, .. } = merged;
+    let Merged { files, locations, types, functions, lines, .. } = merged;
     let mut jobs = vec![job(move || {
         vec![
             Rows::of::<Image>([image]),
@@ -73,9 +80,8 @@ pub(super) fn indexed_tables<'a>(
             Rows::of::<Marker>(&objects[0].markers),
         ]
     })];
-    let (mut next_symbol, mut next_global, mut next_variable) = (0, 0, 0);
+    let (mut next_global, mut next_variable) = (0, 0);
     for object in objects {
-        jobs.extend(numbered::<Symbol>(&object.symbols, &mut next_symbol));
         let first_global = next_global;
         for (first, batch) in batches(&object.globals.list, &mut next_global) {
             jobs.push(job(move || vec![Rows::of::<Global>(records::globals(object, first, batch, merged))]));
@@ -83,10 +89,7 @@ pub(super) fn indexed_tables<'a>(
         jobs.push(job(move || vec![Rows::of::<Unit>(records::units(object, first_global))]));
     }
     jobs.extend(types.list.chunks(BATCH).map(|batch| job(move || type_rows(batch, merged))));
-    for (first, batch) in batches(&locations.list, &mut 0) {
-        let stored = batch.iter().map(move |location| StoredLocation::new(location, image.arch));
-        jobs.push(job(move || vec![Rows::numbered::<StoredLocation>(first, stored)]));
-    }
+    jobs.extend(numbered::<StoredLocation>(&locations.list, &mut 0));
     for batch in functions.chunks(BATCH) {
         // A batch cannot know how many rows the earlier ones will share, so each variable reserves an id.
         let (first, count) =
@@ -96,29 +99,46 @@ pub(super) fn indexed_tables<'a>(
             function_rows(batch, VariableRows::new(first, count), merged).map(Batch::of)
         }));
     }
-    jobs.extend(instances.places.chunks(BATCH).map(|batch| job(move || vec![instance_rows(batch, merged)])));
-    for (first, batch) in batches(&merged.calls.nodes, &mut 0) {
-        jobs.push(job(move || vec![Rows::of::<CallNode>(calls::records(first, batch, objects, merged))]));
-    }
-    jobs.extend(as_they_are::<Body>(&instances.bodies));
     jobs.extend(numbered::<LineBlock>(lines, &mut 0));
     jobs
 }
 
-/// The jobs for the remaining tables, which have no SQLite index.
-pub(super) fn other_tables<'a>(objects: &'a [DraftObject], merged: &'a Merged) -> Vec<Job<'a>> {
+pub(super) fn code_and_pages<'a>(objects: &'a [DraftObject], merged: &'a Merged) -> Vec<Job<'a>> {
     let mut by_address: Vec<_> = objects.iter().collect();
     by_address.sort_by_key(|object| object.record.start);
     let mut jobs = Vec::new();
     for batch in by_address.into_iter().flat_map(|object| object.code.chunks(BATCH)) {
         jobs.push(job(move || vec![Rows::of::<Code>(batch.iter().map(|(code, _)| code))]));
     }
-    jobs.extend(as_they_are::<BodyPart>(&merged.instances.parts));
-    for object in objects {
-        jobs.push(job(move || vec![Rows::of::<FunctionNames>(names::of(object, merged))]));
-    }
     jobs.push(job(move || vec![Rows::of::<LinePage>(LinePage::of(&merged.lines))]));
     jobs
+}
+
+/// Calls take longer to encode than to write, and instances the other way round, so their jobs are mixed.
+pub(super) fn instance_tables<'a>(
+    objects: &'a [DraftObject],
+    merged: &'a Merged,
+    instances: &'a Instances,
+) -> Vec<Job<'a>> {
+    let mut calls = batches(&merged.calls.nodes, &mut 0).map(|(first, batch)| {
+        job(move || vec![Rows::of::<CallNode>(calls::records(first, batch, objects, merged, instances))])
+    });
+    let mut jobs = Vec::new();
+    for run in instances.places.chunks(BATCH * INSTANCES_PER_NODE) {
+        jobs.extend(run.chunks(BATCH).map(|batch| job(move || vec![instance_rows(batch, instances)])));
+        jobs.extend(calls.next());
+    }
+    jobs.extend(calls.chain(as_they_are::<Body>(&instances.bodies)));
+    jobs
+}
+
+pub(super) fn names_and_parts<'a>(
+    objects: &'a [DraftObject],
+    merged: &'a Merged,
+    instances: &'a Instances,
+) -> Vec<Job<'a>> {
+    let names = |object| job(move || vec![Rows::of::<FunctionNames>(names::of(object, merged, instances))]);
+    as_they_are::<BodyPart>(&instances.parts).chain(objects.iter().map(names)).collect()
 }
 
 fn type_rows(batch: &[MergedType], merged: &Merged) -> Vec<Rows> {
@@ -136,13 +156,13 @@ fn function_rows(
 ) -> Result<Vec<Rows>, Overflow> {
     let mut declarations = Rows::with_capacity::<Declaration>(batch.len());
     for function in batch {
-        let overflow = |cause| (merged.instances.by_id(function.first_instance).address, cause);
+        let overflow = |cause| (function.address, cause);
         declarations.push(&records::declaration(function, &mut variables, merged).map_err(overflow)?);
     }
     Ok(vec![declarations, variables.finish()])
 }
 
-fn instance_rows(batch: &[InstancePlace], merged: &Merged) -> Rows {
-    let instances: Vec<&Instance> = batch.iter().map(|&place| merged.instances.at(place)).collect();
-    Rows::of_scattered(&instances)
+fn instance_rows(batch: &[InstancePlace], instances: &Instances) -> Rows {
+    let records: Vec<_> = batch.iter().map(|&place| instances.at(place)).collect();
+    Rows::of_scattered(&records)
 }

@@ -1,5 +1,16 @@
-//! The third phase: writing the index. Every thread encodes batches of rows or sorts the entries of an index,
-//! and one at a time hands the results to SQLite.
+//! Writing the index. Threads encode batches of rows or sort the entries of an index, and one at a time hands the
+//! results to SQLite.
+//!
+//! SQLite's one writer would be the only thread at work if it started last. So each table is written as soon as
+//! its ids are known, beside other work:
+//!
+//! | Tables | Written while |
+//! |---|---|
+//! | Symbols | The debuginfo is read |
+//! | Types, functions, globals, locations, lines and code | The instances are packed |
+//! | Instances, and what is made from them | Nothing else is left |
+//!
+//! The order of the writes never depends on timing, and so the file's bytes do not either.
 
 mod calls;
 pub(crate) mod file;
@@ -13,48 +24,92 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use probedex_schema::{Image, Keys, Writer};
+use probedex_schema::{Image, Keys, Symbol, Writer};
 
 use self::jobs::{Batch, Job};
 use crate::draft::DraftObject;
 use crate::error::{Error, Problem, Result};
-use crate::merge::Merged;
+use crate::merge::{Instances, Merged};
 use crate::timing;
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(60);
 
-/// Fills `file` with the index of `input`.
-pub(crate) fn write(
+/// An index that is being written. Its methods are called once each, in their order here.
+pub(crate) struct Output<'a> {
+    writer: Writer,
+    file: &'a file::Pending,
+    /// What is being indexed, for errors to name.
+    input: &'a Path,
+}
+
+fn failure(file: &file::Pending, error: probedex_schema::Error) -> Error {
+    Error::Output { path: file.target().into(), cause: error.into() }
+}
+
+/// Lets `write` fill `file` with the index of `input`.
+pub(crate) fn fill<T>(
     file: &file::Pending,
     input: &Path,
-    image: &Image,
-    objects: &[DraftObject],
-    merged: &Merged,
-) -> Result<()> {
-    let failure =
-        |error: probedex_schema::Error| Error::Output { path: file.target().into(), cause: error.into() };
-    let run = |jobs: Vec<Job<'_>>, writer: &mut Writer| {
-        pipeline::in_order(jobs, timing::parallel, |batch| match batch {
-            Ok(Batch::Rows(tables)) => {
-                tables.into_iter().try_for_each(|rows| writer.write(rows)).map_err(failure)
-            }
-            Ok(Batch::Keys(keys)) => writer.write_keys(&keys).map_err(failure),
-            Err(overflow) => Err(Problem::from(overflow).at(input)),
-        })
-    };
+    write: impl FnOnce(&mut Output<'_>) -> Result<T>,
+) -> Result<T> {
     syncing_meanwhile(file.path(), || {
-        let mut writer = Writer::create(file.path()).map_err(failure)?;
-        run(jobs::indexed_tables(image, objects, merged), &mut writer)?;
-
-        // The other tables keep the writer busy while the first indexes are sorted. The smallest of those
-        // come first, since they are ready soonest.
-        let mut keys = writer.take_keys();
-        keys.sort_by_key(Keys::count);
-        let mut jobs = jobs::other_tables(objects, merged);
-        jobs.extend(keys.into_iter().map(jobs::sorting));
-        run(jobs, &mut writer)?;
-        writer.finish().map_err(failure)
+        let writer = Writer::create(file.path()).map_err(|error| failure(file, error))?;
+        let mut output = Output { writer, file, input };
+        let result = write(&mut output)?;
+        output.writer.finish().map_err(|error| failure(file, error))?;
+        Ok(result)
     })
+}
+
+impl Output<'_> {
+    /// Writes the symbols of each object.
+    pub(crate) fn write_symbols(&mut self, of_objects: &[&[Symbol]]) -> Result<()> {
+        self.write(jobs::symbols(of_objects), Vec::new())
+    }
+
+    /// Writes the tables that need no more than the merge.
+    pub(crate) fn write_merged(
+        &mut self,
+        image: &Image,
+        objects: &[DraftObject],
+        merged: &Merged,
+    ) -> Result<()> {
+        self.write(jobs::merged_tables(image, objects, merged), jobs::code_and_pages(objects, merged))
+    }
+
+    /// Writes the rest.
+    pub(crate) fn write_instances(
+        &mut self,
+        objects: &[DraftObject],
+        merged: &Merged,
+        instances: &Instances,
+    ) -> Result<()> {
+        self.write(
+            jobs::instance_tables(objects, merged, instances),
+            jobs::names_and_parts(objects, merged, instances),
+        )
+    }
+
+    /// Writes some whole tables with their SQLite indexes. The tables of `unindexed` have none, and keep the writer
+    /// busy while the first indexes are sorted. The smallest of those come first, since they are ready soonest.
+    fn write(&mut self, indexed: Vec<Job<'_>>, mut unindexed: Vec<Job<'_>>) -> Result<()> {
+        self.run(indexed)?;
+        let mut keys = self.writer.take_keys();
+        keys.sort_by_key(Keys::count);
+        unindexed.extend(keys.into_iter().map(jobs::sorting));
+        self.run(unindexed)
+    }
+
+    fn run(&mut self, jobs: Vec<Job<'_>>) -> Result<()> {
+        let Self { writer, file, input } = self;
+        pipeline::in_order(jobs, timing::parallel, |batch| {
+            let written = match batch.map_err(|overflow| Problem::from(overflow).at(input))? {
+                Batch::Rows(tables) => tables.into_iter().try_for_each(|rows| writer.write(rows)),
+                Batch::Keys(keys) => writer.write_keys(&keys),
+            };
+            written.map_err(|error| failure(file, error))
+        })
+    }
 }
 
 /// Runs `write`, and syncs the file at `path` now and then, so that little is left for the sync at the end.

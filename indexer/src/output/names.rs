@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use probedex_schema::{FunctionNames, Instance, InstanceId, NameUses, Refusal, Role, SymbolKind, join_scope};
+use probedex_schema::{
+    BufferedInstance, FunctionNames, InstanceId, NameUses, Refusal, Role, SymbolKind, join_scope,
+};
 
 use crate::draft::DraftObject;
-use crate::merge::Merged;
+use crate::merge::{Instances, Merged};
 
 /// Adds to the `uses` of a name that it has `body`.
-fn with_body(uses: NameUses, body: &Instance) -> NameUses {
+fn with_body(uses: NameUses, body: &BufferedInstance) -> NameUses {
     let is_call = body.role != Role::Continuation;
     NameUses {
         probeable: uses.probeable || is_call && body.refusal.is_none(),
@@ -19,7 +21,7 @@ fn with_body(uses: NameUses, body: &Instance) -> NameUses {
 }
 
 /// The names that the source gives to the functions of `object`, and the symbols that give them other names.
-pub(super) fn of(object: &DraftObject, merged: &Merged) -> Vec<FunctionNames> {
+pub(super) fn of(object: &DraftObject, merged: &Merged, instances: &Instances) -> Vec<FunctionNames> {
     let (id, all) = (object.record.id, &merged.functions);
     let rest = &all[all.partition_point(|function| function.draft.object < id)..];
     let mut names: Vec<(Cow<'_, str>, NameUses)> = Vec::new();
@@ -27,7 +29,7 @@ pub(super) fn of(object: &DraftObject, merged: &Merged) -> Vec<FunctionNames> {
     for function in rest.iter().take_while(|function| function.draft.object == id) {
         let mut uses = NameUses { source: true, ..NameUses::default() };
         for id in (function.first_instance.0..).take(function.bodies as usize) {
-            let body = merged.instances.by_id(InstanceId(id));
+            let body = instances.by_id(InstanceId(id));
             bodies_by_address.entry(body.address).or_insert((&*function.draft, body));
             uses = with_body(uses, body);
         }

@@ -1,6 +1,6 @@
 //! Parallel work whose results are consumed in order.
 //!
-//! The consumer is SQLite's writer, which the whole phase waits for. Here the pool's threads take turns at
+//! The consumer is SQLite's writer, which the whole run waits for. Here the pool's threads take turns at
 //! it, and each prefers consuming to working. So `-j` is the true number of threads, and the writer does not
 //! compete with a worker for a core. No crate that we know of does that:
 //!
@@ -13,6 +13,9 @@ use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Condvar, Mutex, PoisonError};
 
+/// The consumer takes about as long as all the work, so more threads would only wait for it. Those that are left
+/// out stay free for whatever else the pool is doing.
+const MOST_THREADS: usize = 4;
 /// How many results each thread may be ahead of the consumer. It bounds their memory.
 const RESULTS_PER_THREAD: usize = 8;
 
@@ -28,15 +31,17 @@ struct State<J, T, C, E> {
     has_panicked: bool,
 }
 
-/// Runs `work` on each job, on all of the pool's threads, and gives the results to `consumer` in the
-/// order of the jobs. Any thread may consume, so a pool of one thread is enough.
+/// Runs `work` on each job, on this thread and on those of the pool that fall idle, and gives the results to
+/// `consumer` in the order of the jobs. Any thread may consume, so a pool of one thread is enough.
+/// Neither may start parallel work: while it waited for that, its thread could join in here and wait for itself.
 /// A panic in either stops the other threads, and then goes on to the caller.
 pub(super) fn in_order<J: Send, T: Send, E: Send>(
     jobs: Vec<J>,
     work: impl Fn(J) -> T + Sync,
     consumer: impl FnMut(T) -> Result<(), E> + Send,
 ) -> Result<(), E> {
-    let (count, window) = (jobs.len(), RESULTS_PER_THREAD * rayon::current_num_threads());
+    let threads = rayon::current_num_threads().min(MOST_THREADS);
+    let (count, window) = (jobs.len(), RESULTS_PER_THREAD * threads);
     let state = State {
         jobs: jobs.into_iter(),
         results: VecDeque::new(),
@@ -77,12 +82,16 @@ pub(super) fn in_order<J: Send, T: Send, E: Send>(
             changed.notify_all();
         }
     };
-    rayon::broadcast(|_| {
+    let take_part = || {
         if let Err(cause) = panic::catch_unwind(AssertUnwindSafe(take_turns)) {
             lock().has_panicked = true;
             changed.notify_all();
             panic::resume_unwind(cause);
         }
+    };
+    rayon::scope(|scope| {
+        (1..threads).for_each(|_| scope.spawn(|_| take_part()));
+        take_part();
     });
     lock().error.take().map_or(Ok(()), Err)
 }

@@ -17,7 +17,7 @@ pub(super) fn declaration(
     variable_rows: &mut VariableRows,
     merged: &Merged,
 ) -> Result<Declaration, TooWide> {
-    let Function { id, first_instance, bodies, inlines, shares_code, ref draft } = *function;
+    let Function { id, first_instance, bodies, inlines, shares_code, ref draft, .. } = *function;
     let instances = first_instance..InstanceId(first_instance.0 + bodies + inlines);
     let variables = (0..).zip(&draft.variables).map(|(position, variable)| Variable {
         position,

@@ -40,7 +40,7 @@ const STRETCHES_PER_JOB: usize = 256;
 /// The parts of an object that need no debuginfo, and so can be read while the source is.
 pub(super) struct Prepared<'a> {
     /// It has no units, code or globals yet.
-    draft: DraftObject,
+    pub(super) draft: DraftObject,
     symbols: &'a Symbols,
     memory: Memory<'a>,
     rules: Option<Rules<'a>>,
@@ -179,19 +179,19 @@ impl Opened {
         };
         let stretches =
             Stretches { space: &self.space, symbols, memory, rules: rules.as_ref(), bodies: &ranges, calls };
-        let decode = |batch: &[_]| {
-            timing::parallel(|| batch.iter().map(|&range| stretches.decode(range)).collect::<Vec<_>>())
+        let (mut code, findings): (Vec<_>, Vec<_>) = {
+            let jobs = stretches.ranges().into_par_iter().with_min_len(STRETCHES_PER_JOB);
+            timing::parallel(|| jobs.map(|range| stretches.decode(range)).unzip())
         };
-        let (mut code, findings): (Vec<_>, Vec<_>) =
-            stretches.ranges().par_chunks(STRETCHES_PER_JOB).flat_map_iter(decode).collect();
         if let Some(program) = program {
             let entry_of = |body: InstancePlace| {
                 units[body.unit as usize].instances[body.instance as usize].entry.address
             };
             program.describe_returns(&mut code, &ranges, entry_of);
         }
-        Review { arch: self.space.arch, is_kernel: rules.is_some(), memory, restartable_sequences }
-            .apply(&mut code);
+        let review =
+            Review { arch: self.space.arch, is_kernel: rules.is_some(), memory, restartable_sequences };
+        timing::parallel(|| review.apply(&mut code));
         // From here on the last unit holds the functions that have only a symbol.
         let bare = functions::without_debuginfo(
             self.id,

@@ -33,15 +33,13 @@ pub(super) fn cover_patch_areas(unit: &mut DraftUnit, symbols: &Symbols, memory:
             continue;
         }
         (first.start, instance.entry.address) = (area.start, area.start);
-        for location in
-            &mut unit.locations[instance.locations.start as usize..instance.locations.end as usize]
-        {
+        unit.locations.change(instance.locations.clone(), |location| {
             // Locations count from the entry. One that began there begins at the new entry.
             if location.start != (0, 0) {
                 location.start.0 = location.start.0.saturating_add(shift);
             }
             location.end.0 = location.end.0.saturating_add(shift);
-        }
+        });
     }
 }
 

@@ -12,6 +12,7 @@ use crate::draft::{
 };
 use crate::input::symbols::Symbols;
 use crate::sources::symbols::functions::{draft_of_symbol, function_name};
+use crate::timing;
 
 /// Most functions are too short to be worth a parallel job of their own.
 const FUNCTIONS_PER_JOB: usize = 256;
@@ -35,8 +36,9 @@ impl Scanned<'_> {
             (body.entry.address == code.address)
                 .then(|| (code.address, self.frame(code.address, part(&unit.ranges, &body.ranges))))
         };
-        let frames: Vec<_> =
-            self.code.par_iter().with_min_len(FUNCTIONS_PER_JOB).filter_map(frame_from).collect();
+        let frames: Vec<_> = timing::parallel(|| {
+            self.code.par_iter().with_min_len(FUNCTIONS_PER_JOB).filter_map(frame_from).collect()
+        });
         for &end in frames.iter().flat_map(|(_, frame)| &frame.tail_jumps) {
             let holder = self.code.partition_point(|(code, _)| code.address < end).saturating_sub(1);
             let Findings { calls, computed_jumps, .. } = &mut self.findings[holder];

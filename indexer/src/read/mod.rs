@@ -5,7 +5,7 @@
 //! 1. [`Opened::new`] opens it and its debug file.
 //! 2. [`Opened::read_source`] has a source turn its debuginfo into drafts.
 //! 3. [`Opened::prepare`] reads what needs no debuginfo, such as symbols and the kernel's tables. For the
-//!    first object, this runs beside step 2, and so do the modules.
+//!    first object, this runs beside step 2, and so do the modules and the writing of all symbols.
 //! 4. [`Opened::finish`] joins the two, decodes the code, and decides which entries take a probe.
 //!
 //! A running kernel has no such files, and [`running`] reads it.
@@ -24,7 +24,7 @@ mod wrappers;
 
 use std::path::{Path, PathBuf};
 
-use probedex_schema::{Address, Arch, Image, ImageKind, ObjectId};
+use probedex_schema::{Address, Arch, Image, ImageKind, ObjectId, Symbol, SymbolKind};
 use rayon::prelude::*;
 
 use self::context::Context;
@@ -55,16 +55,29 @@ impl Drafts {
         for position in 1..objects.len() {
             objects[position].record.first_unit = objects[position - 1].record.units().end;
         }
-        records::settle_uniqueness(&mut objects);
         Self { image, objects, pools: pools.into_vec() }
     }
+}
+
+/// Is given the finished symbols of each object, which can be long before the reading ends.
+pub(crate) type OnSymbols<'a> = &'a mut (dyn FnMut(&[&[Symbol]]) -> Result<()> + Send);
+
+/// Settles what depends on the symbols of all `objects`, and hands those on. No later step needs those of data.
+fn finish_symbols(mut objects: Vec<&mut DraftObject>, on_symbols: OnSymbols<'_>) -> Result<()> {
+    records::settle_uniqueness(&mut objects);
+    on_symbols(&objects.iter().map(|object| &object.symbols[..]).collect::<Vec<_>>())?;
+    for object in objects {
+        object.symbols.retain(|symbol| symbol.kind != SymbolKind::Data);
+        object.symbols.shrink_to_fit();
+    }
+    Ok(())
 }
 
 fn file_size(path: &Path) -> u64 {
     path.metadata().map_or(0, |metadata| metadata.len())
 }
 
-pub(crate) fn read(input: &Path, locator: Locator<'_>) -> Result<Drafts> {
+pub(crate) fn read(input: &Path, locator: Locator<'_>, on_symbols: OnSymbols<'_>) -> Result<Drafts> {
     let options = locator.options;
     let main = Opened::new(ObjectId(0), input, options.debug_file.as_deref(), 0, locator)?;
     if options.modules.is_some() && main.kind != ImageKind::Kernel {
@@ -73,24 +86,29 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>) -> Result<Drafts> {
     let modules = options.modules.as_deref().map_or(Ok(Vec::new()), locate::modules_in)?;
     let total = file_size(input) + modules.iter().map(|path| file_size(path)).sum::<u64>();
     let progress = Progress::new(locator.observer, total);
-    let context =
+    let mut context =
         Context { locator, progress, pools: PerThread::default(), dwarf_scratch: PerThread::default() };
 
     let symbols = std::sync::OnceLock::new();
     let beside_the_source = || {
-        let (image, facts, prepared) = timing::parallel(|| {
+        let (image, facts, mut prepared) = timing::parallel(|| {
             let read = main.symbols()?;
             let symbols = symbols.get_or_init(|| read);
             let facts = main.kernel_facts(symbols)?;
             let image = main.image(symbols, facts.as_ref(), options.installed_as.as_deref())?;
             main.prepare(symbols, facts.as_ref()).map(|prepared| (image, facts, prepared))
         })?;
-        let modules =
+        let mut modules =
             facts.map_or(Ok(Vec::new()), |facts| read_modules(&modules, &image, &facts, &context))?;
+        let objects = [&mut prepared.draft].into_iter().chain(&mut modules).collect();
+        timing::parallel(|| finish_symbols(objects, on_symbols))?;
         Ok::<_, Error>((image, prepared, modules))
     };
     let (rest, from_source) = rayon::join(beside_the_source, || main.read_source(file_size(input), &context));
     let (image, prepared, modules) = rest?;
+    // The run needs the most memory from here on, and has no more use for what the walk has kept at hand.
+    context.dwarf_scratch = PerThread::default();
+    main.debug.as_ref().unwrap_or(&main.binary).bytes.release();
     let objects = [main.finish(from_source?, prepared, &context)].into_iter().chain(modules).collect();
     Ok(Drafts::new(image, objects, context.pools))
 }

@@ -11,7 +11,7 @@ use probedex_schema::{
 };
 use rayon::prelude::*;
 
-use super::{Drafts, MODULE_STRIDE, UPPER_MODULE_REGION, bodies, globals};
+use super::{Drafts, MODULE_STRIDE, OnSymbols, UPPER_MODULE_REGION, bodies, finish_symbols, globals};
 use crate::code::kernel::facts;
 use crate::code::kernel::rules::Rules;
 use crate::draft::{DraftObject, DraftUnit, InstancePlace, PerThread, Pool, empty_record};
@@ -34,6 +34,7 @@ pub(crate) fn read(
     tracefs: &Path,
     options: &Options,
     observer: &dyn Observer,
+    on_symbols: OnSymbols<'_>,
 ) -> Result<Drafts> {
     if kernel.modules.len() > limits::MODULES {
         return Err(Problem::ModuleCount(kernel.modules.len()).at(&kernel.kallsyms()));
@@ -95,7 +96,8 @@ pub(crate) fn read(
         || reader.object(record, &placed, btf.as_ref()),
         || (0..kernel.modules.len()).into_par_iter().map(read_module).collect::<Vec<Result<_>>>(),
     );
-    let objects = [Ok(main)].into_iter().chain(modules).collect::<Result<_>>()?;
+    let mut objects: Vec<_> = [Ok(main)].into_iter().chain(modules).collect::<Result<_>>()?;
+    finish_symbols(objects.iter_mut().collect(), on_symbols)?;
     Ok(Drafts::new(image, objects, reader.pools))
 }
 

@@ -52,7 +52,7 @@ impl PackedCalls {
                 let offset = address.offset_from(start) as u64;
                 packer.push_pair(source, (u64::from(callee.0) * offset_radix + offset) * KINDS + kind);
             }
-            Packed::from(packer.bytes())
+            packer.finish()
         });
         Self { line_radix, offset_radix, pairs: Some(pairs) }
     }

@@ -113,19 +113,25 @@ macro_rules! text_columns {
     )+};
 }
 
-text_columns!(String, compact_str::CompactString);
+text_columns!(String, Box<str>, compact_str::CompactString);
 
-impl Column for Vec<u8> {
-    const SQL_TYPE: &str = "BLOB";
+macro_rules! blob_columns {
+    ($($type:ty),+) => {$(
+        impl Column for $type {
+            const SQL_TYPE: &str = "BLOB";
 
-    fn store(&self, rows: &mut Rows) {
-        rows.push_blob(self);
-    }
+            fn store(&self, rows: &mut Rows) {
+                rows.push_blob(self);
+            }
 
-    fn get(value: ValueRef<'_>) -> Option<Self> {
-        value.as_blob().ok().map(<[u8]>::to_vec)
-    }
+            fn get(value: ValueRef<'_>) -> Option<Self> {
+                value.as_blob().ok().map(Self::from)
+            }
+        }
+    )+};
 }
+
+blob_columns!(Vec<u8>, Box<[u8]>);
 
 impl<T: Column> Column for Option<T> {
     const SQL_TYPE: &str = T::SQL_TYPE;

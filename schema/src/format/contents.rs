@@ -38,6 +38,19 @@ pub struct PackedContents {
     pub(super) lists: SmallVec<[u8; 48]>,
 }
 
+/// The packed [`Contents`] of many instances that are yet to be written, back to back.
+#[derive(Default)]
+pub struct ContentsBuffer(Vec<u8>);
+
+/// The [`Contents`] of an instance, by their place in a [`ContentsBuffer`].
+#[derive(Clone, Copy)]
+pub struct BufferedContents {
+    /// A packed [`Shape`].
+    pub(super) shape: u64,
+    start: u32,
+    end: u32,
+}
+
 /// What is needed to read an instance's lists.
 #[derive(Clone, Copy)]
 struct Shape {
@@ -150,11 +163,11 @@ fn length(range: &LocationRange) -> u64 {
     range.end.address.0.saturating_sub(range.start.address.0)
 }
 
-impl PackedContents {
+impl ContentsBuffer {
     /// Packs the `contents` of an instance that is entered at `entry`.
-    pub fn new(entry: Address, contents: &Contents<'_>) -> Result<Self, TooWide> {
+    pub fn add(&mut self, entry: Address, contents: &Contents<'_>) -> Result<BufferedContents, TooWide> {
         let shape = Shape::fitting(entry, contents)?;
-        let (packed_shape, base) = (shape.packed()?, shape.base(entry));
+        let (start, base) = (self.0.len() as u32, shape.base(entry));
         Packer::with_reused(|packer| {
             for range in contents.ranges {
                 packer.push_pair(range.start.0 - base.0, range.size());
@@ -166,8 +179,32 @@ impl PackedContents {
                 let (what, extent) = shape.pack_location(range, base);
                 packer.push_pair(what, extent);
             }
-            Ok(Self { shape: packed_shape, lists: SmallVec::from_slice(packer.bytes()) })
+            self.0.extend_from_slice(packer.bytes());
+        });
+        Ok(BufferedContents {
+            shape: shape.packed()?,
+            start,
+            end: self.0.len().try_into().map_err(|_| TooWide)?,
         })
+    }
+
+    /// Gives up the spare room, once all contents have been added.
+    pub fn finish(self) -> Self {
+        Self(self.0.as_slice().into())
+    }
+
+    #[inline]
+    pub(super) fn lists(&self, contents: BufferedContents) -> &[u8] {
+        &self.0[contents.start as usize..contents.end as usize]
+    }
+}
+
+impl PackedContents {
+    #[cfg(test)]
+    pub(super) fn new(entry: Address, contents: &Contents<'_>) -> Result<Self, TooWide> {
+        let mut buffer = ContentsBuffer::default();
+        let added = buffer.add(entry, contents)?;
+        Ok(Self { shape: added.shape, lists: buffer.lists(added).into() })
     }
 
     fn list(&self, list: List) -> Numbers<'_> {
@@ -206,7 +243,9 @@ pub(super) fn ranges_in(lists: &[u8], shape: u64, entry: Address) -> impl Iterat
 impl Instance {
     /// The unit whose statics and types it sees.
     pub fn unit(&self) -> UnitId {
-        UnitId(self.contents.list(List::Details).next().unwrap_or(0) as u32)
+        // It is the first of the details, so their end need not be found.
+        let after_ranges = self.contents.lists.splitn(2, |&byte| byte >= RANGES_END).nth(1);
+        UnitId(Numbers::new(after_ranges.unwrap_or_default()).next().unwrap_or(0) as u32)
     }
 
     /// Its code. An inlined copy can have empty ranges, where its statements left no instruction.

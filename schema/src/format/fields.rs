@@ -10,6 +10,7 @@ pub(super) fn combine(high: u64, radix: u64, low: u64) -> Result<u64, TooWide> {
 }
 
 /// Undoes [`combine`]. A damaged file can give a radix of 0, which must not cause a panic.
+#[inline]
 pub(super) fn split(number: u64, radix: u64) -> (u64, u64) {
     let radix = radix.max(1);
     (number / radix, number % radix)

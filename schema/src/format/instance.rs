@@ -4,7 +4,7 @@ use rusqlite::types::ValueRef;
 
 use super::SqlPart;
 use super::column::Column;
-use super::contents::{PackedContents, ranges_in};
+use super::contents::{BufferedContents, ContentsBuffer, PackedContents, ranges_in};
 use super::fields::BitField;
 use super::rows::Rows;
 use super::table::{Record, Table};
@@ -12,6 +12,9 @@ use crate::{AddressRange, InstanceWith, Refusal, Role};
 
 /// A body, an inlined copy or a bare function symbol, as an index gives it. Its lists are decoded on demand.
 pub type Instance = InstanceWith<PackedContents>;
+
+/// An instance that is yet to be written.
+pub type BufferedInstance = InstanceWith<BufferedContents>;
 
 // This is the largest table, and every column costs time and room, so three small fields share `entry`.
 /// The refusal's code plus 1, or 0 if there is none.
@@ -28,6 +31,21 @@ pub(crate) fn sql_parts() -> Vec<SqlPart> {
         ("{role of i}", format!("(i.entry % {} >> {})", 1 << VIEW.shift, ROLE.shift)),
         ("{view of i}", format!("i.entry >> {}", VIEW.shift)),
     ]
+}
+
+#[inline]
+fn encode<C>(instance: &InstanceWith<C>, shape: u64, lists: &[u8], rows: &mut Rows) {
+    instance.id.store(rows);
+    instance.declaration.store(rows);
+    instance.address.store(rows);
+    instance.body.store(rows);
+    instance.parent.store(rows);
+    instance.call_file.store(rows);
+    instance.call_line.store(rows);
+    let refusal = instance.refusal.map_or(0, |refusal| refusal as u64 + 1);
+    (VIEW.put(instance.view.into()) | ROLE.put(instance.role as u64) | REFUSAL.put(refusal)).store(rows);
+    shape.store(rows);
+    rows.push_blob(lists);
 }
 
 impl Record for Instance {
@@ -50,17 +68,7 @@ impl Record for Instance {
     };
 
     fn encode(&self, rows: &mut Rows) {
-        self.id.store(rows);
-        self.declaration.store(rows);
-        self.address.store(rows);
-        self.body.store(rows);
-        self.parent.store(rows);
-        self.call_file.store(rows);
-        self.call_line.store(rows);
-        let refusal = self.refusal.map_or(0, |refusal| refusal as u64 + 1);
-        (VIEW.put(self.view.into()) | ROLE.put(self.role as u64) | REFUSAL.put(refusal)).store(rows);
-        self.contents.shape.store(rows);
-        rows.push_blob(&self.contents.lists);
+        encode(self, self.contents.shape, &self.contents.lists, rows);
     }
 
     fn decode<'r>(cell: impl Fn(usize) -> ValueRef<'r>) -> Option<Self> {
@@ -95,14 +103,21 @@ impl Instance {
 }
 
 impl Rows {
-    /// Encodes instances that lie scattered in memory. It first reads a little of each in one tight loop, so
-    /// that the processor waits for many cache misses at once and not for one at a time.
-    pub fn of_scattered(instances: &[&Instance]) -> Self {
-        let sample = |instance: &&Instance| {
-            instance.call_line ^ instance.contents.lists.first().map_or(0, |&byte| byte.into())
+    /// Encodes instances that lie scattered in memory, each with the buffer of its contents. It first reads a
+    /// little of each in tight loops, so that the processor waits for many cache misses at once and not for one
+    /// at a time.
+    pub fn of_scattered(instances: &[(&BufferedInstance, &ContentsBuffer)]) -> Self {
+        let lists: Vec<_> =
+            instances.iter().map(|(instance, buffer)| buffer.lists(instance.contents)).collect();
+        let sample = |((instance, _), lists): (&(&BufferedInstance, _), &&[u8])| {
+            instance.role as u8 ^ lists.first().unwrap_or(&0) ^ lists.last().unwrap_or(&0)
         };
-        std::hint::black_box(instances.iter().map(sample).fold(0, |sum, sample| sum ^ sample));
-        Self::of::<Instance>(instances.iter().copied())
+        std::hint::black_box(instances.iter().zip(&lists).map(sample).fold(0, |sum, sample| sum ^ sample));
+        let mut rows = Self::with_capacity::<Instance>(instances.len());
+        for ((instance, _), lists) in instances.iter().zip(lists) {
+            encode(instance, instance.contents.shape, lists, &mut rows);
+        }
+        rows
     }
 }
 
@@ -139,7 +154,7 @@ pub(super) mod tests {
         ];
         for (view, role, refusal, entry) in cases {
             let instance = Instance { view, role, refusal, ..instance(Address(64), &Contents::default()) };
-            assert_eq!(Rows::of_scattered(&[&instance]).value(0, 7), ValueRef::Integer(entry));
+            assert_eq!(Rows::of::<Instance>([&instance]).value(0, 7), ValueRef::Integer(entry));
             assert_eq!(round_trip(&instance), Some(instance));
         }
     }

@@ -34,7 +34,7 @@ pub struct PackedLines {
     flag_radix: u64,
     rows: Packed,
     /// One byte for each row that begins a statement, if any has a column. Since format 2.
-    columns: Option<Vec<u8>>,
+    columns: Option<Box<[u8]>>,
     /// For each effect, twice its distance from the one before, plus 1 for a call. Since format 2.
     effects: Option<Packed>,
 }
@@ -95,8 +95,9 @@ impl PackedLines {
             flag_radix = flag_radix.max(flags_of(row) + 1);
         }
         let line_radix = u64::from(last_line.saturating_sub(first_line)) + 1;
-        let columns = rows.iter().filter(|row| row.statement).map(|row| row.column);
-        let columns = columns.clone().any(|column| column > 0).then(|| columns.collect());
+        let mut columns = Vec::with_capacity(rows.len());
+        columns.extend(rows.iter().filter(|row| row.statement).map(|row| row.column));
+        let columns = columns.iter().any(|&column| column > 0).then(|| columns.into());
         let rows = Packer::with_reused(|packer| {
             for row in rows {
                 let high = combine(row.point.view.into(), line_radix, (row.line - first_line).into())?;
@@ -104,7 +105,7 @@ impl PackedLines {
                 let low = (u64::from(row.size) * flag_radix + flags_of(row)) * PAGE_SIZE + offset;
                 packer.push(combine(high, size_radix * flag_radix * PAGE_SIZE, low)?);
             }
-            Ok(Packed::from(packer.bytes()))
+            Ok(packer.finish())
         })?;
         let effects = (!effects.is_empty()).then(|| pack_effects(page, effects));
         Ok(Self { page, first_line, line_radix, size_radix, flag_radix, rows, columns, effects })
@@ -141,6 +142,7 @@ impl LineBlock {
     }
 
     /// The rows, in the order of the line program.
+    #[inline]
     pub fn rows(&self) -> impl Iterator<Item = LineRow> {
         let packed = &self.lines;
         let mut columns = packed.columns.iter().flatten().copied();

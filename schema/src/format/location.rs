@@ -13,7 +13,7 @@ use crate::{Arch, Base, Chain, Load, Location, MarkerArgument, Opaque, Piece, Po
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredLocation {
     /// For the views to show.
-    text: String,
+    text: Box<str>,
     /// For Rust to decode.
     code: Packed,
 }
@@ -23,13 +23,15 @@ table!(StoredLocation in "_locations", key 1, numbered by id { text, code });
 impl StoredLocation {
     /// Packs `location`.
     pub fn new(location: &Location, arch: Arch) -> Self {
-        let mut packer = Packer::default();
-        pack(location, &mut packer);
-        Self { text: location.text(arch), code: packer.finish() }
+        let code = Packer::with_reused(|packer| {
+            pack(location, packer);
+            packer.finish()
+        });
+        Self { text: location.text(arch).as_str().into(), code }
     }
 
     /// Unpacks the location.
-    pub(crate) fn location(&self) -> Location {
+    pub fn location(&self) -> Location {
         unpack(&mut self.code.numbers())
     }
 }
@@ -187,7 +189,7 @@ mod tests {
         ];
         for (location, text) in cases {
             let stored = StoredLocation::new(&location, Arch::X86_64);
-            assert_eq!((stored.location(), stored.text.as_str()), (location, text));
+            assert_eq!((stored.location(), &*stored.text), (location, text));
         }
     }
 }

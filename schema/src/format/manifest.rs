@@ -4,7 +4,7 @@
 //! show whether the rows and the definitions are the ones that were written.
 
 use rusqlite::types::ValueRef;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::table::Record;
 
@@ -34,14 +34,19 @@ pub(crate) struct RowsDigest(pub(crate) u64);
 impl RowsDigest {
     #[inline]
     pub(crate) fn add_row<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>) {
-        let chain = |before: u64, value| match value {
-            ValueRef::Null => xxh3_64_with_seed(&[], before),
-            ValueRef::Integer(number) => xxh3_64_with_seed(&i64::to_le_bytes(number), before ^ 1),
-            ValueRef::Real(number) => xxh3_64_with_seed(&f64::to_le_bytes(number), before ^ 2),
-            ValueRef::Text(bytes) => xxh3_64_with_seed(bytes, before ^ 3),
-            ValueRef::Blob(bytes) => xxh3_64_with_seed(bytes, before ^ 4),
+        // A kernel has 14 million values, most of them integers, so each costs one multiplication. For a given
+        // value the step can be undone, and so a change to a single integer never goes unnoticed.
+        let chain = |before: u64, value| {
+            let (kind, word) = match value {
+                ValueRef::Null => (1, 0),
+                ValueRef::Integer(number) => (2, number as u64),
+                ValueRef::Real(number) => (3, f64::to_bits(number)),
+                ValueRef::Text(bytes) => (4, xxh3_64(bytes)),
+                ValueRef::Blob(bytes) => (5, xxh3_64(bytes)),
+            };
+            (before ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(32).wrapping_add(kind)
         };
-        self.add(Self(values.fold(0, chain)));
+        self.add(Self(xxh3_64(&values.fold(0, chain).to_le_bytes())));
     }
 
     pub(crate) fn add(&mut self, other: Self) {

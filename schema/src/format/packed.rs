@@ -13,7 +13,7 @@ const PAIR: u8 = 0xB;
 
 /// A packed list of numbers or of pairs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Packed(Vec<u8>);
+pub(crate) struct Packed(Box<[u8]>);
 
 impl Packed {
     pub(crate) fn from_numbers(numbers: impl IntoIterator<Item = u64>) -> Self {
@@ -44,7 +44,7 @@ impl Packed {
 
 impl From<&[u8]> for Packed {
     fn from(bytes: &[u8]) -> Self {
-        Self(bytes.to_vec())
+        Self(bytes.into())
     }
 }
 
@@ -111,9 +111,9 @@ impl Packer {
         &self.bytes[..self.length / 2]
     }
 
-    pub(crate) fn finish(mut self) -> Packed {
-        self.bytes.truncate(self.length / 2);
-        Packed(self.bytes)
+    /// A copy of the list, with no spare room.
+    pub(crate) fn finish(&self) -> Packed {
+        self.bytes().into()
     }
 
     #[inline(always)]
@@ -163,6 +163,16 @@ fn digits(number: u64) -> u64 {
     four_digits(high) << 32 | four_digits(low / 10_000) << 16 | four_digits(low)
 }
 
+/// Undoes [`digits`]. Each step joins neighbouring groups of digits, by taking off what the upper one counts
+/// too much in binary.
+#[inline(always)]
+fn number_of(digits: u64) -> u64 {
+    let twos = digits - (16 - 10) * (digits >> 4 & 0x0f0f_0f0f_0f0f_0f0f);
+    let fours = twos - ((1 << 8) - 100) * (twos >> 8 & 0x00ff_00ff_00ff_00ff);
+    let eights = fours - ((1 << 16) - 10_000) * (fours >> 16 & 0x0000_ffff_0000_ffff);
+    eights - ((1 << 32) - 100_000_000) * (eights >> 32)
+}
+
 #[inline(always)]
 fn digit_count(digits: u64) -> u32 {
     (digits | 1).ilog2() / 4 + 1
@@ -197,8 +207,25 @@ impl<'a> Numbers<'a> {
 impl Iterator for Numbers<'_> {
     type Item = u64;
 
-    #[inline]
+    /// Takes a whole number out of eight bytes at once, since a loop over digits ends where the processor
+    /// cannot predict it.
+    #[inline(always)]
     fn next(&mut self) -> Option<u64> {
+        if let Some(&bytes) = self.bytes.get(self.position / 2..).and_then(<[u8]>::first_chunk) {
+            let word = u64::from_be_bytes(bytes) << (self.position % 2 * 4);
+            // A half-byte is above 9 if its top bit is set, and one of the next two.
+            let separators = word & (word << 1 | word << 2) & 0x8888_8888_8888_8888;
+            if let count @ 1..16 = separators.leading_zeros() / 4 {
+                self.position += count as usize + 1;
+                return Some(number_of(word >> (64 - 4 * count)));
+            }
+        }
+        self.next_by_digits()
+    }
+}
+
+impl Numbers<'_> {
+    fn next_by_digits(&mut self) -> Option<u64> {
         let mut number = None;
         while let Some(byte) = self.bytes.get(self.position / 2) {
             let half = if self.position.is_multiple_of(2) { byte >> 4 } else { byte & 0xf };
@@ -264,6 +291,14 @@ mod tests {
         fn numbers_come_back(numbers in prop::collection::vec(number(), 0..40)) {
             let packed = Packed::from_numbers(numbers.iter().copied());
             prop_assert_eq!(packed.numbers().collect::<Vec<_>>(), numbers);
+        }
+
+        #[test]
+        fn any_bytes_read_the_same_by_words_as_by_digits(bytes: Vec<u8>) {
+            let (mut by_words, mut by_digits) = (Numbers::new(&bytes), Numbers::new(&bytes));
+            for _ in 0..bytes.len() * 2 {
+                prop_assert_eq!(by_words.next(), by_digits.next_by_digits());
+            }
         }
 
         #[test]

@@ -102,6 +102,10 @@ impl Keys {
         self.batches.push(batch);
     }
 
+    pub(crate) fn take(&mut self) -> Self {
+        Self { batches: std::mem::take(&mut self.batches), ..*self }
+    }
+
     /// The number of entries.
     pub fn count(&self) -> usize {
         self.batches.iter().map(|batch| batch.entries.len()).sum()
@@ -116,7 +120,10 @@ impl Keys {
         }
         let mut entries = Vec::with_capacity(self.count());
         self.batches.into_iter().for_each(|batch| entries.extend(batch.entries));
-        entries.sort_by_key(|&(value, _)| value);
+        // A stable sort would need as much room again.
+        entries.sort_unstable_by_key(|&(value, [high, low])| {
+            i128::from(value) << 64 | i128::from(high) << 32 | i128::from(low)
+        });
         SortedKeys { table, column, entries, texts: None }
     }
 

@@ -32,12 +32,12 @@ const READER_CACHE_PAGES: usize = 4096;
 
 /// Fills an empty file. The same calls in the same order give the same bytes.
 ///
-/// Call [`write`](Self::write) with the rows of every table that has an index, then
-/// [`take_keys`](Self::take_keys), [`write_keys`](Self::write_keys) for each, and [`finish`](Self::finish).
-/// The rows of other tables can come at any time.
+/// Call [`write`](Self::write) with all the rows of some tables, then [`take_keys`](Self::take_keys), and
+/// [`write_keys`](Self::write_keys) for each of those. Do the same for the other tables, and then
+/// [`finish`](Self::finish).
 pub struct Writer {
     connection: Connection,
-    /// The entries so far of every index.
+    /// For every index, the entries that have not been handed out yet.
     keys: Vec<Keys>,
     /// The digest of the rows so far, by the name of their table.
     digests: HashMap<&'static str, RowsDigest>,
@@ -88,9 +88,9 @@ impl Writer {
         self.insert(table.name, "NULL,", stated..rows.len(), 1..columns, value)
     }
 
-    /// Hands out the keys of every index, to be sorted. From then on, a table with an index takes no more rows.
+    /// Hands out the keys of the rows that have been written since the last call, to be sorted.
     pub fn take_keys(&mut self) -> Vec<Keys> {
-        std::mem::take(&mut self.keys)
+        self.keys.iter_mut().filter(|keys| keys.count() > 0).map(Keys::take).collect()
     }
 
     /// Stores an index from its sorted keys.

@@ -46,7 +46,7 @@ pub(super) fn draft(
                     nested: false,
                 });
                 if let Some(place) = places.next(type_id).filter(|_| name != STUB_PARAMETER) {
-                    let location = pool.locations.id(place);
+                    let location = pool.locations.id(&place, arch);
                     pool.locations.uses[location.0 as usize] += 1;
                     unit.locations.push(DraftLocation { variable, location, start: (0, 0), end: (1, 0) });
                 }

@@ -64,7 +64,7 @@ fn record(object: ObjectId, symbol: &RawSymbol, uniqueness: Uniqueness) -> Symbo
 }
 
 /// Demotes the names that more than one object has.
-pub(crate) fn settle_uniqueness(objects: &mut [DraftObject]) {
+pub(crate) fn settle_uniqueness(objects: &mut [&mut DraftObject]) {
     if objects.len() == 1 {
         return;
     }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 use gimli::{EntriesRaw, Reader, Section, UnitHeader, UnitOffset};
 
-use super::attribute::{At, Shape, Size};
+use super::attribute::{At, Form, Shape, Size};
 use super::entry::Entry;
 use super::sections::DebugFile;
 use crate::draft::UnitNumber;
@@ -53,14 +53,42 @@ impl Skip {
 pub(crate) struct UnitBuffers {
     dies: Vec<Die>,
     shapes: Vec<Shape>,
-    starts: Vec<Starts>,
+    starts: Starts,
 }
 
-/// For 64 bytes of a unit: at which of them an entry starts, and how many entries start earlier.
-#[derive(Clone, Copy, Default)]
+/// Leads from an offset in a unit to the number of the entry that starts there.
+#[derive(Default)]
 struct Starts {
-    bits: u64,
-    before: u32,
+    /// For each byte at which an entry starts, the low bits of its number, with [`Self::BLOCK`] added. Others have 0.
+    low_bits: Vec<u8>,
+    /// For each block of bytes, the number of its last entry or of the one after that. A block has too few
+    /// entries for two to have the same low bits.
+    last_in_block: Vec<u32>,
+}
+
+impl Starts {
+    const BLOCK: usize = 128;
+
+    /// Forgets all entries, and makes room for a unit of `size` bytes.
+    fn reset(&mut self, size: usize) {
+        self.low_bits.clear();
+        self.low_bits.resize(size, 0);
+        self.last_in_block.resize(size.div_ceil(Self::BLOCK), 0);
+    }
+
+    /// `index` is the number of the entry at `offset`, or for a null entry that of the next.
+    #[inline(always)]
+    fn add(&mut self, offset: usize, index: u32, is_entry: bool) {
+        self.low_bits[offset] = select_unpredictable(is_entry, index as u8 | Self::BLOCK as u8, 0);
+        self.last_in_block[offset / Self::BLOCK] = index;
+    }
+
+    #[inline(always)]
+    fn index_at(&self, offset: usize) -> Option<u32> {
+        let low_bits = u32::from(*self.low_bits.get(offset).filter(|&&bits| bits != 0)?);
+        let last = self.last_in_block[offset / Self::BLOCK];
+        Some(last - last.wrapping_sub(low_bits) % Self::BLOCK as u32)
+    }
 }
 
 pub(crate) struct Unit<'a> {
@@ -77,10 +105,12 @@ pub(crate) struct Unit<'a> {
     /// `.debug_str`.
     pub(crate) strings: &'a [u8],
     pub(crate) language: Option<gimli::DwLang>,
+    /// Whether an entry has a `DW_AT_GNU_annotation`, or may have a type in another unit that does.
+    pub(crate) may_lead_to_annotations: bool,
     /// The names that have been given their template arguments, by entry. Each is part of many others.
     pub(crate) whole_names: Mutex<HashMap<u32, Vec<u8>>>,
     header_size: usize,
-    starts: Vec<Starts>,
+    starts: Starts,
 }
 
 impl<'a> Unit<'a> {
@@ -103,7 +133,7 @@ impl<'a> Unit<'a> {
         }
         dies.reserve(bytes.len() / BYTES_PER_ENTRY);
         shapes.reserve(16);
-        starts.resize(bytes.len().div_ceil(64), Starts::default());
+        starts.reset(bytes.len());
         let mut unit = Self {
             number,
             file,
@@ -115,6 +145,7 @@ impl<'a> Unit<'a> {
             shapes,
             strings: file.dwarf.debug_str.reader().slice(),
             language: None,
+            may_lead_to_annotations: false,
             whole_names: Mutex::default(),
             header_size: header.root_offset().0,
             starts,
@@ -124,15 +155,16 @@ impl<'a> Unit<'a> {
             return Err(Fault::Dangling);
         }
         unit.language = unit.root().number(At::Language).map(|code| gimli::DwLang(code as u16));
+        unit.may_lead_to_annotations =
+            unit.has_shape(|shape| shape.has(At::Annotation) || shape.slot(At::Type).form == Form::Other);
         Ok(unit)
     }
 
     /// Gives the room of its tables to the next unit.
     pub(crate) fn into_buffers(self) -> UnitBuffers {
-        let Self { mut dies, mut shapes, mut starts, .. } = self;
+        let Self { mut dies, mut shapes, starts, .. } = self;
         dies.clear();
         shapes.clear();
-        starts.clear();
         UnitBuffers { dies, shapes, starts }
     }
 
@@ -153,7 +185,7 @@ impl<'a> Unit<'a> {
             let (index, is_entry) = (dies.len() as u32, skip.descent >= 0);
             let (count, Skip { shape, tag, .. }) = (index + u32::from(is_entry), skip);
             dies.push(Die { start: start as u32, end: end as u32, parent, next: count, shape, tag });
-            starts[offset / 64].bits |= u64::from(is_entry) << (offset % 64);
+            starts.add(offset, index, is_entry);
             let around = &mut dies[parent as usize];
             around.next = count;
             let inner = select_unpredictable(skip.descent > 0, index, parent);
@@ -172,11 +204,6 @@ impl<'a> Unit<'a> {
         for _ in 0..depth {
             self.dies[parent as usize].next = self.dies.len() as u32;
             parent = self.dies[parent as usize].parent;
-        }
-        let mut count = 0;
-        for starts in &mut self.starts {
-            starts.before = count;
-            count += starts.bits.count_ones();
         }
         Ok(())
     }
@@ -274,17 +301,38 @@ impl<'a> Unit<'a> {
         found
     }
 
-    /// The entry that starts `offset` bytes into the unit. Its number is the count of starts before it.
-    #[inline]
+    /// The entry that starts `offset` bytes into the unit.
+    #[inline(always)]
     pub(crate) fn entry_at(&self, offset: usize) -> Result<Entry<'_>> {
-        let offset = offset.wrapping_sub(self.header_size);
-        let bit = 1 << (offset % 64);
-        let starts =
-            self.starts.get(offset / 64).filter(|starts| starts.bits & bit != 0).ok_or(Fault::Dangling)?;
-        Ok(self.entry(starts.before + (starts.bits & (bit - 1)).count_ones()))
+        let index = self.starts.index_at(offset.wrapping_sub(self.header_size));
+        index.map(|index| self.entry(index)).ok_or(Fault::Dangling)
     }
 
     pub(crate) fn is_compile_unit(&self) -> bool {
         self.dies[0].tag == gimli::DW_TAG_compile_unit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_offset_leads_to_the_entry_that_starts_there() {
+        // The size of every entry, and which of them are null.
+        for (size, nulls) in [(1, 1000), (1, 2), (1, 128), (12, 5), (300, 3)] {
+            let (mut starts, mut expected, mut count) = (Starts::default(), vec![None; 900 * size + 1], 0);
+            starts.reset(900 * size);
+            for item in 0..900 {
+                let is_entry = item % nulls != nulls - 1;
+                starts.add(item * size, count, is_entry);
+                expected[item * size] = is_entry.then_some(count);
+                count += u32::from(is_entry);
+            }
+            assert_eq!(
+                (0..expected.len()).map(|offset| starts.index_at(offset)).collect::<Vec<_>>(),
+                expected
+            );
+        }
     }
 }

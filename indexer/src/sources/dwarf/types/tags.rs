@@ -67,6 +67,9 @@ pub(super) fn address_space<'u>(pointer: Entry<'u>, units: &'u dyn Units) -> Res
             return Ok(Some(space));
         }
     }
+    if !pointer.unit.may_lead_to_annotations {
+        return Ok(None);
+    }
     tagged_by_gcc(inner_pointer(pointer, units)?.unwrap_or(pointer), units)
 }
 

@@ -144,11 +144,11 @@ impl<'u> Walk<'u> {
         // What the instance adds to these four lists is its own part of them.
         let lengths = |walk: &Self| {
             let draft = &walk.draft;
-            [draft.ranges.len(), draft.locations.len(), draft.in_fixed_slots.len(), draft.blocks.len()]
+            [draft.ranges.len(), walk.locations.len(), draft.in_fixed_slots.len(), draft.blocks.len()]
                 .map(|n| n as u32)
         };
         let before = lengths(self);
-        (self.entry, self.first_location) = (start.address, self.draft.locations.len());
+        (self.entry, self.first_location) = (start.address, self.locations.len());
         self.count_ranges(ranges.len())?;
         self.draft.ranges.extend_from_slice(&ranges);
         let (extra, seen, inlined) = Default::default();

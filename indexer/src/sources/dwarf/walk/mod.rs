@@ -26,7 +26,9 @@ use super::reader::entry::{Entry, EntryId, Units};
 use super::reader::unit::{Unit, UnitBuffers};
 use super::types::{TypeCache, Types};
 use super::{Result, lines};
-use crate::draft::{DraftGlobal, DraftUnit, Key, Pool, TypeSource, UnitNumber};
+use crate::draft::{
+    DraftGlobal, DraftLocation, DraftLocations, DraftUnit, Key, Pool, TypeSource, UnitNumber,
+};
 use crate::input::memory::Memory;
 use crate::input::space::Space;
 use crate::{error, limits};
@@ -39,6 +41,7 @@ pub(crate) struct Scratch {
     globals: HashMap<Key, Arc<DraftGlobal>>,
     /// The lists of the last unit, emptied. A walk fills these and keeps copies of the exact size.
     lists: DraftUnit,
+    locations: Vec<DraftLocation>,
     buffers: UnitBuffers,
 }
 
@@ -61,6 +64,8 @@ struct Walk<'u> {
     pool: &'u mut Pool,
     scratch: &'u mut Scratch,
     draft: DraftUnit,
+    /// Those of the draft, which gets them at the end.
+    locations: Vec<DraftLocation>,
     types: Types<'u>,
     /// Where the line table marks the end of a prologue, in order.
     prologue_ends: Vec<Address>,
@@ -114,6 +119,7 @@ pub(super) fn unit(
                 lines: lines.blocks,
                 ..std::mem::take(&mut scratch.lists)
             },
+            locations: std::mem::take(&mut scratch.locations),
             types: Types::new(
                 object.id,
                 unit,
@@ -195,12 +201,16 @@ impl<'u> Walk<'u> {
         fn exact<T>(list: &mut Vec<T>) -> Vec<T> {
             list.drain(..).collect()
         }
-        let Self { mut draft, types, pool, scratch, .. } = self;
+        let Self { mut draft, locations: mut walked, types, pool, scratch, .. } = self;
         let (instances, ranges) = (exact(&mut draft.instances), exact(&mut draft.ranges));
-        let (locations, blocks) = (exact(&mut draft.locations), exact(&mut draft.blocks));
+        let (locations, blocks) = (DraftLocations::of(&walked), exact(&mut draft.blocks));
+        walked.clear();
         let spare = &mut scratch.lists;
-        (spare.instances, spare.ranges, spare.locations, spare.blocks) =
-            (draft.instances, draft.ranges, draft.locations, draft.blocks);
+        (spare.instances, spare.ranges, scratch.locations, spare.blocks) =
+            (draft.instances, draft.ranges, walked, draft.blocks);
+        draft.bodies.shrink_to_fit();
+        draft.globals.shrink_to_fit();
+        draft.lines.shrink_to_fit();
         let definitions;
         (pool.types, scratch.types, definitions) = types.finish();
         DraftUnit { instances, ranges, locations, blocks, definitions, ..draft }

@@ -228,9 +228,13 @@ impl<'u> Walk<'u> {
         entry: Option<Point>,
     ) -> Result<()> {
         let Some(location) = static_location(origin, self)? else { return Ok(()) };
-        let location = self.pool.locations.id(location);
+        let location = self.location_id(&location);
         spans(ranges, entry)
             .try_for_each(|(start, end)| self.add(LocationRange { variable: position, start, end, location }))
+    }
+
+    fn location_id(&mut self, location: &Location) -> LocationId {
+        self.pool.locations.id(location, self.object.space.arch)
     }
 
     fn first_operation(&self, expression: Expression<Slice<'u>>) -> Option<Operation<Slice<'u>>> {
@@ -270,7 +274,7 @@ impl<'u> Walk<'u> {
             _ if decoded.may_use_base_register && !is_exact => Meaning::InFrame,
             _ if !decoded.pointers.is_empty() => Meaning::Pointers,
             Location::Opaque(Opaque::OptimizedOut) => Meaning::Nothing,
-            location => Meaning::Fixed(self.pool.locations.id(location)),
+            location => Meaning::Fixed(self.location_id(&location)),
         };
         Ok(match bytes {
             &[only] => *self.expressions.short[usize::from(only)].insert(known),
@@ -327,7 +331,7 @@ impl<'u> Walk<'u> {
         if let Some(cfa) = frame.cfa.as_ref().filter(|_| frame.has_lost_arguments) {
             location = tail_calls::without_arguments(location, cfa);
         }
-        let location = self.pool.locations.id(location);
+        let location = self.location_id(&location);
         if let Some(key) = key {
             self.expressions.in_frames.insert(key, location);
         }
@@ -342,14 +346,14 @@ impl<'u> Walk<'u> {
         let (start, end) = point(range.start).zip(point(range.end)).ok_or(Fault::TooLarge)?;
         let (variable, location) = (range.variable, range.location);
         // Expressions that differ can come to one location.
-        match self.draft.locations[self.first_location..].last_mut() {
+        match self.locations[self.first_location..].last_mut() {
             Some(last) if (last.variable, last.location, last.end) == (variable, location, start) => {
                 last.end = end
             }
             _ => {
                 self.count_ranges(1)?;
                 self.pool.locations.uses[location.0 as usize] += 1;
-                self.draft.locations.push(DraftLocation { variable, location, start, end });
+                self.locations.push(DraftLocation { variable, location, start, end });
             }
         }
         Ok(())

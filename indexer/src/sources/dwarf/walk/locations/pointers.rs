@@ -71,7 +71,7 @@ impl<'u> Walk<'u> {
                     *piece_of(&mut location, pointer.piece) = Location::ImplicitPointer(pointee.into());
                 }
             }
-            let location = self.pool.locations.id(location);
+            let location = self.location_id(&location);
             self.add(LocationRange { variable, start: from, end: until, location })?;
             from = until;
         }
@@ -84,8 +84,8 @@ impl<'u> Walk<'u> {
     }
 
     fn known_location(&self, id: LocationId) -> Option<Location> {
-        let (_, location) = &self.pool.locations.list[id.0 as usize];
-        (!matches!(location, Location::Opaque(_))).then(|| location.clone())
+        let (_, stored) = &self.pool.locations.list[id.0 as usize];
+        Some(stored.location()).filter(|location| !matches!(location, Location::Opaque(_)))
     }
 
     /// Where `target` is throughout `body`, in order and without overlaps.
@@ -112,20 +112,12 @@ impl<'u> Walk<'u> {
         variable: Entry<'u>,
         body: &mut BodyState<'u>,
     ) -> Result<Vec<LocationRange>> {
-        let (first, slots) = (self.draft.locations.len(), self.draft.in_fixed_slots.len());
+        let (first, slots) = (self.locations.len(), self.draft.in_fixed_slots.len());
         let own_first = std::mem::replace(&mut self.first_location, first);
         let code = body.ranges.clone();
         self.add_locations(variable, 0, &code, None, body)?;
         self.first_location = own_first;
-        let point =
-            |(offset, view): (i32, u32)| Point { address: self.entry.plus(i64::from(offset) as u64), view };
-        let drafts = self.draft.locations.drain(first..);
-        let ranges = drafts.map(|draft| LocationRange {
-            variable: draft.variable,
-            start: point(draft.start),
-            end: point(draft.end),
-            location: draft.location,
-        });
+        let ranges = self.locations.drain(first..).map(|draft| draft.expand(self.entry, draft.location));
         // Nothing here could tell from when on a slot for the whole function has been filled.
         let is_in_fixed_slot = self.draft.in_fixed_slots.drain(slots..).next().is_some();
         Ok(ranges.filter(|_| !is_in_fixed_slot).collect())
