@@ -20,7 +20,12 @@ fn record_true_values(kernel: &Kernel) {
             let name = format!("run-{go:?}-{source}-{build}");
             go.build(&scratch, fixture(source), arch_of(kernel), flags, &name);
             let (file, installed) = (format!("./{name}"), format!("/in/{name}"));
-            session.add_fixture(source, &["-k", kernel.index(), "-x", &file, "--installed-as", &installed]);
+            let target = ["-k", kernel.index(), "-x", &file, "--installed-as", &installed];
+            session.add_fixture(source, &target);
+            if (source, build) == ("captures.go", "plain") {
+                let hits = vec!["first=31 last=34".to_owned(); 2];
+                session.add(&target, "main.adder.func1 first=table.cells[0] last=table.cells[3]", Some(hits));
+            }
             programs.push(scratch.path(&name));
         }
     }

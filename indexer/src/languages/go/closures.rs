@@ -45,9 +45,14 @@ pub(crate) fn location_at_entry(
     if !capture.is_pointer {
         return Some(Location::Memory(place));
     }
-    let setter = offsets::uses(arch, code, entry).into_iter().find(|found| {
-        found.offset == capture.offset
-            && capture.first_located.map_or(found.base == closure, |at| found.end == at)
-    })?;
+    let mut uses =
+        offsets::uses(arch, code, entry).into_iter().filter(|found| found.offset == capture.offset);
+    let setter = match capture.first_located {
+        // The location can start late, as it does after the second half of arm64's `ldp`.
+        Some(at) => {
+            uses.rfind(|found| found.end <= at).filter(|found| found.end == at || found.base == closure)
+        }
+        None => uses.find(|found| found.base == closure),
+    }?;
     Some(if setter.is_load { Location::Memory(place) } else { Location::Value(place) })
 }

@@ -180,6 +180,12 @@ fn trusted_from_go(
         Location::Pieces(pieces) => {
             scalars()?.and_then(|scalars| with_padding(pieces, &scalars)).map_or(MISPLACED, Location::Pieces)
         }
+        // Only a capture is given from another register than the stack pointer, and its closure has all of it.
+        Location::Memory(Chain { base: Base::Register(base), .. })
+            if *base != context.target.arch().stack_pointer =>
+        {
+            location
+        }
         // If only one member is used, Go gives that member's register and slot as those of the whole.
         _ if is_ever(context, variable, is_register)? && scalars()?.is_none_or(|all| all.len() > 1) => {
             MISPLACED

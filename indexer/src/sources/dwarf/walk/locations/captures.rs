@@ -24,12 +24,13 @@ impl<'u> Walk<'u> {
         };
         let (code, mut first_located) = (body.ranges[0], None);
         if let Some(list) = variable.value(At::Location).filter(|value| value.exprloc_value().is_none()) {
-            // An empty list is taken to start where no instruction ends.
-            first_located = Some(code.end.plus(1));
+            let mut starts = Vec::new();
             lists::locations(variable, list, self.object.space, |start, _, _| {
-                first_located = first_located.min(Some(start.address));
+                starts.push(start.address);
                 Ok(())
             })?;
+            // With an empty list, no instruction is known to set it.
+            first_located = Some(starts.into_iter().min().unwrap_or(code.start));
         }
         let is_pointer = variable.string(At::Name)?.is_some_and(|name| name.starts_with(b"&"));
         let (capture, bytes) =
