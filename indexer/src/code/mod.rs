@@ -19,5 +19,6 @@ pub(crate) mod destinations;
 pub(crate) mod kernel;
 pub(crate) mod program;
 pub(crate) mod review;
+pub(crate) mod sorted_bans;
 mod stand_ins;
 pub(crate) mod stretch;

@@ -3,9 +3,10 @@
 //! The neighbour is its *stand-in*. The two must always run together, so no jump may start or land between
 //! them. A stand-in records what the instructions in between change, so that no stale value is read there.
 
-use probedex_schema::{Address, Arch, Ban, Changes, Code, StandIn};
+use probedex_schema::{Address, AddressRange, Arch, Ban, Changes, Code, StandIn};
 
 use super::arch::x86;
+use super::sorted_bans::SortedBans;
 use crate::input::memory::Memory;
 
 /// How many instructions a probe may move, either way.
@@ -15,24 +16,24 @@ struct Search<'a> {
     arch: Arch,
     code: &'a Code,
     memory: &'a Memory<'a>,
-    bans: Vec<Ban>,
+    bans: SortedBans,
     /// Where straight runs of code end: after each jump, and where one leads. Sorted.
     run_ends: Vec<Address>,
 }
 
 /// The stand-ins in `code`, to which other stretches jump at `entries`. No jump table may lead into it.
 pub(super) fn find(arch: Arch, code: &Code, entries: &[Address], memory: &Memory<'_>) -> Vec<StandIn> {
-    let bans: Vec<Ban> = code.bans().collect();
-    if !bans.iter().any(|ban| ban.refusal.allows_stand_in()) {
+    let movable: Vec<Ban> = code.bans().filter(|ban| ban.refusal.allows_stand_in()).collect();
+    if movable.is_empty() {
         return Vec::new();
     }
     let mut run_ends: Vec<Address> =
         code.flows().flat_map(|flow| [Some(flow.end), flow.kind.target()]).flatten().collect();
     run_ends.extend(entries);
     run_ends.sort_unstable();
-    let search = Search { arch, code, memory, bans, run_ends };
-    let movable = search.bans.iter().filter(|ban| ban.refusal.allows_stand_in());
-    let places = movable.flat_map(|ban| (0..ban.range.size()).map(|offset| ban.range.start.plus(offset)));
+    let search = Search { arch, code, memory, bans: SortedBans::of(code.bans()), run_ends };
+    let places =
+        movable.iter().flat_map(|ban| (0..ban.range.size()).map(|offset| ban.range.start.plus(offset)));
     places
         .filter(|&place| code.starts_instruction(place))
         .filter_map(|place| search.best_for(place))
@@ -64,7 +65,7 @@ impl Search<'_> {
         for _ in 0..FARTHEST {
             let (address, changes) = step(stand_in.address)?;
             stand_in = StandIn { refused, address, changes: stand_in.changes.and(changes) };
-            if self.code.refusal_among(self.bans.iter().copied(), address) == self.code.refusal {
+            if self.code.refusal_among(self.bans.at(address).into_iter(), address) == self.code.refusal {
                 return Some(stand_in);
             }
         }
@@ -76,8 +77,8 @@ impl Search<'_> {
         let end = self.code.instruction_end(start);
         // What the kernel patches may run as another instruction than the file has.
         let is_patched =
-            |ban: &Ban| !ban.refusal.allows_stand_in() && ban.range.start < end && start < ban.range.end;
-        if self.run_ends.binary_search(&end).is_ok() || self.bans.iter().any(is_patched) {
+            || self.bans.overlapping(AddressRange { start, end }).any(|ban| !ban.refusal.allows_stand_in());
+        if self.run_ends.binary_search(&end).is_ok() || is_patched() {
             return None;
         }
         x86::changes::changes(self.arch, self.memory.starting_at(start)?)

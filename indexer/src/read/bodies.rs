@@ -5,6 +5,7 @@ use probedex_schema::{AddressRange, Arch, Code, Refusal, Role, SymbolKind};
 
 use crate::code::arch::is_patch_area;
 use crate::code::body_range::BodyRange;
+use crate::code::sorted_bans::SortedBans;
 use crate::draft::{DraftUnit, InstancePlace, Key, part};
 use crate::input::memory::Memory;
 use crate::input::symbols::Symbols;
@@ -101,14 +102,13 @@ pub(super) fn ranges(units: &[DraftUnit]) -> Vec<BodyRange<'_, InstancePlace>> {
 /// Decides whether the entry of each instance of a unit can be probed.
 pub(super) fn set_refusals(unit: &mut DraftUnit, place: u32, code: &[(Code, Option<InstancePlace>)]) {
     // Neighbouring instances are mostly in one stretch, whose bans are unpacked once.
-    let (mut last, mut bans): (Option<&(Code, _)>, _) = (None, Vec::new());
+    let (mut last, mut bans): (Option<&(Code, _)>, _) = (None, SortedBans::default());
     for position in 0..unit.instances.len() {
         let instance = &unit.instances[position];
         let address = instance.entry.address;
         if !last.is_some_and(|(code, _)| code.range().contains(address)) {
             last = covering(code, address, |(code, _)| code.range());
-            bans.clear();
-            bans.extend(last.iter().flat_map(|(code, _)| code.bans()));
+            bans = SortedBans::of(last.iter().flat_map(|(code, _)| code.bans()));
         }
         let body = instance
             .body
@@ -121,7 +121,7 @@ pub(super) fn set_refusals(unit: &mut DraftUnit, place: u32, code: &[(Code, Opti
             None => Some(Refusal::OutsideText),
             // When a weak function is overridden, the linker removes its symbol and leaves its code. That code
             // then looks like padding after the function before it.
-            Some((code, owner)) => match code.refusal_among(bans.iter().copied(), address) {
+            Some((code, owner)) => match code.refusal_among(bans.at(address).into_iter(), address) {
                 Some(Refusal::Padding) if *owner != body.map(|body| body.0) => Some(Refusal::Overridden),
                 refusal => refusal,
             },
