@@ -10,6 +10,7 @@
 //! | `calls` | Finds the calls, the functions whose address is taken, and the size of each frame |
 //! | `stretch` | Cuts the code into *stretches*, from one function or part of one to the next, and decodes them |
 //! | `review`, `stand_ins` | Add what depends on the jumps of other stretches |
+//! | `sorted_bans` | Finds a stretch's bans by address |
 //! | `destinations` | Says which functions a piece of code calls |
 
 pub(crate) mod arch;

@@ -15,7 +15,7 @@ use probedex_schema::{Address, AddressRange, Arch, Point, Refusal};
 
 use super::table::{FunctionTable, InlinedCall};
 use crate::code::arch::{arm64, speculation};
-use crate::draft::{DraftInstance, DraftLocation, DraftUnit};
+use crate::draft::{DraftInstance, DraftLocations, DraftUnit};
 use crate::input::memory::Memory;
 
 /// How far after a copy the instruction that picks its result is looked for.
@@ -105,11 +105,11 @@ fn depth_of(place: usize, parent_of: impl Fn(usize) -> Option<usize>) -> usize {
 }
 
 /// `locations` are those of its unit. They count from the entry.
-fn move_entry(copy: &mut DraftInstance, entry: Address, locations: &mut [DraftLocation]) {
+fn move_entry(copy: &mut DraftInstance, entry: Address, locations: &mut DraftLocations) {
     let Ok(distance) = i32::try_from(entry.offset_from(copy.entry.address)) else { return };
-    for location in &mut locations[copy.locations.start as usize..copy.locations.end as usize] {
+    locations.change(copy.locations.clone(), |location| {
         location.start.0 = location.start.0.saturating_sub(distance);
         location.end.0 = location.end.0.saturating_sub(distance);
-    }
+    });
     copy.entry = Point::first(entry);
 }

@@ -37,7 +37,7 @@ impl<'u> Walk<'u> {
             (Capture { offset: offset as i64, is_pointer, first_located }, self.object.code.bytes(code));
         let found =
             location_at_entry(self.object.space.arch, &capture, bytes.unwrap_or_default(), code.start);
-        let Some(location) = found.map(|location| self.pool.locations.id(location)) else { return Ok(()) };
+        let Some(location) = found.map(|location| self.location_id(&location)) else { return Ok(()) };
         let (start, end) = (Point::first(code.start), Point::first(code.start.plus(1)));
         self.add(LocationRange { variable: position, start, end, location })
     }
