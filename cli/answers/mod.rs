@@ -37,6 +37,7 @@ pub fn resolve<'a>(
     }
     let has_omissions = omissions::report(&answers)?;
     omissions::report_fillers(&answers);
+    omissions::report_conditions(&answers);
     check_strictly(answers, has_omissions, strict)
 }
 

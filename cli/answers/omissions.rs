@@ -1,6 +1,6 @@
 //! Telling the user what was left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use anyhow::Result;
@@ -122,6 +122,28 @@ pub fn report_fillers(answers: &[Answer<'_>]) {
         let fields = counted(fillers, "field");
         terminal::say(format_args!(
             "filled {fields} with a placeholder: 0xdeadbeef… for a number, and \"(missing)\" or in a program (fault) for a string"
+        ));
+    }
+}
+
+/// Says at which hits the fields of enum variants and the elements of slices exist.
+pub fn report_conditions(answers: &[Answer<'_>]) {
+    let mut conditions = BTreeSet::new();
+    for definition in definitions(answers) {
+        let arguments = definition.arguments.iter();
+        conditions
+            .extend(arguments.filter_map(|own| Some((&definition.event, &own.name, own.valid_if.as_ref()?))));
+    }
+    let shown = if terminal::is_verbose() { conditions.len() } else { FEW };
+    for (event, name, filter) in conditions.iter().take(shown) {
+        terminal::warn(format_args!(
+            "in {event}, {name} holds garbage unless {filter}; `probedex trace` checks that for you"
+        ));
+    }
+    if conditions.len() > shown {
+        terminal::say(format_args!(
+            "{} more are like that; -v or --json gives each",
+            conditions.len() - shown
         ));
     }
 }

@@ -4,7 +4,7 @@ use probedex_query::Datum;
 use serde::{Serialize, Serializer};
 
 /// Integers are numbers, pointers are hex strings, enumerators and functions are names, and a value that could
-/// not be read is `null`.
+/// not be read is `null`. A Rust enum is written as serde writes it.
 pub struct DatumJson<'a>(pub &'a Datum);
 
 impl Serialize for DatumJson<'_> {
@@ -28,11 +28,16 @@ impl Serialize for DatumJson<'_> {
                 out.collect_str(&format_args!("{address:#x}"))
             }
             Datum::Text(bytes) => out.serialize_str(&String::from_utf8_lossy(bytes)),
-            Datum::List(elements) => out.collect_seq(elements.iter().map(DatumJson)),
+            Datum::Variant(name, None) => out.serialize_str(name),
+            Datum::Variant(name, Some(fields)) => match &**fields {
+                Datum::Tuple(only) if only.len() == 1 => out.collect_map([(&**name, DatumJson(&only[0]))]),
+                all => out.collect_map([(&**name, DatumJson(all))]),
+            },
+            Datum::List(elements) | Datum::Tuple(elements) => out.collect_seq(elements.iter().map(DatumJson)),
             Datum::Record(members) => {
                 out.collect_map(members.iter().map(|(name, member)| (&**name, DatumJson(member))))
             }
-            Datum::Faulted | Datum::Unknown => out.serialize_none(),
+            missing if missing.is_missing() => out.serialize_none(),
             other => out.collect_str(other),
         }
     }

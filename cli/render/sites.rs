@@ -43,6 +43,8 @@ struct Argument<'a> {
     fetch: Text<&'a Fetch>,
     r#type: Text<FetchType>,
     c_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    valid_if: Option<&'a str>,
     filled: bool,
 }
 
@@ -110,6 +112,7 @@ fn probed<'a>(target: &'a Target<'_>, probed: &'a ProbedSite) -> Result<Probed<'
             fetch,
             r#type: Text(argument.fetch_type),
             c_type,
+            valid_if: argument.valid_if.as_deref(),
             filled: argument.is_filler,
         })
     });

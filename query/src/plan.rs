@@ -6,6 +6,7 @@ use compact_str::{CompactString, format_compact};
 use probedex_schema::{Declaration, Expr, Location};
 
 use crate::error::{Error, Result};
+use crate::languages::rust::types::tuple_field;
 use crate::options::Options;
 use crate::reason::Unavailable;
 use crate::site::Site;
@@ -303,6 +304,15 @@ fn default_name(path: &PathSpec) -> ValueName {
         (Some(Root::Variable(_)), Some(Cast::Format(format)), Some(name)) => {
             ValueName::Derived(format_compact!("{name}_{}", format.letter()))
         }
+        (.., Some(name)) if tuple_field(name).is_some() => ValueName::Derived(name_of_tuple_field(path)),
         (.., Some(name)) => ValueName::Derived(name.into()),
     }
+}
+
+/// A number alone says little, so the name starts at the last variable or field that has a name: `o_Some_0`.
+fn name_of_tuple_field(path: &PathSpec) -> CompactString {
+    let mut words = path.term.names();
+    let is_own = |name: &&str| tuple_field(name).is_none() && !name.starts_with(char::is_uppercase);
+    words.drain(..words.iter().rposition(is_own).unwrap_or(0));
+    words.into_iter().map(|name| tuple_field(name).unwrap_or(name)).collect::<Vec<_>>().join("_").into()
 }

@@ -1,5 +1,6 @@
 //! `probedex decode` on real kernels: against llvm-symbolizer, and on the logs of real crashes.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -28,27 +29,32 @@ struct Crashes<'k> {
     output: String,
 }
 
+/// Builds a module of `crash.c` for each of `cases`, with more of the compiler's `options`.
+pub fn crashing_modules(kernel: &Kernel, scratch: &Scratch, cases: &[&str], options: &str) -> Vec<PathBuf> {
+    let index = kernel.open();
+    let number = |query: &str| column::<i64>(&index, query)[0];
+    let offset =
+        |name| number(&format!("select offset from members where parent = 'module' and name = '{name}'"));
+    let size = number("select max(size) from types where name = 'module'");
+    let layout =
+        format!("-DNAME_OFFSET={} -DINIT_OFFSET={} -DMODULE_SIZE={size}", offset("name"), offset("init"));
+    let compiler =
+        if kernel.is_arm64() { "aarch64-linux-gnu-gcc" } else { "gcc -mcmodel=kernel -mno-red-zone" };
+    let flags =
+        "-c -g -O2 -fno-pic -fno-stack-protector -fno-asynchronous-unwind-tables -fno-omit-frame-pointer";
+    let source = repository("fixtures/oops/crash.c").display().to_string();
+    let build = |case: &&str| {
+        scratch
+            .shell(&format!("{compiler} {flags} {layout} {options} -DCASE={case} '{source}' -o {case}.ko"));
+        scratch.path(&format!("{case}.ko"))
+    };
+    cases.iter().map(build).collect()
+}
+
 impl<'k> Crashes<'k> {
     fn provoke(kernel: &'k Kernel) -> Self {
-        let (scratch, index) = (Scratch::new(), kernel.open());
-        let number = |query: &str| column::<i64>(&index, query)[0];
-        let offset =
-            |name| number(&format!("select offset from members where parent = 'module' and name = '{name}'"));
-        let size = number("select max(size) from types where name = 'module'");
-        let layout =
-            format!("-DNAME_OFFSET={} -DINIT_OFFSET={} -DMODULE_SIZE={size}", offset("name"), offset("init"));
-        let compiler =
-            if kernel.is_arm64() { "aarch64-linux-gnu-gcc" } else { "gcc -mcmodel=kernel -mno-red-zone" };
-        let flags =
-            "-c -g -O2 -fno-pic -fno-stack-protector -fno-asynchronous-unwind-tables -fno-omit-frame-pointer";
-        let source = repository("fixtures/oops/crash.c");
-        for case in CASES {
-            scratch.shell(&format!(
-                "{compiler} {flags} {layout} -DCASE={case} '{}' -o {case}.ko",
-                source.display()
-            ));
-        }
-        let modules = CASES.map(|case| scratch.path(&format!("{case}.ko")));
+        let scratch = Scratch::new();
+        let modules = crashing_modules(kernel, &scratch, &CASES, "");
         let output = Run::of(&mut kernel.guest(&repository("fixtures/oops/provoke.sh"), &modules)).ok();
         Self { kernel, scratch, output }
     }
@@ -95,7 +101,7 @@ fn stack_of(decoded: &Value, start: &str) -> Value {
     stack.iter().map(|entry| json!([entry["function"], entry["line"]])).collect()
 }
 
-fn value_of<'v>(dump: &'v Value, name: &str) -> &'v Value {
+pub fn value_of<'v>(dump: &'v Value, name: &str) -> &'v Value {
     let variable = dump["variables"].as_array().unwrap().iter().find(|variable| variable["name"] == name);
     &variable.unwrap_or_else(|| panic!("{name} is not in {dump}"))["value"]
 }

@@ -1,7 +1,7 @@
 //! The probes that a file of `fixtures/traced` asks for, and the hits that it says they get.
 //!
 //! `//> [OPTION…] SPEC` asks for a probe. Each `//= FIELDS` after it is one hit, in order, as the
-//! kernel's trace prints it.
+//! kernel's trace prints it. `NAME=*` is a field that holds garbage.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -88,7 +88,7 @@ impl<'a> Session<'a> {
         }
         for (number, check) in self.checks.iter().enumerate() {
             let found = hits.get(&number).cloned().unwrap_or_default();
-            if check.hits.as_ref().map_or(found.len() > 1, |expected| *expected != found) {
+            if check.hits.as_ref().map_or(found.len() > 1, |expected| !are_hits(expected, &found)) {
                 self.faults +=
                     &format!("{}\n  expected {:?}\n  recorded {found:?}\n", check.title, check.hits);
             }
@@ -97,6 +97,18 @@ impl<'a> Session<'a> {
         println!("{} probes recorded the true values", self.checks.len());
         hits.values().map(Vec::len).sum()
     }
+}
+
+fn are_hits(expected: &[String], found: &[String]) -> bool {
+    let is_field = |expected: &&str, found: &&str| {
+        expected == found
+            || expected.strip_suffix("=*").is_some_and(|name| found.split('=').next() == Some(name))
+    };
+    let is_hit = |(expected, found): (&String, &String)| {
+        let [expected, found] = [expected, found].map(|hit| hit.split(' ').collect::<Vec<_>>());
+        expected.len() == found.len() && expected.iter().zip(&found).all(|(one, other)| is_field(one, other))
+    };
+    expected.len() == found.len() && expected.iter().zip(found).all(is_hit)
 }
 
 /// The number and the fields of `…: checkNUMBER[_SUFFIX]: (PLACE) FIELDS`.

@@ -30,4 +30,5 @@ mod programs;
 mod ranges;
 mod real_programs;
 mod returns;
+mod rust;
 mod traces;

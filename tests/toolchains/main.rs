@@ -31,6 +31,7 @@ mod objdump;
 mod recipes;
 mod remapped;
 mod returns;
+mod rust;
 #[path = "../support/mod.rs"]
 mod support;
 mod thin;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use probedex_query::{Element, Format, Hit, Index, Options, ProbedSite, Request, Spec, Target};
+use probedex_query::{Datum, Element, Format, Hit, Index, Options, ProbedSite, Request, Spec, Target};
 
 use crate::support::Scratch;
 
@@ -23,8 +23,18 @@ impl Computer {
 
     /// The sites of `spec`, or none if it fails.
     pub fn all_sites(&self, spec: &str) -> Vec<ProbedSite> {
-        let target = Target::new(&self.index).unwrap().with_path(self.program.clone());
+        self.resolve(spec, Options::default())
+    }
+
+    /// Like [`Self::all_sites`], without inlined copies and with no limit.
+    pub fn body_sites(&self, spec: &str) -> Vec<ProbedSite> {
         let mut options = Options::default();
+        (options.inlines, options.max_sites) = (false, usize::MAX);
+        self.resolve(spec, options)
+    }
+
+    fn resolve(&self, spec: &str, mut options: Options) -> Vec<ProbedSite> {
+        let target = Target::new(&self.index).unwrap().with_path(self.program.clone());
         options.computes = true;
         let probe = Request::new(options).resolve(&target, &Spec::parse(spec).unwrap());
         probe.map(|probe| probe.sites).unwrap_or_default()
@@ -52,6 +62,19 @@ impl Computer {
 struct Words<'a> {
     site: &'a ProbedSite,
     words: Vec<(&'a str, &'a str)>,
+    /// The bytes of each field that is an array of 64-bit numbers, on a little-endian machine.
+    arrays: Vec<Option<Vec<u8>>>,
+}
+
+impl<'a> Words<'a> {
+    fn new(site: &'a ProbedSite, recorded: &'a str) -> Self {
+        let words: Vec<_> = recorded.split_whitespace().filter_map(|word| word.split_once('=')).collect();
+        let array = |&(_, text): &(&str, &str)| {
+            let numbers = text.split('/').map(|number| number.parse().ok().map(u64::to_le_bytes));
+            Some(numbers.collect::<Option<Vec<_>>>()?.concat())
+        };
+        Self { site, arrays: words.iter().map(array).collect(), words }
+    }
 }
 
 impl Hit for Words<'_> {
@@ -76,12 +99,21 @@ impl Hit for Words<'_> {
     fn entry_number(&self, _: usize) -> Option<u64> {
         None
     }
+
+    fn bytes(&self, field: usize) -> Option<&[u8]> {
+        self.arrays[field].as_deref()
+    }
+}
+
+/// The values of `site` as `probedex trace` shows them, from the words for its fields.
+pub fn data_of(site: &ProbedSite, recorded: &str) -> Vec<Datum> {
+    let hit = Words::new(site, recorded);
+    site.values.iter().map(|value| value.datum(&hit, &|_| None)).collect()
 }
 
 /// The words for the values of `site`, from the words for its fields.
 pub fn computed_words(site: &ProbedSite, recorded: &str) -> String {
-    let hit =
-        Words { site, words: recorded.split_whitespace().filter_map(|word| word.split_once('=')).collect() };
+    let hit = Words::new(site, recorded);
     let words = site.values.iter().map(|value| {
         let text = match (value.field(), value.number(&hit), value.fetch_type.element) {
             (Some(field), ..) => hit.words[field].1.to_owned(),

@@ -262,7 +262,7 @@ fn wants(glob: Option<&Glob>, comm: Comm) -> bool {
 /// What C makes of `datum` as a condition. A value that could not be read is neither true nor false.
 pub fn is_true(datum: &Datum) -> Option<bool> {
     match *datum {
-        Datum::Faulted | Datum::Unknown => None,
+        _ if datum.is_missing() => None,
         Datum::Float(bits) => Some(f32::from_bits(bits) != 0.0),
         Datum::Double(bits) => Some(f64::from_bits(bits) != 0.0),
         // A string or an array stands for its address.

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{Address, Expr, Machine, NoValue, Point, Register};
+use probedex_schema::{Address, ArchFacts, Expr, Machine, NoValue, Point, Register};
 
 use super::registers::Registers;
 use crate::error::Result;
-use crate::meaning::{CodeNames, Datum, shape_of_value};
+use crate::meaning::{CodeNames, Contents, Datum, Detail, Shape, shape_of_value};
 use crate::reason::Unavailable;
 use crate::site::Site;
 use crate::target::{Target, inline_chain, innermost_at, line_at};
-use crate::values::{SiteContext, Value, expansion, local_value};
+use crate::values::{SiteContext, Storage, Value, expansion, local_value};
+
+/// The most bytes that an expression gives.
+const WIDEST: usize = 16;
 
 /// The variables of one function, or of one inlined call.
 #[derive(Clone, Debug)]
@@ -79,11 +82,12 @@ fn read(
     registers: &Registers,
     names: CodeNames<'_>,
 ) -> Result<std::result::Result<(Datum, Option<Expr>), Unavailable>> {
-    /// The most bytes that an expression gives.
-    const WIDEST: usize = 16;
     let (shape, arch) = (shape_of_value(target, value)?, target.arch());
     Ok(value.storage.as_ref().map_err(Clone::clone).and_then(|storage| {
         let shape = shape?;
+        if shape.is_in_parts() && shape.is_aggregate() {
+            return Ok((read_parts(storage, &shape, arch, registers, names)?, None));
+        }
         if !(1..=WIDEST).contains(&shape.size()) {
             return Err(Unavailable::Aggregate);
         }
@@ -94,4 +98,27 @@ fn read(
             Err(_) => (Datum::Unknown, None),
         })
     }))
+}
+
+/// A value such as a Rust enum, whose padding and inactive fields are nowhere.
+fn read_parts(
+    storage: &Storage,
+    shape: &Shape,
+    arch: &ArchFacts,
+    registers: &Registers,
+    names: CodeNames<'_>,
+) -> std::result::Result<Datum, Unavailable> {
+    let (mut contents, mut outcome) = (Contents::default(), None);
+    for run in shape.needs(Detail::NONE).runs.into_iter().filter(|run| run.len() <= WIDEST) {
+        let part = storage.clone().part(run.start as u64 * 8, Some(shape.size() as u64 * 8));
+        let bits = part.expr(run.len() as u64 * 8, arch).map(|expr| expr.evaluate(registers).ok());
+        if let Ok(Some(bits)) = bits {
+            contents.add(run.clone(), Ok(&bits.to_le_bytes()[..run.len()]));
+        }
+        outcome.get_or_insert(bits);
+    }
+    match outcome {
+        Some(first) if contents.is_empty() => first.map(|_| Datum::Unknown),
+        _ => Ok(shape.read_parts(&contents, names)),
+    }
 }

@@ -4,7 +4,7 @@ use probedex_schema::{AddressRange, Refusal, TypeKind};
 
 use crate::backend::tracefs::{
     ProbeContext, Setup, adjust_function_start, check_subscripts, lower_reading, needs_return_instruction,
-    no_site_left, place_of, place_sites,
+    no_site_left, place_of, place_sites, plain_parts,
 };
 use crate::error::{Error, Result};
 use crate::languages::go::names::package_of;
@@ -16,8 +16,8 @@ use crate::sites::needs_dwarf;
 use crate::spec::{Filter, Spec, Step, is_identifier};
 use crate::target::Target;
 use crate::values::{
-    Value, Walk, all_members, answer, bare_type, expansion, find_variable, is_usable, local_value,
-    unit_globals,
+    Outcome, TypedValue, Value, Walk, all_members, answer, bare_type, expansion, find_variable, is_usable,
+    local_value, unit_globals,
 };
 
 /// A struct that no one fetch can hold is offered as its first members, down to this depth.
@@ -165,7 +165,7 @@ fn offer(
 ) -> Result<()> {
     let context = probe.context;
     let typed = Walk::new(context, false).finish(value.clone(), None);
-    let unavailable = answer(typed.and_then(|typed| lower_reading(probe, Reading::Typed(typed))))?.err();
+    let unavailable = answer(typed.and_then(|typed| check_readable(probe, typed)))?.err();
     let before = found.len();
     if matches!(unavailable, Some(Unavailable::Aggregate | Unavailable::Split)) && depth < MEMBER_DEPTH {
         let steps = match answer(bare_type(context.target, value.type_id, value.unit))?.ok().flatten() {
@@ -199,6 +199,25 @@ fn offer(
         });
     }
     Ok(())
+}
+
+/// Fails unless a definition can record `typed`, as one field or as the several that stand for it.
+fn check_readable(probe: &ProbeContext<'_>, typed: TypedValue) -> Outcome<()> {
+    let lower = |typed| lower_reading(probe, Reading::Typed(typed)).map(drop);
+    let parts = plain_parts(probe, &typed)?;
+    if parts.is_empty() {
+        return lower(typed);
+    }
+    let (count, mut reasons) = (parts.len(), Vec::new());
+    for (_, part) in parts {
+        reasons.extend(answer(Walk::new(probe.context, false).finish(part, None).and_then(lower))?.err());
+    }
+    match reasons.len() {
+        0 => Ok(()),
+        // The parts that can be read are then listed.
+        lacking if lacking < count => Err(Unavailable::Split.into()),
+        _ => Err(reasons.swap_remove(0).into()),
+    }
 }
 
 /// The ranges in order, with those that touch made one.

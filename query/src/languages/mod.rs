@@ -4,6 +4,9 @@
 pub(crate) mod closure;
 pub(crate) mod cxx;
 pub(crate) mod go;
+pub(crate) mod number_set;
+pub(crate) mod rust;
+pub(crate) mod sequence;
 
 use probedex_schema::{Declaration, Variable};
 

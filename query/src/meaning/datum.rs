@@ -42,6 +42,14 @@ pub enum Datum {
     List(Vec<Datum>),
     /// The members of a struct or union, by name.
     Record(Vec<(Arc<str>, Datum)>),
+    /// The fields of a tuple.
+    Tuple(Vec<Datum>),
+    /// The active variant of a Rust enum: its name, and a [`Self::Tuple`] or a [`Self::Record`] of any fields.
+    Variant(Arc<str>, Option<Box<Datum>>),
+    /// The elements or the fields that were not recorded, at the end of those that were.
+    More,
+    /// It does not exist: it is a field of a variant that is not active, or an element past the end of a slice.
+    Absent,
     /// The bytes, in memory order, of a type that probedex cannot interpret, such as `long double`.
     Bytes(Box<[u8]>),
     /// Reading it faulted.
@@ -51,6 +59,11 @@ pub enum Datum {
 }
 
 impl Datum {
+    /// Whether it says only why there is no value.
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Faulted | Self::Unknown | Self::Absent)
+    }
+
     /// The number that a condition compares and a histogram counts, if it is one.
     pub fn integer(&self) -> Option<i128> {
         match *self {
@@ -92,6 +105,14 @@ fn write_name(f: &mut fmt::Formatter<'_>, name: &str) -> fmt::Result {
     write_escaped(f, name.as_bytes(), None)
 }
 
+fn write_list(f: &mut fmt::Formatter<'_>, open: char, items: &[Datum], close: char) -> fmt::Result {
+    f.write_char(open)?;
+    for (position, item) in items.iter().enumerate() {
+        write!(f, "{}{item}", if position == 0 { "" } else { ", " })?;
+    }
+    f.write_char(close)
+}
+
 impl Display for Datum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -112,13 +133,14 @@ impl Display for Datum {
             Self::ErrorPointer(address, name) => write!(f, "{address:#x} ({name})"),
             Self::Text(bytes) => write_escaped(f, bytes, Some('"')),
             Self::IpAddress(address) => write!(f, "{address}"),
-            Self::List(elements) => {
-                f.write_char('[')?;
-                for (position, element) in elements.iter().enumerate() {
-                    write!(f, "{}{element}", if position == 0 { "" } else { ", " })?;
-                }
-                f.write_char(']')
+            Self::List(elements) => write_list(f, '[', elements, ']'),
+            Self::Tuple(fields) => write_list(f, '(', fields, ')'),
+            Self::Variant(name, fields) => {
+                write_name(f, name)?;
+                fields.iter().try_for_each(|fields| fields.fmt(f))
             }
+            Self::More => f.write_str("..."),
+            Self::Absent => f.write_str("(absent)"),
             Self::Record(members) => {
                 f.write_char('{')?;
                 for (position, (name, member)) in members.iter().enumerate() {

@@ -3,11 +3,13 @@
 //! There are two steps, because a trace has few arguments and very many hits. A [`Shape`] is worked out once
 //! from a type, and reads the index. It then turns the bytes of each hit into a [`Datum`] without the index.
 
+mod contents;
 mod datum;
 mod errno;
 mod shape;
 mod types;
 
+pub(crate) use self::contents::{Contents, Detail, Needs};
 pub use self::datum::Datum;
 pub use self::shape::{CodeNames, Shape};
 pub use self::types::{shape_of_type, shape_of_value};

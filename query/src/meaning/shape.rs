@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use probedex_schema::ArchFacts;
 
+use super::contents::{Contents, Detail, Needs, View};
 use super::datum::Datum;
 use super::errno::error_name;
+use crate::languages::number_set::NumberSet;
 use crate::spec::{Element, FetchType, Format};
 
 /// Gives the symbol at a run-time address of code. Only the caller knows where the code was loaded.
@@ -22,6 +24,8 @@ pub struct Shape {
     pub(super) signed: bool,
     /// Whether its bytes are in the opposite order to the target's, as those of a `__be16` are on x86.
     pub(super) swapped: bool,
+    /// Whether it is recorded number by number, with what its pointers lead to, and not as one run of bytes.
+    pub(super) is_in_parts: bool,
     big_endian: bool,
 }
 
@@ -45,7 +49,36 @@ pub(super) enum Form {
     /// The shape of each element.
     Array(Arc<Shape>),
     Record(Arc<[Field]>),
+    /// A record whose members have numbers for names.
+    Tuple(Arc<[Field]>),
+    /// A Rust enum with fields. One that can have only one variant has no tag.
+    Variants {
+        tag: Option<Arc<Field>>,
+        variants: Arc<[Variant]>,
+    },
+    Counted(Arc<Counted>),
+    /// A pointer that is shown as what it points to, if that is recorded.
+    Reference(Arc<Shape>),
     Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Variant {
+    pub(super) name: Arc<str>,
+    /// The values of the tag at which it is the active one.
+    pub(super) tags: NumberSet,
+    /// Its fields, which are placed from the start of the enum. `None` if they are too many to show.
+    pub(super) fields: Option<Shape>,
+}
+
+/// A string or a slice that is a pointer and a length.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Counted {
+    /// The pointer and the length. They are shown if the elements cannot be.
+    pub(super) words: [Field; 2],
+    /// `None` for text.
+    pub(super) element: Option<Shape>,
+    pub(super) is_unchanging: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,12 +101,26 @@ pub(super) struct Field {
 /// The most bytes that are read as one number.
 pub(super) const WIDEST_NUMBER: usize = 16;
 
+/// The most elements of a slice that are shown.
+const MOST_ELEMENTS: usize = 32;
+
+/// No page is mapped below this address. Rust points an empty string there, and only an empty one.
+const LOWEST_ADDRESS: i128 = 4096;
+
 impl Shape {
     /// The most bytes of a struct, union or array that is shown as its parts.
     pub const LARGEST: usize = 512;
 
     pub(super) fn new(form: Form, size: usize, arch: &ArchFacts) -> Self {
-        Self { form, size, bit_size: None, signed: false, swapped: false, big_endian: arch.big_endian }
+        Self {
+            form,
+            size,
+            bit_size: None,
+            signed: false,
+            swapped: false,
+            is_in_parts: false,
+            big_endian: arch.big_endian,
+        }
     }
 
     /// A plain number of `size` bytes.
@@ -119,7 +166,11 @@ impl Shape {
     pub(super) fn repeated(self, count: usize, arch: &ArchFacts) -> Self {
         let size = self.size * count;
         let is_text = self.form == Form::Character && self.size == 1;
-        Self::new(if is_text { Form::Text } else { Form::Array(self.into()) }, size, arch)
+        let is_in_parts = self.is_in_parts;
+        Self {
+            is_in_parts,
+            ..Self::new(if is_text { Form::Text } else { Form::Array(self.into()) }, size, arch)
+        }
     }
 
     /// The same shape for the result of a kernel function, where a negative number is an error.
@@ -136,6 +187,18 @@ impl Shape {
             Form::Array(_) => Self { form: Form::Text, ..self },
             _ => self,
         }
+    }
+
+    /// The same shape for a string or a slice of bytes that has a length, shown as text. It is `None` for any other.
+    pub(crate) fn as_counted_text(&self) -> Option<Self> {
+        let form = match &self.form {
+            Form::Counted(counted) if counted.element.as_ref().is_none_or(|element| element.size == 1) => {
+                Form::Counted(Counted { element: None, ..Counted::clone(counted) }.into())
+            }
+            Form::Reference(referent) => Form::Reference(referent.as_counted_text()?.into()),
+            _ => return None,
+        };
+        Some(Self { form, ..*self })
     }
 
     /// The bytes that it reads. A string of any length has 0.
@@ -160,30 +223,106 @@ impl Shape {
 
     /// Whether it is read as a run of bytes, and not as one number.
     pub fn is_aggregate(&self) -> bool {
-        matches!(self.form, Form::Text | Form::IpAddress | Form::Array(_) | Form::Record(_) | Form::Bytes)
+        use Form::*;
+        matches!(
+            self.form,
+            Text | IpAddress | Array(_) | Record(_) | Tuple(_) | Variants { .. } | Counted(_) | Bytes
+        )
+    }
+
+    /// Whether it is best recorded as its [`Self::needs`] say.
+    pub(crate) fn is_in_parts(&self) -> bool {
+        self.is_in_parts
     }
 
     /// The value that has `bytes` in the target's memory.
     pub fn read(&self, bytes: &[u8], names: CodeNames<'_>) -> Datum {
-        let is_open_ended = self.form == Form::Text && self.size == 0;
-        let Some(bytes) = bytes.get(..if is_open_ended { bytes.len() } else { self.size }) else {
-            return Datum::Unknown;
-        };
-        match &self.form {
-            Form::Text => Datum::Text(bytes.split(|&byte| byte == 0).next().unwrap_or_default().into()),
-            Form::IpAddress => match number_of(bytes, true) {
+        if bytes.len() < self.size { Datum::Unknown } else { self.shown(View::Bytes(bytes), names) }
+    }
+
+    /// The value of which a hit has `contents`.
+    pub(crate) fn read_parts(&self, contents: &Contents, names: CodeNames<'_>) -> Datum {
+        self.shown(View::Parts(contents, 0), names)
+    }
+
+    fn shown(&self, view: View<'_>, names: CodeNames<'_>) -> Datum {
+        self.try_read(view, names).unwrap_or_else(|missing| missing)
+    }
+
+    /// The error is what to show for a value that cannot be read.
+    fn try_read(&self, view: View<'_>, names: CodeNames<'_>) -> Result<Datum, Datum> {
+        let bytes = || view.take(self.size);
+        Ok(match &self.form {
+            Form::Text => {
+                let bytes = if self.size == 0 { view.at_least(0)? } else { bytes()? };
+                Datum::Text(bytes.split(|&byte| byte == 0).next().unwrap_or_default().into())
+            }
+            Form::IpAddress => match number_of(bytes()?, true) {
                 number if self.size == 4 => Datum::IpAddress(Ipv4Addr::from(number as u32).into()),
                 number => Datum::IpAddress(Ipv6Addr::from(number).into()),
             },
             Form::Array(element) => {
-                Datum::List(bytes.chunks(element.size.max(1)).map(|part| element.read(part, names)).collect())
+                let starts = (0..self.size).step_by(element.size.max(1));
+                Datum::List(starts.map(|start| element.shown(view.at(start), names)).collect())
             }
-            Form::Record(fields) => {
-                let member = |field: &Field| field.read(bytes, names).unwrap_or(Datum::Unknown);
-                Datum::Record(fields.iter().map(|field| (field.name.clone(), member(field))).collect())
+            Form::Record(fields) => record(fields, view, names),
+            Form::Tuple(fields) => {
+                Datum::Tuple(fields.iter().map(|field| field.shown(view, names)).collect())
             }
-            Form::Bytes => Datum::Bytes(bytes.into()),
-            _ => self.scalar(number_of(bytes, self.big_endian), names),
+            Form::Variants { tag, variants } => {
+                let tag = tag.as_ref().map(|tag| tag.number(view)).transpose()?;
+                let is_active = |variant: &&Variant| tag.is_none_or(|tag| variant.tags.contains(tag));
+                // A tag that no variant has is a fault that the reader should see.
+                let Variant { name, fields, .. } =
+                    variants.iter().find(is_active).ok_or(tag.map_or(Datum::Unknown, Datum::Integer))?;
+                let fields =
+                    fields.as_ref().map_or(Datum::Tuple(vec![Datum::More]), |own| own.shown(view, names));
+                Datum::Variant(name.clone(), (fields != Datum::Tuple(Vec::new())).then(|| fields.into()))
+            }
+            Form::Counted(counted) => counted.try_read(view, names)?,
+            Form::Reference(referent) => match (number_of(bytes()?, self.big_endian) as u64, view.behind()) {
+                (1.., Some(behind)) => referent.shown(behind, names),
+                (address, _) => Datum::Pointer(address),
+            },
+            Form::Bytes => Datum::Bytes(bytes()?.into()),
+            _ => self.scalar(number_of(bytes()?, self.big_endian), names),
+        })
+    }
+
+    /// What has to be recorded to show it in `detail`.
+    pub(crate) fn needs(&self, detail: Detail) -> Needs {
+        let mut needs = Needs::default();
+        self.add_needs(0, detail, &mut needs);
+        needs
+    }
+
+    /// Adds what it needs of the block in which it starts `at`.
+    fn add_needs(&self, at: usize, detail: Detail, needs: &mut Needs) {
+        match &self.form {
+            _ if !self.is_in_parts => needs.runs.push(at..at + self.size),
+            Form::Array(element) => {
+                for start in (0..self.size).step_by(element.size.max(1)) {
+                    element.add_needs(at + start, detail, needs);
+                }
+            }
+            Form::Record(fields) | Form::Tuple(fields) => {
+                fields.iter().for_each(|field| field.add_needs(at, detail, needs))
+            }
+            Form::Variants { tag, variants } => {
+                tag.iter().for_each(|tag| tag.add_needs(at, detail, needs));
+                for fields in variants.iter().filter_map(|variant| variant.fields.as_ref()) {
+                    fields.add_needs(at, detail, needs);
+                }
+            }
+            Form::Counted(counted) => counted.add_needs(at, detail, needs),
+            form => {
+                needs.runs.push(at..at + self.size);
+                if let (Form::Reference(referent), 1..) = (form, detail.bytes) {
+                    let behind = needs.behind.entry(at).or_default();
+                    behind.can_change = true;
+                    referent.add_needs(0, detail, behind);
+                }
+            }
         }
     }
 
@@ -233,6 +372,7 @@ impl Shape {
                     Some(Datum::Pointer(word))
                 }
             }
+            Form::Reference(_) => Some(Datum::Pointer(word)),
             _ => None,
         };
         meant.unwrap_or(Datum::Integer(number))
@@ -240,16 +380,88 @@ impl Shape {
 }
 
 impl Field {
-    fn read(&self, record: &[u8], names: CodeNames<'_>) -> Option<Datum> {
-        let shape = self.shape.as_ref()?;
-        let bytes = record.get(usize::try_from(self.bit_offset / 8).ok()?..)?;
-        let Some(width) = shape.bit_size else { return Some(shape.read(bytes, names)) };
+    fn offset(&self) -> usize {
+        usize::try_from(self.bit_offset / 8).unwrap_or(usize::MAX)
+    }
+
+    fn shown(&self, record: View<'_>, names: CodeNames<'_>) -> Datum {
+        self.try_read(record, names).unwrap_or_else(|missing| missing)
+    }
+
+    fn try_read(&self, record: View<'_>, names: CodeNames<'_>) -> Result<Datum, Datum> {
+        let (shape, view) = (self.shape.as_ref().ok_or(Datum::Unknown)?, record.at(self.offset()));
+        let Some(width) = shape.bit_size else { return shape.try_read(view, names) };
         let before = (self.bit_offset % 8) as u32;
         let length = (before + width).div_ceil(8);
-        let bytes = bytes.get(..length as usize).filter(|bytes| bytes.len() <= WIDEST_NUMBER)?;
+        if length as usize > WIDEST_NUMBER {
+            return Err(Datum::Unknown);
+        }
         let shift = if shape.big_endian { length * 8 - before - width } else { before };
-        Some(shape.scalar(number_of(bytes, shape.big_endian) >> shift, names))
+        Ok(shape.scalar(number_of(view.take(length as usize)?, shape.big_endian) >> shift, names))
     }
+
+    /// Its value, if it is a tag, a length or an address.
+    fn number(&self, record: View<'_>) -> Result<i128, Datum> {
+        match self.try_read(record, &|_| None)? {
+            // No variant's own tag is this large.
+            Datum::Huge(_) => Ok(i128::MAX),
+            datum => datum.integer().ok_or(Datum::Unknown),
+        }
+    }
+
+    fn add_needs(&self, at: usize, detail: Detail, needs: &mut Needs) {
+        self.shape.iter().for_each(|shape| shape.add_needs(at + self.offset(), detail, needs));
+    }
+}
+
+impl Counted {
+    fn try_read(&self, view: View<'_>, names: CodeNames<'_>) -> Result<Datum, Datum> {
+        let [pointer, length] = &self.words;
+        let length = usize::try_from(length.number(view)?).unwrap_or(usize::MAX);
+        let elements = match view.at(pointer.offset()).behind() {
+            _ if length == 0 => View::Bytes(&[]),
+            None => return Ok(record(&self.words, view, names)),
+            // These reads have no fault marks, so a bad pointer has to show in itself.
+            Some(_) if pointer.number(view).is_ok_and(|address| address < LOWEST_ADDRESS) => {
+                return Err(Datum::Faulted);
+            }
+            Some(behind) => behind,
+        };
+        let Some(element) = &self.element else {
+            let recorded = elements.at_least(length.min(1))?;
+            let text = recorded.get(..length).map_or_else(|| [recorded, b"..."].concat(), Vec::from);
+            return Ok(Datum::Text(text.into()));
+        };
+        let starts = (0..length.min(MOST_ELEMENTS)).map(|position| elements.at(position * element.size));
+        let is_recorded = |start: &View<'_>| start.at_least(element.size).is_ok();
+        let mut list: Vec<_> =
+            starts.take_while(is_recorded).map(|start| element.shown(start, names)).collect();
+        if list.len() < length {
+            list.push(Datum::More);
+        }
+        Ok(Datum::List(list))
+    }
+
+    fn add_needs(&self, at: usize, detail: Detail, needs: &mut Needs) {
+        self.words.iter().for_each(|word| word.add_needs(at, detail, needs));
+        if detail.bytes == 0 {
+            return;
+        }
+        let behind = needs.behind.entry(at + self.words[0].offset()).or_default();
+        (behind.is_counted, behind.can_change) = (true, behind.can_change || !self.is_unchanging);
+        let Some(element) = &self.element else { return behind.runs.push(0..detail.bytes) };
+        let has_pointers = !element.needs(detail).behind.is_empty();
+        let most = if has_pointers { detail.elements_with_pointers } else { MOST_ELEMENTS };
+        let count = (detail.bytes / element.size).clamp(1, most);
+        behind.runs.push(0..count * element.size);
+        for position in (0..count).filter(|_| has_pointers) {
+            element.add_needs(position * element.size, detail, behind);
+        }
+    }
+}
+
+fn record(fields: &[Field], view: View<'_>, names: CodeNames<'_>) -> Datum {
+    Datum::Record(fields.iter().map(|field| (field.name.clone(), field.shown(view, names))).collect())
 }
 
 fn number_of(bytes: &[u8], big_endian: bool) -> u128 {

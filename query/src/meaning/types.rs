@@ -2,17 +2,26 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{ImageKind, Type, TypeId, TypeKind, UnitId};
+use probedex_schema::{ImageKind, Member, Numeric, Type, TypeId, TypeKind, UnitId};
 
-use super::shape::{Field, Form, Pointee, Shape, WIDEST_NUMBER};
+use super::shape::{Counted, Field, Form, Pointee, Shape, Variant, WIDEST_NUMBER};
 use crate::error::Result;
+use crate::languages::rust;
+use crate::languages::rust::enums::{tag_and_variants, tags_of};
+use crate::languages::sequence::Holds;
 use crate::reason::Unavailable;
 use crate::target::Target;
-use crate::values::{Outcome, Value, all_members, answer, bare_type, is_byte_swapped, low_bits};
+use crate::values::{
+    LENGTH, Outcome, POINTER, Sequence, Value, all_members, answer, bare_type, is_byte_swapped, is_record,
+    low_bits, sequence_of,
+};
 
 /// Unions can give a few bytes very many members, and a damaged index can make a struct hold itself.
 const MOST_PARTS: usize = 512;
 const DEEPEST: usize = 16;
+/// How many references and slices are followed one after the other, and how many in all.
+const MOST_HOPS: usize = 2;
+const MOST_FOLLOWED: usize = 16;
 
 /// The shape of `value`, which may be a bitfield.
 pub fn shape_of_value(target: &Target<'_>, value: &Value) -> Result<std::result::Result<Shape, Unavailable>> {
@@ -34,9 +43,7 @@ fn shape_of(
     bit_size: Option<u64>,
     unit: UnitId,
 ) -> Result<std::result::Result<Shape, Unavailable>> {
-    let mut builder = Builder { target, unit, parts: 0 };
-    let shape = answer(builder.shape(id, bit_size, 0))?;
-    Ok(if builder.parts > MOST_PARTS { Err(Unavailable::Aggregate) } else { shape })
+    answer(Builder { target, unit, parts: 0, hops: 0, followed: 0 }.whole(id, bit_size))
 }
 
 struct Builder<'a> {
@@ -44,11 +51,57 @@ struct Builder<'a> {
     unit: UnitId,
     /// The types that have been visited so far.
     parts: usize,
+    /// The pointers that lead to the type at hand.
+    hops: usize,
+    /// The pointers that have been followed so far.
+    followed: usize,
 }
 
 impl Builder<'_> {
+    /// The shape of a value that is no part of another. Of an enum that is too large, that is the variant's name.
+    fn whole(&mut self, id: Option<TypeId>, bit_size: Option<u64>) -> Outcome<Shape> {
+        let outer_parts = std::mem::take(&mut self.parts);
+        let mut shape = answer(self.shape(id, bit_size, 0))?;
+        if std::mem::take(&mut self.parts) > MOST_PARTS {
+            shape = Err(Unavailable::Aggregate);
+        }
+        if shape == Err(Unavailable::Aggregate)
+            && let Some(found) =
+                bare_type(self.target, id, self.unit)?.filter(|found| rust::types::is_struct(found))
+            && let Some((tag, variants)) = tag_and_variants(&self.target.members(found.id)?)
+        {
+            let size = found.size.and_then(|size| u32::try_from(size).ok()).ok_or(Unavailable::Aggregate)?;
+            let form = self.variants(&found, tag, variants, None)?;
+            shape = Ok(self.in_parts(form, size as usize));
+        }
+        self.parts = outer_parts;
+        Ok(shape?)
+    }
+
+    /// The shape of what a pointer leads to, unless that is too far off, too large, or has no bytes.
+    fn behind_pointer(&mut self, id: Option<TypeId>) -> Outcome<Option<Shape>> {
+        if self.hops == MOST_HOPS || self.followed == MOST_FOLLOWED {
+            return Ok(None);
+        }
+        (self.hops, self.followed) = (self.hops + 1, self.followed + 1);
+        let shape = answer(self.whole(id, None))?;
+        self.hops -= 1;
+        Ok(shape.ok().filter(|shape| shape.size > 0))
+    }
+
+    fn in_parts(&self, form: Form, size: usize) -> Shape {
+        let mut shape = Shape::new(form, size, self.target.arch());
+        shape.is_in_parts = true;
+        shape
+    }
+
     fn shape(&mut self, id: Option<TypeId>, bit_size: Option<u64>, depth: usize) -> Outcome<Shape> {
         self.parts += 1;
+        if let Some(sequence) = sequence_of(self.target, id, self.unit)?
+            && sequence.form.holds != Holds::HiddenElements
+        {
+            return self.counted(&sequence);
+        }
         let Some(found) = bare_type(self.target, id, self.unit)? else {
             return Err(Unavailable::Mismatch("it has the type void".into()).into());
         };
@@ -62,6 +115,17 @@ impl Builder<'_> {
             return self.array(&found, depth);
         }
         let size = small(found.size)?;
+        if rust::types::is_struct(&found)
+            && let Some(inner) = rust::types::transparent_member(&found, &self.target.members(found.id)?)
+        {
+            return self.shape(inner.type_id, None, depth + 1);
+        }
+        if let Some(form) = self.rust_form(&found, depth)? {
+            return Ok(self.in_parts(form, size));
+        }
+        if let Some(referent) = self.shown_referent(&found)? {
+            return Ok(self.in_parts(Form::Reference(referent.into()), size));
+        }
         let is_number = (1..=WIDEST_NUMBER).contains(&size);
         let form = match found.kind {
             TypeKind::Struct | TypeKind::Union => self.record(&found, depth)?,
@@ -74,7 +138,12 @@ impl Builder<'_> {
             },
             _ => Form::Bytes,
         };
+        let has_parts = |field: &Field| field.shape.as_ref().is_some_and(Shape::is_in_parts);
+        // Nothing says which member of a union has a value, so none of its pointers is followed.
+        let is_in_parts = found.kind == TypeKind::Struct
+            && matches!(&form, Form::Record(fields) if fields.iter().any(has_parts));
         let mut shape = Shape::new(form, size, self.target.arch());
+        shape.is_in_parts = is_in_parts;
         shape.signed = found.signed;
         if !shape.is_aggregate() {
             shape.bit_size = bit_size.map(|bits| bits.min(128) as u32);
@@ -100,17 +169,122 @@ impl Builder<'_> {
         }
         let mut members = all_members(self.target, record, self.unit)?.to_vec();
         members.sort_by_key(|member| member.bit_offset);
+        Ok(Form::Record(self.fields(&members, depth, false)?))
+    }
+
+    fn fields(&mut self, members: &[Member], depth: usize, keeps_empty: bool) -> Outcome<Arc<[Field]>> {
         let mut fields: Vec<Field> = Vec::new();
         for member in members.iter().take(MOST_PARTS + 1) {
-            let (Some(name), Some(bit_offset)) = (&member.name, member.bit_offset) else { continue };
+            // Only a damaged index has a member so far out.
+            let bit_offset = member.bit_offset.filter(|&bits| bits <= 8 * Shape::LARGEST as u64);
+            let (Some(name), Some(bit_offset)) = (&member.name, bit_offset) else { continue };
             let shape = answer(self.shape(member.type_id, member.bit_size, depth + 1))?.ok();
             // Markers such as an empty struct or a flexible array hold nothing.
             let is_empty = shape.as_ref().map_or(member.size.unwrap_or(0) == 0, |shape| shape.size == 0);
-            if !is_empty && !fields.iter().any(|field| *field.name == **name) {
+            if (keeps_empty || !is_empty) && !fields.iter().any(|field| *field.name == **name) {
                 fields.push(Field { name: name.as_str().into(), bit_offset, shape });
             }
         }
-        Ok(Form::Record(fields.into()))
+        Ok(fields.into())
+    }
+
+    /// The form of a struct, a tuple or an enum of Rust's. rustc moves fields about, so they keep the source's order.
+    fn rust_form(&mut self, found: &Type, depth: usize) -> Outcome<Option<Form>> {
+        if !rust::types::is_struct(found) {
+            return Ok(rust::types::is_unit(found).then(|| Form::Tuple([].into())));
+        }
+        let members = self.target.members(found.id)?;
+        Ok(Some(match tag_and_variants(&members) {
+            Some((tag, variants)) => self.variants(found, tag, variants, Some(depth))?,
+            None if rust::types::is_trait_object(&members) => {
+                // Its table of methods is a reference to an array of addresses, which would say nothing.
+                let hops = std::mem::replace(&mut self.hops, MOST_HOPS);
+                let fields = self.fields(&members, depth, false);
+                self.hops = hops;
+                Form::Record(fields?)
+            }
+            None if rust::types::are_numbered(&members) => Form::Tuple(self.fields(&members, depth, true)?),
+            None => Form::Record(self.fields(&members, depth, false)?),
+        }))
+    }
+
+    /// Without a `depth`, the variants' fields are left out.
+    fn variants(
+        &mut self,
+        found: &Type,
+        tag: &Member,
+        variants: &[Member],
+        depth: Option<usize>,
+    ) -> Outcome<Form> {
+        let tag = match tag.bit_offset {
+            Some(bit_offset) if bit_offset / 8 < found.size.unwrap_or(0) => {
+                Some(self.number("tag", bit_offset, tag.type_id)?)
+            }
+            _ => None,
+        };
+        let own = tag.as_ref().and_then(|tag| tag.shape.as_ref());
+        let kind = own.map_or(Numeric::U64, |own| Numeric::integer(own.size as u8 * 8, own.signed));
+        let all_tags = tags_of(variants, &self.target.index.enumerators(found.id)?, kind)
+            .filter(|all| tag.is_some() || all.len() <= 1)
+            .ok_or(Unavailable::Layout)?;
+        let mut shown = Vec::new();
+        for (variant, tags) in variants.iter().zip(all_tags) {
+            let own = bare_type(self.target, variant.type_id, self.unit)?.ok_or(Unavailable::Layout)?;
+            let fields = match depth {
+                _ if self.target.members(own.id)?.is_empty() => {
+                    Some(self.in_parts(Form::Tuple([].into()), 0))
+                }
+                Some(depth) => answer(self.shape(variant.type_id, None, depth + 1))?.ok(),
+                None => None,
+            };
+            shown.push(Variant { name: variant.name.as_deref().unwrap_or_default().into(), tags, fields });
+        }
+        Ok(Form::Variants { tag: tag.map(Arc::new), variants: shown.into() })
+    }
+
+    /// A tag or a length, as a plain number.
+    fn number(&self, name: &str, bit_offset: u64, id: Option<TypeId>) -> Outcome<Field> {
+        let found = bare_type(self.target, id, self.unit)?.ok_or(Unavailable::Layout)?;
+        let size =
+            found.size.filter(|size| (1..=WIDEST_NUMBER as u64).contains(size)).ok_or(Unavailable::Layout)?;
+        let mut shape = Shape::new(Form::Integer, size as usize, self.target.arch());
+        shape.signed = found.signed;
+        Ok(Field { name: name.into(), bit_offset, shape: Some(shape) })
+    }
+
+    fn counted(&mut self, sequence: &Sequence) -> Outcome<Shape> {
+        let (size, Sequence { form, words, .. }) = (small(Some(sequence.size))?, sequence);
+        let address = Form::Pointer { to: Pointee::Data, in_kernel: false };
+        let pointer = Field {
+            name: form.words[POINTER].name.into(),
+            bit_offset: words[POINTER].0,
+            shape: Some(Shape::new(address, self.target.arch().word_size.into(), self.target.arch())),
+        };
+        let words = [pointer, self.number(form.words[LENGTH].name, words[LENGTH].0, Some(words[LENGTH].1))?];
+        let is_text = form.holds == Holds::Text;
+        let element = if is_text { None } else { self.behind_pointer(sequence.element)? };
+        let element = element.filter(|element| element.size <= Shape::LARGEST);
+        let form = if is_text || element.is_some() {
+            Form::Counted(Counted { words, element, is_unchanging: form.is_unchanging }.into())
+        } else {
+            Form::Record(words.into())
+        };
+        Ok(self.in_parts(form, size))
+    }
+
+    /// What `found` refers to, if that says more than its address. A struct is known by its address, as it is in C.
+    fn shown_referent(&mut self, found: &Type) -> Outcome<Option<Shape>> {
+        let is_rust = rust::types::is_reference(found);
+        if !is_rust && found.kind != TypeKind::Reference || !matches!(found.size, Some(4 | 8)) {
+            return Ok(None);
+        }
+        let mut is_shown = sequence_of(self.target, found.target, self.unit)?.is_some();
+        if is_rust && let Ok(Some(referent)) = answer(bare_type(self.target, found.target, self.unit))? {
+            is_shown |= !is_record(&referent)
+                || rust::types::is_tuple(&referent)
+                || tag_and_variants(&self.target.members(referent.id)?).is_some();
+        }
+        if is_shown { self.behind_pointer(found.target) } else { Ok(None) }
     }
 
     fn enumeration(&self, found: &Type, size: usize) -> Outcome<Form> {

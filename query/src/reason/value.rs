@@ -68,6 +68,8 @@ pub enum Unavailable {
     Misplaced,
     /// Its type has a descriptor, gaps or reversed bytes.
     Layout,
+    /// It is a field of a variant that is known not to be active, or an element that a slice is known to lack.
+    Absent,
     /// It is in a device's memory, where a read can have effects.
     DeviceMemory,
     /// It is defined in another module or library.
@@ -151,6 +153,7 @@ impl Unavailable {
             Self::Undecoded => "undecoded",
             Self::Misplaced => "misplaced",
             Self::Layout => "irregular-layout",
+            Self::Absent => "absent",
             Self::DeviceMemory => "device-memory",
             Self::External => "external",
             Self::Preemptible => "preemptible",
@@ -201,6 +204,7 @@ impl Display for Unavailable {
             Self::Undecoded => "its location has an operation that probedex does not decode",
             Self::Misplaced => "its location here is of a kind that the compiler is known to get wrong",
             Self::Layout => "no fetch follows its layout: it has a descriptor, bounds set at run time, gaps or reversed bytes",
+            Self::Absent => "it never exists here: the enum holds another variant, or the slice has no such element",
             Self::DeviceMemory => "it is behind an __iomem pointer, and a read could disturb the device",
             Self::External => "it is defined in another module or library",
             Self::Preemptible => "the program may use its own copy of it, and the library has no pointer to that; probe the program instead",

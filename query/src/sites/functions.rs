@@ -9,7 +9,7 @@ use probedex_schema::{
 
 use super::rules::Finder;
 use crate::error::{Error, Home, Result};
-use crate::languages::{cxx, go};
+use crate::languages::{cxx, go, rust};
 use crate::spec::{FunctionSpec, Glob};
 use crate::target::{Target, glob_matches, is_mangled, path_matches, scope_matches};
 
@@ -74,6 +74,12 @@ pub(crate) fn find_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<
     if let Some(name) = spec.name.as_literal().filter(|_| matches.is_empty()) {
         let cxx::names::Meant { declarations, symbols } = cxx::names::functions_meant(target, name)?;
         matches = Functions { declarations: declarations.into_iter().map(Arc::new).collect(), symbols };
+    }
+    // The brackets and the star of `<&[u8] as Read>::read` or `<*const T>::add` make it look like a glob.
+    if spec.name.as_literal().is_some() || matches.is_empty() {
+        let mut more = rust::names::functions_meant(target, &spec.text)?;
+        more.retain(|function| matches.declarations.iter().all(|known| known.id != function.id));
+        matches.declarations.extend(more.into_iter().map(Arc::new));
     }
     if matches.is_empty() {
         return Err(not_found(target, spec)?);

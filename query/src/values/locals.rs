@@ -11,12 +11,14 @@ use super::locate::locate;
 use super::misplaced::trusted;
 use super::outcome::answer;
 use super::path::dereference;
+use super::rust::async_parameter;
 use super::scopes::{find_local, is_declared, variables_in_scope};
 use super::storage::Storage;
 use super::type_names::pointer_to;
 use super::types::is_record;
 use super::value::Value;
 use crate::error::Result;
+use crate::languages::rust::closures::is_async_parameter;
 use crate::reason::Unavailable;
 
 /// The value of `variable`, which is one of the site's.
@@ -27,6 +29,12 @@ pub(crate) fn local_value(context: &SiteContext<'_>, variable: &Variable) -> Res
         return captured_value(context, captures, member, variable);
     }
     let scope = context.site.scope.as_ref();
+    if scope.is_some_and(|scope| is_async_parameter(&scope.declaration, variable))
+        && let Some(future) = context.variables.first().filter(|first| first.parameter)
+        && let Ok(value) = answer(async_parameter(context, local_value(context, future)?, &variable.name))?
+    {
+        return Ok(value);
+    }
     let unit = scope.map(|scope| scope.instance.unit()).unwrap_or_default();
     let variable = go::current_copy(context, variable);
     let location = scope.ok_or(Unavailable::NoDebugInfo.into()).and_then(|scope| {
@@ -74,7 +82,11 @@ pub(crate) fn expansion<'c>(
     let closure = context.captures.as_ref().map(|captures| captures.holder);
     let named = |variable: &&Variable| !variable.name.is_empty() && Some(variable.position) != closure;
     if !locals {
-        return Ok(context.variables.iter().filter(|variable| variable.parameter).filter(named).collect());
+        let function = context.site.scope.as_ref().map(|scope| &scope.declaration);
+        let is_parameter = |variable: &&Variable| {
+            variable.parameter || function.is_some_and(|own| is_async_parameter(own, variable))
+        };
+        return Ok(context.variables.iter().filter(is_parameter).filter(named).collect());
     }
     let (visible, mut found) = (variables_in_scope(context), SmallVec::<[&Variable; 8]>::new());
     for variable in visible.iter().copied().filter(named) {

@@ -11,7 +11,7 @@ use probedex_schema::{
 use super::context::SiteContext;
 use super::convention::{is_passed_in_slot, register_by_convention};
 use super::outcome::Outcome;
-use super::scopes::{is_declared, range_here};
+use super::scopes::{is_declared, is_given, range_here};
 use crate::error::Result;
 use crate::reason::{Gap, Unavailable};
 use crate::site::Scope;
@@ -98,7 +98,7 @@ pub(super) fn locate(context: &SiteContext<'_>, variable: &Variable) -> Outcome<
     if is_uninitialized(context, variable, is_in_slot) {
         return Err(Unavailable::NotYetDeclared.into());
     }
-    if variable.parameter && is_in_slot && !is_slot_filled(context, scope, variable)? {
+    if is_given(context, variable) && is_in_slot && !is_slot_filled(context, scope, variable)? {
         return Ok(register_by_convention(context, scope, variable)?.ok_or(Unavailable::NotYetStored)?);
     }
     if context.overwrites_below_stack && is_below_stack(&location, context.target.arch().stack_pointer) {
@@ -136,7 +136,7 @@ fn is_lost_scratch_base(context: &SiteContext<'_>, variable: &Variable, base: Re
 /// int n = 5;
 /// ```
 fn is_uninitialized(context: &SiteContext<'_>, variable: &Variable, is_in_slot: bool) -> bool {
-    !variable.parameter && (context.site.is_entry || is_in_slot && !is_declared(context, variable))
+    !is_given(context, variable) && (context.site.is_entry || is_in_slot && !is_declared(context, variable))
 }
 
 /// Whether any of `location` is below the stack pointer, as a slot is once the epilogue has released it.

@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{AddressSpace, ArchFacts, ImageKind, Member, Type, TypeId, TypeKind, UnitId};
+use probedex_schema::{
+    AddressSpace, ArchFacts, Enumerator, ImageKind, Member, Numeric, Type, TypeId, TypeKind, UnitId,
+};
 
 use super::context::SiteContext;
 use super::outcome::{Outcome, answer, mismatch};
-use super::storage::Storage;
+use super::storage::{Decider, Guard, Storage};
 use super::types::{all_members, bare_type, is_indirect, is_record, type_size};
 use super::value::{Subscript, TypedValue, Value};
 use crate::error::Result;
 use crate::languages::go::embedding::ways_to;
 use crate::languages::go::types::is_interface;
+use crate::languages::rust;
+use crate::languages::rust::enums::{tag_and_variants, tags_of};
 use crate::reason::{Unavailable, UnknownMember};
 use crate::spec::{Cast, Span, Step};
 
@@ -23,6 +27,7 @@ pub(crate) trait Types {
     /// The type under any typedefs and qualifiers.
     fn bare(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<Arc<Type>>>;
     fn members(&self, record: &Type, unit: UnitId) -> Outcome<Arc<[Member]>>;
+    fn enumerators(&self, owner: &Type) -> Outcome<Vec<Enumerator>>;
     fn size(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>>;
     /// Whether the index may describe the type wrongly.
     fn lacks_layout_of(&self, found: &Type) -> Result<bool>;
@@ -47,6 +52,10 @@ impl Types for SiteContext<'_> {
 
     fn members(&self, record: &Type, unit: UnitId) -> Outcome<Arc<[Member]>> {
         all_members(self.target, record, unit)
+    }
+
+    fn enumerators(&self, owner: &Type) -> Outcome<Vec<Enumerator>> {
+        Ok(self.target.index.enumerators(owner.id)?)
     }
 
     fn size(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>> {
@@ -127,10 +136,15 @@ impl<'t, T: Types> Walk<'t, T> {
             return Err(Unavailable::NoSuchMember(Box::new(unknown)).into());
         };
         let Member { type_id, bit_size, bit_offset, .. } = *member;
-        // A member of a virtual base class has no fixed offset.
-        let storage = value
-            .storage
-            .and_then(|whole| Ok(whole.part(bit_offset.ok_or(Unavailable::Computed)?, width_of(record))));
+        let guard = answer(variant_guard(self.types, &value, record, &members, name))?;
+        let storage = value.storage.and_then(|whole| {
+            // A member of a virtual base class has no fixed offset.
+            let part = whole.part(bit_offset.ok_or(Unavailable::Computed)?, width_of(record));
+            match guard? {
+                Some(guard) => part.guarded(guard, self.types.arch()),
+                None => Ok(part),
+            }
+        });
         Ok(Value { storage, type_id, bit_size, ..value })
     }
 
@@ -216,6 +230,49 @@ impl<'t, T: Types> Walk<'t, T> {
         }
         Ok(TypedValue { value, bare_type: found, source_type, cast, user: self.user })
     }
+}
+
+/// The tag of `whole`, which is an enum of the type `record`. `tag` is that member. An enum that can have only one
+/// variant stores none.
+pub(crate) fn tag_of(whole: &Value, record: &Type, tag: &Member) -> Option<Value> {
+    let offset = tag.bit_offset?;
+    let storage = whole.storage.clone().map(|storage| storage.part(offset, width_of(record)));
+    Some(Value { storage, type_id: tag.type_id, bit_size: None, ..*whole })
+}
+
+/// What has to hold for the member `name` of `whole` to exist, if that is a variant of a Rust enum.
+pub(super) fn variant_guard(
+    types: &impl Types,
+    whole: &Value,
+    record: &Type,
+    members: &[Member],
+    name: &str,
+) -> Outcome<Option<Guard>> {
+    let Some((tag, variants)) = tag_and_variants(members) else { return Ok(None) };
+    let Some(tag) = tag_of(whole, record, tag) else {
+        return if variants.len() == 1 { Ok(None) } else { Err(Unavailable::Layout.into()) };
+    };
+    let found = type_of(types, &tag)?;
+    let bits = width_of(&found).filter(|bits| (8..=128).contains(bits)).ok_or(Unavailable::Layout)?;
+    let kind = Numeric::integer(bits as u8, found.signed);
+    let all = tags_of(variants, &types.enumerators(record)?, kind).unwrap_or_default();
+    let own = variants.iter().zip(all).find(|(variant, _)| variant.name.as_deref() == Some(name));
+    let (_, values) = own.ok_or(Unavailable::Layout)?;
+    Ok(Some(Guard { decider: Decider::Tag, number: tag.storage?, type_id: found.id, kind, values }))
+}
+
+/// What `value` stands for, behind any references of C++ or Rust.
+pub(super) fn referent(types: &impl Types, mut value: Value, user: bool) -> Outcome<Value> {
+    /// No real value has more, and a damaged index could make a reference refer to itself.
+    const REFERENCES: usize = 8;
+    for _ in 0..REFERENCES {
+        let Ok(Some(found)) = answer(types.bare(value.type_id, value.unit))? else { break };
+        if found.kind != TypeKind::Reference && !rust::types::is_reference(&found) {
+            break;
+        }
+        value = dereference(types, value, &found, user);
+    }
+    Ok(value)
 }
 
 /// What `value`, which has the type `pointer`, points to. The kernel marks a pointer to another kind of
@@ -336,6 +393,10 @@ mod tests {
                 member(2, "local", PER_CPU, 24),
             ]
             .into())
+        }
+
+        fn enumerators(&self, _: &Type) -> Outcome<Vec<Enumerator>> {
+            Ok(Vec::new())
         }
 
         fn size(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>> {

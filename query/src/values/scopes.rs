@@ -3,6 +3,7 @@
 use probedex_schema::{LocationRange, Variable};
 
 use super::context::SiteContext;
+use crate::languages::rust::closures::is_captured;
 
 /// The variables in scope, the outermost first.
 pub(super) fn variables_in_scope<'c>(context: &'c SiteContext<'_>) -> Vec<&'c Variable> {
@@ -38,12 +39,20 @@ pub(super) fn range_here<'c>(context: &'c SiteContext<'_>, position: u32) -> Opt
     context.locations.iter().find(|range| range.variable == position && range.covers(context.site.point))
 }
 
+/// Whether `variable` has its value as the function starts: it is a parameter, or a Rust closure has captured it.
+pub(super) fn is_given(context: &SiteContext<'_>, variable: &Variable) -> bool {
+    variable.parameter
+        || context.site.scope.as_ref().is_some_and(|scope| is_captured(&scope.declaration, variable))
+}
+
 /// Whether the site comes after the declaration of `variable`, as far as lines show.
 pub(super) fn is_declared(context: &SiteContext<'_>, variable: &Variable) -> bool {
     let file = context.site.scope.as_ref().and_then(|scope| scope.declaration.file);
     let is_after = |(site_file, line)| Some(site_file) == file && line > variable.line;
-    let is_captured = context.located_by(variable) != variable.position;
-    variable.parameter || is_captured || !context.site.is_entry && context.site.line.is_some_and(is_after)
+    let is_member = context.located_by(variable) != variable.position;
+    is_given(context, variable)
+        || is_member
+        || !context.site.is_entry && context.site.line.is_some_and(is_after)
 }
 
 /// The variable that `name` means here. Until its declaration, an inner one hides no outer one.

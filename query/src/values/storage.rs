@@ -1,12 +1,15 @@
 //! Where a value is stored, and how to get at its bits, its address and what it points to.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use probedex_schema::{
     AddressOwner, ArchFacts, Base, BinaryOp, Chain, ChainMemory, Expr, Location, Numeric, Piece, Pointee,
+    TypeId,
 };
 
 use super::operand::{Operand, Run, opaque_reason, operand_of};
+use crate::languages::number_set::NumberSet;
 use crate::reason::Unavailable;
 
 /// The widest value that an [`Expr`] gives.
@@ -26,12 +29,67 @@ pub struct Storage {
     /// How many reads come before the first that reads the memory of the current process, if any does. The
     /// loads inside an expression say that for themselves, and are not counted.
     pub user_from: Option<usize>,
+    /// What has to hold for the value to exist at all.
+    guard: Option<Arc<Guard>>,
+}
+
+/// What decides whether a value exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Decider {
+    /// The tag of the enum that it is a part of.
+    Tag,
+    /// The length of the slice that it is in.
+    Length,
+}
+
+/// A condition on a number in the traced program. A value that has one holds garbage while the condition fails.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Guard {
+    pub(crate) decider: Decider,
+    /// Where the number is. That can have a guard in turn.
+    pub(crate) number: Storage,
+    pub(crate) type_id: TypeId,
+    pub(crate) kind: Numeric,
+    /// Those for which the condition holds.
+    pub(crate) values: NumberSet,
+}
+
+impl Guard {
+    /// 1 if it holds, and otherwise 0.
+    pub(crate) fn test(&self, arch: &ArchFacts) -> Result<Expr, Unavailable> {
+        Ok(self.values.test(&self.number.expr(self.kind.bits().into(), arch)?, self.kind))
+    }
 }
 
 impl Storage {
     /// All of what is at `location`.
     pub(crate) fn new(location: Location, owner: AddressOwner) -> Self {
-        Self { location, bit_offset: 0, whole_bits: None, owner, user_from: None }
+        Self { location, bit_offset: 0, whole_bits: None, owner, user_from: None, guard: None }
+    }
+
+    /// The same value, which exists only while `guard` holds. Its number is in the same whole as the value, and so has
+    /// any earlier guard.
+    pub(super) fn guarded(self, guard: Guard, arch: &ArchFacts) -> Result<Self, Unavailable> {
+        match guard.test(arch)?.as_constant() {
+            Some(0) => Err(Unavailable::Absent),
+            Some(_) => Ok(self),
+            None => Ok(Self { guard: Some(guard.into()), ..self }),
+        }
+    }
+
+    pub(crate) fn has_guard(&self) -> bool {
+        self.guard.is_some()
+    }
+
+    /// Takes off the guard. Whoever reads the value then has to see to it.
+    pub(crate) fn take_guard(&mut self) -> Option<Guard> {
+        self.guard.take().map(Arc::unwrap_or_clone)
+    }
+
+    /// `expr` if the value exists, and otherwise nothing.
+    fn if_present(&self, expr: Expr, arch: &ArchFacts) -> Result<Expr, Unavailable> {
+        let Some(guard) = &self.guard else { return Ok(expr) };
+        Ok(Expr::conditional(guard.test(arch)?, expr, Expr::Absent))
     }
 
     /// The value that `expr` gives.
@@ -92,7 +150,8 @@ impl Storage {
 
     /// The one register, read of memory or constant that holds the first `bits` of the value.
     pub fn operand(&self, bits: u64, arch: &ArchFacts) -> Result<Operand, Unavailable> {
-        operand_of(&self.location, self.run(bits), arch.big_endian)
+        let operand = operand_of(&self.location, self.run(bits), arch.big_endian)?;
+        if self.has_guard() { Err(Unavailable::Computed) } else { Ok(operand) }
     }
 
     /// The first `bits` of the value as a number, however they are stored.
@@ -100,12 +159,14 @@ impl Storage {
         if bits == 0 || bits > EXPR_BITS {
             return Err(Unavailable::Aggregate);
         }
-        self.bits_at(&self.location, self.run(bits), arch)
+        self.if_present(self.bits_at(&self.location, self.run(bits), arch)?, arch)
     }
 
     /// The address of the value, if it is in memory.
     pub fn address(&self) -> Result<Expr, Unavailable> {
         let address = match &self.location {
+            // Whatever is read through a bare address would escape the guard.
+            _ if self.has_guard() => return Err(Unavailable::Computed),
             Location::Memory(chain) if self.bit_offset.is_multiple_of(8) => self.chain_expr(chain),
             Location::ComputedMemory(address) if self.bit_offset.is_multiple_of(8) => {
                 self.with_owner(address)
@@ -118,6 +179,10 @@ impl Storage {
 
     /// What this value, a pointer, points to. With `user`, that is in the memory of the current process.
     pub(crate) fn pointee(&self, user: bool, arch: &ArchFacts) -> Result<Self, Unavailable> {
+        if self.has_guard() {
+            let pointee = Self { guard: None, ..self.clone() }.pointee(user, arch)?;
+            return Ok(Self { guard: self.guard.clone(), ..pointee });
+        }
         let bits = u64::from(arch.word_size) * 8;
         let address = match self.operand(bits, arch) {
             Ok(Operand::Memory(slot, bit)) if bit % 8 == 0 => {

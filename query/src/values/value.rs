@@ -26,7 +26,7 @@ pub struct Value {
 }
 
 impl Value {
-    pub(super) fn new(storage: Result<Storage, Unavailable>, type_id: Option<TypeId>, unit: UnitId) -> Self {
+    pub(crate) fn new(storage: Result<Storage, Unavailable>, type_id: Option<TypeId>, unit: UnitId) -> Self {
         Self { storage, type_id, unit, bit_size: None, local: None }
     }
 }

@@ -188,7 +188,7 @@ impl<'m> Walk<'m> {
         });
         let scope = &mut self.scopes[position];
         let changes = &mut self.steps[std::mem::replace(&mut scope.last_step, step)].changes;
-        for value in values.iter().filter(|value| !matches!(value.1, Datum::Faulted | Datum::Unknown)) {
+        for value in values.iter().filter(|value| !value.1.is_missing()) {
             if !scope.values.contains(value) {
                 for list in [&mut scope.values, &mut *changes] {
                     list.retain(|other| other.0 != value.0);

@@ -69,10 +69,13 @@ fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe<Clause>> {
         adjust_function_start(setup, &plan, &mut site)?;
         // Some builds of bpftrace take no offset in a program, so unoptimised code is probed at its first
         // instruction, and not after its prologue, if every value is to be had there.
-        if site.point != planned.point
-            && variables_at(setup, &plan, &planned)?.0.len() == variables_at(setup, &plan, &site)?.0.len()
-        {
-            site = planned;
+        let mut later_omissions = None;
+        if site.point != planned.point {
+            let (later, omitted) = variables_at(setup, &plan, &site)?;
+            if variables_at(setup, &plan, &planned)?.0.len() == later.len() {
+                // What is left out even after the prologue has a better reason than an empty slot.
+                (site, later_omissions) = (planned, Some(omitted));
+            }
         }
         let is_return_probe = setup.mode.is_return && !site.is_on_return_instruction();
         let attached = match place_of(setup, &site)? {
@@ -87,6 +90,7 @@ fn lower(setup: &Setup<'_>, mut plan: Plan<'_>) -> Result<Probe<Clause>> {
             }
         };
         let (variables, omitted) = variables_at(setup, &plan, &site)?;
+        let omitted = later_omissions.unwrap_or(omitted);
         let event = setup.event_stem(&site)? + if setup.mode.is_return { "__return" } else { "" };
         if seen.insert((attach_point.clone(), event.clone(), variables.clone())) {
             let is_at_offset =

@@ -58,12 +58,36 @@ pub struct Argument {
     pub source_type: Option<TypeId>,
     /// Whether it is a placeholder for a value that this site lacks.
     pub is_filler: bool,
+    /// For a field of an enum's variant or an element of a slice, the filter on the event's other fields that passes
+    /// the hits at which it exists. At the others it holds garbage.
+    pub valid_if: Option<Box<str>>,
     /// A raw fetch is written as it was typed, and the kernel supplies the rest.
     pub(crate) writes_name: bool,
     pub(crate) writes_type: bool,
 }
 
 impl Argument {
+    /// A field that has no type in the source.
+    pub(crate) fn new(
+        name: CompactString,
+        expression: CompactString,
+        fetch: Fetch,
+        fetch_type: FetchType,
+    ) -> Self {
+        let (source_type, is_filler, valid_if) = (None, false, None);
+        Self {
+            name,
+            expression,
+            fetch,
+            fetch_type,
+            source_type,
+            is_filler,
+            valid_if,
+            writes_name: true,
+            writes_type: true,
+        }
+    }
+
     /// A field for the name of the current thread, which any probe can record.
     pub fn thread_name(name: &str) -> Self {
         Self::of_source(name, Source::Comm, Element::String)
@@ -93,16 +117,7 @@ impl Argument {
 
     fn of_source(name: &str, source: Source, element: Element) -> Self {
         let fetch = Fetch::of(source);
-        Self {
-            name: name.into(),
-            expression: fetch.to_string().into(),
-            fetch,
-            fetch_type: element.into(),
-            source_type: None,
-            is_filler: false,
-            writes_name: true,
-            writes_type: true,
-        }
+        Self::new(name.into(), fetch.to_string().into(), fetch, element.into())
     }
 }
 

@@ -31,10 +31,12 @@ pub(super) fn as_field(fetch_type: FetchType) -> FetchType {
     }
 }
 
-/// The kernel lets probes share an event when their fields have the same names and types.
+/// The kernel lets probes share an event when their fields have the same names and types. Their tags have to
+/// mean the same too.
 fn same_fields(a: &Definition, b: &Definition) -> bool {
-    let is_alike =
-        |(a, b): (&Argument, &Argument)| a.name == b.name && as_field(a.fetch_type) == as_field(b.fetch_type);
+    let is_alike = |(a, b): (&Argument, &Argument)| {
+        a.name == b.name && as_field(a.fetch_type) == as_field(b.fetch_type) && a.valid_if == b.valid_if
+    };
     a.arguments.len() == b.arguments.len() && a.arguments.iter().zip(&b.arguments).all(is_alike)
 }
 

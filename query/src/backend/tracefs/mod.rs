@@ -5,6 +5,7 @@
 //! The result is a [`Definition`], whose text is made only when it is displayed.
 
 mod anchors;
+mod blocks;
 mod boot;
 mod definition;
 mod entries;
@@ -38,7 +39,8 @@ pub use self::definition::{Argument, Definition, ProbeKind};
 pub(crate) use self::failures::{missing_everywhere, no_site_left};
 pub use self::fetches::Omission;
 pub(crate) use self::fetches::{
-    ProbeContext, array_type, as_number, check_subscripts, lower_reading, sequence_storage, with_nearest_live,
+    ProbeContext, array_type, as_number, check_subscripts, lower_reading, plain_parts, sequence_storage,
+    with_nearest_live,
 };
 pub use self::formats::{EventFormat, RecordLayout, RingBuffer};
 pub use self::goroutines::GOROUTINE_FIELDS;

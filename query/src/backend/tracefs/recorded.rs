@@ -3,12 +3,13 @@
 use compact_str::CompactString;
 use probedex_schema::{Expr, NoValue, TypeId};
 
+use super::blocks::Block;
 use super::recipe::{Hit, Input, Recipe};
 use crate::meaning::{CodeNames, Datum, Shape};
 use crate::spec::FetchType;
 
 /// What a value needs besides its recipe.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Rest {
     Nothing,
     /// The recipe gives the first eight bytes of a struct or an array, and each of these the next eight.
@@ -18,10 +19,9 @@ pub(crate) enum Rest {
     },
     /// The recipe gives a string that the spec did not ask for as one, and this gives the pointer to it.
     Pointer(Recipe),
-    /// The recipe gives the length of a string, `start` its address, and each of `words` eight of its bytes.
-    CountedText {
-        start: Recipe,
-        words: Vec<Recipe>,
+    /// The recipe gives 1 if the value exists, and the block gives its parts.
+    Parts {
+        block: Block,
         big_endian: bool,
     },
 }
@@ -53,7 +53,7 @@ impl RecordedValue {
     /// The field that holds the value as it is, if one does. A string or an array always has one.
     pub fn field(&self) -> Option<usize> {
         match (&self.recipe.expr, &self.recipe.inputs[..]) {
-            _ if matches!(self.rest, Rest::CountedText { .. }) => None,
+            _ if matches!(self.rest, Rest::Parts { .. }) => None,
             (Expr::Recorded(0), [Input::Field { field, .. }]) => Some(*field),
             _ => None,
         }
@@ -76,17 +76,20 @@ impl RecordedValue {
 
     /// The value that `hit` has. `names` gives the function that starts at an address.
     pub fn datum(&self, hit: &impl Hit, names: CodeNames<'_>) -> Datum {
-        self.read(hit, names)
-            .unwrap_or_else(|why| if why == NoValue::Fault { Datum::Faulted } else { Datum::Unknown })
+        self.read(hit, names).unwrap_or_else(|why| match why {
+            NoValue::Fault => Datum::Faulted,
+            NoValue::Absent => Datum::Absent,
+            NoValue::Unknown | NoValue::DivisionByZero => Datum::Unknown,
+        })
     }
 
     fn read(&self, hit: &impl Hit, names: CodeNames<'_>) -> Result<Datum, NoValue> {
         let FetchType { element, length } = self.fetch_type;
         match &self.rest {
             Rest::Words { later, big_endian } => return self.join_words(later, *big_endian, hit, names),
-            Rest::CountedText { start, words, big_endian } => {
-                start.evaluate(hit)?;
-                return counted_text(self.number(hit)?, words, *big_endian, hit);
+            Rest::Parts { .. } if self.number(hit)? == 0 => return Err(NoValue::Absent),
+            Rest::Parts { block, big_endian } => {
+                return Ok(self.shape.read_parts(&block.contents(hit, *big_endian), names));
             }
             Rest::Pointer(pointer) if pointer.evaluate(hit) == Ok(0) => return Ok(Datum::Pointer(0)),
             _ if length.is_none() && !element.is_text() => {
@@ -123,19 +126,4 @@ impl RecordedValue {
         }
         Ok(self.shape.read(&bytes, names))
     }
-}
-
-/// The first `length` bytes of `words`. If there are fewer, three dots stand for the rest.
-fn counted_text(length: u64, words: &[Recipe], big_endian: bool, hit: &impl Hit) -> Result<Datum, NoValue> {
-    let (length, mut text) = (usize::try_from(length).unwrap_or(usize::MAX), Vec::new());
-    for word in words.iter().take(length.div_ceil(8)) {
-        let word = word.evaluate(hit)?;
-        text.extend(if big_endian { word.to_be_bytes() } else { word.to_le_bytes() });
-    }
-    if text.len() < length {
-        text.extend(b"...");
-    } else {
-        text.truncate(length);
-    }
-    Ok(Datum::Text(text.into()))
 }

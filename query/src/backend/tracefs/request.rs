@@ -174,6 +174,6 @@ fn line_hash(definition: &Definition) -> u64 {
 /// Two inlined copies at one address can record the same fields, and compute different values from them.
 fn recipes_hash(values: &[RecordedValue]) -> u64 {
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-    values.iter().for_each(|value| value.recipe.hash(&mut hasher));
+    values.iter().for_each(|value| (&value.recipe, &value.rest).hash(&mut hasher));
     hasher.finish()
 }

@@ -9,6 +9,7 @@ use super::origins::line_of_name;
 use super::outline::Outline;
 use super::passage::Passage;
 use crate::error::{Error, Result};
+use crate::languages::rust::closures::async_bodies;
 use crate::reason::SiteReason;
 use crate::site::Site;
 use crate::sites::functions::find_functions;
@@ -127,7 +128,9 @@ pub(crate) fn source_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Resul
         let Some(file) = group[0].file else { continue };
         let origin = line_of_name(target, &group[0])?;
         let (line, has_origin) = (origin.unwrap_or(group[0].line), origin.is_some());
-        functions.push(SourceFunction { file, line, has_origin, declarations: group.into() });
+        let bodies = async_bodies(target, &group[0])?;
+        let declarations = if bodies.is_empty() { group.into() } else { bodies };
+        functions.push(SourceFunction { file, line, has_origin, declarations });
     }
     if functions.is_empty() { Err(Error::NoLines(spec.text.clone())) } else { Ok(functions) }
 }

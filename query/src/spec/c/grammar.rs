@@ -294,6 +294,10 @@ fn is_at_last_number(input: &Input<'_>) -> bool {
 
 fn member_name(input: &mut Input<'_>) -> ModalResult<String> {
     skip_spaces(input);
+    // A length reads as a member, and Rust writes it as a call.
+    if eat(input, "len()") {
+        return Ok("len".into());
+    }
     // Rust's tuple fields are `__0`, `__1`… in the DWARF.
     let name = alt((identifier.map(String::from), digit1.map(|number| format!("__{number}"))));
     cut_err(name).context(expecting("the name of a member")).parse_next(input)

@@ -1,6 +1,7 @@
 //! A C expression as it was written, before any name in it has a meaning.
 
 use probedex_schema::split_scope;
+use smallvec::{SmallVec, smallvec};
 
 use super::literals::Number;
 use super::type_name::TypeName;
@@ -161,19 +162,25 @@ impl Term {
 
     /// The last member or else the variable that it names, looking through casts, `*` and `&`. Arithmetic has none.
     pub(crate) fn last_name(&self) -> Option<&str> {
-        let member = self.suffixes.iter().rev().find_map(|(suffix, _)| match suffix {
-            Suffix::Step(Step::Dot(name) | Step::Arrow(name)) => Some(name.as_str()),
-            _ => None,
-        });
-        member.or_else(|| match &self.root {
-            Root::Variable(name) => Some(split_scope(name).1),
+        self.names().pop()
+    }
+
+    /// The variable and the members that it names, in order.
+    pub(crate) fn names(&self) -> SmallVec<[&str; 4]> {
+        let mut names = match &self.root {
+            Root::Variable(name) => smallvec![split_scope(name).1],
             Root::Group(inner)
             | Root::Prefix(Prefix::Dereference | Prefix::AddressOf, inner)
             | Root::Cast(_, inner)
             | Root::MemberCast(_, inner)
-            | Root::Call(_, inner) => inner.last_name(),
+            | Root::Call(_, inner) => inner.names(),
+            _ => SmallVec::new(),
+        };
+        names.extend(self.suffixes.iter().filter_map(|(suffix, _)| match suffix {
+            Suffix::Step(Step::Dot(name) | Step::Arrow(name)) => Some(name.as_str()),
             _ => None,
-        })
+        }));
+        names
     }
 
     /// Whether `test` holds for its root, or for that of any term inside it.

@@ -5,7 +5,6 @@ use probedex_schema::{TypeKind, UnaryOp};
 use super::casts::{
     cast, cast_to_pointer, check_points_to, container, last_cast, place_member, size_of, written_type,
 };
-use super::go;
 use super::names::{constant, is_built_in};
 use super::numbers::literal_type;
 use super::operators::{binary, choice, in_host_order, network_order, number, operation_of, unary};
@@ -14,13 +13,14 @@ use super::pointers::{address_of, element, pointee};
 use super::raw::raw_value;
 use super::setting::{Setting, blame};
 use super::texts::compare_text;
+use super::{go, rust, sequences};
 use crate::reason::Unavailable;
 use crate::spec::{
     Builtin, Cast, Infix, PathSpec, Prefix, Root, Scalar, Source, Span, Step, Suffix, Term, TypeName,
 };
 use crate::values::context::SiteContext;
 use crate::values::lookup::find_variable;
-use crate::values::outcome::{Outcome, Stop, mismatch};
+use crate::values::outcome::{Outcome, Stop, answer, mismatch};
 use crate::values::path::Walk;
 use crate::values::returns::return_value;
 use crate::values::scopes::find_local;
@@ -71,7 +71,7 @@ impl<'a> Evaluator<'a> {
     /// The value of a term that is all of an argument. If its first name fails, so does all of it.
     fn whole(&mut self, term: &Term) -> Outcome<Value> {
         let term = term.ungrouped();
-        if let Some((variable, rest)) = go::package_variable(self.setting, term)? {
+        if let Some((variable, rest)) = self.longer_variable(term)? {
             return self.follow(variable, rest);
         }
         match &term.root {
@@ -85,21 +85,28 @@ impl<'a> Evaluator<'a> {
     }
 
     fn term(&mut self, term: &Term) -> Outcome<Value> {
-        if let Some((variable, rest)) = blame(go::package_variable(self.setting, term), &term.root_span)? {
+        if let Some((variable, rest)) = blame(self.longer_variable(term), &term.root_span)? {
             return self.follow(variable, rest);
         }
         let root = blame(self.root(&term.root), &term.root_span)?;
         self.follow(root, &term.suffixes)
     }
 
+    /// The variable that `term` starts with, if its name takes in some of the members, and the rest of the term.
+    fn longer_variable<'t>(&self, term: &'t Term) -> Outcome<Option<(Value, &'t [(Suffix, Span)])>> {
+        go::package_variable(self.setting, term)?
+            .map_or_else(|| rust::captured_part(self.setting, term), |found| Ok(Some(found)))
+    }
+
     fn follow(&mut self, mut value: Value, suffixes: &[(Suffix, Span)]) -> Outcome<Value> {
         for (suffix, span) in suffixes {
             let next = match suffix {
-                Suffix::Step(step @ Step::Index(_)) => {
-                    self.walk.step(go::elements(self.setting, value)?, step, Some(span))
-                }
-                Suffix::Step(step) => self.walk.step(value, step, Some(span)),
-                Suffix::Subscript(index) => self.subscript(go::elements(self.setting, value)?, index, span),
+                Suffix::Step(Step::Index(index)) => self.constant_subscript(value, *index, span),
+                Suffix::Step(step @ (Step::Dot(name) | Step::Arrow(name))) => self
+                    .walk
+                    .step(value.clone(), step, Some(span))
+                    .or_else(|failure| rust::inner_member(self.setting, value, name, failure)),
+                Suffix::Subscript(index) => self.subscript(value, index, span),
             };
             value = blame(next, span)?;
         }
@@ -109,9 +116,14 @@ impl<'a> Evaluator<'a> {
     fn subscript(&mut self, container: Value, index: &Term, span: &Span) -> Outcome<Value> {
         let index = number(self.setting, self.term(index)?, false)?;
         match index.as_constant() {
-            Some(known) => self.walk.step(container, &Step::Index(known as i64), Some(span)),
-            None => element(self.setting, container, index),
+            Some(known) => self.constant_subscript(container, known as i64, span),
+            None => element(self.setting, sequences::elements(self.setting, container, None)?, index),
         }
+    }
+
+    fn constant_subscript(&mut self, container: Value, index: i64, span: &Span) -> Outcome<Value> {
+        let elements = sequences::elements(self.setting, container, Some(index))?;
+        self.walk.step(elements, &Step::Index(index), Some(span))
     }
 
     fn root(&mut self, root: &Root) -> Outcome<Value> {
@@ -215,6 +227,13 @@ impl<'a> Evaluator<'a> {
                 if let Some(Root::Text(text)) = literal.ungrouped().as_root() {
                     return compare_text(self.setting, self.term(other)?, text, operator == Infix::Equal);
                 }
+                if let Some(name) = rust::variant_named(literal)
+                    && let Ok(value) = answer(self.term(other))?
+                    && let Some(test) =
+                        rust::compare_variant(self.setting, value, name, operator == Infix::Equal)?
+                {
+                    return Ok(test);
+                }
             }
         }
         let is_comparison = operation_of(operator).is_test() && !matches!(operator, Infix::And | Infix::Or);
@@ -258,7 +277,7 @@ impl<'a> Evaluator<'a> {
     fn call(&mut self, builtin: Builtin, argument: &Term) -> Outcome<Value> {
         let (setting, mut value) = (self.setting, self.term(argument)?);
         match (builtin, argument.as_root()) {
-            (Builtin::Size(name), _) => go::size(setting, value, name),
+            (Builtin::Size(name), _) => sequences::size(setting, &value, name),
             (Builtin::NetworkOrder(bytes), _) => network_order(setting, value, bytes),
             // In the kernel's probes both macros take a per-CPU pointer, and `@SYMBOL` is the symbol's address.
             (_, Some(Root::Raw(fetch))) => {

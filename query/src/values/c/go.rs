@@ -1,18 +1,12 @@
-//! The expressions that mean more in Go than in C: a package's variable, `len`, a subscript of a slice, and the
-//! comparison of a string.
+//! The expressions that mean more in Go than in C: a package's variable, and a result that has no name.
 
-use probedex_schema::{BinaryOp, Expr, Numeric};
-
-use super::numbers::INT;
-use super::setting::{Computed, Setting};
+use super::setting::Setting;
 use crate::languages::go::names::packages_called;
-use crate::languages::go::types::{Sequence, sequence_of};
 use crate::reason::Unavailable;
 use crate::spec::{Infix, Root, Span, Step, Suffix, Term};
 use crate::values::globals::find_global;
 use crate::values::go::own_global;
-use crate::values::outcome::{Outcome, mismatch};
-use crate::values::path::Walk;
+use crate::values::outcome::Outcome;
 use crate::values::scopes::find_local;
 use crate::values::value::Value;
 
@@ -75,54 +69,4 @@ pub(super) fn unnamed_result(setting: Setting<'_>, operand: &Term) -> Option<Str
     let number: u32 = name.strip_prefix('r')?.parse().ok()?;
     (setting.context.site.is_in_go() && find_local(setting.context, name).is_none())
         .then(|| format!("ret{number}"))
-}
-
-fn member(setting: Setting<'_>, whole: Value, name: &str) -> Outcome<Value> {
-    Walk::new(setting.context, setting.user).step(whole, &Step::Dot(name.into()), None)
-}
-
-fn kind_of(setting: Setting<'_>, value: &Value) -> Outcome<Option<Sequence>> {
-    let found = value.type_id.map(|id| setting.target.stripped_type(id)).transpose()?.flatten();
-    Ok(found.map(|found| sequence_of(setting.target, &found)).transpose()?.flatten())
-}
-
-/// The pointer to the elements of `container` if it is a string or a slice, and otherwise `container`.
-pub(super) fn elements(setting: Setting<'_>, container: Value) -> Outcome<Value> {
-    match kind_of(setting, &container)? {
-        Some(kind) => member(setting, container, kind.members()[0]),
-        None => Ok(container),
-    }
-}
-
-/// `len(value)` or `cap(value)`, as `name` says.
-pub(super) fn size(setting: Setting<'_>, value: Value, name: &str) -> Outcome<Value> {
-    match kind_of(setting, &value)? {
-        Some(kind) if kind.members().contains(&name) => member(setting, value, name),
-        _ => mismatch(format!("{name}() takes a Go slice{}", if name == "len" { " or string" } else { "" })),
-    }
-}
-
-/// Whether `value` is `text`, or `None` unless it is a Go string. No byte past its length is read.
-pub(super) fn is_text(setting: Setting<'_>, value: &Value, text: &[u8]) -> Outcome<Option<Computed>> {
-    if kind_of(setting, value)? != Some(Sequence::String) {
-        return Ok(None);
-    }
-    let (arch, bits) = (setting.target.arch(), setting.word_bits().into());
-    let word = |name| {
-        Outcome::Ok(member(setting, value.clone(), name)?.storage.and_then(|part| part.expr(bits, arch)))
-    };
-    let (start, length) = match (word("str")?, word("len")?) {
-        (Ok(start), Ok(length)) => (start, length),
-        (Err(reason), _) | (_, Err(reason)) => return Ok(Some(Err(reason))),
-    };
-    let equals = |own, number| Expr::binary(BinaryOp::Equal, Numeric::U64, own, Expr::Constant(number));
-    let (mut all, mut done) = (equals(length, text.len() as u64), 0);
-    while done < text.len() {
-        let run = &text[done..done + (1 << (text.len() - done).min(arch.word_size.into()).ilog2())];
-        let push = |number: u64, byte: &u8| number << 8 | u64::from(*byte);
-        let number = if arch.big_endian { run.iter().fold(0, push) } else { run.iter().rfold(0, push) };
-        let own = start.clone().plus(done as i64).load(run.len() as u8, false);
-        (all, done) = (Expr::binary(BinaryOp::LogicalAnd, INT, all, equals(own, number)), done + run.len());
-    }
-    Ok(Some(Ok(all)))
 }

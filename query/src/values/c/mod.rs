@@ -12,6 +12,8 @@ mod operators;
 mod per_cpu;
 mod pointers;
 mod raw;
+mod rust;
+mod sequences;
 mod setting;
 mod texts;
 

@@ -1,6 +1,6 @@
 //! The names that are no variable's: enumerators, `NULL`, `current` and `comm`.
 
-use probedex_schema::{Enumerator, Expr, ImageKind, split_scope};
+use probedex_schema::{Enumerator, Expr, ImageKind, TypeKind, split_scope};
 
 use super::setting::Setting;
 use crate::error::Result;
@@ -59,7 +59,10 @@ fn enumerator(setting: Setting<'_>, path: &str) -> Outcome<Option<Value>> {
     for constant in all.iter() {
         let owner = target.type_(constant.owner)?;
         let around = owner.name.as_deref().and_then(|name| split_scope(name).0);
-        if scope_matches(owner.name.as_deref(), wanted_scope) || scope_matches(around, wanted_scope) {
+        let is_meant =
+            scope_matches(owner.name.as_deref(), wanted_scope) || scope_matches(around, wanted_scope);
+        // The constants of a struct are the tags of a Rust enum's variants, which are no values of that enum.
+        if is_meant && owner.kind == TypeKind::Enum {
             found.push((constant, owner));
         }
     }

@@ -2,9 +2,9 @@
 
 use probedex_schema::{BinaryOp, Expr, TypeKind, UnaryOp};
 
-use super::go;
 use super::numbers::{INT, Number};
 use super::pointers::pointee;
+use super::sequences::is_text;
 use super::setting::{Computed, Setting};
 use crate::values::outcome::{Outcome, mismatch};
 use crate::values::storage::Storage;
@@ -23,7 +23,7 @@ pub(super) fn compare_text(
             is_equal.map(|test| if wants_equal { test } else { Expr::unary(UnaryOp::Not, INT, test) });
         Number { computed, kind: INT, local }.into_value(setting)
     };
-    if let Some(is_equal) = go::is_text(setting, &value, text)? {
+    if let Some(is_equal) = is_text(setting, &value, text)? {
         return answer(is_equal, value.local);
     }
     let (value, found) = setting.settled(value)?;

@@ -6,10 +6,10 @@ use probedex_schema::TypeId;
 use super::check::check_subscripts;
 use super::computed::{as_number, may_be_computed};
 use super::fields::Fields;
+use super::plain::{as_filter, named_parts, part_name, word_for};
 use super::probe_context::ProbeContext;
 use super::readings::lower_reading;
 use super::room::Room;
-use super::sequences::members_of_sequence;
 use super::shown::{Recording, as_ip_address, record_whole, shape_of};
 use super::typed::with_nearest_live;
 use crate::backend::tracefs::definition::Argument;
@@ -19,7 +19,10 @@ use crate::error::Result;
 use crate::plan::{NamedValue, Reading, ValueName};
 use crate::reason::Unavailable;
 use crate::spec::{ArgumentSpec, Fetch, FetchType, Source, Span, Spec};
-use crate::values::{Outcome, Stop};
+use crate::values::{Outcome, Stop, Storage, TypedValue, Value, Walk};
+
+/// How many tuples within each other are recorded as their fields.
+const NESTED_TUPLES: u8 = 3;
 
 /// An argument that a site leaves out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,14 +79,18 @@ impl<'s> Arguments<'s> {
             arguments.fields.add_goroutine(probe)?;
         }
         for value in values {
-            match members_of_sequence(probe, &value, || arguments.plain_name(&value.name))? {
-                Some(members) => {
-                    members.into_iter().try_for_each(|member| arguments.add_or_omit(probe, member))?
-                }
-                None => arguments.add_or_omit(probe, value)?,
-            }
+            arguments.add_parts(probe, value, NESTED_TUPLES)?;
         }
         Ok(arguments)
+    }
+
+    /// Adds the parts that stand for `value`, or else `value` itself. It is split at most `levels` times.
+    fn add_parts(&mut self, probe: &ProbeContext<'_>, value: NamedValue<'_>, levels: u8) -> Result<()> {
+        let parts = named_parts(probe, &value, || self.plain_name(&value.name))?;
+        if parts.is_empty() || levels == 0 {
+            return self.add_or_omit(probe, value);
+        }
+        parts.into_iter().try_for_each(|part| self.add_parts(probe, part, levels - 1))
     }
 
     fn add_or_omit(&mut self, probe: &ProbeContext<'_>, value: NamedValue<'_>) -> Result<()> {
@@ -91,7 +98,15 @@ impl<'s> Arguments<'s> {
         let added = check_subscripts(&subscripts).and_then(|()| {
             let reading = reading.map_err(|reason| Stop::Unavailable(reason, failed_step))?;
             let argument = position.map(|position| &self.fields.spec.arguments[position]);
-            self.add(probe, Wanted { name, expression: &expression, position, argument }, reading)
+            let wanted = Wanted { name, expression: &expression, position, argument };
+            match reading {
+                Reading::Typed(typed)
+                    if !probe.mode.computes && typed.value.storage.as_ref().is_ok_and(Storage::has_guard) =>
+                {
+                    self.add_with_guards(probe, wanted, typed)
+                }
+                reading => self.add(probe, wanted, reading),
+            }
         });
         match added {
             Ok(()) => {}
@@ -101,6 +116,42 @@ impl<'s> Arguments<'s> {
                 self.omitted.push(Omission { expression, reason, position, span });
             }
         }
+        Ok(())
+    }
+
+    /// Adds a value that does not always exist, and after it the tags and the lengths that say whether it does.
+    /// It is never recorded without them.
+    fn add_with_guards(
+        &mut self,
+        probe: &ProbeContext<'_>,
+        wanted: Wanted<'_>,
+        mut typed: TypedValue,
+    ) -> Outcome<()> {
+        let (name, unit) = (self.free_name(&wanted.name), typed.value.unit);
+        let mut next = typed.value.storage.as_mut().ok().and_then(Storage::take_guard);
+        let source_type = typed.source_type;
+        self.fields.whole_or_not(|fields| {
+            let add = |fields: &mut Fields<'_>, name, expression, source_type, typed| {
+                let (fetch, fetch_type) = lower_reading(probe, Reading::Typed(typed))?;
+                let argument = Argument::new(name, expression, fetch, fetch_type);
+                fields.add_marked(probe, Argument { source_type, ..argument })
+            };
+            let (own, mut conditions) = (fields.list.len(), Vec::new());
+            add(fields, name.clone(), wanted.expression.into(), source_type, typed)?;
+            while let Some(mut guard) = next {
+                next = guard.number.take_guard();
+                let word = word_for(guard.decider);
+                let field = argument_name(&part_name(&name, word), |name| fields.is_taken(name));
+                conditions.extend(as_filter(&guard, &field));
+                let number = Value::new(Ok(guard.number), Some(guard.type_id), unit);
+                let number = Walk::new(probe.context, false).finish(number, None)?;
+                let expression = format_compact!("the {word} for {}", wanted.expression);
+                add(fields, field, expression, Some(guard.type_id), number)?;
+            }
+            fields.list[own].valid_if = Some(conditions.join(" && ").into());
+            Ok(())
+        })?;
+        self.count += 1;
         Ok(())
     }
 
@@ -154,6 +205,7 @@ impl<'s> Arguments<'s> {
             fetch_type,
             source_type,
             is_filler: false,
+            valid_if: None,
         };
         let recipe = self.fields.add_marked(probe, argument)?;
         match shape {
@@ -189,7 +241,9 @@ impl<'s> Arguments<'s> {
     /// Lists a value that has no field of its own name, unless it repeats another.
     fn add_recording(&mut self, wanted: &Wanted<'_>, source_type: Option<TypeId>, recording: Recording) {
         let name = self.plain_name(&wanted.name);
-        let is_same = |other: &RecordedValue| other.name == name && other.recipe == recording.recipe;
+        let is_same = |other: &RecordedValue| {
+            other.name == name && other.recipe == recording.recipe && other.rest == recording.rest
+        };
         if wanted.is_added() || !self.values.iter().any(is_same) {
             self.list(self.free_name(&wanted.name), wanted, source_type, recording);
         }

@@ -8,7 +8,7 @@ use crate::backend::tracefs::limits;
 use crate::reason::Unavailable;
 use crate::spec::{Element, Fetch, FetchType, Format};
 use crate::values::{
-    Outcome, Storage, Value, answer, bare_type, dereference, is_record, mismatch, type_size,
+    Outcome, Storage, Value, answer, bare_type, dereference, is_record, mismatch, sequence_of, type_size,
 };
 
 /// Whether each element of `array` comes right after the one before. Those of a Fortran row do not.
@@ -38,6 +38,13 @@ pub(crate) fn sequence_storage(
     let is_sequence = matches!(found.kind, TypeKind::Pointer | TypeKind::Array);
     let element = bare_type(probe.target, found.target.filter(|_| is_sequence), value.unit);
     if given.length.is_none() {
+        let behind = if is_sequence && found.name.is_some() { found.target } else { value.type_id };
+        if sequence_of(probe.target, behind, value.unit)?.is_some() {
+            return mismatch(format!(
+                "{} has a length and no final NUL, so no fetch reads its text; `probedex trace` shows it",
+                found.spelling
+            ));
+        }
         if !element?.is_some_and(|element| element.kind == TypeKind::Integer && element.size == Some(1)) {
             return mismatch(format!(
                 ":{given} needs a pointer to char or an array of char, and this is {}",

@@ -59,11 +59,9 @@ impl<'s> Fields<'s> {
         })
     }
 
-    /// Like [`Self::record`] for one read of memory that never changes, with no fault mark. A return can take
-    /// that from its entry.
+    /// Like [`Self::record`] for one read of memory that never changes. A return can take that from its entry.
     pub(super) fn record_unchanging(&mut self, probe: &ProbeContext<'_>, read: &Expr) -> Outcome<Recipe> {
-        let unmarked = ProbeContext::new(probe.context, Mode { marks_faults: false, ..probe.mode });
-        match self.record(&unmarked, read) {
+        match self.record(probe, read) {
             Err(Stop::Unavailable(Unavailable::AtReturn, _)) => {
                 self.fetched_at_entry(probe, read).map(Recipe::of)
             }
@@ -229,16 +227,7 @@ fn fetch_text(probe: &ProbeContext<'_>, address: &Expr, user: bool) -> Outcome<(
 /// A field that the spec does not ask for.
 fn unasked(name: CompactString, fetch: Fetch, fetch_type: FetchType) -> Argument {
     let expression = fetch.to_compact_string();
-    Argument {
-        name,
-        expression,
-        fetch,
-        fetch_type,
-        source_type: None,
-        is_filler: false,
-        writes_name: true,
-        writes_type: true,
-    }
+    Argument::new(name, expression, fetch, fetch_type)
 }
 
 fn fetch_of(probe: &ProbeContext<'_>, expr: &Expr) -> Outcome<(Fetch, FetchType)> {

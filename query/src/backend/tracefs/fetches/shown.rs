@@ -1,29 +1,26 @@
 //! Recording a value for a reader that knows its type: a struct as its members, a `char *` as its text, and an
 //! IP address.
 
-use probedex_schema::{ImageKind, TypeKind};
+use probedex_schema::{Expr, ImageKind, TypeKind};
 
 use super::computed::as_number;
 use super::fields::Fields;
+use super::in_parts::record_in_parts;
 use super::probe_context::ProbeContext;
 use super::readings::lower_reading;
 use crate::backend::tracefs::limits;
 use crate::backend::tracefs::recipe::Recipe;
 use crate::backend::tracefs::recorded::Rest;
-use crate::languages::go::types::{Sequence, sequence_of};
 use crate::meaning::{Shape, shape_of_value};
 use crate::plan::Reading;
 use crate::reason::{KernelRule, Unavailable};
-use crate::spec::{ArgumentSpec, Cast, Element, FetchType, Format, IpVersion, Step};
+use crate::spec::{ArgumentSpec, Cast, Element, FetchType, Format, IpVersion};
 use crate::values::{
-    Operand, Outcome, TypedValue, Walk, answer, dereference, is_counted_buffer, is_name_in_bytes, mismatch,
+    Operand, Outcome, Storage, TypedValue, answer, dereference, is_counted_buffer, is_name_in_bytes, mismatch,
 };
 
 /// The most bytes of a value that takes a field, and a fault mark, for each eight.
 const MOST_IN_WORDS: usize = 64;
-
-/// The most bytes of a Go string that are recorded.
-const MOST_TEXT: i64 = 128;
 
 /// A value whose fields have been added.
 pub(super) struct Recording {
@@ -113,20 +110,24 @@ pub(super) fn record_whole(
     expression: &str,
     ip_version: Option<IpVersion>,
 ) -> Outcome<Option<Recording>> {
-    if ip_version.is_none()
-        && let Some(text) = record_go_string(probe, fields, typed)?
-    {
-        return Ok(Some(text));
-    }
     let shape = match (ip_version, typed.cast) {
         (Some(version), _) => Ok(address_shape(probe, version)),
         (None, None) if is_name_in_bytes(probe.context, &typed.bare_type, expression)? => {
             shape_of_value(probe.target, &typed.value)?.map(Shape::with_bytes_as_text)
         }
         (None, None) => shape_of_value(probe.target, &typed.value)?,
+        (None, Some(cast)) if cast == Cast::Type(Element::String.into()) => {
+            let whole = shape_of_value(probe.target, &typed.value)?;
+            let Some(text) = whole.ok().and_then(|shape| shape.as_counted_text()) else { return Ok(None) };
+            Ok(text)
+        }
         (None, Some(_)) => return Ok(None),
     };
+    let has_guard = typed.value.storage.as_ref().is_ok_and(Storage::has_guard);
     match shape {
+        Ok(shape) if shape.is_in_parts() || has_guard && (shape.is_aggregate() || shape.size() > 8) => {
+            record_parts(probe, fields, typed, shape).map(Some)
+        }
         Ok(shape)
             if shape.points_to_text() && !is_counted_buffer(probe.context, &typed.value, expression)? =>
         {
@@ -202,37 +203,19 @@ fn record_bytes(
     Ok(Recording { recipe, fetch_type, shape, rest: Rest::Words { later, big_endian: arch.big_endian } })
 }
 
-/// Adds the fields of `typed` if it is a Go string: its length, and as many
-/// bytes as [`MOST_TEXT`] or, if the event has no room for those, a quarter of that.
-///
-/// They are read as numbers. The kernel gives up on a `:string` that has no NUL within a page, as Go's literals
-/// often do not.
-fn record_go_string(
+/// As its numbers, and what its strings, slices and references lead to.
+fn record_parts(
     probe: &ProbeContext<'_>,
     fields: &mut Fields<'_>,
     typed: &TypedValue,
-) -> Outcome<Option<Recording>> {
-    if typed.cast.is_some() || sequence_of(probe.target, &typed.bare_type)? != Some(Sequence::String) {
-        return Ok(None);
-    }
-    let arch = probe.target.arch();
-    let member = |name: &str| {
-        let member =
-            Walk::new(probe.context, typed.user).step(typed.value.clone(), &Step::Dot(name.into()), None)?;
-        Outcome::Ok(member.storage?.expr(u64::from(arch.word_size) * 8, arch)?)
-    };
-    let (start, length) = (member("str")?, member("len")?);
-    let mut record = |bytes: i64| {
-        fields.whole_or_not(|fields| {
-            let recipe = fields.record(probe, &length)?;
-            // Only the pointer can be bad. The bytes past the end may well fault, and are not used.
-            let start_recipe = fields.record(probe, &start)?;
-            let word = |offset| fields.record_unchanging(probe, &start.clone().plus(offset).load(8, false));
-            let words = (0..bytes).step_by(8).map(word).collect::<Outcome<_>>()?;
-            let rest = Rest::CountedText { start: start_recipe, words, big_endian: arch.big_endian };
-            let fetch_type = Element::Integer(Format::Unsigned, 64).into();
-            Ok(Recording { recipe, fetch_type, shape: Shape::text(arch), rest })
-        })
-    };
-    record(MOST_TEXT).or_else(|_| record(MOST_TEXT / 4)).map(Some)
+    shape: Shape,
+) -> Outcome<Recording> {
+    let (mut storage, arch) = (typed.value.storage.clone()?, probe.target.arch());
+    let exists = storage.take_guard().map_or(Ok(Expr::Constant(1)), |guard| guard.test(arch))?;
+    fields.whole_or_not(|fields| {
+        let recipe = fields.record(probe, &exists)?;
+        let block = record_in_parts(probe, fields, &storage, &shape)?;
+        let fetch_type = Element::Integer(Format::Unsigned, 64).into();
+        Ok(Recording { recipe, fetch_type, shape, rest: Rest::Parts { block, big_endian: arch.big_endian } })
+    })
 }
