@@ -109,7 +109,7 @@ impl<'a> TracedSite<'a> {
             target,
             address,
             definition: definition.clone(),
-            entry: entry.clone(),
+            entry: entry.as_deref().cloned(),
             shares_entry: false,
             shown,
             columns,

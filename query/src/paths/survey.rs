@@ -177,9 +177,11 @@ impl Surveyor<'_> {
                 ..Segment::default()
             });
         }
-        for (segment, code) in segments.iter_mut().zip(&code) {
-            let inside = self.function.callees.iter().filter(|(address, _)| code.range.contains(*address));
-            segment.callees = inside.map(|&(_, callee)| callee).collect();
+        for &(address, callee) in &self.function.callees {
+            let before = code.partition_point(|code| code.range.start <= address).checked_sub(1);
+            if let Some(segment) = before.filter(|&segment| code[segment].range.contains(address)) {
+                segments[segment].callees.push(callee);
+            }
         }
         Ok((segments, code))
     }

@@ -1,6 +1,7 @@
 //! The innermost body or inlined copy at each of many addresses.
 
 use foldhash::HashMap;
+use intervaltree::IntervalTree;
 use probedex_schema::{Address, AddressRange, DeclarationId, Index, Instance, InstanceId};
 
 use super::finder::{AddressFinder, positions_in};
@@ -13,11 +14,94 @@ pub(super) const CHAIN_LENGTH: usize = 4096;
 /// What a stack needs to know of an instance.
 #[derive(Clone, Copy)]
 pub(crate) struct Link {
-    pub(super) id: InstanceId,
+    id: InstanceId,
     pub(crate) declaration: DeclarationId,
     /// The line of the call that was inlined.
     pub(crate) call: Option<SourceLine>,
     caller: Option<InstanceId>,
+}
+
+/// The links that have been read.
+#[derive(Default)]
+struct Links(HashMap<InstanceId, Link>);
+
+impl Links {
+    fn add(&mut self, instance: &Instance) {
+        self.0.insert(instance.id, link(instance));
+    }
+
+    /// Makes `longest` the longest chain that starts at one of `instances`, or the first such. `spare` is room to work in.
+    fn longest_chain(
+        &self,
+        index: &Index,
+        instances: impl Iterator<Item = InstanceId>,
+        [longest, spare]: &mut [Vec<Link>; 2],
+    ) -> Result<()> {
+        longest.clear();
+        for instance in instances {
+            if longest.iter().any(|link| link.id == instance) {
+                continue;
+            }
+            self.follow(index, instance, spare)?;
+            if spare.len() > longest.len() {
+                std::mem::swap(longest, spare);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `chain` hold `instance` and those that it is inlined in.
+    fn follow(&self, index: &Index, instance: InstanceId, chain: &mut Vec<Link>) -> Result<()> {
+        chain.clear();
+        let mut next = Some(instance);
+        while let Some(id) = next.filter(|_| chain.len() < CHAIN_LENGTH) {
+            let found = match self.0.get(&id) {
+                Some(known) => *known,
+                None => link(&index.instance(id)?),
+            };
+            chain.push(found);
+            next = found.caller;
+        }
+        Ok(())
+    }
+}
+
+/// The copies inlined in `body`, at any depth.
+pub(crate) fn copies_in(index: &Index, body: &Instance) -> Result<Vec<Instance>> {
+    let mut copies = Vec::new();
+    for range in body.ranges() {
+        // A copy whose first statement left no instruction can be entered at the very end of a range.
+        let entered = index.instances_entered_in(AddressRange { end: range.end.plus(1), ..range })?;
+        copies.extend(entered.into_iter().filter(|copy| copy.is_inlined() && copy.body == Some(body.id)));
+    }
+    Ok(copies)
+}
+
+/// The code of the copies in one body, for addresses that come one at a time.
+pub(super) struct InlinedCode {
+    links: Links,
+    ranges: IntervalTree<Address, InstanceId>,
+}
+
+impl InlinedCode {
+    pub(super) fn of(index: &Index, body: &Instance) -> Result<Self> {
+        let (mut links, mut ranges) = (Links::default(), Vec::new());
+        links.add(body);
+        for copy in copies_in(index, body)? {
+            links.add(&copy);
+            ranges.extend(copy.ranges().map(|range| (range.start..range.end, copy.id)));
+        }
+        Ok(Self { links, ranges: ranges.into_iter().collect() })
+    }
+
+    /// The innermost copy that has the instruction at `address`.
+    pub(super) fn innermost_at(&self, index: &Index, address: Address) -> Result<Option<InstanceId>> {
+        let mut copies: Vec<_> = self.ranges.query_point(address).map(|found| found.value).collect();
+        copies.sort_unstable();
+        let mut chains = Default::default();
+        self.links.longest_chain(index, copies.into_iter(), &mut chains)?;
+        Ok(chains[0].first().map(|link| link.id))
+    }
 }
 
 /// Finds the functions at some addresses.
@@ -25,14 +109,14 @@ pub(crate) struct Covering<'a> {
     index: &'a Index,
     /// In order.
     addresses: &'a [Address],
-    links: HashMap<InstanceId, Link>,
+    links: Links,
     /// The position of an address, and an instance that has code there.
     covers: Vec<(usize, InstanceId)>,
 }
 
 impl<'a> Covering<'a> {
     pub(crate) fn at(index: &'a Index, addresses: &'a [Address], by_scan: bool) -> Result<Self> {
-        let mut covering = Self { index, addresses, links: HashMap::default(), covers: Vec::new() };
+        let mut covering = Self { index, addresses, links: Links::default(), covers: Vec::new() };
         let mut unsettled = vec![true; addresses.len()];
         if by_scan {
             covering.scan(&mut unsettled)?;
@@ -57,7 +141,7 @@ impl<'a> Covering<'a> {
                     bodies[position] = bodies[position].saturating_add((!instance.is_inlined()).into());
                 }
             }
-            self.links.insert(instance.id, link(instance));
+            self.links.add(instance);
         })?;
         unsettled.iter_mut().zip(bodies).for_each(|(unsettled, bodies)| *unsettled = bodies != 1);
         self.covers.retain(|&(position, _)| !unsettled[position]);
@@ -82,14 +166,11 @@ impl<'a> Covering<'a> {
             self.covers.extend(positions.filter(|&at| unsettled[at]).map(|position| (position, instance.id)));
         };
         cover(&owner, AddressRange::sized(code.address, code.size.saturating_sub(code.padding)));
-        self.links.insert(owner.id, link(&owner));
-        for range in owner.ranges().filter(|_| code.body.is_some()) {
-            // A copy whose first statement left no instruction can be entered at the very end of a range.
-            for copy in self.index.instances_entered_in(AddressRange { end: range.end.plus(1), ..range })? {
-                if copy.is_inlined() && copy.body == code.body {
-                    self.links.insert(copy.id, link(&copy));
-                    copy.ranges().for_each(|range| cover(&copy, range));
-                }
+        self.links.add(&owner);
+        if code.body.is_some() {
+            for copy in copies_in(self.index, &owner)? {
+                self.links.add(&copy);
+                copy.ranges().for_each(|range| cover(&copy, range));
             }
         }
         Ok(inside.len())
@@ -97,40 +178,16 @@ impl<'a> Covering<'a> {
 
     /// The function of each instance that has been read.
     pub(crate) fn declarations(&self) -> impl Iterator<Item = DeclarationId> {
-        self.links.values().map(|link| link.declaration)
+        self.links.0.values().map(|link| link.declaration)
     }
 
     /// Calls `visit` with the position of each address that is in a function, and the chain of inlined calls
     /// there, innermost first.
     pub(crate) fn each_chain(&self, mut visit: impl FnMut(usize, &[Link]) -> Result<()>) -> Result<()> {
-        let (mut longest, mut chain) = (Vec::<Link>::new(), Vec::new());
+        let mut chains = Default::default();
         for covers in self.covers.chunk_by(|a, b| a.0 == b.0) {
-            longest.clear();
-            for &(_, instance) in covers {
-                if longest.iter().any(|link| link.id == instance) {
-                    continue;
-                }
-                self.follow(instance, &mut chain)?;
-                if chain.len() > longest.len() {
-                    std::mem::swap(&mut longest, &mut chain);
-                }
-            }
-            visit(covers[0].0, &longest)?;
-        }
-        Ok(())
-    }
-
-    /// Makes `chain` hold `instance` and those that it is inlined in.
-    fn follow(&self, instance: InstanceId, chain: &mut Vec<Link>) -> Result<()> {
-        chain.clear();
-        let mut next = Some(instance);
-        while let Some(id) = next.filter(|_| chain.len() < CHAIN_LENGTH) {
-            let found = match self.links.get(&id) {
-                Some(known) => *known,
-                None => link(&self.index.instance(id)?),
-            };
-            chain.push(found);
-            next = found.caller;
+            self.links.longest_chain(self.index, covers.iter().map(|cover| cover.1), &mut chains)?;
+            visit(covers[0].0, &chains[0])?;
         }
         Ok(())
     }

@@ -14,12 +14,16 @@ use crate::error::Result;
 /// cheaper to read the file's rows once and for all.
 const SEARCHES_BEFORE_READING_ALL: u32 = 32;
 
+/// A function, and whether it is written inside another.
+pub(crate) type Defined = (Arc<Declaration>, bool);
+
 /// What has been read of the source files of one object.
 pub(crate) struct FileContents<'a> {
     index: &'a Index,
     object: ObjectId,
     extent: AddressRange,
     declarations: Cache<FileId, Arc<[Arc<Declaration>]>>,
+    outlines: Cache<FileId, Arc<[Defined]>>,
     searches: RefCell<HashMap<FileId, u32>>,
     /// In the order of lines.
     all_rows: Cache<FileId, Arc<[LineRow]>>,
@@ -28,8 +32,8 @@ pub(crate) struct FileContents<'a> {
 impl<'a> FileContents<'a> {
     /// `extent` has the addresses of `object`.
     pub(super) fn new(index: &'a Index, object: ObjectId, extent: AddressRange) -> Self {
-        let (declarations, searches, all_rows) = Default::default();
-        Self { index, object, extent, declarations, searches, all_rows }
+        let (declarations, outlines, searches, all_rows) = Default::default();
+        Self { index, object, extent, declarations, outlines, searches, all_rows }
     }
 
     /// The functions that `file` defines, in the order of their lines.
@@ -38,6 +42,27 @@ impl<'a> FileContents<'a> {
             let mut found = self.index.declarations_in(file, self.object)?;
             found.sort_by_key(|declaration| (declaration.line, declaration.id));
             Result::Ok(found.into_iter().map(Arc::new).collect())
+        })
+    }
+
+    /// The same, each with whether it is written inside another. `is_inner` tells that from the function and
+    /// the last one before it that is not.
+    pub(crate) fn outline(
+        &self,
+        file: FileId,
+        is_inner: fn(&Declaration, Option<&Declaration>) -> bool,
+    ) -> Result<Arc<[Defined]>> {
+        self.outlines.get(file, || {
+            let (declarations, mut outer) = (self.declarations(file)?, None);
+            let mut outline = Vec::with_capacity(declarations.len());
+            for declaration in declarations.iter() {
+                let is_inner = is_inner(declaration, outer);
+                if !is_inner {
+                    outer = Some(&**declaration);
+                }
+                outline.push((declaration.clone(), is_inner));
+            }
+            Result::Ok(outline.into())
         })
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use probedex_schema::{Address, AddressRange, Instance, LineRow};
 
-use super::covering::{CHAIN_LENGTH, Covering};
+use super::covering::CHAIN_LENGTH;
 use super::reader::Target;
 use crate::error::Result;
 use crate::site::{Placement, Site, SourceLine};
@@ -99,12 +99,8 @@ pub(crate) fn inlined_in(target: &Target<'_>, body: &Instance) -> Result<Vec<Ins
 pub(crate) fn innermost_at(target: &Target<'_>, address: Address) -> Result<Option<Arc<Instance>>> {
     let Some(code) = target.code_at(address)? else { return Ok(None) };
     let Some(body) = code.body else { return target.function_entered_at(code.address) };
-    let mut innermost = body;
-    Covering::at(target.index, &[address], false)?.each_chain(|_, chain| {
-        innermost = chain.first().map_or(body, |link| link.id);
-        Ok(())
-    })?;
-    target.instance(innermost).map(Some)
+    let copy = target.inlined_code(body)?.innermost_at(target.index, address)?;
+    target.instance(copy.unwrap_or(body)).map(Some)
 }
 
 /// The line that the instruction at `address` belongs to.

@@ -12,6 +12,7 @@ use probedex_schema::{
 };
 
 use super::cache::{Cache, RangeCache};
+use super::covering::InlinedCode;
 use super::file_contents::FileContents;
 use super::graph::Graph;
 use super::made_types::{MadeTypes, TypeRecipe};
@@ -27,6 +28,7 @@ struct Caches {
     declarations: Cache<DeclarationId, Arc<Declaration>>,
     variables: Cache<DeclarationId, Arc<[Variable]>>,
     instances: Cache<InstanceId, Arc<Instance>>,
+    inlined_code: Cache<InstanceId, Arc<InlinedCode>>,
     locations: Cache<LocationId, Arc<Location>>,
     types: Cache<TypeId, Arc<Type>>,
     made_types: MadeTypes,
@@ -183,6 +185,13 @@ impl<'a> Target<'a> {
 
     pub(crate) fn instance(&self, id: InstanceId) -> Result<Arc<Instance>> {
         self.caches.instances.get(id, || self.index.instance(id).map(Arc::new))
+    }
+
+    /// Which of the copies in `body` has each of its instructions.
+    pub(super) fn inlined_code(&self, body: InstanceId) -> Result<Arc<InlinedCode>> {
+        self.caches
+            .inlined_code
+            .get(body, || InlinedCode::of(self.index, &*self.instance(body)?).map(Arc::new))
     }
 
     pub(crate) fn location(&self, id: LocationId) -> Result<Arc<Location>> {

@@ -57,7 +57,7 @@ pub(super) fn add_entry_probe(
         arguments,
         ..probed.definition.clone()
     };
-    probed.entry = Some(EntryProbe { definition, address, values: own.values, first_kept });
+    probed.entry = Some(Box::new(EntryProbe { definition, address, values: own.values, first_kept }));
     Ok(Ok(()))
 }
 

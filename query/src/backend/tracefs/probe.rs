@@ -20,7 +20,7 @@ pub struct ProbedSite {
     /// With [`Options::computes`](crate::Options::computes), how to get each value from an event of this site.
     pub values: Vec<RecordedValue>,
     /// For a return, the second probe that it needs at the function's entry, if it needs one.
-    pub entry: Option<EntryProbe>,
+    pub entry: Option<Box<EntryProbe>>,
 }
 
 /// A probe that sees a call begin. A return needs one for its parameters in a program, and in a kernel that does

@@ -24,7 +24,7 @@ pub(crate) struct Outline<'t> {
     pub(super) rules: &'t dyn ProbeRules,
     pub(crate) file: FileId,
     /// In the order of their lines, each with whether it is written inside another.
-    declarations: Vec<Defined>,
+    declarations: Arc<[Defined]>,
     copies: Cache<DeclarationId, Rc<CopiesByBody>>,
 }
 
@@ -48,15 +48,7 @@ fn is_written_inside(inner: &Declaration, outer: Option<&Declaration>) -> bool {
 
 impl<'t> Outline<'t> {
     pub(crate) fn new(Finder { target, rules, .. }: Finder<'t>, file: FileId) -> Result<Self> {
-        let found = target.file_contents.declarations(file)?;
-        let (mut declarations, mut outer) = (Vec::with_capacity(found.len()), None);
-        for declaration in found.iter() {
-            let is_inner = is_written_inside(declaration, outer);
-            if !is_inner {
-                outer = Some(&**declaration);
-            }
-            declarations.push((declaration.clone(), is_inner));
-        }
+        let declarations = target.file_contents.outline(file, is_written_inside)?;
         Ok(Self { target, rules, file, declarations, copies: Cache::default() })
     }
 
