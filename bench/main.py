@@ -16,6 +16,7 @@ from pathlib import Path
 import checking
 import context
 import decoding
+import growth
 import indexing
 import queries
 import sql
@@ -28,12 +29,14 @@ KERNELS = {"6.1": "6.1", "6.12": "6.12", "generic": "linux-image-amd64-dbg"}
 PER_KERNEL = {
     "index": indexing.vmlinux,
     "query": queries.against_perf,
+    "json": queries.as_json,
     "decode": decoding.against_gsymutil,
     "check": checking.against_indexing,
     "sql": sql.views,
     "modules": indexing.module_tree,
     "context": context.other_tools,
 }
+GROUPS = [*PER_KERNEL, "wide", "growth"]
 
 
 def parse_args() -> argparse.Namespace:
@@ -41,7 +44,7 @@ def parse_args() -> argparse.Namespace:
     add = parser.add_argument
     add("--binary", type=Path, help="the probedex to time (default: build the release one)")
     add("--kernel", action="append", choices=KERNELS, help="repeatable (default: all)")
-    add("--only", action="append", choices=[*PER_KERNEL, "wide"], help="repeatable")
+    add("--only", action="append", choices=GROUPS, help="repeatable")
     add("--program", action="append", type=Path, default=[], help="one more input for `wide`")
     add("--runs", type=int, default=3, help="runs of a slow command; quick ones get more")
     return parser.parse_args()
@@ -64,13 +67,13 @@ def fetch(kernel: str) -> Path:
 def main() -> int:
     args = parse_args()
     binary = (args.binary or build()).resolve()
-    groups = args.only or [*PER_KERNEL, "wide"]
+    groups = args.only or GROUPS
     kernels = args.kernel or list(KERNELS)
     met = True
     print(f"{hardware()}. Whole processes, medians, warm page cache.")
     with tempfile.TemporaryDirectory(prefix="probedex-bench-") as scratch:
         subject = partial(Subject, binary, Timer(args.runs, Path(scratch)), Path(scratch))
-        for kernel in kernels:
+        for kernel in kernels if set(groups) & set(PER_KERNEL) else []:
             vmlinux = subject(fetch(kernel) / "vmlinux", "-k")
             for group, rows in PER_KERNEL.items():
                 if group in groups:
@@ -78,6 +81,9 @@ def main() -> int:
         if "wide" in groups:
             for path, flag in wide.inputs(fetch(kernels[0]), args.program):
                 met &= print_table(f"Wide: {path.name}", wide.interfaces(subject(path, flag)))
+        if "growth" in groups:
+            rows_of_growth = growth.tenfold(binary, Timer(args.runs, Path(scratch)), Path(scratch))
+            met &= print_table("Ten times the size", rows_of_growth)
     return 0 if met else 1
 
 

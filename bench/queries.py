@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from growth import json_against_text
 from measure import Failed, output
 from subject import EVERY_SITE, TOOLS, Subject
 from table import FASTER, Row, Target, attempt, duration
@@ -37,6 +38,25 @@ CASES = [
     (50, "-V vfs_write --externs"),
     (50, "-V vfs_write --range"),
 ]
+
+# Large answers, in which the start of the process hides nothing.
+JSON_CASES = [
+    "-D 'list_add* $params'",
+    "-D 'kfree%call $params'",
+    "-D 'tcp_*:* $vars'",
+    "-D 'tcp_* ((struct tcp_sock *)sk)->snd_cwnd'",
+    "-D '* $it->f_flags' --with 'struct file *'",
+    "-D '* $params' --in 'tcp_*'",
+    "-V 'tcp_*'",
+    "-L net/ipv4/tcp_input.c",
+    "-F --inlined",
+]
+
+
+def as_json(kernel: Subject) -> Iterator[Row]:
+    for text in JSON_CASES:
+        command = kernel.probe_command(*(EVERY_SITE if "-D" in text else ()), *shlex.split(text))
+        yield json_against_text(kernel.timer, f"`{text}`", command)
 
 
 def against_perf(kernel: Subject) -> Iterator[Row]:
