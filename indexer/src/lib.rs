@@ -157,7 +157,7 @@ fn run(
             has_dwarf: objects[0].record.has_dwarf,
             has_btf: objects[0].record.has_btf == Some(true),
             modules: objects.len() - 1,
-            functions: instances.bodies.len() as u64,
+            functions: instances.body_count() as u64,
             inline_instances: merged.functions.iter().map(|function| u64::from(function.inlines)).sum(),
             types: merged.types.list.len(),
             symbols,

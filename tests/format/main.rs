@@ -52,14 +52,16 @@ fn every_view_of_format_1_has_rows() {
     }
 }
 
-/// Format 1 is read in place, so a later format may only add tables, and columns at the end of a table.
+/// Format 1 is read in place, so a later format may only add tables, and columns at the end of a table. The
+/// exception is what nothing reads but the views, since a file has its own.
 #[test]
 fn the_current_format_extends_the_tables_of_format_1() {
     let scratch = Scratch::new();
     scratch.probedex(&["index", &toy_kernel(), "-o", "new.db"]).ok();
     let columns = |index: &str| {
         let query = "SELECT t.name, c.cid, c.name AS field, c.type \
-            FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'";
+            FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' \
+            AND t.name NOT IN ('_bodies', '_body_parts')";
         scratch.probedex(&["sql", index, "--json", query]).json().as_array().expect("a list of rows").clone()
     };
     let (old, new) = (columns(&format_1()), columns("new.db"));

@@ -43,7 +43,9 @@ fn fields_lead_through_typedefs_and_anonymous_members() {
         "list|32|256|",
     ];
     assert_eq!(
-        rows("SELECT path, offset, bit_offset, bit_size FROM fields WHERE parent = 'outer'"),
+        rows(
+            "SELECT path, offset, bit_offset, bit_size FROM fields WHERE parent = 'outer' ORDER BY bit_offset"
+        ),
         expected
     );
 }

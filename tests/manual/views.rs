@@ -42,6 +42,17 @@ const JOINS: &[&str] = &[
     "symbols s JOIN functions f USING (address) WHERE s.name = 'a'",
 ];
 
+/// The columns that hold the same kind of value, and so can be joined: scopes, bodies, addresses and names.
+const RELATED: [&str; 4] = [
+    "functions.id inline_instances.id inline_instances.parent_id ranges.scope_id locals.scope_id variable_locations.scope_id",
+    "functions.id inline_instances.function_id ranges.function_id locals.function_id variable_locations.function_id",
+    "functions.address inline_instances.address symbols.address",
+    "functions.name inline_instances.name locals.function symbols.name calls.caller calls.callee",
+];
+
+/// The ways to name a few rows.
+const NAMES: [&str; 2] = ["= 'a'", "GLOB 'vfs_*'"];
+
 /// Every index has the same statistics, so a small one gets a kernel's plans.
 fn toy_index() -> Scratch {
     let scratch = crate::checkout();
@@ -49,17 +60,26 @@ fn toy_index() -> Scratch {
     scratch
 }
 
-/// The plans of the stock shell and of our own SQLite.
-fn plans(scratch: &Scratch, query: &str) -> [String; 2] {
-    let query = format!("EXPLAIN QUERY PLAN {query}");
-    let stock = Run::of(scratch.command("sqlite3").args(["toy.db", &query])).ok();
-    [stock, scratch.probedex(&["sql", "toy.db", &query]).ok()]
+/// The plan of each query in the stock shell, and then in the later SQLite that probedex has.
+fn plans(scratch: &Scratch, queries: &[String]) -> Vec<(String, String)> {
+    let script: String = queries.iter().map(|query| format!("EXPLAIN QUERY PLAN {query};\n")).collect();
+    scratch.write("plans.sql", script);
+    let stock = Run::of(scratch.command("sqlite3").args(["toy.db", ".read plans.sql"])).ok();
+    let stock: Vec<String> = stock.split("QUERY PLAN\n").skip(1).map(Into::into).collect();
+    assert_eq!(stock.len(), queries.len());
+    let connection = rusqlite::Connection::open(scratch.path("toy.db")).expect("the index opens");
+    let later = queries.iter().map(|query| {
+        let mut explain = connection.prepare(&format!("EXPLAIN QUERY PLAN {query}")).expect(query);
+        let steps = explain.query_map([], |row| row.get::<_, String>(3)).expect(query);
+        steps.map(|step| step.expect(query) + "\n").collect()
+    });
+    queries.iter().cycle().cloned().zip(stock.into_iter().chain(later)).collect()
 }
 
 /// Fails if a plan reads a whole table, other than those of `free`.
 #[track_caller]
-fn check_plan(scratch: &Scratch, query: &str, free: &[&str]) {
-    for plan in plans(scratch, query) {
+fn check_plans(scratch: &Scratch, queries: &[String], free: &[&str]) {
+    for (query, plan) in plans(scratch, queries) {
         let is_free = |step: &str| {
             step.contains("VIRTUAL TABLE")
                 || free.iter().any(|table| step.ends_with(&format!("SCAN {table}")))
@@ -82,7 +102,7 @@ fn no_lookup_scans_a_table() {
                 (_, "name" | "address") => &["u"],
                 _ => &["u", "_globals"],
             };
-            check_plan(&scratch, &format!("SELECT * FROM {view} WHERE {column} = 5"), free);
+            check_plans(&scratch, &[format!("SELECT * FROM {view} WHERE {column} = 5")], free);
         }
     }
 }
@@ -90,33 +110,68 @@ fn no_lookup_scans_a_table() {
 /// A planner that takes a view to be tiny scans it for each row, which on a kernel never ends.
 #[test]
 fn a_left_join_reads_each_view_once() {
-    let scratch = toy_index();
-    for view in ["functions", "inline_instances", "ranges", "locals", "variables", "variable_locations"] {
-        let query = format!("SELECT count(*) FROM symbols LEFT JOIN {view} x USING (address)");
-        for plan in plans(&scratch, &query) {
-            let mut joins = plan.lines().filter(|step| step.contains("LEFT-JOIN")).peekable();
-            assert!(joins.peek().is_some() && joins.all(|step| step.contains("SEARCH")), "{query}\n{plan}");
+    let mut queries = Vec::new();
+    for view in "functions inline_instances ranges locals variables variable_locations calls".split(' ') {
+        for left in ["symbols", "functions", "inline_instances"] {
+            let query = format!("SELECT count(*) FROM {left} l LEFT JOIN {view} x USING (address)");
+            queries.extend([format!("{query} WHERE l.name GLOB 'vfs_*'"), query]);
         }
+    }
+    for (query, plan) in plans(&toy_index(), &queries) {
+        let mut joins = plan.lines().filter(|step| step.contains("LEFT-JOIN")).peekable();
+        assert!(joins.peek().is_some() && joins.all(|step| step.contains("SEARCH")), "{query}\n{plan}");
     }
 }
 
 /// From the callees, a scan would unpack a function's calls once for each run that it lies in.
 #[test]
 fn a_scan_of_the_calls_starts_from_the_callers() {
-    let scratch = toy_index();
-    for query in ["SELECT * FROM calls", "SELECT callee, count(*) FROM calls GROUP BY 1"] {
-        for plan in plans(&scratch, query) {
-            assert!(plan.contains("SCAN c") && !plan.contains("SCAN t"), "{query}\n{plan}");
-        }
+    let queries = ["SELECT * FROM calls", "SELECT callee, count(*) FROM calls GROUP BY 1"].map(Into::into);
+    for (query, plan) in plans(&toy_index(), &queries) {
+        assert!(plan.contains("SCAN c") && !plan.contains("SCAN t"), "{query}\n{plan}");
     }
 }
 
 #[test]
 fn no_join_from_a_name_scans_a_table() {
-    let scratch = toy_index();
-    for join in JOINS {
-        for result in ["*", "count(*)"] {
-            check_plan(&scratch, &format!("SELECT {result} FROM {join}"), &[]);
+    let queries = |join| ["*", "count(*)"].map(|result| format!("SELECT {result} FROM {join}"));
+    check_plans(&toy_index(), &JOINS.iter().flat_map(queries).collect::<Vec<_>>(), &[]);
+}
+
+#[test]
+fn no_join_of_related_columns_scans_a_table_from_either_side() {
+    let mut queries = Vec::new();
+    for columns in RELATED {
+        let columns: Vec<_> = columns.split(' ').filter_map(|column| column.split_once('.')).collect();
+        for (from, from_column) in &columns {
+            let name = if *from == "calls" { "caller" } else { "name" };
+            for (to, to_column) in &columns {
+                let join = format!("{from} x JOIN {to} y ON x.{from_column} = y.{to_column}");
+                queries
+                    .extend(NAMES.map(|test| format!("SELECT count(*) FROM {join} WHERE x.{name} {test}")));
+            }
         }
     }
+    check_plans(&toy_index(), &queries, &[]);
+}
+
+#[test]
+fn no_join_of_three_views_scans_a_table() {
+    let scopes = [
+        ("inline_instances", "id"),
+        ("ranges", "scope_id"),
+        ("locals", "scope_id"),
+        ("variable_locations", "scope_id"),
+    ];
+    let mut queries = Vec::new();
+    for (x, x_scope) in scopes {
+        for (y, y_scope) in scopes {
+            let join = format!(
+                "functions f JOIN {x} x ON x.function_id = f.id JOIN {y} y ON y.{y_scope} = x.{x_scope}"
+            );
+            let filters = ["f.name = 'a'", "f.name GLOB 'vfs_*'", "x.name = 'a'", "y.name = 'a'"];
+            queries.extend(filters.map(|filter| format!("SELECT count(*) FROM {join} WHERE {filter}")));
+        }
+    }
+    check_plans(&toy_index(), &queries, &[]);
 }

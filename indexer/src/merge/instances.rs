@@ -17,13 +17,16 @@ pub(crate) struct Instances {
     /// Where each instance is, by id.
     pub(crate) places: Vec<InstancePlace>,
     of_unit: Vec<(Vec<BufferedInstance>, ContentsBuffer)>,
-    /// In the order of their ids.
-    pub(crate) bodies: Vec<Body>,
-    /// In the order of their bodies, and then of their addresses.
+    /// In the order of their keys.
     pub(crate) parts: Vec<BodyPart>,
 }
 
 impl Instances {
+    /// How many bodies have DWARF.
+    pub(crate) fn body_count(&self) -> usize {
+        self.parts.chunk_by(|a, b| a.key().0 == b.key().0).count()
+    }
+
     /// The instance at `place`, and the buffer that has its contents.
     pub(crate) fn at(&self, place: InstancePlace) -> (&BufferedInstance, &ContentsBuffer) {
         let (instances, contents) = &self.of_unit[place.unit as usize];
@@ -70,18 +73,15 @@ impl Unpacked {
         let pack_unit = |((mut unit, first_unit), ids): ((DraftUnit, UnitId), Vec<_>)| {
             let sizes: Vec<u64> = unit.bodies.iter().map(|body| size_of_body(&unit, body)).collect();
             let (instances, contents) = records(&mut unit, &ids, first_unit, files, locations)?;
-            let bodies = bodies(unit.bodies, sizes, &instances);
-            Result::<_, Overflow>::Ok(((instances, contents), bodies))
+            let parts = body_parts(unit.bodies, sizes, &instances);
+            Result::<_, Overflow>::Ok(((instances, contents), parts))
         };
         // Collecting every result first makes the error that of the first unit, whichever thread fails first.
         let packed: Vec<_> = self.units.into_par_iter().zip(self.ids.of_unit).map(pack_unit).collect();
-        let (of_unit, (bodies, parts)): (_, (Vec<_>, Vec<_>)) =
-            packed.into_iter().collect::<Result<_, _>>()?;
-        let mut bodies: Vec<Body> = bodies.into_iter().flatten().collect();
-        let mut parts = parts.concat();
-        bodies.par_sort_unstable_by_key(|body| body.id);
-        parts.par_sort_unstable_by_key(|part| (part.body, part.first_entry));
-        Ok(Instances { places: self.ids.places, of_unit, bodies, parts })
+        let (of_unit, parts): (_, Vec<_>) = packed.into_iter().collect::<Result<_, _>>()?;
+        let mut parts: Vec<BodyPart> = parts.into_iter().flatten().collect();
+        parts.par_sort_unstable_by_key(BodyPart::key);
+        Ok(Instances { places: self.ids.places, of_unit, parts })
     }
 }
 
@@ -134,29 +134,16 @@ fn size_of_body(unit: &DraftUnit, body: &DraftBody) -> u64 {
 }
 
 /// What the views need to know of a unit's bodies, which have these `sizes`. `instances` are the unit's records.
-fn bodies(
-    drafts: Vec<DraftBody>,
-    sizes: Vec<u64>,
-    instances: &[BufferedInstance],
-) -> (Vec<Body>, Vec<BodyPart>) {
+fn body_parts(drafts: Vec<DraftBody>, sizes: Vec<u64>, instances: &[BufferedInstance]) -> Vec<BodyPart> {
     let (mut parts, mut entries) = (Vec::with_capacity(drafts.len()), Vec::new());
-    let body = |(draft, size): (DraftBody, u64)| {
+    for (draft, size) in drafts.into_iter().zip(sizes) {
         let with_copies = part(instances, &draft.instances);
-        let BufferedInstance { id, declaration, address, role, refusal, .. } = with_copies[0];
-        let body = Body {
-            id,
-            declaration,
-            address,
-            role,
-            refusal,
-            symbol: draft.symbol,
-            size,
-            frame_size: draft.frame_size,
-        };
+        let BufferedInstance { id, declaration, role, refusal, .. } = with_copies[0];
+        let body =
+            Body { id, declaration, role, refusal, symbol: draft.symbol, size, frame_size: draft.frame_size };
         entries.clear();
         entries.extend(with_copies.iter().map(|instance| instance.address));
-        parts.extend(BodyPart::of(&body, &mut entries));
-        body
-    };
-    (drafts.into_iter().zip(sizes).map(body).collect(), parts)
+        parts.extend(BodyPart::of(body, &mut entries));
+    }
+    parts
 }

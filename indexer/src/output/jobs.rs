@@ -2,9 +2,9 @@
 //! depend on the number of threads, so neither does the file.
 
 use probedex_schema::{
-    Body, BodyPart, CallNode, Code, Declaration, Enumerator, File, FunctionNames, Global, Image, KeyedRows,
-    Keys, LineBlock, LinePage, Marker, Member, Object, Record, Rows, SortedKeys, StoredLocation, Symbol,
-    Type, Unit, VariableRows,
+    BodyPart, CallNode, Code, Declaration, Enumerator, File, FunctionNames, Global, Image, KeyedRows, Keys,
+    LineBlock, LinePage, Marker, Member, Object, Record, Rows, SortedKeys, StoredLocation, Symbol, Type,
+    Unit, VariableRows,
 };
 
 use super::{calls, names, records};
@@ -128,17 +128,17 @@ pub(super) fn instance_tables<'a>(
         jobs.extend(run.chunks(BATCH).map(|batch| job(move || vec![instance_rows(batch, instances)])));
         jobs.extend(calls.next());
     }
-    jobs.extend(calls.chain(as_they_are::<Body>(&instances.bodies)));
+    jobs.extend(calls.chain(as_they_are::<BodyPart>(&instances.parts)));
     jobs
 }
 
-pub(super) fn names_and_parts<'a>(
+pub(super) fn function_names<'a>(
     objects: &'a [DraftObject],
     merged: &'a Merged,
     instances: &'a Instances,
 ) -> Vec<Job<'a>> {
     let names = |object| job(move || vec![Rows::of::<FunctionNames>(names::of(object, merged, instances))]);
-    as_they_are::<BodyPart>(&instances.parts).chain(objects.iter().map(names)).collect()
+    objects.iter().map(names).collect()
 }
 
 fn type_rows(batch: &[MergedType], merged: &Merged) -> Vec<Rows> {

@@ -86,7 +86,7 @@ impl Output<'_> {
     ) -> Result<()> {
         self.write(
             jobs::instance_tables(objects, merged, instances),
-            jobs::names_and_parts(objects, merged, instances),
+            jobs::function_names(objects, merged, instances),
         )
     }
 

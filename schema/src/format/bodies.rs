@@ -1,4 +1,4 @@
-//! Two tables that only repeat what the instances say, so that the views can find things quickly.
+//! A table that only repeats what the instances say, so that the views can find things quickly.
 
 use crate::{Address, DeclarationId, InstanceId, Refusal, Role};
 
@@ -9,8 +9,6 @@ pub struct Body {
     pub id: InstanceId,
     /// The function.
     pub declaration: DeclarationId,
-    /// Its entry address.
-    pub address: Address,
     /// What its entry means.
     pub role: Role,
     /// Why its entry cannot be probed.
@@ -19,30 +17,43 @@ pub struct Body {
     pub symbol: Option<String>,
     /// Its bytes of code.
     pub size: u64,
-    /// The most bytes of stack that it uses itself, if that is known and constant. Since format 2.
+    /// The most bytes of stack that it uses itself, if that is known and constant.
     pub frame_size: Option<u64>,
 }
 
-table!(Body in "_bodies", key 1, indexed [address, declaration] {
-    id, declaration, address, role, refusal, symbol, size, frame_size,
-});
-
 /// A run of addresses that holds entries of a body and of the copies inlined in it. `_instances` has no index
 /// by body, so the views find a body's copies through these runs and the index by address.
+///
+/// Most bodies have one run, so each row also says all that is known of its body.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BodyPart {
-    /// The body.
-    pub body: InstanceId,
+    body: Body,
+    /// Part 0 is the one in which the body itself is entered.
+    part: u32,
     /// The lowest entry.
-    pub first_entry: Address,
+    first_entry: Address,
     /// The bytes from there to the highest.
-    pub span: u64,
-    /// The body's function.
-    pub declaration: DeclarationId,
+    span: u64,
+    /// The body's entry. Only part 0 has it, so that the index by address has each body once.
+    address: Option<Address>,
 }
 
-table!(BodyPart in "_body_parts", key 2 {
-    body, first_entry, span, declaration,
+// Format 1 has other columns here, and its runs in `_body_parts`. Only its own views read them.
+table!(BodyPart in "_bodies", key 2, indexed [address] {
+    id = body.id,
+    part,
+    declaration = body.declaration,
+    first_entry,
+    span,
+    address,
+    role = body.role,
+    refusal = body.refusal,
+    symbol = body.symbol,
+    size = body.size,
+    frame_size = body.frame_size,
+} => Self {
+    body: Body { id, declaration, role, refusal, symbol, size, frame_size },
+    part, first_entry, span, address,
 });
 
 impl BodyPart {
@@ -50,38 +61,59 @@ impl BodyPart {
     /// the hot and the cold code of one.
     const GAP: u64 = 2048;
 
-    /// The parts of `body`, given the addresses at which it and its inlined copies are entered.
-    pub fn of<'a>(body: &Body, entries: &'a mut [Address]) -> impl Iterator<Item = Self> + use<'a> {
-        let (body, declaration) = (body.id, body.declaration);
+    /// The parts of `body`. It is entered at the first of `entries`, and its inlined copies at the others.
+    pub fn of(body: Body, entries: &mut [Address]) -> impl Iterator<Item = Self> {
+        let own_entry = entries.first().copied();
         entries.sort_unstable();
-        entries.chunk_by(|a, b| b.0 - a.0 <= Self::GAP).map(move |run| Self {
-            body,
-            first_entry: run[0],
-            span: run[run.len() - 1].0 - run[0].0,
-            declaration,
+        let mut other_parts = 0;
+        entries.chunk_by(|a, b| b.0 - a.0 <= Self::GAP).map(move |run| {
+            let (first_entry, last_entry) = (run[0], run[run.len() - 1]);
+            let address = own_entry.filter(|entry| (first_entry..=last_entry).contains(entry));
+            other_parts += u32::from(address.is_none());
+            let part = if address.is_some() { 0 } else { other_parts };
+            Self { body: body.clone(), part, first_entry, span: last_entry.0 - first_entry.0, address }
         })
+    }
+
+    /// The rows are written in the order of this key.
+    pub fn key(&self) -> (InstanceId, u32) {
+        (self.body.id, self.part)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::format::table::round_trip;
 
-    #[test]
-    fn a_gap_of_more_than_2048_bytes_starts_a_new_part() {
+    /// The number, the first entry, the span and the address of each part.
+    fn parts(entries: &[u64]) -> Vec<(u32, u64, u64, Option<u64>)> {
         let body = Body {
             id: InstanceId(1),
             declaration: DeclarationId(2),
-            address: Address(100),
             role: Role::Call,
             refusal: None,
-            symbol: None,
-            size: 0,
-            frame_size: None,
+            symbol: Some("f.isra.0".into()),
+            size: 3,
+            frame_size: Some(4),
         };
-        let mut entries = [4197, 100, 2148, 100].map(Address);
-        let parts: Vec<_> =
-            BodyPart::of(&body, &mut entries).map(|part| (part.first_entry.0, part.span)).collect();
-        assert_eq!(parts, [(100, 2048), (4197, 0)]);
+        let mut entries: Vec<_> = entries.iter().copied().map(Address).collect();
+        BodyPart::of(body, &mut entries)
+            .inspect(|part| assert_eq!(round_trip(part).as_ref(), Some(part)))
+            .map(|part| (part.part, part.first_entry.0, part.span, part.address.map(|address| address.0)))
+            .collect()
+    }
+
+    #[test]
+    fn a_gap_of_more_than_2048_bytes_starts_a_new_part() {
+        assert_eq!(parts(&[100, 4197, 2148, 100]), [(0, 100, 2048, Some(100)), (1, 4197, 0, None)]);
+    }
+
+    #[test]
+    fn part_0_has_the_entry_even_if_cold_code_lies_below() {
+        assert_eq!(
+            parts(&[9000, 50_000, 8990, 10]),
+            [(1, 10, 0, None), (0, 8990, 10, Some(9000)), (2, 50_000, 0, None)]
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The list of tables, and the columns of the records that are stored field by field. The model says what
 //! each field means.
 
-use super::bodies::{Body, BodyPart};
+use super::bodies::BodyPart;
 use super::calls::CallNode;
 use super::code::Code;
 use super::declaration::Declaration;
@@ -25,7 +25,6 @@ pub(crate) const TABLES: &[&Table] = &[
     Code::TABLE,
     Declaration::TABLE,
     VariableRow::TABLE,
-    Body::TABLE,
     BodyPart::TABLE,
     Instance::TABLE,
     StoredLocation::TABLE,

@@ -6,9 +6,17 @@
 use crate::format::{SqlPart, calls, contents, instance, lines, variables};
 use crate::{Refusal, Role, SymbolKind, TypeKind};
 
-/// Joins an instance `i` to the part `p` of its body.
-const PART_OF_INSTANCE: &str = "p.body = i.body \
-    AND likelihood(i.address >= p.first_entry, 0.005) AND likelihood(i.address <= p.first_entry + p.span, 0.005)";
+/// Joins a function `d` to its bodies `b`.
+const BODY_OF_FUNCTION: &str = "+b.declaration = d.id AND b.part = 0 \
+    AND likelihood(b.id BETWEEN d.first_instance AND d.first_instance + d.bodies - 1, 0.005)";
+
+/// Joins a function `d` to its bodies and inlined copies `i`.
+const INSTANCE_OF_FUNCTION: &str = "+i.declaration = d.id \
+    AND likelihood(i.id BETWEEN d.first_instance AND d.first_instance + d.bodies + d.inlines - 1, 0.002)";
+
+/// Joins an instance `i` to the part `b` of its body.
+const BODY_OF_INSTANCE: &str = "b.id = +i.body \
+    AND likelihood(i.address BETWEEN b.first_entry AND b.first_entry + b.span, 0.02)";
 
 /// The columns that `locals` and `variables` share.
 const VARIABLE_COLUMNS: &str = "name, kind, (SELECT spelling FROM _types WHERE id = u.type_id) AS type, type_id, \
@@ -30,7 +38,9 @@ macro_rules! label {
 /// The text of every placeholder. A text can hold placeholders that come later in the list.
 fn parts() -> Vec<SqlPart> {
     let own = vec![
-        ("{p holds i}", PART_OF_INSTANCE.into()),
+        ("{b is a body of d}", BODY_OF_FUNCTION.into()),
+        ("{i is an instance of d}", INSTANCE_OF_FUNCTION.into()),
+        ("{b holds i}", BODY_OF_INSTANCE.into()),
         ("{columns of variable u}", VARIABLE_COLUMNS.into()),
         ("{refusal of b}", format!("iif(b.refusal ISNULL, NULL, {})", label!(Refusal, "b.refusal"))),
         ("{refusal of i}", label!(Refusal, "{refusal code of i}")),

@@ -3,10 +3,12 @@
 --
 -- Joins state each relation in both directions (a function's range of instance ids and an instance's
 -- function; a body's ranges of entry addresses and an instance's body), so that the planner has an
--- index whichever end a query starts from. `likelihood` tells it that such a range is short; without
--- that, it starts a join of two views with a scan. A column that needs one more table is a subquery,
--- which costs nothing unless it is asked for. A UNION can compute all of its columns regardless, so
--- those are added around it.
+-- index whichever end a query starts from. A `+` before the column that has no index keeps it from
+-- building one. `likelihood` tells it that such a range is short; without that, it starts a join of two
+-- views with a scan. The end of this file says more about those numbers.
+--
+-- A column that needs one more table is a subquery, which costs nothing unless it is asked for. A UNION
+-- can compute all of its columns regardless, so those are added around it.
 
 CREATE VIEW functions AS
 SELECT b.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
@@ -16,30 +18,30 @@ SELECT b.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
   b.role = {continuation} AS continuation, {refusal of b} AS refusal,
   (SELECT name FROM _objects WHERE id = d.object) AS module, b.frame_size
 FROM _declarations d
-JOIN _bodies b ON b.declaration = d.id;
+JOIN _bodies b ON {b is a body of d};
 
 CREATE VIEW inline_instances AS
 SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex, {view of i} AS view,
-  p.body AS function_id, c.name AS function, up.id AS parent_id,
+  b.id AS function_id, c.name AS function, up.id AS parent_id,
   (SELECT path FROM _files WHERE id = i.call_file) AS call_file, nullif(i.call_line, 0) AS call_line,
   (SELECT path FROM _files WHERE id = d.file) AS file, nullif(d.line, 0) AS line,
   {role of i} = {continuation} AS continuation, {refusal of i} AS refusal,
   (SELECT name FROM _objects WHERE id = d.object) AS module
 FROM _declarations d
-JOIN _instances i ON i.declaration = d.id
-  AND i.id >= d.first_instance + d.bodies AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _body_parts p ON {p holds i}
-JOIN _instances up ON up.id = coalesce(i.parent, i.body) AND up.body = p.body
-JOIN _declarations c ON c.id = p.declaration AND p.body >= c.first_instance AND p.body < c.first_instance + c.bodies;
+JOIN _instances i ON +i.declaration = d.id
+  AND likelihood(i.id BETWEEN d.first_instance + d.bodies AND d.first_instance + d.bodies + d.inlines - 1, 0.02)
+JOIN _bodies b ON {b holds i}
+JOIN _instances up ON up.id = coalesce(i.parent, i.body) AND +up.body = b.id
+JOIN _declarations c ON c.id = +b.declaration
+  AND likelihood(b.id BETWEEN c.first_instance AND c.first_instance + c.bodies - 1, 0.05);
 
 -- Bodies and inlined copies alike.
 CREATE VIEW _scopes AS
-SELECT i.id, i.address, i.contents, d.id AS declaration, d.name, d.first_traits, d.traits, d.width, d.variables, p.body AS function_id,
+SELECT i.id, i.address, i.contents, d.id AS declaration, d.name, d.first_traits, d.traits, d.width, d.variables, b.id AS function_id,
   {shape of i}
 FROM _declarations d
-JOIN _instances i ON i.declaration = d.id
-  AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _body_parts p ON {p holds i};
+JOIN _instances i ON {i is an instance of d}
+JOIN _bodies b ON {b holds i};
 
 CREATE VIEW ranges AS
 SELECT i.id AS scope_id, i.name, i.function_id, i.address,
@@ -48,14 +50,13 @@ SELECT i.id AS scope_id, i.name, i.function_id, i.address,
 FROM _scopes i, json_each({ranges of i}) j;
 
 CREATE VIEW _locals AS
-SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name AS function, p.body AS function_id,
+SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name AS function, b.id AS function_id,
   i.id AS scope_id, j.key AS position, i.address, d.file, {line of variable j} AS line, d.object
 FROM _declarations d, json_each({variables of d}) j
 JOIN _variable_traits v ON v.id = {row of variable j}
-  AND likelihood(d.id >= v.declaration, 0.02) AND likelihood(d.id <= v.declaration + v.span, 0.02)
-JOIN _instances i ON i.declaration = d.id
-  AND i.id >= d.first_instance AND i.id < d.first_instance + d.bodies + d.inlines
-JOIN _body_parts p ON {p holds i};
+  AND likelihood(d.id BETWEEN v.declaration AND v.declaration + v.span, 0.01)
+JOIN _instances i ON {i is an instance of d}
+JOIN _bodies b ON {b holds i};
 
 -- SQLite computes a UNION whole before it joins it to anything, so this half has a view of its own.
 CREATE VIEW locals AS
@@ -79,7 +80,7 @@ SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, {position of
 FROM _scopes i, json_each({locations of i}) j
 JOIN _variable_traits v
   ON v.id = {row of the variable of location j}
-  AND likelihood(i.declaration >= v.declaration, 0.02) AND likelihood(i.declaration <= v.declaration + v.span, 0.02);
+  AND likelihood(i.declaration BETWEEN v.declaration AND v.declaration + v.span, 0.01);
 
 CREATE VIEW pubnames AS
 SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
@@ -88,7 +89,7 @@ SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) A
 FROM (
   SELECT d.name, 'function' AS kind, b.address, d.file, d.line, d.object
   FROM _declarations d
-  JOIN _bodies b ON b.declaration = d.id
+  JOIN _bodies b ON {b is a body of d}
   WHERE d.external AND b.role <> {continuation} AND instr(coalesce(b.symbol, d.name), '.') = 0
   UNION ALL
   SELECT name, 'variable', address, file, line, object FROM _globals WHERE defined AND external) u;
@@ -112,28 +113,30 @@ FROM _types t
 JOIN _members m ON m.owner = t.id;
 
 -- SQLite computes a recursive view whole, whatever a query asks of it. So the recursion is a subquery for one
--- type, which hands its rows over as a JSON object: the key is a field's offset in bits, a space and its
--- path, and the value is the key of its member. A struct that has only a typedef goes by that name. Where a
+-- type. It finds only the structs and unions in the type, since a plain join gives their members much faster,
+-- and hands them over as a JSON object: the key is an offset in bits, a space and the start of the members'
+-- paths, and the value is the id of the struct. A struct that has only a typedef goes by that name. Where a
 -- name has several definitions, a member's size can still tell which it has. The limits stop at a struct that
 -- damaged debuginfo says to hold itself.
 CREATE VIEW fields AS
-SELECT t.name AS parent, t.id AS parent_id, substr(j.key, instr(j.key, ' ') + 1) AS path, m.name,
+SELECT t.name AS parent, t.id AS parent_id, substr(j.key, instr(j.key, ' ') + 1) || m.name AS path, m.name,
   (SELECT spelling FROM _types WHERE id = m.type_id) AS type, m.type_id,
-  CAST(j.key AS INT) / 8 AS offset, m.size, CAST(j.key AS INT) AS bit_offset, m.bit_size
+  (CAST(j.key AS INT) + m.bit_offset) / 8 AS offset, m.size,
+  CAST(CAST(j.key AS INT) + m.bit_offset AS INT) AS bit_offset, m.bit_size
 FROM _types t CROSS JOIN json_each((
-  WITH RECURSIVE f(member, path, prefix, bits, record, depth) AS (
-    SELECT NULL, NULL, '', 0, t.record, 0
+  WITH RECURSIVE f(prefix, bits, record, depth) AS (
+    SELECT '', 0, t.record, 1
     UNION ALL
-    SELECT m.owner << 32 | m.position, f.prefix || m.name, f.prefix || coalesce(m.name || '.', ''), f.bits + m.bit_offset,
-      (SELECT iif(r.declared,
-          (SELECT iif(count(*) = 1, min(id), NULL) FROM _types WHERE name = r.name AND kind = r.kind AND size = m.size), r.id)
-        FROM _types a CROSS JOIN _types r ON r.id = a.record WHERE a.id = m.type_id),
+    SELECT f.prefix || coalesce(m.name || '.', ''), f.bits + m.bit_offset,
+      iif(r.declared,
+        (SELECT iif(count(*) = 1, min(id), NULL) FROM _types WHERE name = r.name AND kind = r.kind AND size = m.size), r.id),
       f.depth + 1
     FROM f CROSS JOIN _members m ON m.owner = f.record
+    CROSS JOIN _types a ON a.id = m.type_id CROSS JOIN _types r ON r.id = a.record
     WHERE f.depth < 64 AND m.bit_offset NOT NULL
-    ORDER BY 6 DESC LIMIT 1000000)
-  SELECT json_group_object(bits || ' ' || path, member) FROM f WHERE path NOT NULL)) j
-CROSS JOIN _members m ON m.owner = j.value >> 32 AND m.position = j.value & 0xffffffff
+    ORDER BY 4 DESC LIMIT 200000)
+  SELECT json_group_object(bits || ' ' || prefix, record) FROM f)) j
+CROSS JOIN _members m ON m.owner = j.value AND +m.name NOT NULL AND m.bit_offset NOT NULL
 WHERE t.name NOT NULL AND t.record NOT NULL
   AND (t.kind <> {typedef} OR (SELECT name ISNULL FROM _types WHERE id = t.record));
 
@@ -156,9 +159,11 @@ JOIN _files f ON f.id = b.file, json_each({rows of b}) j, json_each({address of 
 WHERE a.value >= p.page AND a.value <= p.page + {last offset in a page};
 
 -- `c` is the caller's node and `t` the callee's, which names the run of nodes that has its callers. With a
--- lower likelihood a scan would start from the callees, and read each caller many times.
+-- lower likelihood a scan would start from the callees, and read each caller many times. SQLite builds an index
+-- for a join by `address` only if that has a type, which the CAST gives it.
 CREATE VIEW calls AS
-SELECT c.name AS caller, t.name AS callee, {address of call j} AS address, printf('0x%x', {address of call j}) AS address_hex,
+SELECT c.name AS caller, t.name AS callee, CAST({address of call j} AS INT) AS address,
+  printf('0x%x', {address of call j}) AS address_hex,
   (SELECT path FROM _files WHERE id = {file of call j}) AS file, nullif({line of call j}, 0) AS line,
   {call j is a tail call} AS tail, (SELECT name FROM _objects WHERE id = c.object) AS module,
   t.address AS callee_address, iif(t.address ISNULL, NULL, printf('0x%x', t.address)) AS callee_hex
@@ -171,23 +176,31 @@ SELECT name, build_id, start AS address, printf('0x%x', start) AS address_hex, e
   coalesce(has_btf, 0) AS has_btf
 FROM _objects;
 
--- The planner's idea of the sizes. These are a kernel's, and fixed, so that every index gets the same plans.
--- `_body_parts` is overstated. A scan then reads the instances in order, and no view seems so small that
--- a join may scan it for each row. `tests/manual/views.rs` holds the plans that must result.
+-- The planner's idea of the sizes. They are fixed, so that every index gets the same plans. They start from a
+-- kernel's, and depart from those in two ways:
+--
+-- - An index of names is understated. SQLite takes a GLOB to match one name in 64, and would rather scan a
+--   view than join that many rows.
+-- - The tables that the views join by a range, and the parts of a body, are overstated. Each `likelihood`
+--   shrinks the estimate of a view's rows, and a view must not seem so small that a join scans it for each row.
+--
+-- These numbers and the likelihoods work only together. `tests/manual/views.rs` holds the plans that must
+-- result, for some hundred joins.
 ANALYZE sqlite_schema;
 INSERT INTO sqlite_stat1 VALUES
 ('_call_graph', NULL, '70000'),
-('_call_graph', '_call_graph_by_name', '70000 1 sz=250'),
-('_instances', NULL, '440000'),
+('_call_graph', '_call_graph_by_name', '1000 1 sz=250'),
+('_instances', NULL, '1000000'),
 ('_instances', '_instances_by_address', '440000 2 sz=250'),
 ('_declarations', NULL, '86000'),
-('_declarations', '_declarations_by_name', '86000 1'),
-('_variable_traits', NULL, '220000'),
-('_variable_traits', '_variable_traits_by_name', '220000 1 sz=250'),
-('_bodies', NULL, '48000'),
-('_bodies', '_bodies_by_declaration', '48000 1'),
+('_declarations', '_declarations_by_name', '1000 1'),
+('_variable_traits', NULL, '1000000'),
+('_variable_traits', '_variable_traits_by_name', '1000 1 sz=250'),
+('_bodies', '_bodies', '100000 10 1'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
+('_symbols', NULL, '96000'),
+('_symbols', '_symbols_by_name', '500 1 sz=250'),
+('_symbols', '_symbols_by_address', '96000 1 sz=250'),
 ('_line_blocks', '_line_blocks_by_file', '68000 20 sz=250'),
-('_body_parts', '_body_parts', '100000 300 1'),
 ('_line_blocks', NULL, '68000'),
 ('_line_pages', NULL, '3400');

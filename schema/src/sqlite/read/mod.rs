@@ -254,7 +254,7 @@ impl Index {
         Ok(Counts {
             modules: count("SELECT count(*) FROM _objects WHERE id > 0")?,
             units: count("SELECT count(*) FROM _units")?,
-            functions: count("SELECT count(*) FROM _bodies")?,
+            functions: count("SELECT count(address) FROM _bodies")?,
             inline_instances: count("SELECT coalesce(sum(inlines), 0) FROM _declarations NOT INDEXED")?,
             types: count("SELECT count(*) FROM _types")?,
             symbols: count("SELECT count(*) FROM _symbols")?,

@@ -107,20 +107,29 @@ fn moved_entries<'a>(
 }
 
 /// Checks the rows and the structure of what has `moved`. Rows can be checked only if the file `has_digests`.
+///
+/// An earlier format can have tables and indexes that `TABLES` lacks, so the file says what is whose.
 fn check_moved(connection: &Connection, moved: &[&ManifestEntry], has_digests: bool) -> Checked<()> {
-    for table in TABLES {
-        let table_entry = moved.iter().find(|entry| entry.name == table.name);
-        if let Some(entry) = table_entry.filter(|entry| has_digests && !entry.is_manifest())
-            && entry.rows != Some(digest_rows(connection, &table.lookup("", Direction::Up))?.0)
-        {
-            return Err(Failure::Changed(format!("the rows of {} are not as they were written", table.name)));
+    let mut checked_tables = Vec::new();
+    for entry in moved {
+        let query = "SELECT tbl_name FROM sqlite_schema WHERE name = ? AND type != 'trigger'";
+        let table: String = connection.query_row(query, [&entry.name], |row| row.get(0))?;
+        if has_digests && entry.name == table && !entry.is_manifest() && !has_its_rows(connection, entry)? {
+            return Err(Failure::Changed(format!("the rows of {table} are not as they were written")));
         }
-        let has_moved = |column: &&str| moved.iter().any(|entry| entry.name == table.index_name(column));
-        if table_entry.is_some() || table.indexed.iter().any(has_moved) {
-            check_structure(connection, table.name)?;
+        if !checked_tables.contains(&table) {
+            check_structure(connection, &table)?;
+            checked_tables.push(table);
         }
     }
     Ok(())
+}
+
+/// Whether the rows of a table have the digest in its `entry`.
+fn has_its_rows(connection: &Connection, entry: &ManifestEntry) -> Checked<bool> {
+    let table = TABLES.iter().find(|table| table.name == entry.name);
+    let Some((table, written)) = table.zip(entry.rows) else { return Ok(false) };
+    Ok(digest_rows(connection, &table.lookup("", Direction::Up))?.0 == written)
 }
 
 /// The format version, and what a file of that version was written with.
@@ -174,6 +183,6 @@ fn digest_rows(connection: &Connection, query: &str) -> Checked<RowsDigest> {
 /// Has SQLite check that the keys of `table` lead to its rows, and that its indexes agree with them.
 fn check_structure(connection: &Connection, table: &str) -> Checked<()> {
     let finding: String =
-        connection.query_row(&format!("PRAGMA integrity_check({table})"), [], |row| row.get(0))?;
+        connection.query_row("SELECT * FROM pragma_integrity_check(?)", [table], |row| row.get(0))?;
     if finding == "ok" { Ok(()) } else { Err(Failure::Changed(finding.replace('\n', " "))) }
 }
