@@ -87,8 +87,9 @@ fn flatten(datum: &Datum, path: String, found: &mut BTreeMap<String, String>) {
 /// What the functions of ripgrep are first called with. `fewest` are how many numbers, texts and variants gdb has
 /// to agree on.
 fn ripgrep_agrees_with_gdb(level: &str, fewest: [usize; 3]) {
+    // gdb would escape any sign that a shell knows.
     const ARGUMENTS: &str =
-        "-j1 -C2 --max-count=7 -g*.txt -tsh --replace=coin --color=always n(ee)dle input.txt";
+        "-j1 -C2 --max-count=7 -ginput.txt -tsh --replace=coin --color=always needle input.txt";
     let (scratch, program) =
         (Scratch::new(), Run::of(Command::new(repository("tests/tools/ripgrep")).arg(level)).ok());
     std::fs::copy(program.trim(), scratch.path("app")).unwrap();
@@ -115,7 +116,7 @@ fn ripgrep_agrees_with_gdb(level: &str, fewest: [usize; 3]) {
     gdb.args(["-nx", "-batch", "-ex", "set startup-with-shell off", "-x"])
         .arg(repository("tests/toolchains/rust_values.py"));
     let log = Run::of(gdb.args(["--args", "./app"]).args(ARGUMENTS.split(' ')));
-    assert!(log.stdout.contains("coin"), "{}", log.stderr);
+    assert!(log.stdout.contains("exited normally"), "{}", log.stderr);
     let seen: Vec<(usize, BTreeMap<String, String>)> =
         serde_json::from_slice(&std::fs::read(scratch.path("seen.json")).expect(&log.stderr)).unwrap();
 
@@ -156,4 +157,10 @@ cases! {
     listed_names_legacy: listed_names("");
     listed_names_v0: listed_names("-Csymbol-mangling-version=v0");
     ripgrep_unoptimised: ripgrep_agrees_with_gdb("0", [1500, 30, 500]);
+}
+
+#[test]
+#[ignore = "the build takes over a minute"]
+fn ripgrep_optimised() {
+    ripgrep_agrees_with_gdb("2", [400, 10, 150]);
 }

@@ -28,7 +28,10 @@ def parts(value: gdb.Value, path: str) -> Iterator[tuple[str, gdb.Value | str]]:
         text = printer.to_string()
         if text.length <= LONGEST_TEXT:
             memory = gdb.selected_inferior().read_memory
-            yield path, "text " + (bytes(memory(text.address, text.length)) if text.length else b"").hex()
+            yield (
+                path,
+                "text " + (bytes(memory(text.address, text.length)) if text.length else b"").hex(),
+            )
     elif hint == "array" and "VecDeque" not in str(own):
         for number, (_, element) in zip(range(MOST_ELEMENTS), printer.children(), strict=False):
             yield f"{path}.{number}", element
