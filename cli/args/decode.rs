@@ -17,7 +17,7 @@ Examples:
 pub struct DecodeFlags {
     /// The log [default: stdin]
     pub file: Option<PathBuf>,
-    /// The kernel: a vmlinux or its index [default: the running kernel's, in the usual places]
+    /// The kernel: a vmlinux or its index [default: the running kernel's vmlinux, or else its BTF]
     #[arg(short = 'k', long, value_name = "VMLINUX|INDEX", overrides_with = "vmlinux")]
     vmlinux: Option<PathBuf>,
     /// A module that the log may have frames in, by name or as a file

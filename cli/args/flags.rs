@@ -15,8 +15,9 @@ use super::units;
 
 const EXAMPLES: &str = "\
 Examples:
+  probedex trace 'path_openat nd->name->name'
   probedex index vmlinux -o vmlinux.db
-  probedex probe -k vmlinux.db -D 'kmalloc* $params'
+  probedex probe -k vmlinux.db -D 'vfs_write $params'
   probedex sql vmlinux.db \"select count(*) from inline_instances\"";
 
 const INDEX_EXAMPLES: &str = "\
@@ -37,10 +38,11 @@ Examples:
 
 const TRACE_EXAMPLES: &str = "\
 Examples:
-  probedex trace 'do_filp_open pathname->name:string'
+  probedex trace 'path_openat nd->name->name'
   probedex trace 'vfs_read%return $retval' -- cat /etc/hostname
   probedex trace vfs_write --if 'count > 4096' --count-by '$comm' --duration 10s
   probedex trace vfs_read --latency
+  probedex trace --path shmem_parse_one --if '$retval < 0' -s ~/linux
   probedex trace -x ./app 'parse:12 $vars' -p 1234";
 
 const FORMATS_EXAMPLES: &str = "\
@@ -54,7 +56,7 @@ Examples:
   probedex sql vmlinux.db \"select name, address_hex from functions where name glob 'vfs_*'\"
   probedex sql vmlinux.db --format json < query.sql";
 
-/// Index a kernel's or a program's DWARF once, then answer perf probe questions in milliseconds
+/// Trace a kernel or a program by the names in its source, and answer perf probe questions in milliseconds
 #[derive(Parser)]
 #[command(name = "probedex", version, before_help = EXAMPLES, arg_required_else_help = true)]
 pub struct Cli {
@@ -63,7 +65,7 @@ pub struct Cli {
     /// Print nothing on stderr, not even errors
     #[arg(short, long, global = true, conflicts_with = "verbose", display_order = 900)]
     pub quiet: bool,
-    /// Give the reason for each site and argument that is left out
+    /// Say more, such as why each site and value was left out
     #[arg(short, long, global = true, action = ArgAction::Count, display_order = 900)]
     pub verbose: u8,
 }
@@ -71,7 +73,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Walk the DWARF of a vmlinux, a module or a program into an index
+    /// Make an index from the debug information of a vmlinux, a module or a program
     #[command(before_help = INDEX_EXAMPLES)]
     Index(IndexFlags),
     /// Define, add and explore probes, with the flags of perf probe
@@ -86,7 +88,7 @@ pub enum Command {
     /// Check that specs, or the attach points of a bpftrace or BCC tool, work on each of several kernels
     #[command(before_help = check_flags::EXAMPLES, arg_required_else_help = true)]
     Check(Box<CheckFlags>),
-    /// Write perf's tracing data with the formats of the chosen events, and no others
+    /// Pack the formats of chosen events as perf does, for a program that decodes binary trace records
     #[command(before_help = FORMATS_EXAMPLES, arg_required_else_help = true)]
     Formats(Box<FormatsFlags>),
     /// Run a read-only SQL query on an index
@@ -166,7 +168,7 @@ pub struct TargetFlags {
     /// The path that uprobes give the program [default: its own, or the one in its index]
     #[arg(long, value_name = "PATH", requires = "exec")]
     pub installed_as: Option<PathBuf>,
-    /// The root of the source tree
+    /// The root of the source tree, if it is not where it was built
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub source: Option<PathBuf>,
     /// Search for a vmlinux and for debug files under DIR, in place of /
@@ -193,30 +195,31 @@ pub struct SiteFlags {
     /// Keep only the functions that have a parameter of this type, which $it then names
     #[arg(long, value_name = "TYPE")]
     pub with: Option<String>,
-    /// Put all sites of a function in one event, with 0xdeadbeef… for what a site lacks
+    /// Put all sites of a function in one event, and record 0xdeadbeef… for a value that a site lacks
     #[arg(long)]
     pub fill: bool,
     /// Add a field for each read of memory, which shows (fault) if that read failed
     #[arg(long)]
     pub mark_faults: bool,
-    /// Fail if any site or argument is left out
+    /// Fail if any hit or value would be lost
     #[arg(long)]
     pub strict: bool,
-    /// Use fprobes, on a kernel that has them
+    /// Probe entries and returns with fprobes, which Linux 6.5 and later can have
     #[arg(long)]
     pub fprobe: bool,
-    /// Make every %return in a program an r: probe, even where that can kill the program
+    /// Use the kernel's return probe for every %return in a program, even where that can kill the program
     #[arg(long)]
     pub uretprobe: bool,
 }
 
 #[derive(Args)]
 pub struct ProbeFlags {
-    /// The words of one spec to add
+    /// One spec to add, as with --add: a place, such as FUNC, FUNC%return, FUNC:N or FILE:LINE, and then the values
+    /// to record there
     #[arg(value_name = "SPEC")]
     pub words: Vec<String>,
 
-    /// Print the definitions of SPEC
+    /// Print the lines that make the kernel create the probes of SPEC, and change nothing
     #[arg(short = 'D', long, value_name = "SPEC", help_heading = "Commands")]
     pub definition: Vec<String>,
     /// Print the definitions of the specs in FILE, one on each line; - is stdin
@@ -249,7 +252,7 @@ pub struct ProbeFlags {
     #[command(flatten)]
     pub sites: SiteFlags,
 
-    /// With -V, add the statics and globals of the unit
+    /// With -V, add the statics and globals of the source file
     #[arg(long, requires = "vars", help_heading = "Exploring")]
     pub externs: bool,
     /// With -V, show where in the function each variable lives
@@ -264,7 +267,7 @@ pub struct ProbeFlags {
     /// With -F, list C++ and Rust functions by their symbols
     #[arg(long, alias = "no-demangle-kernel", overrides_with = "demangle", help_heading = "Exploring")]
     pub no_demangle: bool,
-    /// With -F, list them by their source names, which is the default
+    /// With -F, list C++ and Rust functions by their source names, which is the default
     #[arg(long, alias = "demangle-kernel", help_heading = "Exploring")]
     pub demangle: bool,
 
@@ -304,7 +307,8 @@ pub struct ProbeFlags {
 
 #[derive(Args)]
 pub struct TraceFlags {
-    /// A place and the values to show there; quote one that has spaces
+    /// A place, such as FUNC, FUNC%return, FUNC:N or FILE:LINE, and then the values to show there, such as p->member,
+    /// $params, $vars or $retval; put each spec in quotes
     #[arg(value_name = "SPEC", required_unless_present_any = ["specs", "path"])]
     pub spec: Vec<String>,
     /// Run this command, trace only it and its children, and end with it
