@@ -6,6 +6,7 @@ use compact_str::{CompactString, format_compact};
 
 use super::limits;
 use crate::languages::name_in_words;
+use crate::languages::rust::names::shortened;
 use crate::spec::is_identifier;
 
 /// `text` as a C identifier. Each run of other characters becomes one `_`, or goes at either end.
@@ -41,7 +42,18 @@ pub(crate) fn argument_name(name: &str, is_taken: impl Fn(&str) -> bool) -> Comp
 
 /// The name of `function` as an event's.
 pub(crate) fn event_stem(function: &str, is_go: bool) -> CompactString {
-    if is_identifier(function) { function.into() } else { as_identifier(&name_in_words(function, is_go)) }
+    if is_identifier(function) {
+        return function.into();
+    }
+    let whole = as_identifier(&name_in_words(function, is_go));
+    // Cut at its end, a name with generics would lose the method. The signs of an operator can look like brackets.
+    if whole.len() > limits::EVENT_NAME && function.contains("::") && !function.contains("operator") {
+        return as_identifier(&name_in_words(
+            &shortened(function, limits::EVENT_NAME - "__return".len()),
+            is_go,
+        ));
+    }
+    whole
 }
 
 /// `probe_` and a program's file name, up to its first character that a group cannot have.
@@ -54,6 +66,22 @@ pub(crate) fn program_group(path: &Path) -> CompactString {
 #[cfg(test)]
 mod tests {
     use super::event_stem;
+
+    #[test]
+    fn a_long_name_keeps_its_type_and_its_method() {
+        let sink = "printer::standard::Sink<&regex::matcher::Matcher, cli::writer::Stream>";
+        for (function, event) in [
+            (format!("{sink}::replace<u8>"), "printer_standard_Sink_replace"),
+            (format!("<{sink} as searcher::sink::Drain>::matched"), "Sink_as_Drain_matched"),
+            (
+                format!("{}Sink::write::{{closure#1}}", "a_module_with_a_long_name::".repeat(3)),
+                "a_module_with_a_long_name_Sink_write_closure_1",
+            ),
+            ("shop::Stack<u8>::push".into(), "shop_Stack_u8_push"),
+        ] {
+            assert_eq!(event_stem(&function, false), event);
+        }
+    }
 
     #[test]
     fn destructors_and_operators_have_events_of_their_own() {

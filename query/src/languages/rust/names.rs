@@ -79,6 +79,25 @@ fn is_capitalized(name: &str) -> bool {
     name.starts_with(char::is_uppercase)
 }
 
+/// `function` without its generic arguments, and then without as many of its modules as it takes to have at most
+/// `limit` bytes. The method and its type are kept. C++ names are enough alike for this to serve them too.
+pub(crate) fn shortened(function: &str, limit: usize) -> String {
+    fn last_name(path: &str) -> &str {
+        segments(path).pop().map_or(path, |last| name_and_arguments(last).0)
+    }
+    let bare = |segment| match impl_block(segment) {
+        Some((own, Some(of_trait))) => format!("{} as {}", last_name(own), last_name(of_trait)),
+        Some((own, None)) => last_name(own).into(),
+        None => last_name(segment).into(),
+    };
+    let names: Vec<String> = segments(function).into_iter().map(bare).collect();
+    // A closure says little without the function that it is in.
+    let kept = 2 + names.iter().rev().take_while(|name| name.starts_with('{')).count();
+    let fits = |first: &usize| names[*first..].iter().map(|name| name.len() + 1).sum::<usize>() <= limit;
+    let last_start = names.len().saturating_sub(kept);
+    names[(0..last_start).find(fits).unwrap_or(last_start)..].join("::")
+}
+
 /// The functions of `target` that `path` means in Rust.
 pub(crate) fn functions_meant(target: &Target<'_>, path: &str) -> Result<Vec<Declaration>> {
     let last = segments(path).pop().filter(|_| path.contains(['<', ':']));
