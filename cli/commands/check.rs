@@ -6,7 +6,7 @@ use probedex_query::{Build, DebugPackage, ImageKind, Index, Status, Subject, Tar
 use crate::args::InputOptions;
 use crate::args::action::{Check, NamedScript};
 use crate::errors::{FileLine, Usage, is_closed_pipe};
-use crate::inputs::{Inputs, index_file};
+use crate::inputs::Inputs;
 use crate::output::{self, overwrite, terminal};
 use crate::render::checks::{Column, Matrix, Row};
 
@@ -53,7 +53,7 @@ fn open_builds(action: &Check) -> Result<Vec<(Column, Build)>> {
         indexes.push((path.display().to_string(), inputs.open_any(path)?));
     }
     if indexes.is_empty() {
-        indexes.push(("running".into(), index_file::open_silently(inputs.kernel()?.path())?));
+        indexes.push(("running".into(), inputs.open_kernel()?));
     }
     let build = |(position, (name, index)): (usize, (String, Index))| {
         if !action.scripts.is_empty() && index.image().kind == ImageKind::Program {

@@ -72,25 +72,25 @@ impl<'a> Inputs<'a> {
 
     /// The kernel that `-k` names, or else the running one: from its vmlinux, or failing that from its BTF.
     pub fn kernel(&self) -> Result<&Index> {
-        if let Some(index) = self.opened.get(&TargetArg::Kernel) {
-            return Ok(index);
+        match self.opened.get(&TargetArg::Kernel) {
+            Some(index) => Ok(index),
+            None => Ok(self.opened.insert(TargetArg::Kernel, Box::new(self.open_kernel()?))),
         }
+    }
+
+    /// The same index, for the caller to keep. One that the cache could not take has no file to open again.
+    pub fn open_kernel(&self) -> Result<Index> {
         let found = search::kernel(self.options).map(|path| self.open(&path, ImageKind::Kernel));
         let wants_btf = self.options.kernel.is_none() && found.as_ref().map_or(true, lacks_dwarf);
         let running = if wants_btf { running::kernel(&self.options.root) } else { None };
-        let index = match (running.map(|kernel| running::index(&kernel, &self.indexing)), found) {
-            (Some(Ok(index)), _) => index,
-            (_, Ok(of_vmlinux)) => of_vmlinux?,
+        match (running.map(|kernel| running::index(&kernel, &self.indexing)), found) {
+            (Some(Ok(index)), _) => Ok(index),
+            (_, Ok(of_vmlinux)) => of_vmlinux,
             (Some(Err(cause)), Err(missing)) => {
-                return Err(
-                    cause.context(format!("{missing} ({REMEDY}), and it cannot be indexed as it runs"))
-                );
+                Err(cause.context(format!("{missing} ({REMEDY}), and it cannot be indexed as it runs")))
             }
-            (None, Err(missing)) => {
-                bail!("{missing}; {REMEDY}")
-            }
-        };
-        Ok(self.opened.insert(TargetArg::Kernel, Box::new(index)))
+            (None, Err(missing)) => bail!("{missing}; {REMEDY}"),
+        }
     }
 
     /// The kernel, only if `-k` names it.
