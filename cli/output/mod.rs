@@ -5,6 +5,7 @@ mod json;
 pub mod overwrite;
 pub mod terminal;
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
@@ -43,14 +44,16 @@ fn deliver_with(
         Ok(buffered.flush()?)
     };
     let Some(path) = path.filter(|&path| path != Path::new("-")) else {
-        return through(&mut io::stdout().lock()).map_err(|error: anyhow::Error| {
-            if error.is::<io::Error>() { error.context("cannot write to stdout") } else { error }
-        });
+        return naming_output(through(&mut io::stdout().lock()), "to stdout");
     };
+    if is_binary_or_index(path) {
+        bail!(
+            "cannot write {}: it is a binary or an index, so it stays; name another output",
+            path.display()
+        );
+    }
     let write_file = || {
-        if is_binary_or_index(path) {
-            bail!("it is a binary or an index, so it stays; name another output");
-        } else if let Some(mut open_file) = descriptor::open(path)? {
+        if let Some(mut open_file) = descriptor::open(path)? {
             through(&mut open_file)
         } else if path.metadata().is_ok_and(|found| !found.is_file()) {
             // A pipe or a device cannot be replaced.
@@ -64,13 +67,13 @@ fn deliver_with(
             Ok(replacement.publish().map(drop)?)
         }
     };
-    // A trace can fail for reasons that have nothing to do with its output.
-    write_file().map_err(|error| {
-        if error.is::<probedex_trace::Error>() {
-            error
-        } else {
-            error.context(format!("cannot write {}", path.display()))
-        }
+    naming_output(write_file(), path.display())
+}
+
+/// Names the output in an I/O error. Other errors arose in making the result, as in reading a log or an index.
+fn naming_output(result: Result<()>, output: impl Display) -> Result<()> {
+    result.map_err(|error| {
+        if error.is::<io::Error>() { error.context(format!("cannot write {output}")) } else { error }
     })
 }
 

@@ -301,3 +301,10 @@ fn a_dangling_link_stays_and_its_file_is_made() {
     }
     assert_eq!(scratch.shell("find links -type l | wc -l").trim(), "5");
 }
+
+#[test]
+fn an_input_that_cannot_be_read_is_not_blamed_on_the_output() {
+    let run = script(&indexed(), "mkdir logs; probedex decode -k k.db -o out logs");
+    assert!(!run.stderr.contains("cannot write"), "{}", run.stderr);
+    run.fails(1, &["cannot read logs"]);
+}

@@ -2,14 +2,13 @@
 
 mod transaction;
 
-use std::io::{self, ErrorKind};
-
 use anyhow::Result;
 use probedex_live::EventGuard;
 use probedex_query::{Definition, Request};
 
 use crate::answers::{self, Answer};
 use crate::args::action::{Add, Destination, Probes};
+use crate::errors::is_closed_pipe;
 use crate::inputs::builds::check_builds;
 use crate::inputs::{self, Inputs};
 use crate::output::{self, terminal};
@@ -52,7 +51,7 @@ pub fn run(Add { probes, renumber, dry_run, tracefs, destination }: Add) -> Resu
 /// A reader that has gone is no reason to take the probes back.
 fn write_json(destination: &Destination, answers: &[Answer<'_>]) -> Result<()> {
     match output::deliver(destination.file.as_deref(), |out| sites::write_json(out, answers)) {
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
+        Err(error) if is_closed_pipe(&error) => Ok(()),
         result => result,
     }
 }
