@@ -4,6 +4,7 @@
 //! not keep it.
 
 use clap::ArgMatches;
+use clap::parser::ValueSource;
 
 /// A value, with a number that grows from left to right along the command line.
 pub struct Positioned<T> {
@@ -19,6 +20,11 @@ impl Positions {
     pub fn attach<T>(&self, field: &str, values: Vec<T>) -> Vec<Positioned<T>> {
         let positions = self.0.indices_of(field).into_iter().flatten();
         positions.zip(values).map(|(position, value)| Positioned { position, value }).collect()
+    }
+
+    /// Whether the value of `field` stood on the command line at all, and is not its default.
+    pub fn has(&self, field: &str) -> bool {
+        self.0.value_source(field) == Some(ValueSource::CommandLine)
     }
 }
 

@@ -66,6 +66,8 @@ fn each_command_line_gives_its_action() {
         "probe --list --json" => Action::List(list) if list.filter.matches_any(&["any"]) && list.destination.json,
         "probe -V f --externs" => Action::Variables(variables) if variables.listing.externs,
         "probe -L f:2-4" => Action::Lines(_),
+        "trace --path f" => Action::Trace(trace) if trace.probes.options.max_sites == 2000,
+        "trace --path f --max-probes 128" => Action::Trace(trace) if trace.probes.options.max_sites == 128,
         "formats sched:* -o out" => Action::ReadFormats(_),
         "formats -D f -o out" => Action::PredictFormats(_),
         "sql app.db -" => Action::Sql(sql) if sql.query.is_none(),

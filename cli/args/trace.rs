@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, bail};
-use probedex_query::{Glob, Options, PathQuestion};
+use probedex_query::{Glob, PathQuestion};
 use probedex_trace::{Settings, Subject};
 
 use super::action::{Destination, Probes, SpecArg, Trace};
@@ -33,7 +33,7 @@ pub fn action(mut flags: TraceFlags, positions: &Positions) -> Result<Trace> {
     let (mut specs, questions) = (specs::read(sources, picker)?, Questions::new(flags.questions)?);
     let roles = specs.iter_mut().map(|spec| questions.ask(spec)).collect::<Result<_>>()?;
     let path = is_path.then(|| path_question(&mut specs, path_condition, depth)).transpose()?;
-    if is_path && options.max_sites == Options::default().max_sites {
+    if is_path && (!positions.has("max_probes") || flags.sites.max_probes == 0) {
         options.max_sites = MAX_PATH_PROBES;
     }
     let probes = Probes { specs, inputs, options, strict: flags.sites.strict };
