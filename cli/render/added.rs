@@ -48,11 +48,9 @@ pub fn trace_hint(inputs: &InputOptions, specs: &[SpecArg]) -> String {
 
 /// The place as it was typed, with the function that a glob matched.
 fn place(spec: &Spec, site: &Site) -> String {
-    let typed = spec.place_text();
-    let (name, rest) = typed.split_at(typed.find(['@', ':', '+', '%', ';']).unwrap_or(typed.len()));
-    match site.function().filter(|_| name.contains(['*', '?', '['])) {
-        Some(function) => format!("{function}{rest}"),
-        None => typed.into(),
+    match site.function().zip(spec.place_text_after_glob()) {
+        Some((function, rest)) => format!("{function}{rest}"),
+        None => spec.place_text().into(),
     }
 }
 

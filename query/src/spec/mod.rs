@@ -82,7 +82,7 @@ impl Spec {
     /// parentheses around its spaces. Returns its position among the arguments.
     ///
     /// The span of a syntax error lies in `text`. On success the text is appended to [`Self::text`], in
-    /// which the spans of later errors lie; [`Self::argument_span`] tells where.
+    /// which the spans of later errors lie.
     pub fn add_argument_within(&mut self, text: &str, limits: &SpecLimits) -> Result<usize, SyntaxError> {
         words::check_text(text)?;
         let start = self.text.len() + 1;
@@ -136,11 +136,6 @@ impl Spec {
         Ok(parts.into_iter().map(|span| words::trimmed(text, span)).collect())
     }
 
-    /// Where [`Self::text`] has the argument at `position`.
-    pub fn argument_span(&self, position: usize) -> Option<Span> {
-        self.arguments.get(position).map(|argument| argument.span.clone())
-    }
-
     /// The place, with what looks like a file's name taken for a function's.
     pub(crate) fn place_in_function(&self) -> Option<PlaceSpec> {
         place::parse(self.place_text(), false).ok()
@@ -154,6 +149,12 @@ impl Spec {
     /// The part of the text that names the place.
     pub fn place_text(&self) -> &str {
         &self.text[self.place_span.clone()]
+    }
+
+    /// If the place names its functions by a glob, the rest of its text, such as the `%return` of `vfs_*%return`.
+    pub fn place_text_after_glob(&self) -> Option<&str> {
+        let PlaceSpec::Function(function, _) = &self.place else { return None };
+        function.name.as_literal().is_none().then(|| &self.place_text()[function.end..])
     }
 
     /// For `%MARKER@FILE`, the program that the marker is in.
@@ -196,5 +197,26 @@ impl Spec {
                 line[..line.match_indices('#').find(starts_word).map_or(line.len(), |(at, _)| at)].trim();
             (!spec.is_empty()).then_some((number, spec))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_glob_is_told_apart_from_the_rest_of_its_place() {
+        let cases = [
+            ("name=vfs_*%return $retval", Some("%return")),
+            ("vfs_rea?@fs/read_write.c:3", Some("@fs/read_write.c:3")),
+            ("Shape*::area", Some("")),
+            ("geo::Shape::*%return", Some("%return")),
+            ("vfs_read+4", None),
+            ("main.(*Queue).Push:2", None),
+            ("read_write.c;*count*", None),
+        ];
+        for (text, rest) in cases {
+            assert_eq!(Spec::parse(text).unwrap().place_text_after_glob(), rest, "{text}");
+        }
     }
 }

@@ -33,6 +33,8 @@ pub(crate) struct FunctionSpec {
     pub(crate) name: Glob,
     /// The name without its quotes and escapes.
     pub(crate) text: String,
+    /// Where the name ends in the text of the place.
+    pub(crate) end: usize,
     pub(crate) file: Option<String>,
 }
 
@@ -158,7 +160,12 @@ impl<'a> Field<'a> {
         }
         // The `*` of a quoted `operator*` is no wildcard.
         let literal = self.characters[0].quoted && text.contains("operator");
-        Ok(FunctionSpec { name: self.glob(|_| true, literal)?, text, file: file.filter(|file| file != "*") })
+        Ok(FunctionSpec {
+            name: self.glob(|_| true, literal)?,
+            text,
+            end: self.end,
+            file: file.filter(|file| file != "*"),
+        })
     }
 
     /// Splits before the first of `separators` that is outside brackets. `::` is part of a name.

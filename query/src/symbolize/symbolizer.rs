@@ -52,12 +52,6 @@ impl<'a> Symbolizer<'a> {
         self.stacks.get(address, || Result::Ok(self.stacks_at(&[address])?.pop().unwrap_or_default()))
     }
 
-    /// The stack of the call that returns to `return_address`. The instruction there can belong to the next line,
-    /// or even to the next function.
-    pub fn stack_of_call(&self, return_address: Address) -> Result<Stack> {
-        self.stack_at(return_address.minus(1))
-    }
-
     /// The stack of the instruction at each of `addresses`.
     pub fn stacks_at(&self, addresses: &[Address]) -> Result<Vec<Stack>> {
         let mut order: Vec<(Address, usize)> = addresses.iter().copied().zip(0..).collect();
