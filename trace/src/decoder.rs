@@ -12,7 +12,7 @@ use crate::comm::Comm;
 use crate::error::Result;
 use crate::event::Event;
 use crate::probes::{Probes, Role};
-use crate::record::{Context, Slots};
+use crate::record::Slots;
 use crate::site::{TracedSite, Wanted};
 use crate::stacks::{CallStack, Start, Unwinding};
 use crate::subject::STARTER;
@@ -147,14 +147,13 @@ impl<'a> Decoder<'a> {
     /// kernel recorded for it, if stacks are wanted.
     pub fn decode(&mut self, record: Record<'_>, stack: Option<&[u64]>) -> Result<bool> {
         let Record { time, cpu, bytes } = record;
-        let (Some(number), Some(context)) = (self.probe_of(bytes), Context::of(record)) else {
+        let (Some(number), Some(pid)) = (self.probe_of(bytes), Field::PID.number(bytes)) else {
             return Ok(false);
         };
         let (probe, slots) = (&self.probes.list[number], &self.slots[number]);
         let position = slots.stack_pointer.and_then(|field| field.number(bytes)).unwrap_or(0);
         let [goroutine, stack_top, goroutine_id] = slots.goroutine.map(|field| field?.number(bytes));
-        let (thread, position) =
-            (goroutine.unwrap_or(context.pid().into()), position.wrapping_sub(stack_top.unwrap_or(0)));
+        let (thread, position) = (goroutine.unwrap_or(pid), position.wrapping_sub(stack_top.unwrap_or(0)));
         let call = |function| CallKey { function, thread, position };
         let entry_probe = match probe.role {
             Role::Site { entry } => entry,
@@ -207,8 +206,7 @@ impl<'a> Decoder<'a> {
             (Some(stack), None) => Some(self.unwind(site, number, bytes, stack, bias)?),
         };
         let event = &mut self.event;
-        (event.site, event.time, event.cpu, event.pid, event.comm) = (number, time, cpu, context.pid(), comm);
-        event.context = goroutine.map_or(context, Context::of_goroutine);
+        (event.site, event.time, event.cpu, event.pid, event.comm) = (number, time, cpu, pid as u32, comm);
         // The runtime's own stacks have the number 0.
         event.goroutine = goroutine_id.filter(|&id| id != 0);
         event.latency = entry.as_ref().map(|(_, (entered, _))| time.saturating_sub(*entered));

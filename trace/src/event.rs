@@ -5,7 +5,6 @@ use std::sync::Arc;
 use probedex_query::Datum;
 
 use crate::comm::Comm;
-use crate::record::Context;
 use crate::stacks::CallStack;
 
 /// What comes next in a trace.
@@ -40,8 +39,6 @@ pub struct Event {
     pub comm: Comm,
     /// In a Go program that has DWARF, the number of the goroutine.
     pub goroutine: Option<u64>,
-    /// The same for two events if, and only if, they belong to one flow of control.
-    pub context: Context,
     /// One for each of the site's [`values`](crate::TracedSite::values).
     pub values: Vec<Datum>,
     /// One for each of the [`columns`](crate::Roles::columns). One that the site cannot read is [`Datum::Unknown`].

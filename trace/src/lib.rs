@@ -49,7 +49,6 @@ pub use comm::Comm;
 pub use error::{Error, Result};
 pub use event::{Event, Item};
 pub use paths::{CallPath, Follower, Step};
-pub use record::Context;
 pub use session::{Session, Settings, Summary};
 pub use site::{Roles, TracedSite, query_options};
 pub use stacks::{CallStack, Frame, StackEnd};

@@ -1,6 +1,6 @@
 //! The fields of one record, as numbers, bytes and strings.
 
-use probedex_live::{EventLayout, Field, Record};
+use probedex_live::{EventLayout, Field};
 use probedex_query::{Definition, GOROUTINE_FIELDS};
 
 use crate::comm::Comm;
@@ -79,37 +79,6 @@ impl Slot {
             return None;
         }
         record.get(start..start + length)
-    }
-}
-
-/// A thread, an interrupt that has arrived in one, or a goroutine. Its records follow one another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Context {
-    pid: u32,
-    interrupt: u8,
-    /// Each processor has an idle task of its own, though all of them have the PID 0.
-    idle_cpu: Option<u32>,
-    /// The address of a goroutine's record. It stands in for the thread, which can change.
-    goroutine: Option<u64>,
-}
-
-impl Context {
-    pub(crate) fn of(Record { cpu, bytes, .. }: Record<'_>) -> Option<Self> {
-        let (pid, flags) = (Field::PID.number(bytes)? as u32, Field::FLAGS.number(bytes)? as u8);
-        Some(Self {
-            pid,
-            interrupt: flags & IN_INTERRUPT,
-            idle_cpu: (pid == 0).then_some(cpu),
-            goroutine: None,
-        })
-    }
-
-    pub(crate) fn of_goroutine(record: u64) -> Self {
-        Self { goroutine: Some(record), ..Self::default() }
-    }
-
-    pub(crate) fn pid(self) -> u32 {
-        self.pid
     }
 }
 

@@ -1,9 +1,8 @@
 //! Which call each hit belongs to.
 //!
 //! Each thread has a stack of the calls that have been seen to begin, and in the kernel another for the
-//! interrupts that arrive in it.
-//! A call is known by the stack pointer at its
-//! entry, so one that ends unseen, as by `longjmp`, is noticed at the thread's next hit.
+//! interrupts that arrive in it. A call is known by the stack pointer at its entry, so one that ends unseen, as
+//! by `longjmp`, is noticed at the thread's next hit.
 
 use std::sync::Arc;
 

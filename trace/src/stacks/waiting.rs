@@ -9,11 +9,27 @@ use std::time::{Duration, Instant};
 use probedex_live::{EventLayout, Field, Record};
 
 use crate::error::Result;
-use crate::record::{Context, field_named};
+use crate::record::{IN_INTERRUPT, field_named};
 
 /// An event whose stack has not come after this long, or after this many others, goes on without one.
 const PATIENCE: Duration = Duration::from_millis(500);
 const MOST_WAITING: usize = 1 << 14;
+
+/// A thread, or an interrupt that has arrived in one. Its records follow one another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Context {
+    pid: u64,
+    interrupt: u8,
+    /// Each processor has an idle task of its own, though all of them have the PID 0.
+    idle_cpu: Option<u32>,
+}
+
+impl Context {
+    fn of(Record { cpu, bytes, .. }: Record<'_>) -> Option<Self> {
+        let (pid, flags) = (Field::PID.number(bytes)?, Field::FLAGS.number(bytes)? as u8);
+        Some(Self { pid, interrupt: flags & IN_INTERRUPT, idle_cpu: (pid == 0).then_some(cpu) })
+    }
+}
 
 /// A copy of a record.
 pub struct Waiting {
