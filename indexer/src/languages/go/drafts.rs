@@ -60,8 +60,9 @@ impl Source<'_> {
             functions.iter().try_for_each(|function| builder.add_function(function))?;
             builder.finish()
         };
-        let units: Vec<_> =
-            functions.par_chunks(FUNCTIONS_PER_UNIT).enumerate().map(draft).collect::<Option<_>>()?;
+        // Collected whole, so that what a damaged table leaves in the pools does not depend on the timing.
+        let units: Vec<_> = functions.par_chunks(FUNCTIONS_PER_UNIT).enumerate().map(draft).collect();
+        let units: Vec<_> = units.into_iter().collect::<Option<_>>()?;
         Some(DraftUnits { unit_numbers: units.len() as u32, units })
     }
 }
