@@ -4,11 +4,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use probedex_query::ProbeKind;
+use rustix::io::Errno;
 
 use crate::holder::Holder;
-
-/// A kernel in lockdown returns this. A file's mode gives `EACCES`, which has the same `ErrorKind`.
-const EPERM: i32 = 1;
 
 const LOCKDOWN: &str = "the kernel is in lockdown; see /sys/kernel/security/lockdown, and boot without lockdown=confidentiality, which Secure Boot can imply";
 const HELD_BY_PERF: &str = "perf or a BPF program has it open; stop that program";
@@ -80,7 +78,8 @@ impl Error {
 }
 
 fn with_remedy(error: &io::Error) -> String {
-    if error.raw_os_error() == Some(EPERM) {
+    // A kernel in lockdown returns `EPERM`. A file's mode gives `EACCES`, which has the same `ErrorKind`.
+    if Errno::from_io_error(error) == Some(Errno::PERM) {
         return format!("{error}, which it says when {LOCKDOWN}");
     }
     match error.kind() {

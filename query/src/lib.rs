@@ -18,8 +18,7 @@
 
 #![forbid(unsafe_code)]
 
-// Each of these imports only those that come before it in: reason, spec, options, site, error, target,
-// symbolize, sites, values, meaning, decode, plan, paths, backend, explore, check.
+// ARCHITECTURE.md gives the order in which these may import each other, and tests/architecture.rs checks it.
 mod backend;
 mod check;
 mod decode;

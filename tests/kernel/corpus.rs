@@ -9,6 +9,12 @@ use probedex_query::Index;
 use crate::sample::sample_size;
 use crate::support::{Run, Scratch, repository};
 
+/// The CPU models of QEMU that a guest gets unless it asks for another.
+pub const X86_CPU: &str = "qemu64";
+pub const ARM64_CPU: &str = "cortex-a72";
+/// It has atomic instructions and pointer authentication.
+pub const NEWER_ARM64_CPU: &str = "max,pauth-impdef=on";
+
 pub static V5_10: Kernel = Kernel::new("5.10");
 pub static V6_1: Kernel = Kernel::new("6.1");
 pub static V6_12: Kernel = Kernel::new("6.12");
@@ -142,7 +148,7 @@ impl Kernel {
 
     /// The CPU models of QEMU for which it patches its code in ways that decide what it refuses.
     pub fn cpus(&self) -> &'static [&'static str] {
-        if self.is_arm64() { &["cortex-a72", "cortex-a57", "max,pauth-impdef=on"] } else { &["qemu64"] }
+        if self.is_arm64() { &[ARM64_CPU, "cortex-a57", NEWER_ARM64_CPU] } else { &[X86_CPU] }
     }
 
     pub fn refusals_on(&self, cpu: &str, definitions: &[String], modules: &[String]) -> Vec<Refused> {

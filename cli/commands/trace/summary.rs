@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use probedex_live::running;
+use probedex_schema::Features;
 use probedex_trace::{Summary, TracedSite};
 
 use crate::output::terminal::{self, counted};
 
 /// Until Linux 5.14, `kprobe_fault_handler` added a fault inside a probe to that probe's misses.
 fn counts_faults_as_misses() -> bool {
-    let release = running::release().unwrap_or_default();
-    let mut numbers = release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok());
-    numbers.next().zip(numbers.next()).is_some_and(|version| version < (5, 14))
+    Features::version_of(running::release().as_deref()).is_some_and(|version| version < (5, 14))
 }
 
 pub fn report(summary: &Summary, sites: &[TracedSite<'_>]) {

@@ -59,7 +59,7 @@ impl Opened {
         facts: Option<&KernelFacts>,
     ) -> Result<Prepared<'a>> {
         let memory = Memory::load(&self.binary, &self.space, |section| section.has_code())?;
-        let debug = self.debug.as_ref().unwrap_or(&self.binary);
+        let debug = self.debug_or_binary();
         let tables = KernelTables { elf: &self.binary, space: &self.space, symbols, debug, struct_size };
         let rules = facts.map(|facts| Rules::read(tables, &memory, facts)).transpose()?;
         let mut draft = DraftObject::empty(self.record(symbols)?);
@@ -106,7 +106,7 @@ impl Opened {
 
     /// Turns the object's debuginfo into drafts. `weight` is its share of the whole run's progress.
     pub(super) fn read_source(&self, weight: u64, context: &Context<'_>) -> Result<DraftUnits> {
-        let debug = self.debug.as_ref().unwrap_or(&self.binary);
+        let debug = self.debug_or_binary();
         if !debug.has_dwarf() {
             context.progress.advance(weight);
             let Some(table) = FunctionTable::find(&self.binary, &self.space) else {
@@ -206,14 +206,7 @@ impl Opened {
         Folding::new(self.id, units, &destinations).apply(units, &entries, &mut context.pools.get());
         wrappers::mark(units, &destinations);
         if let Some(table) = FunctionTable::find(&self.binary, &self.space) {
-            go::calls::describe(&table, &mut code, &destinations);
-            for entry in
-                go::calls::convention_wrappers(&table).into_iter().flat_map(|address| entries.at(address))
-            {
-                entry.instance_mut(units).role = Role::Wrapper;
-            }
-            let marks = go::marks::Marks { arch, table: &table, code: memory };
-            units.par_iter_mut().for_each(|unit| timing::parallel(|| marks.apply(unit)));
+            apply_go_table(&table, units, &mut code, &entries, &destinations);
         }
         units
             .par_iter_mut()
@@ -226,4 +219,20 @@ impl Opened {
         let calls = scanned.into_draft(self.id, units, symbols, links, sees_all_pointers);
         (code, calls)
     }
+}
+
+/// Adds what a Go program's function table says of how its functions are called, and where its inlined calls begin.
+fn apply_go_table<'a>(
+    table: &'a FunctionTable<'a>,
+    units: &mut [DraftUnit],
+    code: &mut [(Code, Option<InstancePlace>)],
+    entries: &EntryPoints,
+    destinations: &Destinations<'a>,
+) {
+    go::calls::describe(table, code, destinations);
+    for entry in go::calls::convention_wrappers(table).into_iter().flat_map(|address| entries.at(address)) {
+        entry.instance_mut(units).role = Role::Wrapper;
+    }
+    let marks = go::marks::Marks { arch: destinations.arch, table, code: destinations.memory };
+    units.par_iter_mut().for_each(|unit| timing::parallel(|| marks.apply(unit)));
 }

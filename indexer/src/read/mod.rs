@@ -108,7 +108,7 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>, on_symbols: OnSymbols<'_>
     let (image, prepared, modules) = rest?;
     // The run needs the most memory from here on, and has no more use for what the walk has kept at hand.
     context.dwarf_scratch = PerThread::default();
-    main.debug.as_ref().unwrap_or(&main.binary).bytes.release();
+    main.debug_or_binary().bytes.release();
     let objects = [main.finish(from_source?, prepared, &context)].into_iter().chain(modules).collect();
     Ok(Drafts::new(image, objects, context.pools))
 }

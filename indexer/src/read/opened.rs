@@ -4,7 +4,9 @@ use std::path::Path;
 
 use object::elf::{Sym32, Sym64};
 use object::{Endianness, Object as _, ObjectKind, ObjectSymbol};
-use probedex_schema::{Features, FileOffset, Image, ImageKind, Object, ObjectId, Segment, SymbolKind};
+use probedex_schema::{
+    AddressRange, Features, FileOffset, Image, ImageKind, Object, ObjectId, Segment, SymbolKind,
+};
 
 use crate::code::kernel::facts::{self, KernelFacts};
 use crate::draft::empty_record;
@@ -55,6 +57,20 @@ fn is_kernel(elf: &Elf) -> Result<bool> {
     Ok(!needs_libraries && (0..count).rev().any(is_text_start))
 }
 
+/// A segment of a kernel or a module, which no probe names by its place in a file.
+pub(super) fn segment_in_memory(range: AddressRange, init: bool) -> Segment {
+    Segment { range, offset: FileOffset(0), file_size: 0, init }
+}
+
+/// All that matters of a kernel's layout is the memory that it frees after booting.
+pub(super) fn kernel_segments(symbols: &Symbols) -> Vec<Segment> {
+    symbols
+        .between("__init_begin", "__init_end")
+        .map(|range| segment_in_memory(range, true))
+        .into_iter()
+        .collect()
+}
+
 impl Opened {
     /// `bias` is added to all its addresses.
     pub(crate) fn new(
@@ -73,6 +89,11 @@ impl Opened {
             binary = whole;
         }
         Ok(Self { id, kind, space: Space::new(&binary, bias), binary, debug })
+    }
+
+    /// The file that has its DWARF, if any does.
+    pub(super) fn debug_or_binary(&self) -> &Elf {
+        self.debug.as_ref().unwrap_or(&self.binary)
     }
 
     pub(crate) fn symbols(&self) -> Result<Symbols> {
@@ -124,7 +145,7 @@ impl Opened {
     fn module_segments(&self) -> Result<Vec<Segment>> {
         let segment = |section| {
             let init = facts::is_freed_after_loading(&self.binary, section)?;
-            Ok(Segment { range: self.space.range_of(section), offset: FileOffset(0), file_size: 0, init })
+            Ok(segment_in_memory(self.space.range_of(section), init))
         };
         self.binary
             .sections
@@ -136,12 +157,8 @@ impl Opened {
 
     pub(super) fn record(&self, symbols: &Symbols) -> Result<Object> {
         let (elf, extent) = (&self.binary, self.space.extent());
-        let init_memory = |range| Segment { range, offset: FileOffset(0), file_size: 0, init: true };
         let (name, segments) = match self.kind {
-            ImageKind::Kernel => (
-                "vmlinux".into(),
-                symbols.between("__init_begin", "__init_end").map(init_memory).into_iter().collect(),
-            ),
+            ImageKind::Kernel => ("vmlinux".into(), kernel_segments(symbols)),
             ImageKind::Module => {
                 let name = facts::module_info(elf, "name")?.unwrap_or_else(|| module_name_of_path(&elf.path));
                 (name, self.module_segments()?)
@@ -150,7 +167,7 @@ impl Opened {
                 (elf.path.file_name().unwrap_or_default().to_string_lossy().into(), elf.segments()?)
             }
         };
-        let has_dwarf = self.debug.as_ref().unwrap_or(elf).has_dwarf();
+        let has_dwarf = self.debug_or_binary().has_dwarf();
         if !has_dwarf
             && self.id == ObjectId(0)
             && !symbols.list.iter().any(|symbol| symbol.kind == SymbolKind::Function)

@@ -6,11 +6,12 @@
 use std::path::Path;
 
 use probedex_schema::{
-    Address, AddressRange, Arch, Code, Feature, Features, FileOffset, Image, ImageKind, Object, ObjectId,
-    Refusal, Segment, SymbolKind,
+    Address, AddressRange, Arch, Code, Feature, Features, Image, ImageKind, Object, ObjectId, Refusal,
+    SymbolKind,
 };
 use rayon::prelude::*;
 
+use super::opened::{kernel_segments, segment_in_memory};
 use super::{Drafts, MODULE_STRIDE, OnSymbols, UPPER_MODULE_REGION, bodies, finish_symbols, globals};
 use crate::code::kernel::facts;
 use crate::code::kernel::rules::Rules;
@@ -81,15 +82,14 @@ pub(crate) fn read(
         };
         let record = Object {
             build_id: module.build_id.clone(),
-            segments: vec![segment(placed.text, false)],
+            segments: vec![segment_in_memory(placed.text, false)],
             ..empty_record(ObjectId(position as u32 + 1), module.name.clone(), start)
         };
         Ok(reader.object(record, &placed, own.as_ref()))
     };
-    let init_memory = placed.symbols.between("__init_begin", "__init_end");
     let record = Object {
         build_id: kernel.build_id.clone(),
-        segments: init_memory.map(|range| segment(range, true)).into_iter().collect(),
+        segments: kernel_segments(&placed.symbols),
         ..empty_record(ObjectId(0), "vmlinux".into(), placed.extent.start)
     };
     let (main, modules) = rayon::join(
@@ -99,10 +99,6 @@ pub(crate) fn read(
     let mut objects: Vec<_> = [Ok(main)].into_iter().chain(modules).collect::<Result<_>>()?;
     finish_symbols(objects.iter_mut().collect(), on_symbols)?;
     Ok(Drafts::new(image, objects, reader.pools))
-}
-
-fn segment(range: AddressRange, init: bool) -> Segment {
-    Segment { range, offset: FileOffset(0), file_size: 0, init }
 }
 
 fn image(kernel: &RunningKernel, tracefs: &Path, arch: Arch, placed: &Placed) -> Result<Image> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::plan::{self, Origin, Probe};
 use super::{build, fixture, parts};
-use crate::corpus::{Kernel, on_all_kernels};
+use crate::corpus::{ARM64_CPU, Kernel, NEWER_ARM64_CPU, X86_CPU, on_all_kernels};
 use crate::sample::is_full_sweep;
 use crate::support::{Run, Scratch, repository};
 
@@ -18,7 +18,7 @@ struct Boot {
 }
 
 const X86_BOOTS: [Boot; 3] = [
-    Boot { cpu: "qemu64", parameters: "", sign: "Mitigation: Retpolines" },
+    Boot { cpu: X86_CPU, parameters: "", sign: "Mitigation: Retpolines" },
     // Thunks become plain calls and returns.
     Boot { cpu: "max", parameters: "mitigations=off", sign: "Vulnerable" },
     // Kernels from 6.2 on count the depth of calls. Page tables are switched on every entry.
@@ -29,9 +29,8 @@ const X86_BOOTS: [Boot; 3] = [
     },
 ];
 const ARM64_BOOTS: [Boot; 2] = [
-    Boot { cpu: "cortex-a72", parameters: "", sign: "Mitigation: __user pointer sanitization" },
-    // It has atomic instructions and pointer authentication.
-    Boot { cpu: "max,pauth-impdef=on", parameters: "", sign: "Mitigation: __user pointer sanitization" },
+    Boot { cpu: ARM64_CPU, parameters: "", sign: "Mitigation: __user pointer sanitization" },
+    Boot { cpu: NEWER_ARM64_CPU, parameters: "", sign: "Mitigation: __user pointer sanitization" },
 ];
 
 /// The starts of the forms that a kernel emulates, adjusts or patches. Probes on each must fire.

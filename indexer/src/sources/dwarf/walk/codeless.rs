@@ -12,7 +12,7 @@ use crate::sources::dwarf::reader::entry::Entry;
 use crate::sources::dwarf::reader::unit::Unit;
 
 pub(super) fn aliases_in(unit: &Unit<'_>) -> Aliases {
-    match unit.root().number(At::Language).map(|code| gimli::DwLang(code as u16)) {
+    match unit.language {
         Some(gimli::DW_LANG_Mips_Assembler) => Aliases::Described,
         Some(gimli::DW_LANG_Rust) => Aliases::Impossible,
         _ => Aliases::SymbolOnly,

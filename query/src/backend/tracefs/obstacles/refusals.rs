@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use probedex_schema::{
-    Address, AddressRange, Arch, Ban, Code, FlowKind, ImageKind, Refusal, SymbolKind, optimized_probe_bans,
+    Address, AddressRange, Arch, Ban, Code, Features, FlowKind, ImageKind, Refusal, SymbolKind,
+    optimized_probe_bans,
 };
 
 use crate::backend::tracefs::anchors::is_init_memory;
@@ -176,14 +177,14 @@ impl<'a> Refusals<'a> {
             let address =
                 |name| Result::Ok(kernel.symbols_named(name)?.first().and_then(|symbol| symbol.address));
             let idle_text = address("__cpuidle_text_start")?.zip(address("__cpuidle_text_end")?);
-            let numbers = kernel.image().release.iter().flat_map(|release| release.split('.').take(2));
-            let version: Vec<u32> = numbers.map_while(|number| number.parse().ok()).collect();
+            // A release that is not known is taken for an old one.
+            let version = Features::version_of(kernel.image().release.as_deref()).unwrap_or_default();
             // A kernel with retpolines calls a thunk instead of a register.
             let has_retpolines = address("__x86_indirect_thunk_rax")?.is_some();
             Result::Ok(KernelDoubts {
                 idle_text: idle_text.map(|(start, end)| AddressRange { start, end }),
-                misruns_register_calls: version[..] < [6, 7][..] && !has_retpolines,
-                misruns_signed_branches: version[..] < [6, 0][..],
+                misruns_register_calls: version < (6, 7) && !has_retpolines,
+                misruns_signed_branches: version < (6, 0),
             })
         })
     }

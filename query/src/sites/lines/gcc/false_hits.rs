@@ -36,10 +36,7 @@ pub(crate) struct Surroundings {
 /// belong to the first path alone, and nothing says so.
 pub(crate) fn doubt_of_marker(marked: &Marked, marker: StatementMarker, code: Surroundings) -> Option<Doubt> {
     let (id, address) = (marked.markers.binary_search(&marker).ok()?, marker.point.address);
-    // The lines of all the markers at the address, in order. This marker is number `own` among them.
-    let here = marked.between(address, address.plus(1));
-    let lines: Vec<u32> = marked.markers[here.clone()].iter().map(|marker| marker.line).collect();
-    let own = id - here.start;
+    let (lines, own) = lines_at_address_of(marked, id);
     let arrivals = marked.arrivals(address);
     let starts_block =
         marked.blocks.at(address).is_some_and(|id| marked.blocks.list[id].range.start == address);
@@ -79,6 +76,13 @@ pub(crate) fn doubt_of_marker(marked: &Marked, marker: StatementMarker, code: Su
     } else {
         None
     }
+}
+
+/// The lines of all the markers at the address of marker `id`, in order, and its own position among them.
+fn lines_at_address_of(marked: &Marked, id: MarkerId) -> (Vec<u32>, usize) {
+    let address = marked.markers[id].point.address;
+    let here = marked.between(address, address.plus(1));
+    (marked.markers[here.clone()].iter().map(|marker| marker.line).collect(), id - here.start)
 }
 
 /// Whether `jump` may skip the marker at `own` among the `lines` of its target. In this example, the
@@ -174,10 +178,8 @@ fn blocks_after_merged_code(marked: &Marked, line: u32) -> HashSet<BlockId> {
     };
     let earlier_lines = std::iter::successors(Some(line), statement_before).skip(1).take(SIBLINGS_SEARCHED);
     let starts_merged_code = |&&id: &&MarkerId| {
-        let address = marked.markers[id].point.address;
-        let first_here = marked.between(address, address.plus(1)).start;
-        let lines: Vec<u32> = marked.markers[first_here..=id].iter().map(|marker| marker.line).collect();
-        has_stray_arrival(marked, &marked.arrivals(address), &lines)
+        let (lines, own) = lines_at_address_of(marked, id);
+        has_stray_arrival(marked, &marked.arrivals(marked.markers[id].point.address), &lines[..=own])
     };
     let merged_starts = earlier_lines.flat_map(|line| marked.on_line(line)).filter(starts_merged_code);
     let starts: HashSet<BlockId> =

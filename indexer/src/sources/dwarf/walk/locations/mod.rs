@@ -140,17 +140,6 @@ impl<'u> Walk<'u> {
         if self.draft.language == Some(Language::Go) {
             self.add_capture(variable, position, body)?;
         }
-        self.add_stated_locations(variable, position, ranges, entry, body)
-    }
-
-    fn add_stated_locations(
-        &mut self,
-        variable: Entry<'u>,
-        position: u32,
-        ranges: &[AddressRange],
-        entry: Option<Point>,
-        body: &mut BodyState<'u>,
-    ) -> Result<()> {
         match variable.value(At::Location) {
             Some(AttributeValue::Exprloc(expression)) => {
                 let first = self.first_operation(expression);
