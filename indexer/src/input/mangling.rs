@@ -76,8 +76,14 @@ pub(crate) fn demangle(symbol: &str) -> Option<(Option<String>, String)> {
         }
         Err(_) => return None,
     };
-    let (scope, name) = probedex_schema::split_scope(&path);
+    let (scope, name) = probedex_schema::split_scope(without_qualifiers(&path));
     Some((scope.map(Into::into), name.into()))
+}
+
+/// Even without the parameters, cpp_demangle prints the `&` of a method, and the `const` of a lambda.
+fn without_qualifiers(path: &str) -> &str {
+    let path = path.strip_suffix(" &&").or(path.strip_suffix(" &")).unwrap_or(path);
+    path.strip_suffix(" const").unwrap_or(path)
 }
 
 #[cfg(test)]
@@ -102,6 +108,16 @@ mod tests {
     #[test]
     fn functions_named_like_variants_are_not() {
         assert_eq!(variants("_ZN2ns2D1Ev", "_ZN2ns2D2Ev"), None);
+    }
+
+    #[test]
+    fn a_name_has_no_parameters_or_qualifiers() {
+        for (symbol, scope, name) in [
+            ("_ZNKR4shop4Till3getEv", "shop::Till", "get"),
+            ("_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}", "operator()"),
+        ] {
+            assert_eq!(demangle(symbol), Some((Some(scope.into()), name.into())));
+        }
     }
 
     #[test]

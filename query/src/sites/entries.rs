@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
 use crate::spec::FunctionSpec;
-use crate::target::{Target, innermost_at, is_mangled, line_at};
+use crate::target::{CallsBegin, Target, innermost_at, is_mangled, line_at, where_calls_begin};
 
 /// The entries of the functions that `spec` names, first from the DWARF and then from the symbol table.
 pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool) -> Result<Vec<Site>> {
@@ -30,6 +30,7 @@ pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool
     let names_one_variant = spec.name.as_literal().is_some_and(is_mangled);
     for site in &mut sites {
         find_start_of_copy(finder, site)?;
+        move_into_callers_loop(finder, site)?;
         let Some(scope) = &site.scope else { continue };
         if names_one_variant && scope.instance.role == Role::Wrapper {
             site.obstacle = finder.rules.refusal_at_entry(&scope.instance).map(SiteReason::Refused);
@@ -42,6 +43,22 @@ pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool
     } else {
         avoid_stack_checks(finder, sites)
     }
+}
+
+/// Moves `entry`, if it is that of an inlined copy and lies outside the loop that makes the calls.
+fn move_into_callers_loop(finder: Finder<'_>, entry: &mut Site) -> Result<()> {
+    let Some(scope) = entry.scope.as_ref().filter(|_| entry.is_inlined() && !entry.is_in_go()) else {
+        return Ok(());
+    };
+    match where_calls_begin(finder.target, &scope.instance)? {
+        CallsBegin::AtEntry => {}
+        CallsBegin::InLoop(start) => {
+            entry.point = Point::first(start);
+            entry.obstacle = finder.rules.refusal_at(start)?.map(SiteReason::Refused);
+        }
+        CallsBegin::InSeveralPlaces => entry.obstacle = Some(SiteReason::NoSingleStart),
+    }
+    Ok(())
 }
 
 /// The site at the entry of `scope`.

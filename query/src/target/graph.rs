@@ -216,10 +216,23 @@ impl Graph {
         })
     }
 
+    /// The instructions that jump to `address`.
+    pub(crate) fn jumps_into(&self, address: Address) -> impl Iterator<Item = &Flow> {
+        self.flows.iter().filter(move |flow| flow.kind.target() == Some(address))
+    }
+
+    /// For each jump to a lower address, the code from there up to and including the jump.
+    pub(crate) fn backward_jumps(&self) -> impl Iterator<Item = AddressRange> {
+        let spans = self
+            .flows
+            .iter()
+            .filter_map(|flow| Some(AddressRange { start: flow.kind.target()?, end: flow.end }));
+        spans.filter(|span| span.start < span.end)
+    }
+
     /// How many instructions jump to `address`.
     fn jumps_to(&self, address: Address) -> usize {
-        let kinds = [FlowKind::Branch(address), FlowKind::Jump(address)];
-        self.flows.iter().filter(|flow| kinds.contains(&flow.kind)).count()
+        self.jumps_into(address).count()
     }
 
     /// Whether an instruction jumps to `address`.
@@ -229,8 +242,7 @@ impl Graph {
 
     /// Whether an instruction jumps to `address` from anywhere but the code between the entry and that address.
     pub(crate) fn is_jumped_back_to(&self, address: Address) -> bool {
-        let is_on_the_way = |flow: &Flow| self.entry < flow.end && flow.end <= address;
-        self.flows.iter().any(|flow| flow.kind.target() == Some(address) && !is_on_the_way(flow))
+        self.jumps_into(address).any(|flow| flow.end <= self.entry || address < flow.end)
     }
 
     /// The next instruction and the target of the branch at `branch`.

@@ -54,6 +54,8 @@ fn of_part(wanted: &Part, actual: &Part) -> Fit {
         return Fit::None;
     }
     let arguments = match (&wanted.arguments, &actual.arguments) {
+        // The index has cut the name short.
+        (Some(_), Some(actual)) if *actual == [[Item::sign("...")]] => Fit::Shortened,
         (Some(wanted), Some(actual)) => Fit::of_pairs(wanted, actual, of_type),
         (None, Some(_)) => Fit::Shortened,
         (wanted, _) => Fit::exact_if(wanted.is_none()),

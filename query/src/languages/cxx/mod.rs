@@ -4,5 +4,6 @@ pub(crate) mod lambdas;
 mod likeness;
 pub(crate) mod names;
 mod prototypes;
+mod symbols;
 mod syntax;
 pub(crate) mod words;

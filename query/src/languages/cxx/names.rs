@@ -11,6 +11,7 @@ use probedex_schema::{Declaration, NameClues, NameHash, Role, Symbol, split_scop
 use super::lambdas::is_lambda;
 use super::likeness::{self, ANY_LAMBDA, Fit};
 use super::prototypes::Declared;
+use super::symbols::{demangled, stem};
 use super::syntax::{Part, parse_function};
 use crate::error::{Error, Result};
 use crate::spec::{is_identifier, operator_sign};
@@ -119,9 +120,8 @@ fn candidates(target: &Target<'_>, wanted: &[Part]) -> Result<Vec<Declaration>> 
     found.retain(|function| {
         let scope = function.scope.as_deref().unwrap_or_default();
         let has = |word: &&str| scope.contains(word) || function.held_by.as_deref() == Some(word);
-        // With line tables only, clang gives a function no scope.
-        function.object == target.object.id
-            && (function.file.is_none() && scope.is_empty() || words.iter().all(has))
+        // Thin debuginfo gives a function no scope.
+        function.object == target.object.id && (scope.is_empty() || words.iter().all(has))
     });
     Ok(found)
 }
@@ -169,12 +169,8 @@ fn search(
         }
         let mut symbols = Vec::new();
         for symbol in if fit == Fit::Exact { Vec::new() } else { symbols_of(target, &function)? } {
-            let Some(text) = demangled(&symbol.name) else { continue };
-            let Some(own) =
-                parse_function(&text).filter(|own| likeness::of_path(&name, own, None) != Fit::None)
-            else {
-                continue;
-            };
+            let is_named = |(_, own): &(String, Vec<Part>)| likeness::of_path(&name, own, None) != Fit::None;
+            let Some((text, own)) = demangled(&symbol.name).filter(is_named) else { continue };
             let own_fit = match (&prototype, own.last().and_then(|last| last.prototype.as_ref())) {
                 (Some(wanted), Some(own)) => likeness::of_prototype(wanted, own),
                 _ => Fit::Exact,
@@ -239,11 +235,6 @@ fn has_variables(target: &Target<'_>, function: &Declaration) -> Result<bool> {
     Ok(first.body.is_some() && target.unit(first.unit())?.lacks_variables != Some(true))
 }
 
-/// `symbol` without a suffix such as `.isra.0`.
-fn stem(symbol: &str) -> &str {
-    symbol.split('.').next().unwrap_or(symbol)
-}
-
 /// The symbols at which calls of `function` start. Where it shares its code, some there are another function's.
 fn symbols_of(target: &Target<'_>, function: &Declaration) -> Result<Vec<Symbol>> {
     let is_own = |symbol: &Symbol| {
@@ -262,9 +253,4 @@ fn symbols_of(target: &Target<'_>, function: &Declaration) -> Result<Vec<Symbol>
         }
     }
     Ok(symbols)
-}
-
-fn demangled(symbol: &str) -> Option<String> {
-    let symbol = cpp_demangle::Symbol::new(stem(symbol)).ok().filter(|_| symbol.starts_with("_Z"))?;
-    symbol.demangle_with_options(&cpp_demangle::DemangleOptions::new().no_return_type()).ok()
 }

@@ -70,15 +70,24 @@ impl Declared {
     }
 }
 
+/// The type `id`. A very long name ends in `...#` and a hash in the index, and then loses all its arguments.
+fn phrase_of(target: &Target<'_>, id: Option<TypeId>) -> Result<Option<Phrase>> {
+    let spelling = target.type_name(id)?;
+    let Some((start, end)) = spelling.split_once("...#") else { return Ok(parse_type(&spelling)) };
+    let (template, rest) =
+        (start.split('<').next().unwrap_or(start), end.trim_start_matches(|c: char| c.is_ascii_hexdigit()));
+    Ok(parse_type(&format!("{template}<...>{rest}")))
+}
+
 /// A parameter's type as it is declared, and again after each typedef has given way to its meaning.
 fn forms(target: &Target<'_>, id: Option<TypeId>) -> Result<Vec<Phrase>> {
-    let (mut forms, mut next) = (Vec::from_iter(parse_type(&target.type_name(id)?)), id);
+    let (mut forms, mut next) = (Vec::from_iter(phrase_of(target, id)?), id);
     for _ in 0..STEPS {
         let (Some(id), Some(last)) = (next, forms.last()) else { break };
         let found = target.type_(id)?;
         match found.kind {
             TypeKind::Typedef => {
-                let Some(meaning) = parse_type(&target.type_name(found.target)?) else { break };
+                let Some(meaning) = phrase_of(target, found.target)? else { break };
                 forms.push(with_meaning(last, meaning));
             }
             TypeKind::Pointer | TypeKind::Reference | TypeKind::Qualified | TypeKind::Array => {}

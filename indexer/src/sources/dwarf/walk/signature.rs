@@ -198,8 +198,10 @@ impl<'u> Walk<'u> {
 
         let mut draft = DraftDeclaration::bare(self.object.id, scope, text(name));
         draft.linkage_name = linkage_name.filter(|&linkage| linkage != name).map(NameHash::of);
-        // rustc calls an impl block `{impl#3}`, and only the mangled name says whose it is.
-        if draft.scope.as_ref().is_some_and(|scope| scope.contains("{impl#"))
+        // rustc calls an impl block `{impl#3}`, and only the mangled name says whose it is. With `-g1`, GCC
+        // describes no namespace or class.
+        let is_thin_cxx = self.draft.lacks_variables && self.is_cxx(origin);
+        if draft.scope.as_ref().map_or(is_thin_cxx, |scope| scope.contains("{impl#"))
             && let Some((scope, _)) = linkage_name.and_then(|mangled| mangling::demangle(&text(mangled)))
         {
             draft.scope = scope;
