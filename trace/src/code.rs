@@ -78,13 +78,17 @@ impl<'a> RunningCode<'a> {
             .then_some(linked)
     }
 
-    /// The function that starts at `address`.
+    /// The function that starts at `address`: its symbol, or its name in the source if that is a symbol of C++.
     pub fn function_at(&self, address: u64, bias: LoadBias) -> Result<Option<Arc<str>>> {
         let symbol = match self.link_address(address, bias) {
             Some(linked) => self.symbolizer.symbol_at(linked)?,
             None => self.instruction_at(address, bias)?.symbol.clone(),
         };
-        Ok(symbol.filter(|&(_, offset)| offset == 0).map(|(name, _)| name))
+        let Some((name, 0)) = symbol else { return Ok(None) };
+        if !name.starts_with("_Z") {
+            return Ok(Some(name));
+        }
+        Ok(Some(self.instruction_at(address, bias)?.frames.last().map_or(name, |body| body.function.clone())))
     }
 
     pub fn instruction_at(&self, address: u64, bias: LoadBias) -> Result<Rc<Instruction>> {

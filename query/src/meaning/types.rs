@@ -129,6 +129,7 @@ impl Builder<'_> {
         let is_number = (1..=WIDEST_NUMBER).contains(&size);
         let form = match found.kind {
             TypeKind::Struct | TypeKind::Union => self.record(&found, depth)?,
+            TypeKind::Integer if is_number && found.target.is_some() => self.member_pointer(&found)?,
             TypeKind::Integer if is_number => integer_form(&found),
             TypeKind::Enum if is_number => self.enumeration(&found, size)?,
             TypeKind::Float if matches!(size, 4 | 8) && !is_complex(&found) => Form::Float,
@@ -300,6 +301,23 @@ impl Builder<'_> {
         // Of several names for one value, the first is the real one. Later ones are bounds such as `FOO_MAX`.
         names.sort_by_key(|(value, _)| *value);
         names.dedup_by_key(|(value, _)| *value);
+        Ok(Form::Enum(names.into()))
+    }
+
+    /// A C++ pointer to a data member is the member's offset, or -1 if it is null. Where several members have one
+    /// offset, as in a union, the number is shown.
+    fn member_pointer(&self, pointer: &Type) -> Outcome<Form> {
+        let mut names: Vec<(i128, Arc<str>)> = vec![(-1, "nullptr".into())];
+        if let Ok(Some(class)) = answer(bare_type(self.target, pointer.target, self.unit))? {
+            let mut members = all_members(self.target, &class, self.unit)?.to_vec();
+            members.sort_by_key(|member| member.bit_offset);
+            for namesakes in members.chunk_by(|a, b| a.bit_offset == b.bit_offset) {
+                if let [Member { name: Some(name), bit_offset: Some(bits), bit_size: None, .. }] = namesakes {
+                    let class = class.name.as_deref().unwrap_or_default();
+                    names.push(((bits / 8).into(), format!("&{class}::{name}").into()));
+                }
+            }
+        }
         Ok(Form::Enum(names.into()))
     }
 

@@ -230,6 +230,14 @@ impl Graph {
         spans.filter(|span| span.start < span.end)
     }
 
+    /// Whether control goes from `address` into `code` without a choice.
+    pub(crate) fn runs_into(&self, address: Address, code: AddressRange) -> bool {
+        self.next_flow(address).map(|flow| self.flows[flow]).is_some_and(|next| {
+            address < code.start && code.start < next.end
+                || matches!(next.kind, FlowKind::Jump(to) if code.contains(to))
+        })
+    }
+
     /// How many instructions jump to `address`.
     fn jumps_to(&self, address: Address) -> usize {
         self.jumps_into(address).count()

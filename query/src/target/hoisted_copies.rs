@@ -63,20 +63,32 @@ fn among(graph: &Graph, entry: Address, ranges: &[AddressRange]) -> CallsBegin {
             && !is_head_of_own_loop(code.start)
     };
     let loops: Vec<AddressRange> = graph.backward_jumps().filter(is_callers_loop).collect();
-    let Some(&innermost) = loops.iter().min_by_key(|code| code.size()) else { return CallsBegin::AtEntry };
-    let is_apart = |other: &AddressRange| other.end <= innermost.start || innermost.end <= other.start;
-    let met = graph.reach([Point::first(innermost.start)], &starts_in(innermost)[..]).stops;
-    match Vec::from_iter(met)[..] {
-        [start] if !loops.iter().any(is_apart) && !is_head_of_own_loop(start.address) => {
-            CallsBegin::InLoop(start.address)
-        }
-        _ => CallsBegin::InSeveralPlaces,
-    }
+    // What is hoisted out of a loop goes just before it, on every path there. A loop that can be reached in another
+    // way has only a duplicate of the copy's code. Padding never runs at all if the loop is entered in its middle.
+    let (top, own_entry) = (Point::first(graph.entry), Point::first(entry));
+    let follows_entry = |code: &&AddressRange| {
+        let head = Point::first(code.start);
+        graph.runs_into(entry, **code)
+            && !(graph.leads_to(top, head, own_entry) && graph.leads_to(top, own_entry, head))
+    };
+    let Some(&rounds) = loops.iter().filter(follows_entry).min_by_key(|code| code.size()) else {
+        return CallsBegin::AtEntry;
+    };
+    // Each round has to be one call.
+    let is_in_every_round = |start: &Address| {
+        (*start == rounds.start || graph.runs_into(rounds.start, AddressRange { start: *start, ..rounds }))
+            && !is_head_of_own_loop(*start)
+    };
+    let Some(start) = starts_in(rounds).first().map(|start| start.address).filter(is_in_every_round) else {
+        return CallsBegin::AtEntry;
+    };
+    let is_apart = |other: &AddressRange| other.end <= rounds.start || rounds.end <= other.start;
+    if loops.iter().any(is_apart) { CallsBegin::InSeveralPlaces } else { CallsBegin::InLoop(start) }
 }
 
 #[cfg(test)]
 mod tests {
-    use probedex_schema::FlowKind::{Branch, Leave};
+    use probedex_schema::FlowKind::{Branch, Jump, Leave};
 
     use super::*;
     use crate::target::fixtures::graph;
@@ -94,6 +106,10 @@ mod tests {
         assert_eq!(begin(&one_loop, &[(4, 8), (18, 24)]), CallsBegin::InLoop(Address(18)));
         assert_eq!(begin(&one_loop, &[(10, 24)]), CallsBegin::InLoop(Address(16)));
         assert_eq!(begin(&one_loop, &[(18, 24)]), CallsBegin::AtEntry);
+        let after_a_choice = [(10, Branch(Address(40))), (30, Branch(Address(16))), (60, Leave)];
+        assert_eq!(begin(&after_a_choice, &[(4, 8), (18, 24)]), CallsBegin::AtEntry);
+        let entered_in_middle = [(10, Jump(Address(24))), (30, Branch(Address(16))), (60, Leave)];
+        assert_eq!(begin(&entered_in_middle, &[(10, 20)]), CallsBegin::InLoop(Address(16)));
         // That loop is the copy's own.
         assert_eq!(begin(&one_loop, &[(4, 8), (18, 30)]), CallsBegin::AtEntry);
         let two_loops = [(30, Branch(Address(16))), (50, Branch(Address(40))), (60, Leave)];

@@ -4,13 +4,14 @@ use probedex_schema::{Numeric, Type, TypeId, TypeKind, UnitId};
 
 use super::outcome::{Outcome, answer};
 use super::storage::{Decider, Guard};
-use super::type_names::pointer_to;
+use super::type_names::{pointer_to, scalar_type};
 use super::types::bare_type;
 use super::value::Value;
 use crate::languages::number_set::NumberSet;
 use crate::languages::sequence::SequenceForm;
-use crate::languages::{go, rust};
+use crate::languages::{cxx, go, rust};
 use crate::reason::Unavailable;
+use crate::spec::Scalar;
 use crate::target::Target;
 
 /// The position of the pointer among a sequence's words.
@@ -38,7 +39,11 @@ pub(crate) fn sequence_of(
     let Some(named) = named.filter(|named| named.kind == TypeKind::Struct) else { return Ok(None) };
     let found = answer(bare_type(target, id, unit))?.ok().flatten().unwrap_or(named);
     let form = go::types::sequence_form(target, &found)?.or_else(|| rust::types::sequence_form(&found));
+    let form = form.or_else(|| cxx::types::sequence_form(&found));
     let (Some(form), Some(size)) = (form, found.size) else { return Ok(None) };
+    if cxx::types::size_by_abi(&found, target.arch().word_size) == Some(size) {
+        return Ok(Some(string_by_abi(target, form, size)?));
+    }
     let mut words = Vec::new();
     for word in form.words {
         let Some(place) = find_word(target, &found, word.path, unit)? else { return Ok(None) };
@@ -50,6 +55,15 @@ pub(crate) fn sequence_of(
     // Go's runtime has structs of its own with the members of a string, whose pointer has no type.
     let element = target.stripped_type(words[POINTER].1)?.and_then(|pointer| pointer.target);
     Ok(element.map(|_| Sequence { form, element, size, words }))
+}
+
+/// The layout of `std::string`, which the debuginfo need not give.
+fn string_by_abi(target: &Target<'_>, form: SequenceForm, size: u64) -> Outcome<Sequence> {
+    let (element, length) =
+        (Some(scalar_type(target, Scalar::Char(None))?), scalar_type(target, Scalar::Long(false))?);
+    let words =
+        vec![(0, pointer_to(target, element, None)?), (u64::from(target.arch().word_size) * 8, length)];
+    Ok(Sequence { form, element, size, words })
 }
 
 /// The offset in bits and the type of the number or pointer that `path` leads to.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use probedex_schema::{Member, ObjectId, Type, TypeId, TypeKind, UnitId};
 
 use super::outcome::{Outcome, answer};
+use crate::languages::cxx;
 use crate::reason::Unavailable;
 use crate::target::Target;
 
@@ -33,8 +34,10 @@ fn definition(target: &Target<'_>, declared: &Type, unit: UnitId) -> Outcome<Arc
                 .extend(namesakes.iter().filter(|found| found.units.iter().any(|unit| units.contains(unit))));
         }
     }
+    let size_by_abi = cxx::types::size_by_abi(declared, target.arch().word_size);
     match found[..] {
         [only] => Ok(only.clone()),
+        _ if size_by_abi.is_some() => Ok(Arc::new(Type { size: size_by_abi, ..declared.clone() })),
         _ if namesakes.is_empty() => Err(Unavailable::Incomplete(declared.spelling.clone()).into()),
         _ => Err(Unavailable::Ambiguous(format!(
             "{} has several definitions, and this unit picks none",

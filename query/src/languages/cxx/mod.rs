@@ -6,4 +6,5 @@ pub(crate) mod names;
 mod prototypes;
 mod symbols;
 mod syntax;
+pub(crate) mod types;
 pub(crate) mod words;

@@ -5,10 +5,12 @@ use probedex_schema::{Location, Type, TypeKind};
 use super::operands::fetch_memory;
 use super::probe_context::ProbeContext;
 use crate::backend::tracefs::limits;
+use crate::languages::cxx;
 use crate::reason::Unavailable;
 use crate::spec::{Element, Fetch, FetchType, Format};
 use crate::values::{
-    Outcome, Storage, Value, answer, bare_type, dereference, is_record, mismatch, sequence_of, type_size,
+    Outcome, POINTER, Storage, Value, answer, bare_type, dereference, is_record, mismatch, sequence_of,
+    type_size,
 };
 
 /// Whether each element of `array` comes right after the one before. Those of a Fortran row do not.
@@ -27,6 +29,25 @@ pub(super) fn fetch_sequence(
     fetch_memory(probe, &sequence_storage(probe, value, found, given, user)?)
 }
 
+/// Where the text of a `std::string` starts, if `value` is one, or points or refers to one. `found` is its type.
+fn text_of_cxx_string(
+    probe: &ProbeContext<'_>,
+    value: &Value,
+    found: &Type,
+    user: bool,
+) -> Outcome<Option<Storage>> {
+    let whole = match found.kind {
+        TypeKind::Pointer | TypeKind::Reference => dereference(probe.context, value.clone(), found, user),
+        _ => value.clone(),
+    };
+    let named = whole.type_id.map(|id| probe.target.stripped_type(id)).transpose()?.flatten();
+    let is_string = named.is_some_and(|named| cxx::types::is_string(&named));
+    let Some(sequence) = sequence_of(probe.target, whole.type_id.filter(|_| is_string), whole.unit)? else {
+        return Ok(None);
+    };
+    Ok(Some(sequence.word(whole, POINTER).storage?.pointee(user, probe.target.arch())?))
+}
+
 /// Where that string or array starts.
 pub(crate) fn sequence_storage(
     probe: &ProbeContext<'_>,
@@ -38,7 +59,14 @@ pub(crate) fn sequence_storage(
     let is_sequence = matches!(found.kind, TypeKind::Pointer | TypeKind::Array);
     let element = bare_type(probe.target, found.target.filter(|_| is_sequence), value.unit);
     if given.length.is_none() {
-        let behind = if is_sequence && found.name.is_some() { found.target } else { value.type_id };
+        if let Some(text) = text_of_cxx_string(probe, &value, found, user)? {
+            return Ok(text);
+        }
+        let behind = if is_sequence && found.name.is_some() || found.kind == TypeKind::Reference {
+            found.target
+        } else {
+            value.type_id
+        };
         if sequence_of(probe.target, behind, value.unit)?.is_some() {
             return mismatch(format!(
                 "{} has a length and no final NUL, so no fetch reads its text; `probedex trace` shows it",

@@ -8,14 +8,15 @@ use super::probe_context::ProbeContext;
 use crate::backend::tracefs::limits;
 use crate::backend::tracefs::names::{as_identifier, fitted};
 use crate::error::Result;
+use crate::languages::cxx::types::is_method_pointer;
 use crate::languages::rust::enums::tag_and_variants;
 use crate::languages::rust::types::{is_tuple, tuple_field};
 use crate::plan::{NamedValue, Reading, ValueName};
 use crate::spec::Step;
 use crate::values::{Decider, Guard, TypedValue, Value, Walk, answer, sequence_of, tag_of};
 
-/// The parts that stand for `typed`, each with its name: the words of a string or a slice, the fields of a tuple,
-/// or the tag of an enum.
+/// The parts that stand for `typed`, each with its name: the words of a string or a slice, the fields of a tuple
+/// or of a pointer to a method, or the tag of an enum.
 pub(crate) fn plain_parts(
     probe: &ProbeContext<'_>,
     typed: &TypedValue,
@@ -33,14 +34,15 @@ pub(crate) fn plain_parts(
             .collect());
     }
     let members = probe.target.members(found.id)?;
-    if is_tuple(found) {
+    if is_tuple(found) || is_method_pointer(found) {
         let mut fields = Vec::new();
         for name in
             members.iter().filter(|member| member.size != Some(0)).filter_map(|member| member.name.as_ref())
         {
             let field =
                 Walk::new(probe.context, typed.user).step(value.clone(), &Step::Dot(name.clone()), None);
-            fields.extend(tuple_field(name).map(Into::into).zip(answer(field)?.ok()));
+            let own = if is_tuple(found) { tuple_field(name) } else { Some(name.as_str()) };
+            fields.extend(own.map(Into::into).zip(answer(field)?.ok()));
         }
         return Ok(fields);
     }
