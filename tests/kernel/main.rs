@@ -14,6 +14,7 @@ mod bpftrace;
 mod btf;
 mod calls;
 mod checks;
+mod cxx;
 mod decoding;
 mod dwarf;
 mod expressions;

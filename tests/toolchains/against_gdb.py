@@ -17,40 +17,41 @@ from uprobes import DEFINITION, Image, Probe
 
 HITS_OF_A_SITE = 2
 REFERENCES = gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF
-NUMBERS = (
-    gdb.TYPE_CODE_INT,
-    gdb.TYPE_CODE_PTR,
-    gdb.TYPE_CODE_ENUM,
-    gdb.TYPE_CODE_BOOL,
-    gdb.TYPE_CODE_CHAR,
-)
+RECORDS = gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION
 
 
-def variable(name: str) -> Any:
-    """A variable of the function whose body the program is in, not of a copy inlined there."""
-    frame = gdb.newest_frame()
-    while frame.type() == gdb.INLINE_FRAME:
-        frame = frame.older()
-    return frame.read_var(name)
+def frame_of(site: dict[str, Any]) -> Any:
+    """The frame of the site's function. Other functions can be inlined at the same address."""
+    frames = [gdb.newest_frame()]
+    while frames[-1].type() == gdb.INLINE_FRAME:
+        frames.append(frames[-1].older())
+    return frames[-1 - len(site["callers"])]
 
 
-def by_gdb(expression: str, kind: str) -> str | None:
-    value = variable(expression.removesuffix(":string"))
-    if value.type.strip_typedefs().code in REFERENCES:
+def by_gdb(frame: Any, expression: str, kind: str) -> str:
+    name, _, part = expression.removesuffix(":string").partition(".")
+    value = frame.read_var(name)
+    is_reference = value.type.strip_typedefs().code in REFERENCES
+    if is_reference:
         value = value.referenced_value()
     if kind == "string":
         return str(value["_M_dataplus"]["_M_p"].string())
-    # A reference to a class is recorded as an address.
-    number = int(value if value.type.strip_typedefs().code in NUMBERS else value.address)
+    if part:
+        value = value["_M_dataplus"]["_M_p"] if part == "data" else value["_M_string_length"]
+    elif value.type.strip_typedefs().code in RECORDS:
+        # A class is recorded as its address if there is a reference to it, and else as its bytes.
+        word = gdb.lookup_type({"8": "char", "16": "short", "32": "int", "64": "long"}[kind[1:]])
+        value = value.address if is_reference else value.address.cast(word.pointer()).dereference()
+    number = int(value)
     return str(number if kind[0] == "s" else number % (1 << int(kind[1:])))
 
 
-def compare(site: dict[str, Any], probe: Probe) -> list[dict[str, str | None]]:
+def compare(site: dict[str, Any], probe: Probe) -> list[dict[str, str]]:
     answers = []
     for argument in site["arguments"]:
         try:
-            expected = by_gdb(argument["expression"], argument["type"])
-        except (gdb.error, TypeError, ValueError):
+            expected = by_gdb(frame_of(site), argument["expression"], argument["type"])
+        except (gdb.error, AttributeError, LookupError, ValueError):
             continue
         try:
             fetched = probe.value(argument["fetch"], argument["type"])
@@ -74,7 +75,8 @@ def main() -> None:
     for site in sites:
         offset = DEFINITION.findall(site["definition"])[0][2]
         at.setdefault(image.address(int(offset, 16)), []).append(site)
-    stops = {address: gdb.Breakpoint(f"*{address:#x}", internal=True) for address in at}
+    # gdb hides the frame of an inlined copy that starts at an internal breakpoint.
+    stops = {address: gdb.Breakpoint(f"*{address:#x}") for address in at}
     answers = []
     gdb.execute("continue", to_string=True)
     while gdb.selected_inferior().pid:

@@ -194,6 +194,8 @@ impl<'a> Build<'a> {
             "misplaced.c" => 15,
             "casts.c" => 11,
             "lifetimes.cc" => 9,
+            "lambdas.cc" if !self.is_optimised => 16,
+            "lambdas.cc" => 10,
             "pieces.go" => 5,
             "implicit.c" => 3,
             "classes.cc" => 3,

@@ -15,6 +15,7 @@ mod calls;
 mod compilers;
 mod computed;
 mod copies;
+mod cxx;
 mod debuginfo;
 mod debuginfod;
 mod expectations;
@@ -32,6 +33,9 @@ mod recipes;
 mod remapped;
 mod returns;
 mod rust;
+#[allow(dead_code, reason = "the kernel tests use all of it")]
+#[path = "../kernel/sample.rs"]
+mod sample;
 #[path = "../support/mod.rs"]
 mod support;
 mod thin;
