@@ -1,6 +1,8 @@
 //! `-V`: the variables that a probe at a place can read.
 
-use probedex_schema::{AddressRange, Refusal, TypeKind};
+use std::rc::Rc;
+
+use probedex_schema::{AddressRange, GlobalId, ImageKind, Refusal, TypeKind, UnitId};
 
 use crate::backend::tracefs::{
     ProbeContext, Setup, adjust_function_start, check_subscripts, lower_reading, needs_return_instruction,
@@ -11,13 +13,13 @@ use crate::languages::go::names::package_of;
 use crate::options::Options;
 use crate::plan::{Plan, Reading};
 use crate::reason::{SiteReason, Unavailable};
-use crate::site::{Site, Skipped};
+use crate::site::{Placement, Site, Skipped};
 use crate::sites::needs_dwarf;
 use crate::spec::{Filter, Spec, Step, is_identifier};
-use crate::target::Target;
+use crate::target::{Cache, Target};
 use crate::values::{
-    Outcome, TypedValue, Value, Walk, all_members, answer, bare_type, expansion, find_variable, is_usable,
-    local_value, unit_globals,
+    Outcome, SiteContext, TypedValue, Value, Walk, all_members, answer, bare_type, expansion, find_variable,
+    is_usable, local_value, unit_globals,
 };
 
 /// A struct that no one fetch can hold is offered as its first members, down to this depth.
@@ -74,7 +76,9 @@ pub fn list_variables(
     let mut plan = Plan::new(target, spec, options, &setup.rules)?;
     plan.reads_variables = true;
     let planned = std::mem::take(&mut plan.sites);
-    let variables_at = |site: &Site| visible(&ProbeContext::new(&plan.context(site)?, setup.mode), listing);
+    let globals = OfferedGlobals::default();
+    let variables_at =
+        |site: &Site| visible(&ProbeContext::new(&plan.context(site)?, setup.mode), listing, &globals);
     let lacks_globals = |site: &Site| {
         let mut reasons = variables_at(site)?.into_iter().filter_map(|variable| variable.unavailable);
         Ok(reasons.any(|reason| needs_return_instruction(&reason)))
@@ -122,13 +126,32 @@ fn is_real_place(reason: SiteReason) -> bool {
         if !matches!(refusal, InsideInstruction | OutsideFunction | Overridden | Padding))
 }
 
-fn visible(probe: &ProbeContext<'_>, listing: &VariableListing) -> Result<Vec<VisibleVariable>> {
+/// What is listed for a global at the sites of a unit.
+type OfferedGlobals = Cache<(UnitId, GlobalId), Rc<[VisibleVariable]>>;
+
+/// The unit of the site, if a global that no local hides is there what it is at the unit's other such sites. That
+/// is not so in a program, whose data a probe reaches from its own address, nor for a probe that has been moved.
+fn unit_of_plain_site(context: &SiteContext<'_>) -> Option<UnitId> {
+    let site = context.site;
+    let is_plain = context.target.kind() != ImageKind::Program
+        && site.placement == Placement::AtPoint
+        && site.call.is_none()
+        && !context.declares("this");
+    let scope = site.scope.as_ref().filter(|scope| is_plain && scope.declaration.scope.is_none());
+    scope.map(|scope| scope.instance.unit())
+}
+
+fn visible(
+    probe: &ProbeContext<'_>,
+    listing: &VariableListing,
+    globals: &OfferedGlobals,
+) -> Result<Vec<VisibleVariable>> {
     let context = probe.context;
     let passes = |name: &str| listing.filter.as_ref().is_none_or(|filter| filter.matches(name));
     let (locals, mut found) = (expansion(context, true)?, Vec::new());
     for variable in locals.iter().filter(|variable| passes(&variable.name)) {
         let mut ranges = Vec::new();
-        for range in context.locations.iter().filter(|range| range.variable == context.located_by(variable)) {
+        for range in context.ranges_of(context.located_by(variable)) {
             let code = AddressRange { start: range.start.address, end: range.end.address };
             if is_usable(&*context.target.location(range.location)?) {
                 ranges.push(code);
@@ -137,20 +160,30 @@ fn visible(probe: &ProbeContext<'_>, listing: &VariableListing) -> Result<Vec<Vi
         let value = local_value(context, variable)?;
         offer(probe, variable.name.to_string(), value, &Some(joined(ranges)), 0, &mut found)?;
     }
-    for global in if listing.externs { unit_globals(context)? } else { Vec::new() } {
-        let name = global.scope.map_or(global.name.clone(), |scope| format!("{scope}::{}", global.name));
+    let unit = unit_of_plain_site(context);
+    for global in if listing.externs { unit_globals(context)? } else { Default::default() }.iter() {
+        let name =
+            global.scope.as_ref().map_or(global.name.clone(), |scope| format!("{scope}::{}", global.name));
         let own = if context.site.is_in_go() { name.get(package_of(&name).len() + 1..) } else { None };
         let can_be_typed = own.unwrap_or(&name).split("::").all(is_identifier);
-        if can_be_typed
-            && passes(&name)
-            && !locals.iter().any(|local| local.name == name)
-            && let Ok(value) = answer(find_variable(context, &name))?
-        {
-            offer(probe, name, value, &None, 0, &mut found)?;
+        if !can_be_typed || !passes(&name) || locals.iter().any(|local| local.name == name) {
+            continue;
         }
+        let offered = || {
+            let mut offered = Vec::new();
+            if let Ok(value) = answer(find_variable(context, &name))? {
+                offer(probe, name.clone(), value, &None, 0, &mut offered)?;
+            }
+            Result::Ok(Rc::from(offered))
+        };
+        found.extend_from_slice(&match unit.filter(|_| !context.declares(&name)) {
+            Some(unit) => globals.get((unit, global.id), offered)?,
+            None => offered()?,
+        });
     }
     found.sort_by(|a, b| (&a.type_name, &a.name).cmp(&(&b.type_name, &b.name)));
     found.dedup_by(|a, b| a.name == b.name);
+    found.shrink_to_fit();
     Ok(found)
 }
 

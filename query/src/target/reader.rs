@@ -18,7 +18,7 @@ use super::graph::Graph;
 use super::made_types::{MadeTypes, TypeRecipe};
 use crate::error::{Error, Result};
 use crate::reason::similar;
-use crate::site::Scope;
+use crate::site::{Scope, Visibility, Whereabouts};
 
 /// No real chain of typedefs is this long. A damaged index could make one endless.
 const TYPEDEF_CHAIN: usize = 4096;
@@ -29,6 +29,9 @@ struct Caches {
     variables: Cache<DeclarationId, Arc<[Variable]>>,
     instances: Cache<InstanceId, Arc<Instance>>,
     inlined_code: Cache<InstanceId, Arc<InlinedCode>>,
+    whereabouts: Cache<InstanceId, Arc<Whereabouts>>,
+    visibility: Cache<(InstanceId, Option<CompactString>), Arc<Visibility>>,
+    untracked_bodies: Cache<InstanceId, bool>,
     locations: Cache<LocationId, Arc<Location>>,
     types: Cache<TypeId, Arc<Type>>,
     made_types: MadeTypes,
@@ -39,6 +42,7 @@ struct Caches {
     definitions: Cache<TypeId, Arc<[Arc<Type>]>>,
     members: Cache<TypeId, Arc<[Member]>>,
     globals: Cache<String, Arc<[Global]>>,
+    unit_globals: Cache<UnitId, Arc<[Global]>>,
     units: Cache<UnitId, Arc<Unit>>,
     files: Cache<FileId, Arc<File>>,
     objects: Cache<ObjectId, Arc<Object>>,
@@ -192,6 +196,35 @@ impl<'a> Target<'a> {
         self.caches
             .inlined_code
             .get(body, || InlinedCode::of(self.index, &*self.instance(body)?).map(Arc::new))
+    }
+
+    /// Where the variables of `instance` are. `make` works that out the first time.
+    pub(crate) fn whereabouts(
+        &self,
+        instance: InstanceId,
+        make: impl FnOnce() -> Arc<Whereabouts>,
+    ) -> Arc<Whereabouts> {
+        self.caches.whereabouts.get_or_make(instance, make)
+    }
+
+    /// Where the variables of `instance` that have `name`, or else all of them, are in scope. `make` works that
+    /// out the first time.
+    pub(crate) fn visibility(
+        &self,
+        instance: InstanceId,
+        name: Option<&str>,
+        make: impl FnOnce() -> Arc<Visibility>,
+    ) -> Arc<Visibility> {
+        self.caches.visibility.get_or_make((instance, name.map(Into::into)), make)
+    }
+
+    /// Whether the compiler has tracked no variable of `body`. `find_out` is asked the first time.
+    pub(crate) fn is_untracked(
+        &self,
+        body: InstanceId,
+        find_out: impl FnOnce() -> Result<bool>,
+    ) -> Result<bool> {
+        self.caches.untracked_bodies.get(body, find_out)
     }
 
     pub(crate) fn location(&self, id: LocationId) -> Result<Arc<Location>> {
@@ -400,6 +433,13 @@ impl<'a> Target<'a> {
 
     pub(crate) fn globals_named(&self, name: &str) -> Result<Arc<[Global]>> {
         self.caches.globals.get(name.into(), || self.index.globals_named(name).map(Arc::from))
+    }
+
+    /// The globals and statics that `unit` defines or declares.
+    pub(crate) fn unit_globals(&self, unit: UnitId) -> Result<Arc<[Global]>> {
+        self.caches.unit_globals.get(unit, || -> Result<Arc<[Global]>> {
+            self.unit(unit)?.globals.iter().map(|&id| Ok(self.index.global(id)?)).collect()
+        })
     }
 
     /// The type under any typedefs and qualifiers, or `None` for `void`.

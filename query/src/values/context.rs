@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use probedex_schema::{LocationRange, Variable};
-use smallvec::SmallVec;
 
 use super::captures::{Captures, with_captures};
 use super::folded::locations_from_twin;
@@ -12,7 +11,7 @@ use super::outcome::Outcome;
 use crate::error::Result;
 use crate::languages::go::heap;
 use crate::reason::{DebugPackage, Gap, NeedsDwarf, Unavailable};
-use crate::site::Site;
+use crate::site::{Scope, Site, Visibility, Whereabouts};
 use crate::sites::{Description, description_of};
 use crate::target::Target;
 
@@ -32,7 +31,13 @@ pub struct SiteContext<'a> {
     /// Whether the debuginfo of the site's unit has functions and lines only.
     lacks_variables: bool,
     /// Where each of them is, anywhere in the site's body or inlined copy.
-    pub(crate) locations: SmallVec<[LocationRange; 8]>,
+    pub(super) whereabouts: Arc<Whereabouts>,
+}
+
+/// Whether other sites are likely to be in the same body or inlined copy, so that what is worked out of its
+/// variables is worth keeping. A glob can have the entries of all that a kernel holds.
+fn has_neighbours(site: &Site) -> bool {
+    !site.is_entry || site.call.is_some() || site.is_on_return_instruction()
 }
 
 impl<'a> SiteContext<'a> {
@@ -55,12 +60,16 @@ impl<'a> SiteContext<'a> {
             scope.map(|scope| target.variables(&scope.declaration)).transpose()?.unwrap_or_default();
         let (variables, on_heap) =
             if site.is_in_go() { heap::without_marks(variables) } else { (variables, Vec::new()) };
-        let locations = match scope {
+        let whereabouts = match scope {
             Some(scope) if description == Description::Folded => {
-                locations_from_twin(target, site, scope, &variables)?
+                let ranges = locations_from_twin(target, site, scope, &variables)?;
+                Arc::new(Whereabouts::new(ranges, scope.instance.in_fixed_slots()))
             }
-            Some(scope) => scope.instance.locations().collect(),
-            None => SmallVec::new(),
+            Some(Scope { instance, .. }) => {
+                let make = || Arc::new(Whereabouts::new(instance.locations(), instance.in_fixed_slots()));
+                if has_neighbours(site) { target.whereabouts(instance.id, make) } else { make() }
+            }
+            None => Arc::default(),
         };
         let (variables, captures) = match scope {
             Some(scope) => with_captures(target, scope, variables)?,
@@ -75,8 +84,28 @@ impl<'a> SiteContext<'a> {
             variables,
             on_heap,
             lacks_variables,
-            locations,
+            whereabouts,
         })
+    }
+
+    /// The ranges in which the variable at `position` has a location, anywhere in the site's body or inlined copy.
+    pub(crate) fn ranges_of(&self, position: u32) -> &[LocationRange] {
+        self.whereabouts.ranges_of(position)
+    }
+
+    /// Whether the site's function has a variable called `name`, in any block.
+    pub(crate) fn declares(&self, name: &str) -> bool {
+        self.variables.iter().any(|variable| variable.name == name)
+    }
+
+    /// Where the variables that have `name`, or else all of them, are in scope.
+    pub(super) fn visibility(&self, name: Option<&str>) -> Arc<Visibility> {
+        let Some(Scope { instance, .. }) = self.site.scope.as_ref().filter(|_| !self.variables.is_empty())
+        else {
+            return Arc::default();
+        };
+        let make = || Visibility::new(instance, &self.variables, name);
+        if has_neighbours(self.site) { self.target.visibility(instance.id, name, make) } else { make() }
     }
 
     /// The position of the variable whose locations are those of `variable`: its own, or that of the closure

@@ -16,8 +16,7 @@ pub(super) fn is_passed_in_slot(
     parameter: &Variable,
 ) -> Result<bool> {
     let (arch, entry) = (context.target.arch(), scope.instance.entry());
-    let first =
-        context.locations.iter().find(|range| range.variable == parameter.position && range.covers(entry));
+    let first = context.whereabouts.range_at(parameter.position, entry);
     let location = first.map(|range| context.target.location(range.location)).transpose()?;
     Ok(matches!(location.as_deref(), Some(Location::Memory(chain) | Location::Value(chain))
         if chain.base == Base::Register(arch.stack_pointer) && chain.offset >= arch.first_stack_argument))

@@ -1,5 +1,7 @@
 //! Finding the static or global variable that a name means.
 
+use std::sync::Arc;
+
 use probedex_schema::{
     AddressOwner, AddressRange, Chain, Expr, Global, ImageKind, Location, ObjectId, Opaque, SymbolKind,
     Uniqueness, split_scope,
@@ -24,17 +26,9 @@ enum Nearness {
 }
 
 /// The globals and statics that the site's unit defines or declares.
-pub(crate) fn unit_globals(context: &SiteContext<'_>) -> Result<Vec<Global>> {
-    let Some(scope) = context.site.scope.as_ref().filter(|_| context.has_dwarf()) else {
-        return Ok(Vec::new());
-    };
-    context
-        .target
-        .unit(scope.instance.unit())?
-        .globals
-        .iter()
-        .map(|&id| Ok(context.target.index.global(id)?))
-        .collect()
+pub(crate) fn unit_globals(context: &SiteContext<'_>) -> Result<Arc<[Global]>> {
+    let scope = context.site.scope.as_ref().filter(|_| context.has_dwarf());
+    scope.map_or(Ok(Arc::default()), |scope| context.target.unit_globals(scope.instance.unit()))
 }
 
 /// The global that `path`, such as `jiffies` or `ns::count`, means at the site. The innermost namespace around

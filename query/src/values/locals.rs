@@ -1,5 +1,6 @@
 //! The values of a site's parameters and local variables.
 
+use foldhash::{HashMap, HashSet};
 use probedex_schema::{Address, AddressOwner, Base, Location, LocationRange, Member, Variable};
 use smallvec::SmallVec;
 
@@ -12,7 +13,7 @@ use super::misplaced::trusted;
 use super::outcome::answer;
 use super::path::dereference;
 use super::rust::async_parameter;
-use super::scopes::{find_local, is_declared, variables_in_scope};
+use super::scopes::{is_declared, meant_among, variables_in_scope};
 use super::storage::Storage;
 use super::type_names::pointer_to;
 use super::types::is_record;
@@ -88,14 +89,14 @@ pub(crate) fn expansion<'c>(
         };
         return Ok(context.variables.iter().filter(is_parameter).filter(named).collect());
     }
-    let (visible, mut found) = (variables_in_scope(context), SmallVec::<[&Variable; 8]>::new());
+    let (visible, mut found) = (variables_in_scope(context, None), SmallVec::new());
+    let (mut by_name, mut seen) = (HashMap::<&str, SmallVec<[&Variable; 1]>>::default(), HashSet::default());
+    visible.iter().for_each(|&variable| by_name.entry(&variable.name).or_default().push(variable));
     for variable in visible.iter().copied().filter(named) {
-        let is_repeated = visible.iter().filter(|other| other.name == variable.name).count() > 1;
         // clang gives all the parameters of a pack one name.
-        let is_meant = !is_repeated
-            || find_local(context, &variable.name).is_some_and(|meant| {
-                meant.position == variable.position || meant.parameter && variable.parameter
-            });
+        let is_meant = meant_among(context, &by_name[variable.name.as_str()]).is_some_and(|meant| {
+            meant.position == variable.position || meant.parameter && variable.parameter
+        });
         let has_begun = match go::is_result_at_hand(context, variable) {
             Some(is_at_hand) => is_at_hand,
             None => match answer(locate(context, variable))? {
@@ -103,7 +104,7 @@ pub(crate) fn expansion<'c>(
                 Err(reason) => reason != Unavailable::NotYetDeclared && is_declared(context, variable),
             },
         };
-        if is_meant && has_begun && !found.iter().any(|other| other.position == variable.position) {
+        if is_meant && has_begun && seen.insert(variable.position) {
             found.push(variable);
         }
     }
@@ -112,22 +113,20 @@ pub(crate) fn expansion<'c>(
 
 /// The nearest address at which a probe could read the variable at `position`.
 pub(crate) fn nearest_live(context: &SiteContext<'_>, position: u32) -> Result<Option<Address>> {
-    let (here, mut usable) = (context.site.point.address, Vec::new());
-    for range in context
-        .locations
-        .iter()
-        .filter(|range| range.variable == position && range.start.address < range.end.address)
-    {
-        if is_usable(&*context.target.location(range.location)?) {
-            usable.push(range);
+    let here = context.site.point.address;
+    let distance = |range: &LocationRange| {
+        let [to_start, to_end] = [range.start, range.end].map(|point| here.offset_from(point.address));
+        to_start.unsigned_abs().min(to_end.unsigned_abs())
+    };
+    let mut nearest: Option<&LocationRange> = None;
+    for range in context.ranges_of(position).iter().filter(|range| range.start.address < range.end.address) {
+        if nearest.is_none_or(|nearest| distance(range) < distance(nearest))
+            && is_usable(&*context.target.location(range.location)?)
+        {
+            nearest = Some(range);
         }
     }
-    let distance = |range: &&LocationRange| {
-        here.offset_from(range.start.address)
-            .unsigned_abs()
-            .min(here.offset_from(range.end.address).unsigned_abs())
-    };
-    Ok(usable.into_iter().min_by_key(distance).map(|range| range.start.address))
+    Ok(nearest.map(|range| range.start.address))
 }
 
 /// Whether a probe could read the location, or something through it, away from the function's entry.

@@ -26,14 +26,6 @@ fn is_static(location: &Location) -> bool {
     }
 }
 
-/// The ranges in which `variable` has a location, anywhere in the site's body or inlined copy.
-pub(super) fn ranges_of<'c>(
-    context: &'c SiteContext<'_>,
-    variable: &Variable,
-) -> impl Iterator<Item = &'c LocationRange> {
-    context.locations.iter().filter(move |range| range.variable == variable.position)
-}
-
 /// Whether `range` is all of a function body, or all of its hot or its cold part.
 pub(super) fn covers_body(instance: &Instance, range: &LocationRange) -> bool {
     let whole = AddressRange { start: range.start.address, end: range.end.address };
@@ -58,10 +50,8 @@ fn range_of<'c>(
 ) -> Option<&'c LocationRange> {
     let point = context.site.point;
     let is_fresh = variable.parameter && context.site.is_entry && point == scope.instance.entry();
-    let bound_next = |range: &&LocationRange| {
-        is_fresh && range.variable == variable.position && range.covers(after(point))
-    };
-    range_here(context, variable.position).or_else(|| context.locations.iter().find(bound_next))
+    let bound_next = || context.whereabouts.range_at(variable.position, after(point)).filter(|_| is_fresh);
+    range_here(context, variable.position).or_else(bound_next)
 }
 
 /// The location of `variable` at the site, if the variable is really there by now and still is. For a
@@ -69,7 +59,7 @@ fn range_of<'c>(
 pub(super) fn locate(context: &SiteContext<'_>, variable: &Variable) -> Outcome<Location> {
     let Some(scope) = &context.site.scope else { return Err(Unavailable::NoDebugInfo.into()) };
     let Some(range) = range_of(context, variable, scope) else {
-        let is_anywhere = context.locations.iter().any(|range| range.variable == variable.position);
+        let is_anywhere = !context.ranges_of(variable.position).is_empty();
         return Err(if is_anywhere {
             Unavailable::NotLiveHere { nearest: None }
         } else {
@@ -83,7 +73,7 @@ pub(super) fn locate(context: &SiteContext<'_>, variable: &Variable) -> Outcome<
     }
     // A slot for the whole function comes in two forms: one that the index lists as fixed, and one that
     // is given from some register, `base`.
-    let is_in_frame = scope.instance.in_fixed_slots().any(|position| position == variable.position);
+    let is_in_frame = context.whereabouts.is_in_fixed_slot(variable.position);
     let base = fixed_base(scope, range, &location).filter(|_| !is_in_frame);
     if base.is_some_and(|base| is_lost_scratch_base(context, variable, base)) {
         return Err(Unavailable::UnknownFrame.into());

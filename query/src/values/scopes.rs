@@ -1,42 +1,38 @@
 //! Which local variables a site can see.
 
 use probedex_schema::{LocationRange, Variable};
+use smallvec::SmallVec;
 
 use super::context::SiteContext;
 use crate::languages::rust::closures::is_captured;
 
-/// The variables in scope, the outermost first.
-pub(super) fn variables_in_scope<'c>(context: &'c SiteContext<'_>) -> Vec<&'c Variable> {
-    let mut visible: Vec<&Variable> = context.variables.iter().filter(|variable| !variable.nested).collect();
-    let address = context.site.point.address;
-    for block in context.site.scope.iter().flat_map(|scope| scope.instance.blocks()) {
-        let is_inside = block.ranges.iter().any(|range| range.contains(address));
-        // A block's last statements can leave no instruction, and then only their views show it.
-        let is_at_end = block.ranges.iter().any(|range| range.end == address);
-        let is_visible = |position: &&u32| is_inside || is_at_end && lingers(context, **position);
-        visible.extend(
-            block
-                .variables
-                .iter()
-                .filter(is_visible)
-                .filter_map(|&position| context.variables.get(position as usize)),
-        );
-    }
-    visible
+/// The variables in scope that have `name`, or else all of them, the outermost first.
+pub(super) fn variables_in_scope<'c>(
+    context: &'c SiteContext<'_>,
+    name: Option<&str>,
+) -> SmallVec<[&'c Variable; 8]> {
+    let visibility = context.visibility(name);
+    // A block's last statements can leave no instruction, and then only their views show it.
+    let inner = visibility.blocks_at(context.site.point.address).flat_map(|block| {
+        block.variables.iter().filter(move |&&position| !block.has_ended || lingers(context, position))
+    });
+    let positions = visibility.outermost.iter().chain(inner);
+    positions.filter_map(|&position| context.variables.get(position as usize)).collect()
 }
 
 /// Whether the variable at `position` still counts at the address where its block ends. Its location can
 /// outlive the block, so one that goes on past here does not let it hide another variable of its name.
 fn lingers(context: &SiteContext<'_>, position: u32) -> bool {
-    let name = context.variables.get(position as usize).map(|variable| &variable.name);
-    let has_namesake = || context.variables.iter().filter(|other| Some(&other.name) == name).count() > 1;
+    let variable = context.variables.get(position as usize);
+    let has_namesake =
+        || variable.is_some_and(|own| context.whereabouts.is_repeated(&context.variables, &own.name));
     range_here(context, position)
         .is_some_and(|range| range.end.address == context.site.point.address || !has_namesake())
 }
 
 /// The location that the DWARF gives the variable at `position`, at the site.
 pub(super) fn range_here<'c>(context: &'c SiteContext<'_>, position: u32) -> Option<&'c LocationRange> {
-    context.locations.iter().find(|range| range.variable == position && range.covers(context.site.point))
+    context.whereabouts.range_at(position, context.site.point)
 }
 
 /// Whether `variable` has its value as the function starts: it is a parameter, or a Rust closure has captured it.
@@ -57,12 +53,15 @@ pub(super) fn is_declared(context: &SiteContext<'_>, variable: &Variable) -> boo
 
 /// The variable that `name` means here. Until its declaration, an inner one hides no outer one.
 pub(super) fn find_local<'c>(context: &'c SiteContext<'_>, name: &str) -> Option<&'c Variable> {
-    let mut namesakes = variables_in_scope(context);
-    namesakes.retain(|variable| variable.name == name);
+    meant_among(context, &variables_in_scope(context, Some(name)))
+}
+
+/// The same, given the `namesakes` that are in scope.
+pub(super) fn meant_among<'c>(context: &SiteContext<'_>, namesakes: &[&'c Variable]) -> Option<&'c Variable> {
     namesakes.iter().rfind(|variable| is_declared(context, variable)).or(namesakes.last()).copied()
 }
 
 /// The names that a misspelt one is compared with.
 pub(super) fn names_in_scope<'c>(context: &'c SiteContext<'_>) -> impl Iterator<Item = &'c str> {
-    variables_in_scope(context).into_iter().map(|variable| variable.name.as_str())
+    variables_in_scope(context, None).into_iter().map(|variable| variable.name.as_str())
 }

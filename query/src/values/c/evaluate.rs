@@ -184,8 +184,8 @@ impl<'a> Evaluator<'a> {
             }
             _ => false,
         };
-        let is_variable_elsewhere = self.variable_names.iter().any(|other| other == name)
-            || context.variables.iter().any(|variable| variable.name == name);
+        let is_variable_elsewhere =
+            self.variable_names.iter().any(|other| other == name) || context.declares(name);
         let found =
             if is_no_variable && !is_variable_elsewhere { constant(self.setting, name)? } else { None };
         Ok(found.ok_or(reason)?)

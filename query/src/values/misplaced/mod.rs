@@ -15,7 +15,7 @@ use self::pieces::{
 use self::untracked::{is_untracked_register, place_by_convention};
 use super::context::SiteContext;
 use super::convention::{argument_register, is_passed_in_slot};
-use super::locate::{covers_body, ranges_of};
+use super::locate::covers_body;
 use super::outcome::Outcome;
 use super::types::{bare_type, is_indirect, scalars};
 use crate::error::Result;
@@ -159,7 +159,7 @@ fn has_arrived_in(
 
 /// Whether the variable has such a location anywhere in the function.
 fn is_ever(context: &SiteContext<'_>, variable: &Variable, test: impl Fn(&Location) -> bool) -> Result<bool> {
-    for range in ranges_of(context, variable) {
+    for range in context.ranges_of(variable.position) {
         if test(&*context.target.location(range.location)?) {
             return Ok(true);
         }
@@ -237,7 +237,7 @@ fn is_untracked_reference(
     Ok(variable.parameter
         && context.target.index.image().arch != Arch::X86_64
         && ![arch.stack_pointer, arch.frame_pointer].contains(&register)
-        && ranges_of(context, variable).any(|range| covers_body(&scope.instance, range))
+        && context.ranges_of(variable.position).iter().any(|range| covers_body(&scope.instance, range))
         && !has_arrived_in(context, register, variable, scope)?)
 }
 
@@ -303,7 +303,7 @@ fn is_slot_beside_sized_array(
     Ok((is_slot_from(location, arch.frame_pointer) || is_slot_from(location, arch.stack_pointer))
         && !is_at_call(context, scope)
         && context.target.codegen(&scope.instance)? == Codegen::StatementMarkers
-        && !scope.instance.in_fixed_slots().any(|position| position == variable.position)
+        && !context.whereabouts.is_in_fixed_slot(variable.position)
         && is_ever(context, variable, |other| is_slot_from(other, arch.frame_pointer))?)
 }
 

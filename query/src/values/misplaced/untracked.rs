@@ -17,7 +17,8 @@
 //! no argument can arrive.
 
 use probedex_schema::{
-    Arch, Base, Chain, Codegen, Instance, Location, LocationRange, Register, Type, TypeKind, Variable,
+    AddressRange, Arch, Base, Chain, Codegen, Instance, Location, LocationRange, Point, Register, Type,
+    TypeKind, Variable,
 };
 
 use super::pieces::{MISPLACED, register_of};
@@ -26,7 +27,7 @@ use crate::site::Scope;
 use crate::target::Target;
 use crate::values::context::SiteContext;
 use crate::values::convention::argument_register;
-use crate::values::locate::{covers_body, ranges_of};
+use crate::values::locate::covers_body;
 use crate::values::outcome::Outcome;
 use crate::values::types::is_indirect;
 
@@ -42,7 +43,7 @@ pub(super) fn is_untracked_register(
     scope: &Scope,
 ) -> Result<bool> {
     let target = context.target;
-    let mut places = ranges_of(context, variable).map(|range| range.location);
+    let mut places = context.ranges_of(variable.position).iter().map(|range| range.location);
     let is_suspect = matches!(target.index.image().arch, Arch::X86_64 | Arch::Arm64)
         && general_register(target, location).is_some()
         && places.next().is_some_and(|first| places.all(|other| other == first))
@@ -50,25 +51,29 @@ pub(super) fn is_untracked_register(
     match scope.instance.body {
         Some(body) if is_suspect && scope.instance.is_inlined() => {
             // Reading the body doubles the cost of a site, so a parameter that is plainly tracked is let off.
-            if variable.parameter && !is_given_throughout(context, variable, &scope.instance) {
+            if variable.parameter && !has_one_place_for_its_scope(context, variable, &scope.instance) {
                 return Ok(false);
             }
-            let body = target.instance(body)?;
-            has_impossible_parameter(target, &body, body.locations())
+            target.is_untracked(body, || {
+                let body = target.instance(body)?;
+                has_impossible_parameter(target, &body, body.locations())
+            })
         }
-        Some(_) if is_suspect => {
-            has_impossible_parameter(target, &scope.instance, context.locations.iter().cloned())
-        }
+        Some(body) if is_suspect => target.is_untracked(body, || {
+            has_impossible_parameter(target, &scope.instance, context.whereabouts.all().iter().copied())
+        }),
         _ => Ok(false),
     }
 }
 
-/// Whether `variable` has a location in all the code of `instance`, as an untracked one does.
-fn is_given_throughout(context: &SiteContext<'_>, variable: &Variable, instance: &Instance) -> bool {
-    instance.ranges().filter(|code| code.start < code.end).all(|code| {
-        ranges_of(context, variable)
-            .any(|range| range.start.address <= code.start && code.end <= range.end.address)
-    })
+/// Whether `variable` has a location from the first view of all the code of `instance`, as an untracked one does.
+/// A tracked one mostly gets its location at a later view.
+fn has_one_place_for_its_scope(context: &SiteContext<'_>, variable: &Variable, instance: &Instance) -> bool {
+    let is_given = |code: AddressRange| {
+        let first = context.whereabouts.range_at(variable.position, Point::first(code.start));
+        first.is_some_and(|range| code.end <= range.end.address)
+    };
+    instance.ranges().filter(|code| code.start < code.end).all(is_given)
 }
 
 /// Whether `ranges` keep a parameter of `body`, from its first instruction on, where no argument arrives.
