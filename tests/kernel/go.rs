@@ -115,13 +115,9 @@ fn trace_shows_strings_and_pairs_each_return_with_its_entry_by_goroutine() {
     for go in Go::BOTH {
         go.build(&scratch, fixture("goroutines.go"), "amd64", &[], &format!("run-{go:?}"));
     }
-    // The guest has no libraries of its own.
-    let own = binary().display().to_string();
-    let libraries =
-        scratch.shell(&format!("strip -o probedex '{own}'; ldd probedex | grep -o '/[^ ]*' || true"));
-    let mut files = ["run-Debian", "run-Newest", "probedex"].map(|name| scratch.path(name)).to_vec();
-    files.extend(libraries.lines().map(Into::into));
-    let script = r#"set -e; ln -s /in /lib64; export LD_LIBRARY_PATH=/in HOME=/tmp
+    scratch.shell(&format!("strip -o probedex '{}'", binary().display()));
+    let files = ["run-Debian", "run-Newest", "probedex"].map(|name| scratch.path(name));
+    let script = r#"set -e; export HOME=/tmp
         for program in ./run-*; do
             ./probedex trace --json -o events -x $program 'main.serve%return n path reply err' --if 'n < 20 && reply != "/a"' -- $program
             cat events; echo end

@@ -18,14 +18,9 @@ fn traces(
     mut files: Vec<PathBuf>,
     questions: &[String],
 ) -> Vec<Vec<Value>> {
-    // The guest has no libraries of its own. probedex may be static, so the shell names those of the C programs.
-    let strip = format!(
-        "strip -o probedex '{}'; {{ ldd probedex; ldd /bin/sh; }} | grep -o '/[^ ]*' | sort -u",
-        binary().display()
-    );
-    files.extend(scratch.shell(&strip).lines().map(Into::into).chain([scratch.path("probedex")]));
-    let mut script =
-        String::from("set -e; ln -s /in /lib64; export LD_LIBRARY_PATH=/in HOME=/tmp; mkdir /mnt\n");
+    scratch.shell(&format!("strip -o probedex '{}'", binary().display()));
+    files.push(scratch.path("probedex"));
+    let mut script = String::from("set -e; export HOME=/tmp; mkdir /mnt\n");
     for question in questions {
         script +=
             &format!("./probedex trace --json -o calls {question} > /dev/null; cat calls; echo; echo end\n");

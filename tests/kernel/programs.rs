@@ -1,7 +1,5 @@
 //! Uprobes on programs that know their own values record those values, once for each call.
 
-use std::path::PathBuf;
-
 use crate::corpus::{Kernel, on_x86_kernels};
 use crate::expectations::{Session, fixture};
 use crate::support::{Run, Scratch};
@@ -38,11 +36,7 @@ fn every_build_records_the_true_values(kernel: &Kernel) {
         );
         programs.push(scratch.path(&name));
     }
-    // The guest has no libraries of its own.
-    let libraries = scratch.shell("ldd run-* | grep -o '/[^ ]*\\.so[.0-9]*' | sort -u");
-    programs.extend(libraries.lines().map(PathBuf::from));
-    let setup = "ln -s /in /lib64; export LD_LIBRARY_PATH=/in";
-    session.run(kernel, &programs, setup, "for program in run-*; do ./$program; done", "run-");
+    session.run(kernel, &programs, "", "for program in run-*; do ./$program; done", "run-");
 }
 
 #[test]

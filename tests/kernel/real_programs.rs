@@ -161,18 +161,16 @@ fn run_unharmed(kernels: &[&Kernel]) {
         PROGRAMS.iter().filter(|program| program.runs_on_arm64 || !is_arm64).collect();
     programs.iter().for_each(|program| program.build(&scratch, is_arm64));
     let mut files: Vec<PathBuf> = programs.iter().map(|program| scratch.path(&program.file())).collect();
-    // The guest has no libraries of its own, and Python needs its codecs to start.
-    let libraries = scratch.shell(
+    // Python needs its codecs to start.
+    scratch.shell(
         "mkdir -p lib/python3.11/encodings
-         cp -p /usr/lib/python3.11/encodings/*.py lib/python3.11/encodings
-         ldd run-* 2>&1 | grep -o '/[^ ]*\\.so[.0-9]*' | sort -u",
+         cp -p /usr/lib/python3.11/encodings/*.py lib/python3.11/encodings",
     );
-    files.extend(libraries.lines().map(PathBuf::from));
     files.extend([scratch.path("lib"), scratch.write("script.py", PYTHON_SCRIPT), scratch.path("many")]);
 
     for kernel in kernels {
         let (mut session, mut many) = (Session::new(&scratch), String::new());
-        let mut setup = "ln -s /in /lib64; export LD_LIBRARY_PATH=/in PYTHONHOME=/in\n".to_owned();
+        let mut setup = "export PYTHONHOME=/in\n".to_owned();
         // The many probes write to a buffer of their own, which may overflow.
         let mut work = "dd if=many bs=64M status=none >> $tracing/dynamic_events
                         mkdir $tracing/instances/many

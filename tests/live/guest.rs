@@ -53,10 +53,9 @@ cc -O2 -g -static -pthread -fomit-frame-pointer workload.c -o workload
 cc -O2 -g -static-pie -pthread -fno-omit-frame-pointer -fno-optimize-sibling-calls workload.c -o workload-frames
 for program in workload workload-frames; do "$PROBEDEX" index $program --installed-as /in/$program -o $program.db; done
 
-mkdir -p root/bin
-strip -o root/bin/probedex "$PROBEDEX"
+strip -o probedex "$PROBEDEX"
 # A binary that was named has to run with no library at all.
-[ -n "${PROBEDEX_BINARY:-}" ] || ldd "$PROBEDEX" | grep -o '/[^ ]*' | xargs cp -L --parents -t root
+[ -z "${PROBEDEX_BINARY:-}" ] || ! readelf -l probedex | grep INTERP
 "#;
 
 impl Kernel {
@@ -129,7 +128,7 @@ impl Kernel {
         for (theirs, ours) in [("kernel.db", "other.db"), ("dummy.db", "other-dummy.db")] {
             std::fs::hard_link(self.other().path(theirs), self.path(ours)).expect("both are in one folder");
         }
-        let files = "root kernel.db other.db other-dummy.db dummy.ko many.specs sample.definitions \
+        let files = "probedex kernel.db other.db other-dummy.db dummy.ko many.specs sample.definitions \
                      traced traced.db traced-other traced.debug anonymous anonymous.db hold \
                      steps.sh workload.c workload workload.db workload-frames workload-frames.db";
         let mut guest = self.command(repository("tests/tools/vm-run"));

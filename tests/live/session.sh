@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2016
 # What the tests do in each guest, as root. Never run it anywhere else: it deletes probes and locks the kernel down.
-[ -e /in/traced.db ] && [ -e /in/root/bin/probedex ] || exit 2
-cp -r /in/root/* /
+[ -e /in/traced.db ] && [ -e /in/probedex ] || exit 2
+cp /in/probedex /bin
 tracing=/sys/kernel/tracing
 
 # step NAME COMMAND...: run it, and print its status and both outputs for guest.rs.
