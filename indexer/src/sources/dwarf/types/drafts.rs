@@ -63,14 +63,14 @@ impl<'u> Types<'u> {
             _ if entry.tag() == gimli::DW_TAG_ptr_to_member_type => {
                 self.complete_member_pointer(entry, &mut draft)?
             }
-            TypeKind::Pointer if leads_to_function => {}
+            TypeKind::Pointer if leads_to_function || self.points_to_itself(entry)? => {}
             TypeKind::Pointer | TypeKind::Reference | TypeKind::Typedef | TypeKind::Qualified => {
                 draft.target = self.draft_target(entry)?;
             }
             _ => {}
         }
         // A variable of a function's type holds a pointer in Go.
-        if kind == TypeKind::Function && self.unit.language == Some(gimli::DW_LANG_Go) {
+        if kind == TypeKind::Function && self.is_go() {
             (draft.kind, draft.size) = (TypeKind::Pointer, entry.number(At::ByteSize));
         }
         self.drafts.insert(key, draft.into());
@@ -100,7 +100,7 @@ impl<'u> Types<'u> {
             bit_offset,
             bit_size,
             size: known_size(size),
-            is_embedded: self.unit.language == Some(gimli::DW_LANG_Go) && member.flag(At::GoEmbedded),
+            is_embedded: self.is_go() && member.flag(At::GoEmbedded),
         })
     }
 

@@ -89,7 +89,7 @@ impl<'u> Types<'u> {
             };
             return Ok(KeyAndSize { key, size: stated_size.unwrap_or(UNKNOWN) });
         }
-        let target = self.target_summary(entry)?;
+        let target = if self.points_to_itself(entry)? { VOID } else { self.target_summary(entry)? };
         if kind == TypeKind::Array {
             return Ok(array_summary(
                 &dimensions(entry, known_size(target.size), self.unit.language),
@@ -117,6 +117,8 @@ impl<'u> Types<'u> {
         let size = match kind {
             TypeKind::Pointer | TypeKind::Reference => entry.unit.raw.header.address_size().into(),
             TypeKind::Typedef | TypeKind::Qualified => target.size,
+            // Go names each function type, and one can be among its own parameters.
+            TypeKind::Function if self.is_go() => UNKNOWN,
             TypeKind::Function => {
                 for parameter in entry.children() {
                     key = key.and(self.summary_of_type_of(parameter)?.key, 0);

@@ -2,6 +2,7 @@
 //! thread has met one before.
 
 mod drafts;
+mod go;
 mod keys;
 mod member_pointers;
 mod rust;
