@@ -11,9 +11,6 @@ use crate::support::{Run, Scratch, binary};
 
 const COMPILERS: [&str; 4] = ["g++ -O0", "g++ -O2", "clang++-19 -O0", "clang++-19 -O2"];
 
-/// The guest has no libraries of its own.
-const SETUP: &str = "ln -s /in /lib64; export LD_LIBRARY_PATH=/in HOME=/tmp";
-
 /// Builds the fixture with each compiler, and returns the names of the programs.
 fn build(scratch: &Scratch) -> [String; 4] {
     COMPILERS.map(|compiler| {
@@ -23,11 +20,8 @@ fn build(scratch: &Scratch) -> [String; 4] {
     })
 }
 
-/// The files called `programs`, and the libraries that they need.
-fn with_libraries(scratch: &Scratch, programs: &[String]) -> Vec<PathBuf> {
-    let libraries =
-        scratch.shell(&format!("ldd {} | grep -o '/[^ ]*\\.so[.0-9]*' | sort -u", programs.join(" ")));
-    programs.iter().map(|name| scratch.path(name)).chain(libraries.lines().map(Into::into)).collect()
+fn paths(scratch: &Scratch, programs: &[String]) -> Vec<PathBuf> {
+    programs.iter().map(|name| scratch.path(name)).collect()
 }
 
 #[test]
@@ -45,7 +39,7 @@ fn every_build_records_the_true_values() {
             );
         }
         let work = "for program in run-*; do ./$program; done";
-        session.run(kernel, &with_libraries(&scratch, &programs), SETUP, work, "run-");
+        session.run(kernel, &paths(&scratch, &programs), "", work, "run-");
     }
 }
 
@@ -55,16 +49,13 @@ fn trace_shows_strings_as_text_and_pointers_to_members_by_name() {
     let mut programs = build(&scratch).to_vec();
     scratch.shell(&format!("strip -o probedex '{}'", binary().display()));
     programs.push("probedex".into());
-    let script = format!(
-        r#"set -e; {SETUP}
+    let script = r#"set -e; export HOME=/tmp
         for program in ./run-*; do
             ./probedex trace --json -o events -x $program 'shop::pick field method' 'shop::greet $params' -- $program
             cat events; echo end
-        done"#
-    );
+        done"#;
     let output =
-        Run::of(&mut V6_12.guest(&scratch.write("script", script), &with_libraries(&scratch, &programs)))
-            .ok();
+        Run::of(&mut V6_12.guest(&scratch.write("script", script), &paths(&scratch, &programs))).ok();
     let longer = "a name that is too long for the string's own buffer";
     let expected = [
         json!({"name": "Ada", "title": "Countess", "copy": longer, "by": 1}),

@@ -20,21 +20,16 @@ const BUILDS: [(&str, &str); 3] = [
     ("run-v0", "-Copt-level=3 -Csymbol-mangling-version=v0"),
 ];
 
-/// The guest has no libraries of its own.
-const SETUP: &str = "ln -s /in /lib64; export LD_LIBRARY_PATH=/in HOME=/tmp";
-
 fn kernels() -> Vec<&'static Kernel> {
     if is_full_sweep() { vec![&V6_12, &V5_10, &V6_1, &NEWEST] } else { vec![&V6_12] }
 }
 
-/// Builds the programs, and returns them with their libraries.
+/// Builds the programs, and returns their paths.
 fn build(scratch: &Scratch) -> Vec<PathBuf> {
     for (name, flags) in BUILDS {
         scratch.shell(&format!("rustc -g --edition=2024 {flags} '{}' -o {name}", fixture(SOURCE).display()));
     }
-    let libraries = scratch
-        .shell(&format!("ldd run-* '{}' | grep -o '/[^ ]*\\.so[.0-9]*' | sort -u", binary().display()));
-    libraries.lines().map(PathBuf::from).chain(BUILDS.map(|(name, _)| scratch.path(name))).collect()
+    BUILDS.map(|(name, _)| scratch.path(name)).into()
 }
 
 #[test]
@@ -47,7 +42,7 @@ fn every_build_records_the_true_values() {
             let (file, installed) = (format!("./{name}"), format!("/in/{name}"));
             session.add_fixture(SOURCE, &["-k", kernel.index(), "-x", &file, "--installed-as", &installed]);
         }
-        session.run(kernel, &files, SETUP, "for program in run-*; do ./$program; done", "run-");
+        session.run(kernel, &files, "", "for program in run-*; do ./$program; done", "run-");
     }
 }
 
@@ -92,7 +87,8 @@ fn parse_hit(line: &str) -> Option<(usize, &str)> {
 fn trace_shows_the_active_variant_and_what_strings_and_slices_hold() {
     let (scratch, source) = (Scratch::new(), std::fs::read_to_string(fixture(SOURCE)).unwrap());
     let all: Vec<_> = source.split("\n//trace").skip(1).map(Check::parse).collect();
-    let (mut files, mut script, mut runs) = (build(&scratch), format!("set -e; {SETUP}\n"), Vec::new());
+    let (mut files, mut script, mut runs) =
+        (build(&scratch), String::from("set -e; export HOME=/tmp\n"), Vec::new());
     scratch.shell(&format!("strip -o probedex '{}'", binary().display()));
     files.push(scratch.path("probedex"));
     for (name, _) in BUILDS {
