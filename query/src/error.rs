@@ -60,6 +60,8 @@ pub enum Error {
     AmbiguousFile { name: String, files: Vec<String> },
     #[error("{name} names several functions; pick one with NAME@FILE: {}", choices.join(", "))]
     AmbiguousFunction { name: String, choices: Vec<String> },
+    #[error("{name} fits functions of several packages; write one of {}", choices.join(", "))]
+    AmbiguousPackage { name: String, choices: Vec<String> },
     #[error("there is no DWARF for {0}, so it has no lines; build with -g or install the debug package")]
     NoLines(String),
     #[error(

@@ -27,7 +27,29 @@ fn check(compiler: &str) {
     }
 }
 
+/// The addresses are those that `nm` gives.
+fn scopes(command: &str) {
+    let scratch = built(&format!("{command} -o app"));
+    let probe = |spec: &str| scratch.probedex(&["probe", "-x", "./app", "--json", "-D", spec]);
+    let answer = |spec: &str| probe(spec).json()["probes"][0].take();
+    for class in ["Till", "Cart"] {
+        let symbol = scratch.shell(&format!("nm -C app | grep 'shop::{class}::add' | cut -c 1-16"));
+        let found = answer(&format!("shop::{class}::add"));
+        let [site] = &found["sites"].as_array().expect("it is a list")[..] else { panic!("{found}") };
+        assert_eq!(site["address"], format!("0x{}", symbol.trim().trim_start_matches('0')));
+        // The copy of `Bag::add` could be one of these.
+        if command.contains("clang") {
+            assert_eq!(found["skipped"][0]["reason"], "thin-debuginfo", "{found}");
+        }
+    }
+    assert_eq!(answer("twice")["sites"].as_array().map(Vec::len), Some(2));
+    probe("shop::twice").fails(1, &["so try twice"]);
+}
+
 cases! {
+    scopes_gcc: scopes("g++ -g1 -O2 thin.cc");
+    scopes_clang: scopes("clang++-19 -gline-tables-only -O2 thin.cc");
+    scopes_rustc: scopes("rustc -O -Cdebuginfo=line-tables-only thin.rs");
     gcc_o0: check("gcc -g1 -O0");
     gcc_o2: check("gcc -g1 -O2");
     clang_o0: check("clang-19 -gline-tables-only -O0");

@@ -10,6 +10,7 @@ mod instances;
 mod locations;
 mod qualifiers;
 mod remapped;
+mod scopes;
 mod source_lines;
 mod type_sources;
 mod types;
@@ -67,6 +68,7 @@ pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>, arch: Arch) -
     }
     let mut declarations = union(declarations);
     source_lines::fill_in(&mut declarations, objects);
+    scopes::fill_in(&mut declarations, objects);
     let units = objects.iter_mut().flat_map(|object| &mut object.units);
     let lines: Vec<_> = units.map(|unit| std::mem::take(&mut unit.lines)).collect();
 

@@ -50,6 +50,8 @@ pub enum SiteReason {
     NoSingleStart,
     /// It stands for the inlined calls of a Go function that have left no instruction, on some path or on all.
     VanishedCalls,
+    /// It is an inlined copy of a function that has the right name, and whose namespace or class is unknown.
+    UnknownScope,
     /// Paths on which its line has run already, or does not run, come to its instruction too.
     SharedAddress,
     /// Its line may also run on a path where nothing marks it. The probes elsewhere miss those executions.
@@ -102,6 +104,7 @@ impl SiteReason {
             Self::StartsWithLoop => "starts-with-loop",
             Self::NoSingleStart => "no-single-start",
             Self::VanishedCalls => "vanished-calls",
+            Self::UnknownScope => "thin-debuginfo",
             Self::SharedAddress => "shared-address",
             Self::UnseenExecutions => "unseen-executions",
             Self::InexactLine => "inexact-line",
@@ -168,6 +171,9 @@ impl Display for SiteReason {
             Self::NoSingleStart => "no instruction of this inlined copy runs once for each call; -gcflags=all=-l keeps every call",
             Self::VanishedCalls => {
                 "Go can inline a call so that no instruction of it is left, and the probes miss such a call; -gcflags=all=-l keeps every call"
+            }
+            Self::UnknownScope => {
+                "the DWARF does not say which namespace or class this inlined function is in; its name alone probes it, or build with -g"
             }
             Self::StartsWithLoop => {
                 "its first instruction is the head of a loop, so a probe would fire on every round; FUNC+0 probes it all the same"

@@ -15,10 +15,20 @@ use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
 use crate::target::Target;
 
-/// Adds a site that stands for the unseen calls of each function in `sites` that may have some.
-pub(super) fn add_vanished_calls(target: &Target<'_>, sites: &mut Vec<Site>) -> Result<()> {
+/// Adds a site that stands for the unseen calls of each function in `sites` that may have some. Unless the
+/// spec `probes_copies`, those say themselves that inlined calls are missed.
+pub(super) fn add_vanished_calls(
+    target: &Target<'_>,
+    sites: &mut Vec<Site>,
+    probes_copies: bool,
+) -> Result<()> {
     let (mut doubted, mut added) = (HashSet::default(), Vec::new());
-    for site in sites.iter().filter(|site| site.is_in_go()) {
+    let in_go = || sites.iter().filter(|site| site.is_in_go());
+    if !probes_copies {
+        let copies = in_go().filter(|site| site.is_inlined()).filter_map(|site| site.scope.as_ref());
+        doubted.extend(copies.map(|scope| scope.declaration.name.as_str()));
+    }
+    for site in in_go() {
         let Some(scope) = &site.scope else { continue };
         let name = scope.declaration.name.as_str();
         if !doubted.contains(name) && (site.is_inlined() || may_be_inlined(target, scope)?) {

@@ -22,6 +22,7 @@ mod rules;
 mod shared_code;
 mod stack_checks;
 mod suggestions;
+mod unscoped;
 mod without_dwarf;
 
 use std::borrow::Cow;
@@ -43,6 +44,7 @@ pub use self::rules::ProbeRules;
 pub use self::shared_code::shared_with;
 pub(crate) use self::shared_code::{Description, description_of, keep_one_of_folded};
 pub(crate) use self::suggestions::{each_name_to_suggest, misspelt_functions, with_suggestions};
+use self::unscoped::unscoped_sites;
 use self::without_dwarf::blame_missing_dwarf;
 pub(crate) use self::without_dwarf::{LINES, needs_dwarf};
 use crate::error::{Error, Result};
@@ -98,12 +100,18 @@ fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<
         PlaceSpec::Address { value, .. } => vec![site_at_number(finder, *value)?],
         PlaceSpec::Marker { provider, name, .. } => marker_sites(finder, provider.as_ref(), name)?,
     };
-    let counts_calls = matches!(
-        *place,
-        PlaceSpec::Function(_, Position::Entry | Position::Return | Position::Call | Position::Line(0))
-    );
-    if counts_calls && options.inlines {
-        add_vanished_calls(finder.target, &mut sites)?;
+    if let PlaceSpec::Function(function, position) = &*place
+        && matches!(position, Position::Entry | Position::Return | Position::Call | Position::Line(0))
+        && options.inlines
+    {
+        add_vanished_calls(
+            finder.target,
+            &mut sites,
+            matches!(position, Position::Entry | Position::Line(0)),
+        )?;
+        if let Some(name) = function.name.as_literal() {
+            sites.extend(unscoped_sites(finder, name)?);
+        }
     }
     Ok(sites)
 }

@@ -3,8 +3,9 @@
 
 use probedex_schema::{NameClues, split_scope};
 
+use super::unscoped::unscoped_copies;
 use crate::error::{Error, Result};
-use crate::languages::go::names::is_go_program;
+use crate::languages::go::names::{is_go_program, likely_spellings};
 use crate::reason::{Likeness, Misspelt, Renames, closest};
 use crate::target::Target;
 
@@ -48,11 +49,18 @@ pub(crate) fn misspelt_functions(target: &Target<'_>, wanted: &str) -> Result<Ve
 /// The few functions that someone who asks for `wanted` most likely means.
 fn similar_functions(target: &Target<'_>, wanted: &str) -> Result<Vec<String>> {
     let (mut renames, misspelt, mut ranked) = (Renames::of(&[wanted]), Misspelt::new(wanted), Vec::new());
+    let is_go = is_go_program(target)?;
     each_name_to_suggest(target, wanted.contains("::"), |name| {
         renames.consider(name);
-        if let Some(edits) = misspelt.distance(name).filter(|_| name != wanted) {
+        let short_forms = if is_go { likely_spellings(name) } else { Vec::new() };
+        let forms = std::iter::once(name).chain(short_forms.iter().map(String::as_str));
+        if let Some(edits) = forms.filter_map(|form| misspelt.distance(form)).min().filter(|_| name != wanted)
+        {
             let guess = if edits <= SLIP { Guess::Slip } else { Guess::Spelling };
-            ranked.push(((guess, (edits, name.len().abs_diff(wanted.len()))), name.to_owned()));
+            // `add` is no edit away from `Add`, but a function that has the very word comes first.
+            let is_short_form = short_forms.iter().any(|form| form == wanted);
+            let difference = if is_short_form { 0 } else { name.len().abs_diff(wanted.len()) };
+            ranked.push(((guess, (edits, difference)), name.to_owned()));
         }
     })?;
     for (place, (likeness, name)) in renames.finish().into_iter().flatten().enumerate() {
@@ -77,6 +85,8 @@ fn note_on(target: &Target<'_>, name: &str) -> Result<String> {
         "; it is a variable".into()
     } else if name.ends_with(".c") || name.contains('/') && !is_go_program(target)? {
         "; a file needs a line, as in FILE:LINE".into()
+    } else if !unscoped_copies(target, name)?.is_empty() {
+        format!("; the DWARF gives inlined functions no namespace or class, so try {}", split_scope(name).1)
     } else if !unreadable.is_empty() {
         format!("; these modules could not be indexed: {}", unreadable.join(", "))
     } else {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use probedex_schema::{Declaration, ImageKind, Language, NameClues, NameUses};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::spec::Glob;
 use crate::target::{Target, glob_matches};
 
@@ -37,6 +37,11 @@ fn split_type_arguments(name: &str) -> Option<(&str, &str, &str)> {
     Some((before, arguments, after))
 }
 
+/// `name` without its type arguments.
+fn plain(name: &str) -> String {
+    split_type_arguments(name).map_or(name.to_owned(), |(before, _, after)| [before, after].concat())
+}
+
 /// The path of the package that `name` is in. Go escapes each dot in the last part of a path.
 pub(crate) fn package_of(name: &str) -> &str {
     let plain = name.split(['[', '(']).next().unwrap_or(name);
@@ -46,10 +51,7 @@ pub(crate) fn package_of(name: &str) -> &str {
 
 /// Whether other packages can name the function `name`.
 pub(crate) fn is_exported(name: &str) -> bool {
-    spellings(name)
-        .last()
-        .and_then(|plain| plain.rsplit('.').next())
-        .is_some_and(|own| own.starts_with(char::is_uppercase))
+    plain(name).rsplit('.').next().is_some_and(|own| own.starts_with(char::is_uppercase))
 }
 
 /// Whether `name` is that of the code which the instances of a generic function share.
@@ -71,8 +73,7 @@ pub(crate) fn is_declared_by(name: &str, line: &str) -> bool {
     if is_closure(name) {
         return line.contains("func(");
     }
-    let plain =
-        split_type_arguments(name).map_or(name.to_owned(), |(before, _, after)| [before, after].concat());
+    let plain = plain(name);
     let own = plain.rsplit('.').next().unwrap_or_default();
     line.starts_with("func ") && ["(", "["].iter().any(|opening| line.contains(&format!(" {own}{opening}")))
 }
@@ -115,6 +116,36 @@ fn short_spellings(name: &str) -> Vec<String> {
     all
 }
 
+/// What someone may type for the function `name`: its short forms, and its last word alone.
+pub(crate) fn likely_spellings(name: &str) -> Vec<String> {
+    let mut all = short_spellings(name);
+    all.push(plain(name).rsplit('.').next().unwrap_or_default().into());
+    all
+}
+
+/// Keeps those of `names` that `wanted`, a short form of them all, means.
+///
+/// `sync.Mutex.Lock` is not in `internal/sync`. And `Scale.Apply` is not the wrapper `(*Scale).Apply`, which would
+/// count a call through an interface twice.
+fn keep_nearest(wanted: &str, names: &mut Vec<(String, NameUses)>) -> Result<()> {
+    let is_in_named_package = |name: &str| wanted.starts_with(&(package_of(name).replace("%2e", ".") + "."));
+    if names.iter().any(|(name, _)| is_in_named_package(name)) {
+        names.retain(|(name, _)| is_in_named_package(name));
+    }
+    let all: BTreeSet<String> = names.iter().map(|(name, _)| plain(name)).collect();
+    let is_wrapper =
+        |name: &str| name.contains("(*") && all.contains(&name.replacen("(*", "", 1).replacen(").", ".", 1));
+    names.retain(|(name, _)| !is_wrapper(&plain(name)));
+    if names.iter().any(|(name, _)| package_of(name) != package_of(&names[0].0)) {
+        let choices: BTreeSet<String> = names.iter().map(|(name, _)| plain(name)).collect();
+        return Err(Error::AmbiguousPackage {
+            name: wanted.into(),
+            choices: choices.into_iter().take(8).collect(),
+        });
+    }
+    Ok(())
+}
+
 /// The names of the functions that `wanted` means in a Go program, in order. A short form counts only if no
 /// name matches in full.
 pub(crate) fn functions_meant(target: &Target<'_>, wanted: &Glob) -> Result<Vec<(String, NameUses)>> {
@@ -130,6 +161,9 @@ pub(crate) fn functions_meant(target: &Target<'_>, wanted: &Glob) -> Result<Vec<
             short.push((name.to_owned(), uses));
         }
     })?;
+    if let Some(wanted) = wanted.as_literal().filter(|_| full.is_empty()) {
+        keep_nearest(wanted, &mut short)?;
+    }
     let mut names = if full.is_empty() { short } else { full };
     // `F[int]` only passes its call on to `F[go.shape.int]`, and both would be one event.
     if wanted.as_literal().is_some() && names.iter().any(|(name, _)| is_shaped(name)) {

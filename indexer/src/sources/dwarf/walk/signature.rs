@@ -185,8 +185,8 @@ impl<'u> Walk<'u> {
         if !items.is_empty() {
             key = key.and(Key::of(&items), 0);
         } else if self.draft.lacks_variables && signature.file.is_none() {
-            // Nothing else tells apart the static functions that have one name.
-            key = key.and(Key::NONE, self.draft.number.0.into());
+            // Nothing else tells apart the static functions, or the methods, that have one name.
+            key = key.and(Key::of(origin.id()), self.draft.number.0.into());
         }
         let was_inlined = self.was_inlined(origin)?;
         if let Some(was_inlined) = was_inlined {
