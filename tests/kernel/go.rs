@@ -140,3 +140,45 @@ fn trace_shows_strings_and_pairs_each_return_with_its_entry_by_goroutine() {
         assert_eq!((traced.len(), &traced), (20, &calls), "{run}");
     }
 }
+
+#[test]
+fn trace_shows_the_elements_that_a_slice_has_and_no_others() {
+    let cases = [
+        (
+            "slice=main.stock counts first=counts[0] third=counts[2]",
+            ["counts=[7, 8, 9] first=7 third=9", "counts=[7] first=7 third=(absent)"],
+        ),
+        (
+            "nested=main.stock item.ID item.Name item.Tags tag=item.Tags[1]",
+            [r#"ID=5 Name="pen" Tags=["new", "blue"] tag="blue""#, r#"ID=6 Name="ink" Tags=[] tag=(absent)"#],
+        ),
+        (
+            "sizes=main.stock big=kind==Big prices=len(prices) orders=len(orders) room=cap(orders)",
+            ["big=1 prices=2 orders=0 room=4", "big=0 prices=0 orders=1 room=4"],
+        ),
+        ("result=main.stock%return $retval n=len(counts)", ["$retval=[8, 9] n=3", "$retval=[] n=1"]),
+    ];
+    let scratch = Scratch::new();
+    for go in Go::BOTH {
+        go.build(&scratch, fixture("elements.go"), "amd64", &[], &format!("run-{go:?}"));
+    }
+    scratch.shell(&format!("strip -o probedex '{}'", binary().display()));
+    let files = ["run-Debian", "run-Newest", "probedex"].map(|name| scratch.path(name));
+    let specs = cases.map(|(spec, _)| format!("'{spec}'")).join(" ");
+    let script = format!(
+        "set -e; export HOME=/tmp
+         for program in ./run-*; do
+             ./probedex trace -o events -x $program {specs} -- $program
+             cat events; echo end
+         done"
+    );
+    let output = Run::of(&mut V6_12.guest(&scratch.write("script", script), &files)).ok();
+    assert_eq!(output.matches("end\n").count(), 2, "{output}");
+    for run in output.split_terminator("end\n") {
+        for (spec, expected) in cases {
+            let event = format!(" {}", spec.split_once('=').expect("it names its event").0);
+            let hits = run.lines().filter_map(|line| Some(line.split_once(&event)?.1.split_once(' ')?.1));
+            assert_eq!(Vec::from_iter(hits), expected, "{run}");
+        }
+    }
+}

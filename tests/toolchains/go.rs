@@ -34,6 +34,7 @@ fn names(go: Go) {
     for (spec, expected) in [
         ("main.(*Till).Add", &["main.(*Till).Add"][..]),
         ("Till.Add", &["main.(*Till).Add"]),
+        ("Scale.Apply", &["main.Scale.Apply"]),
         ("main.split:1", &["main.split"]),
         ("main.split:1-3", &["main.split"]),
         ("main.Max", &["main.Max[int]", "main.Max[string]"]),
@@ -69,6 +70,10 @@ fn names(go: Go) {
     let short = probe(&["-D", "main.split v=cpu.CacheLineSize"]).ok();
     assert_eq!(short, probe(&["-D", "main.split v=internal/cpu.CacheLineSize"]).ok());
     assert!(probe(&["-D", "main.greet%return n=~r0.len"]).ok().ends_with(" n=%bx:s64\n"));
+    probe(&["-D", "Till.Ad"]).fails(1, &["did you mean main.(*Till).Add"]);
+    probe(&["-D", "greet2"]).fails(1, &["did you mean main.greet"]);
+    probe(&["-D", "init.0"]).fails(1, &["several packages", "runtime.init.0"]);
+    assert!(probe(&["-D", "main.split limit main.limit"]).ok().contains("limit=\\12:s64"));
     probe(&["-D", "main.(*Till).Add%return $retval"]).fails(1, &["has no result"]);
 }
 
@@ -88,6 +93,16 @@ fn stripped(go: Go, flags: &[&str]) {
     assert!(probe(&["-D", "main.dive%return $retval"]).ok().ends_with(" arg1=%ax:x64\n"));
     probe(&["-D", "main.dive n"]).fails(1, &["this Go program has no DWARF"]);
     probe(&["-V", "main.dive"]).fails(1, &["this Go program has no DWARF"]);
+}
+
+fn recursive_types(go: Go) {
+    let scratch = Scratch::new();
+    go.build(&scratch, repository("fixtures/programs/recursive.go"), "amd64", &[], "app");
+    let line = scratch.probedex(&["probe", "-x", "./app", "-D", "main.use $params next=step[0]"]).ok();
+    // Each is one word but the slice, and Go passes them in these registers in turn.
+    let fields = "state=%ax:x64 self=%bx:x64 tree=%cx:x64 index=%di:x64 list_array=%si:x64 list_len=%r8:s64 \
+                  list_cap=%r9:s64 step=%r10:x64 n=%r11:s64 next=+0(%r10):x64\n";
+    assert!(line.ends_with(fields), "{line}");
 }
 
 /// gdb cannot read some of the values that Go's convention gives.
@@ -152,6 +167,8 @@ fn gofmt_agrees_with_gdb(go: Go) {
 cases! {
     names_debian: names(Go::Debian);
     names_newest: names(Go::Newest);
+    recursive_types_debian: recursive_types(Go::Debian);
+    recursive_types_newest: recursive_types(Go::Newest);
     stripped_debian: stripped(Go::Debian, &[]);
     stripped_newest: stripped(Go::Newest, &[]);
     stripped_position_independent: stripped(Go::Newest, &["-buildmode=pie"]);

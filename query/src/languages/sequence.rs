@@ -9,8 +9,6 @@ pub(crate) enum Holds {
     Text,
     /// Elements, of which the first few are shown.
     Elements,
-    /// Elements that are shown only when a subscript asks for one.
-    HiddenElements,
 }
 
 /// One word of a sequence's struct.

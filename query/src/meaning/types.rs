@@ -97,9 +97,7 @@ impl Builder<'_> {
 
     fn shape(&mut self, id: Option<TypeId>, bit_size: Option<u64>, depth: usize) -> Outcome<Shape> {
         self.parts += 1;
-        if let Some(sequence) = sequence_of(self.target, id, self.unit)?
-            && sequence.form.holds != Holds::HiddenElements
-        {
+        if let Some(sequence) = sequence_of(self.target, id, self.unit)? {
             return self.counted(&sequence);
         }
         let Some(found) = bare_type(self.target, id, self.unit)? else {

@@ -25,6 +25,18 @@ pub(crate) fn is_interface(found: &Type) -> bool {
     is_go_struct(found) && matches!(found.spelling.as_str(), "runtime.iface" | "runtime.eface")
 }
 
+/// The member of `header`, which a map or a channel points to, that `len` or `cap` reads, as `name` says.
+/// Go 1.24 gave maps another layout.
+pub(crate) fn size_member(header: &Type, name: &str) -> Option<&'static str> {
+    match (header.name.as_deref()?.split_once('<')?.0, name) {
+        ("hash", "len") => Some("count"),
+        ("map", "len") => Some("used"),
+        ("hchan", "len") => Some("qcount"),
+        ("hchan", "cap") => Some("dataqsiz"),
+        _ => None,
+    }
+}
+
 /// What kind of sequence `found` is. A type of the user's, as in `type Name string`, has the same members.
 pub(crate) fn sequence_form(target: &Target<'_>, found: &Type) -> Result<Option<SequenceForm>> {
     if !is_go_struct(found) {
@@ -32,13 +44,13 @@ pub(crate) fn sequence_form(target: &Target<'_>, found: &Type) -> Result<Option<
     }
     let members = target.members(found.id)?;
     let names = || members.iter().map(|member| member.name.as_deref().unwrap_or_default());
-    let mut kinds = [(Holds::Text, STRING), (Holds::HiddenElements, SLICE)].into_iter();
+    let mut kinds = [(Holds::Text, STRING), (Holds::Elements, SLICE)].into_iter();
     let kind = kinds.find(|(_, words)| names().eq(words.iter().map(|word| word.name)));
     Ok(kind.map(|(holds, words)| SequenceForm {
         holds,
         words,
         element: None,
         is_unchanging: holds == Holds::Text,
-        checks_bounds: false,
+        checks_bounds: true,
     }))
 }

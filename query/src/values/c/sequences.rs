@@ -1,13 +1,14 @@
 //! Expressions on a string or a slice that is a pointer and a length: `len`, a subscript, and a comparison.
 
-use probedex_schema::{BinaryOp, Expr, Numeric, TypeKind};
+use probedex_schema::{BinaryOp, Expr, Numeric, TypeId, TypeKind};
 
 use super::numbers::INT;
 use super::setting::{Computed, Setting};
-use crate::languages::rust;
 use crate::languages::sequence::Holds;
+use crate::languages::{go, rust};
+use crate::spec::Step;
 use crate::values::outcome::{Outcome, answer, mismatch};
-use crate::values::path::referent;
+use crate::values::path::{Walk, referent};
 use crate::values::sequences::{LENGTH, POINTER, Sequence, sequence_of};
 use crate::values::types::bare_type;
 use crate::values::value::Value;
@@ -40,11 +41,29 @@ pub(super) fn elements(setting: Setting<'_>, container: Value, index: Option<i64
 
 /// `len(value)` or `cap(value)`, as `name` says.
 pub(super) fn size(setting: Setting<'_>, value: &Value, name: &str) -> Outcome<Value> {
+    if let Some(member) = go_size_member(setting, value, name)? {
+        return Walk::new(setting.context, setting.user).step(
+            value.clone(),
+            &Step::Arrow(member.into()),
+            None,
+        );
+    }
     match as_sequence(setting, value)?.and_then(|(whole, sequence)| sequence.word_named(whole, name)) {
         Some(size) => Ok(size),
-        None if name == "len" => mismatch("len() takes a slice, or a string that has a length".into()),
-        None => mismatch(format!("{name}() takes a Go slice")),
+        None if name == "len" => {
+            mismatch("len() takes a slice, a string that has a length, or a Go map or channel".into())
+        }
+        None => mismatch(format!("{name}() takes a Go slice or channel")),
     }
+}
+
+/// The member that has the `len` or the `cap` of `value`, if that is a Go map or channel.
+fn go_size_member(setting: Setting<'_>, value: &Value, name: &str) -> Outcome<Option<&'static str>> {
+    let stripped = |id: Option<TypeId>| id.map_or(Ok(None), |id| setting.target.stripped_type(id));
+    let pointer = stripped(value.type_id)?
+        .filter(|found| found.kind == TypeKind::Pointer && setting.context.site.is_in_go());
+    Ok(stripped(pointer.and_then(|pointer| pointer.target))?
+        .and_then(|header| go::types::size_member(&header, name)))
 }
 
 /// Whether `value` is `text`, or `None` unless it is a string with a length. No byte past that length is read.

@@ -27,8 +27,10 @@ impl<'u> Walk<'u> {
             (names::scope(entry, units)?, self.inherited_string(entry, At::LinkageName)?);
         let (file, line) = (self.declaring_file(entry)?, self.declared_line(entry)?);
         let type_key = self.types.draft_for(entry.giver_of(At::Type, units)?)?;
-        let (external, defined) =
-            (entry.giver_of(At::External, units)?.flag(At::External), !entry.flag(At::Declaration));
+        // Only Go's constants come here with that tag. Their names have the package, so any unit can mean them.
+        let external =
+            entry.giver_of(At::External, units)?.flag(At::External) || entry.tag() == gimli::DW_TAG_constant;
+        let defined = !entry.flag(At::Declaration);
         let key = Key::of((name, &scope, linkage_name, file, line, type_key, external, defined, &location));
         let is_constant = !external && matches!(location, Some(Location::Value(_)));
         let draft = || {

@@ -14,7 +14,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
-use probedex_schema::{Address, ObjectId};
+use probedex_schema::{Address, Language, ObjectId};
 
 use self::locations::Expressions;
 use self::signature::Signature;
@@ -159,6 +159,9 @@ impl<'u> Walk<'u> {
                 match entry.tag() {
                     gimli::DW_TAG_subprogram if unit.number == self.unit.number => self.add_body(entry)?,
                     gimli::DW_TAG_variable if is_at_file_level(entry) => self.add_global(entry)?,
+                    gimli::DW_TAG_constant if self.draft.language == Some(Language::Go) => {
+                        self.add_global(entry)?
+                    }
                     gimli::DW_TAG_imported_unit => {
                         if let Some(Entry { unit: other, .. }) = entry.reference(At::Import, self.units)?
                             && !other.is_compile_unit()
@@ -230,7 +233,7 @@ fn is_start(shape: &Shape) -> bool {
                 || shape.has(At::Ranges)
                 || !shape.has(At::Declaration) && !shape.has(At::Inline)
         }
-        gimli::DW_TAG_variable | gimli::DW_TAG_imported_unit => true,
+        gimli::DW_TAG_variable | gimli::DW_TAG_constant | gimli::DW_TAG_imported_unit => true,
         _ => false,
     }
 }
