@@ -46,7 +46,7 @@ pub enum SiteReason {
     Resolver,
     /// A loop leads back to the function's first instruction.
     StartsWithLoop,
-    /// It is an inlined copy in Go, and no instruction of it runs once for each call.
+    /// It is an inlined copy from Go or LLVM, and no instruction of it runs once for each call.
     NoSingleStart,
     /// It stands for the inlined calls of a Go function that have left no instruction, on some path or on all.
     VanishedCalls,
@@ -168,7 +168,7 @@ impl Display for SiteReason {
             Self::Duplicate => "another site has the same address and arguments",
             Self::NoAnchor => "no symbol with a unique name leads to it",
             Self::Resolver => "it is an indirect function (IFUNC), and only its resolver is known",
-            Self::NoSingleStart => "no instruction of this inlined copy runs once for each call; -gcflags=all=-l keeps every call",
+            Self::NoSingleStart => "no instruction of this inlined copy runs once for each call; -fno-inline, or -gcflags=all=-l in Go, keeps every call",
             Self::VanishedCalls => {
                 "Go can inline a call so that no instruction of it is left, and the probes miss such a call; -gcflags=all=-l keeps every call"
             }
