@@ -1,4 +1,7 @@
-"""Lookups and scans through each view, in the stock sqlite3 shell. The cases are in sql.toml."""
+"""Lookups and scans through each view, in the stock sqlite3 shell, and joins in `probedex sql`.
+
+The cases are in sql.toml.
+"""
 
 import os
 import tomllib
@@ -28,6 +31,8 @@ def views(subject: Subject) -> Iterator[Row]:
             yield attempt(work, partial(_lookup, subject, work, view, column))
         work = f"`{view}`, full scan"
         yield attempt(work, partial(_scan, subject, work, view, columns[0]))
+    for work, query in CASES["joins"].items():
+        yield attempt(work, partial(_join, subject, work, query))
 
 
 def _shell(subject: Subject, query: str) -> list[Word]:
@@ -50,3 +55,10 @@ def _scan(subject: Subject, work: str, view: str, column: str) -> Row:
     if rows < MIN_ROWS_TO_RATE:
         return Row(work, ours)
     return Row(work, ours, "", rows / cost.seconds / 1e6, " M rows/s", Target("at least", 1))
+
+
+def _join(subject: Subject, work: str, query: str) -> Row:
+    rows = f"SELECT count(*) FROM ({CASES['some_functions']}) f {query}"
+    command: list[Word] = [subject.binary, "sql", subject.index, rows]
+    count = int(output(*command).split()[-1])
+    return Row(work, f"{count:,} rows in {duration(subject.timer.median(*command).seconds)}")

@@ -1,6 +1,7 @@
 //! Runs the examples in the README and in `docs/`.
 
 mod reasons;
+mod shadows;
 #[path = "../support/mod.rs"]
 mod support;
 mod types;

@@ -3,7 +3,7 @@
 use crate::support::{Run, Scratch};
 
 /// Each view, with the columns by which a lookup uses an index.
-const LOOKUPS: &[(&str, &str)] = &[
+pub const LOOKUPS: &[(&str, &str)] = &[
     ("functions", "id name address"),
     ("inline_instances", "id name address function function_id parent_id"),
     ("ranges", "name address function_id scope_id"),
@@ -54,7 +54,7 @@ const RELATED: [&str; 4] = [
 const NAMES: [&str; 2] = ["= 'a'", "GLOB 'vfs_*'"];
 
 /// Every index has the same statistics, so a small one gets a kernel's plans.
-fn toy_index() -> Scratch {
+pub fn toy_index() -> Scratch {
     let scratch = crate::checkout();
     scratch.probedex(&["index", "fixtures/vmlinux", "-o", "toy.db"]).ok();
     scratch
@@ -174,4 +174,22 @@ fn no_join_of_three_views_scans_a_table() {
         }
     }
     check_plans(&toy_index(), &queries, &[]);
+}
+
+/// The stock shell cannot look these up, but it must not unpack them again for each row that it joins.
+#[test]
+fn a_join_by_an_unpacked_address_reads_its_view_once() {
+    let mut queries = Vec::new();
+    for view in ["lines", "calls"] {
+        for named in ["functions", "symbols", "inline_instances"] {
+            queries.push(format!(
+                "SELECT count(*) FROM {named} n JOIN {view} USING (address) WHERE n.name GLOB 'vfs_*'"
+            ));
+        }
+    }
+    for (query, plan) in plans(&toy_index(), &queries) {
+        let is_repeated =
+            |step: &str| step.contains("name>") || step.contains("SCAN") && !step.contains("VIRTUAL");
+        assert!(!plan.lines().skip(1).any(is_repeated), "{query}\n{plan}");
+    }
 }

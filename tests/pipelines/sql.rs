@@ -143,10 +143,10 @@ fn a_lookup_reads_past_no_other_functions_copies_or_lines() {
         let number: i64 = statement.query_row([], |row| row.get(0)).unwrap();
         (number, statement.get_status(rusqlite::StatementStatus::VmStep))
     };
-    let (copies, steps) = run("SELECT count(*) FROM inline_instances WHERE function = 'f500'");
+    let (copies, steps) = run("SELECT count(*) FROM main.inline_instances WHERE function = 'f500'");
     assert!(copies == 2 && steps < 500, "{copies} in {steps}");
 
-    let (last, all_steps) = run("SELECT max(address) FROM lines");
-    let (lines, steps) = run(&format!("SELECT count(*) FROM lines WHERE address = {last}"));
+    let (last, all_steps) = run("SELECT max(address) FROM main.lines");
+    let (lines, steps) = run(&format!("SELECT count(*) FROM main.lines WHERE address = {last}"));
     assert!(lines > 0 && steps < all_steps / 4, "{lines} in {steps} of {all_steps}");
 }

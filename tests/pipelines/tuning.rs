@@ -113,6 +113,9 @@ fn an_edit_to_what_probedex_wrote_is_refused() {
             check_refused(&scratch, &read(&scratch, "copy.db"), "is damaged or was modified");
         }
     }
+    // Only format 1 has this table.
+    drop(changed_copy(&scratch, "old.db", "DELETE FROM _body_parts"));
+    check_refused(&scratch, &read(&scratch, "copy.db"), "the rows of _body_parts");
     let manifest_edits = [
         "DELETE FROM _manifest WHERE name = '_code'; DELETE FROM _code",
         "DELETE FROM _manifest",

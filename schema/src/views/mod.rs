@@ -22,7 +22,7 @@ const BODY_OF_INSTANCE: &str = "b.id = +i.body \
 const VARIABLE_COLUMNS: &str = "name, kind, (SELECT spelling FROM _types WHERE id = u.type_id) AS type, type_id, \
     function, function_id, scope_id, position, address, \
     iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex, \
-    (SELECT path FROM _files WHERE id = u.file) AS file, nullif(line, 0) AS line, \
+    (SELECT path FROM _files WHERE id = u.file) AS file, CAST(nullif(line, 0) AS INT) AS line, \
     (SELECT name FROM _objects WHERE id = u.object) AS module, \
     (SELECT coalesce(unqualified, spelling) FROM _types WHERE id = u.type_id) AS unqualified_type";
 

@@ -9,6 +9,9 @@
 --
 -- A column that needs one more table is a subquery, which costs nothing unless it is asked for. A UNION
 -- can compute all of its columns regardless, so those are added around it.
+--
+-- A computed number is CAST, which gives its column a type. Only then can SQLite build an index on it for a
+-- join, and only then does it compare with text in the same way in the view's shadow (`sqlite/read/shadows`).
 
 CREATE VIEW functions AS
 SELECT b.id, d.name, d.scope, coalesce(b.symbol, d.name) AS symbol,
@@ -21,11 +24,12 @@ FROM _declarations d
 JOIN _bodies b ON {b is a body of d};
 
 CREATE VIEW inline_instances AS
-SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex, {view of i} AS view,
+SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex,
+  CAST({view of i} AS INT) AS view,
   b.id AS function_id, c.name AS function, up.id AS parent_id,
-  (SELECT path FROM _files WHERE id = i.call_file) AS call_file, nullif(i.call_line, 0) AS call_line,
-  (SELECT path FROM _files WHERE id = d.file) AS file, nullif(d.line, 0) AS line,
-  {role of i} = {continuation} AS continuation, {refusal of i} AS refusal,
+  (SELECT path FROM _files WHERE id = i.call_file) AS call_file, CAST(nullif(i.call_line, 0) AS INT) AS call_line,
+  (SELECT path FROM _files WHERE id = d.file) AS file, CAST(nullif(d.line, 0) AS INT) AS line,
+  CAST({role of i} = {continuation} AS INT) AS continuation, {refusal of i} AS refusal,
   (SELECT name FROM _objects WHERE id = d.object) AS module
 FROM _declarations d
 JOIN _instances i ON +i.declaration = d.id
@@ -45,7 +49,7 @@ JOIN _bodies b ON {b holds i};
 
 CREATE VIEW ranges AS
 SELECT i.id AS scope_id, i.name, i.function_id, i.address,
-  i.base + j.key AS low_pc, i.base + j.key + j.value AS high_pc,
+  CAST(i.base + j.key AS INT) AS low_pc, CAST(i.base + j.key + j.value AS INT) AS high_pc,
   printf('0x%x', i.base + j.key) AS low_hex, printf('0x%x', i.base + j.key + j.value) AS high_hex
 FROM _scopes i, json_each({ranges of i}) j;
 
@@ -72,10 +76,11 @@ FROM (
   FROM _globals WHERE defined) u;
 
 CREATE VIEW variable_locations AS
-SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id, {position of location j} AS position, i.address,
-  {start of location j} AS low_pc, {start of location j} + {length of location j} AS high_pc,
+SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id,
+  CAST({position of location j} AS INT) AS position, i.address,
+  CAST({start of location j} AS INT) AS low_pc, CAST({start of location j} + {length of location j} AS INT) AS high_pc,
   printf('0x%x', {start of location j}) AS low_hex,
-  {start view of location j} AS low_view, {end view of location j} AS high_view,
+  CAST({start view of location j} AS INT) AS low_view, CAST({end view of location j} AS INT) AS high_view,
   (SELECT text FROM _locations WHERE id = {id of location j}) AS location
 FROM _scopes i, json_each({locations of i}) j
 JOIN _variable_traits v
@@ -84,7 +89,7 @@ JOIN _variable_traits v
 
 CREATE VIEW pubnames AS
 SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
-  (SELECT path FROM _files WHERE id = u.file) AS file, nullif(line, 0) AS line,
+  (SELECT path FROM _files WHERE id = u.file) AS file, CAST(nullif(line, 0) AS INT) AS line,
   (SELECT name FROM _objects WHERE id = u.object) AS module
 FROM (
   SELECT d.name, 'function' AS kind, b.address, d.file, d.line, d.object
@@ -121,7 +126,7 @@ JOIN _members m ON m.owner = t.id;
 CREATE VIEW fields AS
 SELECT t.name AS parent, t.id AS parent_id, substr(j.key, instr(j.key, ' ') + 1) || m.name AS path, m.name,
   (SELECT spelling FROM _types WHERE id = m.type_id) AS type, m.type_id,
-  (CAST(j.key AS INT) + m.bit_offset) / 8 AS offset, m.size,
+  CAST((CAST(j.key AS INT) + m.bit_offset) / 8 AS INT) AS offset, m.size,
   CAST(CAST(j.key AS INT) + m.bit_offset AS INT) AS bit_offset, m.bit_size
 FROM _types t CROSS JOIN json_each((
   WITH RECURSIVE f(prefix, bits, record, depth) AS (
@@ -148,24 +153,27 @@ JOIN _enumerators e ON e.owner = t.id;
 -- `a` only passes the computed address through, to make it a column. SQLite then copies a query's
 -- `address = X` into the two comparisons with the page, and reads that page's blocks alone. It does
 -- so only where the column is one whole side of the comparison.
+--
+-- `q` only shows the planner that each row costs something. It takes `json_each` to be free, and would
+-- otherwise unpack every block again for each row of the other side of a join.
 CREATE VIEW lines AS
-SELECT a.value AS address, printf('0x%x', a.value) AS address_hex, {size of row j} AS size,
-  f.path AS file, {line of row j} AS line,
-  {row j is a statement} AS is_stmt, {view of row j} AS view, p.page
+SELECT a.value AS address, printf('0x%x', a.value) AS address_hex, CAST({size of row j} AS INT) AS size,
+  f.path AS file, CAST({line of row j} AS INT) AS line,
+  CAST({row j is a statement} AS INT) AS is_stmt, CAST({view of row j} AS INT) AS view, p.page
 FROM _line_pages p
 JOIN _line_blocks b ON b.page = p.page
   AND likelihood(b.id >= p.first_block, 0.01) AND likelihood(b.id < p.first_block + p.blocks, 0.01)
 JOIN _files f ON f.id = b.file, json_each({rows of b}) j, json_each({address of row j}) a
+JOIN _line_pages q ON q.page = a.value & ~{last offset in a page}
 WHERE a.value >= p.page AND a.value <= p.page + {last offset in a page};
 
 -- `c` is the caller's node and `t` the callee's, which names the run of nodes that has its callers. With a
--- lower likelihood a scan would start from the callees, and read each caller many times. SQLite builds an index
--- for a join by `address` only if that has a type, which the CAST gives it.
+-- lower likelihood a scan would start from the callees, and read each caller many times.
 CREATE VIEW calls AS
 SELECT c.name AS caller, t.name AS callee, CAST({address of call j} AS INT) AS address,
   printf('0x%x', {address of call j}) AS address_hex,
-  (SELECT path FROM _files WHERE id = {file of call j}) AS file, nullif({line of call j}, 0) AS line,
-  {call j is a tail call} AS tail, (SELECT name FROM _objects WHERE id = c.object) AS module,
+  (SELECT path FROM _files WHERE id = {file of call j}) AS file, CAST(nullif({line of call j}, 0) AS INT) AS line,
+  CAST({call j is a tail call} AS INT) AS tail, (SELECT name FROM _objects WHERE id = c.object) AS module,
   t.address AS callee_address, iif(t.address ISNULL, NULL, printf('0x%x', t.address)) AS callee_hex
 FROM _call_graph c, json_each({calls of c}) j
 JOIN _call_graph t ON t.id = {callee of call j}

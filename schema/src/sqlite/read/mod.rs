@@ -2,9 +2,10 @@
 
 mod calls;
 mod lookups;
+mod shadows;
 pub(crate) mod touched;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -33,6 +34,8 @@ pub struct Index {
     path: PathBuf,
     format_version: u32,
     has_proof: bool,
+    /// Whether [`connection`](Self::connection) has put the shadows in front of the views.
+    has_shadows: Cell<bool>,
     image: Image,
     /// The runs of variable rows that have been read. Neighbouring functions share most of their rows.
     variable_rows: RefCell<HashMap<u32, Vec<VariableRow>>>,
@@ -175,8 +178,17 @@ impl Index {
                 .map(|(file, passed)| (Some(file), passed))?,
         };
         let image = load_tables(&connection).map_err(|error| damaged(path, &error))?;
-        let (path, variable_rows) = (path.into(), RefCell::default());
-        Ok(Self { connection, touched_file, path, format_version, has_proof, image, variable_rows })
+        let (path, has_shadows, variable_rows) = (path.into(), Cell::new(false), RefCell::default());
+        Ok(Self {
+            connection,
+            touched_file,
+            path,
+            format_version,
+            has_proof,
+            has_shadows,
+            image,
+            variable_rows,
+        })
     }
 
     /// Whether a change to the rows would have been noticed. That holds for every index but one of
@@ -206,8 +218,15 @@ impl Index {
     }
 
     /// The read-only connection, ready for queries on the views.
+    ///
+    /// The larger views are hidden by virtual tables that give the same rows and are faster to join. To
+    /// read a stored view itself, name it as in `main.lines`.
     pub fn connection(&self) -> Result<&Connection> {
         self.checked(self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, true))?;
+        // A shadow compares values as its view does only if the view's columns have types, as they do since format 2.
+        if self.format_version >= 2 && !self.has_shadows.replace(true) {
+            self.checked(shadows::install(&self.connection))?;
+        }
         self.with_whole_schema()
     }
 
