@@ -260,6 +260,8 @@ fn wants(glob: Option<&Glob>, comm: Comm) -> bool {
 /// What C makes of `datum` as a condition. A value that could not be read is neither true nor false.
 pub fn is_true(datum: &Datum) -> Option<bool> {
     match *datum {
+        // A field of a variant that is not active passes no test.
+        Datum::Absent => Some(false),
         _ if datum.is_missing() => None,
         Datum::Float(bits) => Some(f32::from_bits(bits) != 0.0),
         Datum::Double(bits) => Some(f64::from_bits(bits) != 0.0),
