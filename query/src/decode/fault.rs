@@ -10,7 +10,7 @@ use super::variables::{DumpedVariable, FrameVariables};
 use crate::error::Result;
 use crate::meaning::Datum;
 use crate::target::Target;
-use crate::values::{all_members, answer, bare_type, is_record, type_size};
+use crate::values::{all_members, answer, bare_type, bits_of, is_record, type_size};
 
 /// Unions can give one byte many names. With more than this, the part that holds them all is named.
 const MOST_NAMES: usize = 3;
@@ -122,7 +122,7 @@ impl Search<'_> {
         if is_record(&found) {
             for member in answer(all_members(self.target, &found, self.unit))?.unwrap_or_default().iter() {
                 let (Some(name), Some(start)) = (&member.name, member.bit_offset) else { continue };
-                let bits = member.bit_size.or(member.size.map(|size| size.saturating_mul(8))).unwrap_or(0);
+                let bits = bits_of(member.bit_size, member.size).unwrap_or(0);
                 if bits > 0 && (start / 8..start.saturating_add(bits).div_ceil(8)).contains(&offset) {
                     parts.push((format!(".{name}"), member.type_id, offset - start / 8));
                 }

@@ -81,7 +81,7 @@ pub(super) fn scalars(target: &Target<'_>, whole: &Type, unit: UnitId) -> Outcom
             return Ok(Some(found));
         };
         let (Some(part), Some(start)) = (bare_type(target, id, unit)?, start) else { break };
-        let Some(bits) = bit_size.or(type_size(target, id, unit)?.map(|size| size.saturating_mul(8))) else {
+        let Some(bits) = bits_of(bit_size, type_size(target, id, unit)?) else {
             break;
         };
         match (part.kind, part.count) {
@@ -100,6 +100,11 @@ pub(super) fn scalars(target: &Target<'_>, whole: &Type, unit: UnitId) -> Outcom
         }
     }
     Ok(None)
+}
+
+/// The width of a value that is a bitfield of `bit_size`, or else whose type has `size` bytes.
+pub(crate) fn bits_of(bit_size: Option<u64>, size: Option<u64>) -> Option<u64> {
+    bit_size.or(size.map(|size| size.saturating_mul(8)))
 }
 
 /// The bytes of a type, as `unit` defines it.

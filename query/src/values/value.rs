@@ -5,6 +5,7 @@ use std::sync::Arc;
 use probedex_schema::{Type, TypeId, UnitId};
 
 use super::storage::Storage;
+use super::types::bits_of;
 use crate::reason::Unavailable;
 use crate::spec::{Cast, Span};
 
@@ -28,6 +29,11 @@ pub struct Value {
 impl Value {
     pub(crate) fn new(storage: Result<Storage, Unavailable>, type_id: Option<TypeId>, unit: UnitId) -> Self {
         Self { storage, type_id, unit, bit_size: None, local: None }
+    }
+
+    /// Its width in bits, given its bare type.
+    pub(crate) fn bits(&self, found: &Type) -> Option<u64> {
+        bits_of(self.bit_size, found.size)
     }
 }
 

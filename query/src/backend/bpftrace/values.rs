@@ -61,7 +61,7 @@ pub(super) fn show(probe: &ProbeContext<'_>, coder: Coder<'_>, reading: Reading<
                 Element::Bitfield { width, offset, .. } => u64::from(width + offset),
                 _ => u64::from(arch.word_size) * 8,
             };
-            let own = value.bit_size.or(found.size.map(|size| size.saturating_mul(8))).unwrap_or(needed);
+            let own = value.bits(&found).unwrap_or(needed);
             if own < needed {
                 return mismatch(format!(":{given} needs {needed} bits, and this value has {own}"));
             }

@@ -5,13 +5,13 @@ use probedex_schema::{Type, TypeKind};
 use super::operands::fetch_bits;
 use super::probe_context::ProbeContext;
 use crate::spec::{Element, Fetch, FetchType, Format};
-use crate::values::{Outcome, Value, mismatch};
+use crate::values::{Outcome, Value, bits_of, mismatch};
 
 /// The width of a value, if its type tells. Older code gives a flexible array a length of 0 or 1.
 fn own_bits(value: &Value, found: &Type) -> Option<u64> {
     let is_flexible = found.kind == TypeKind::Array && found.count <= Some(1);
     let size = found.size.filter(|&size| size > 0 && !is_flexible);
-    value.bit_size.or(size.map(|size| size.saturating_mul(8)))
+    bits_of(value.bit_size, size)
 }
 
 /// A narrow type takes the low bits of a number, or the first bytes of a struct or an array. A wide

@@ -23,7 +23,7 @@ pub(crate) fn as_number(
     let (storage, bits, is_signed, cast) = match reading {
         Reading::MarkerArgument { storage, bits, signed } => (storage, bits, signed, None),
         Reading::Typed(typed) if typed.bare_type.kind != TypeKind::Array => {
-            let bits = typed.value.bit_size.or(typed.bare_type.size.map(|size| size.saturating_mul(8)));
+            let bits = typed.value.bits(&typed.bare_type);
             (typed.value.storage?, bits.unwrap_or(0), typed.bare_type.signed, typed.cast)
         }
         _ => return Ok(None),
