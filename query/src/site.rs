@@ -1,14 +1,11 @@
 //! A site: one point in the code that a spec means. Every stage passes this one type along.
 
-mod variables;
-
 use std::hash::Hash;
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use probedex_schema::{Address, Declaration, FileId, Instance, InstanceId, Language, Marker, Point, Refusal};
 
-pub(crate) use self::variables::{Visibility, Whereabouts};
 use crate::reason::SiteReason;
 
 /// A line of a source file.

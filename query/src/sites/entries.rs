@@ -19,10 +19,10 @@ pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool
     let functions = find_functions(finder, spec)?;
     let mut sites = Vec::new();
     for declaration in &functions.declarations {
-        let instances = finder.target.index.instances_of(declaration, inlines)?.into_iter();
-        sites.extend(instances.map(|instance| {
-            entry_of(finder, Scope { declaration: declaration.clone(), instance: instance.into() })
-        }));
+        let instances = finder.instances_of(declaration, inlines)?.into_iter();
+        sites.extend(
+            instances.map(|instance| entry_of(finder, Scope { declaration: declaration.clone(), instance })),
+        );
     }
     add_symbols(finder, &functions.symbols, spec.name.as_literal().is_some(), &mut sites)?;
 

@@ -69,7 +69,9 @@ pub(crate) fn find_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<
     if !is_settled && go::names::is_go_program(target)? {
         matches = with_names(target, &spec.name, go::names::functions_meant(target, &spec.name)?)?;
     } else if spec.name.as_literal().is_none() {
-        matches = with_names(target, &spec.name, names_matching(target, &spec.name, target.object.id)?)?;
+        let mut names = names_matching(target, &spec.name, target.object.id)?;
+        names.retain(|(name, _)| finder.hosted.is_none_or(|hosted| hosted.names.contains(name)));
+        matches = with_names(target, &spec.name, names)?;
     }
     if let Some(name) = spec.name.as_literal().filter(|_| matches.is_empty()) {
         let cxx::names::Meant { declarations, symbols } = cxx::names::functions_meant(target, name)?;
@@ -126,7 +128,11 @@ fn named(target: &Target<'_>, text: &str, object: Option<ObjectId>) -> Result<Fu
 
 /// The names of the functions of `object` that `glob` matches, in order, each with whether it is a symbol's,
 /// the source's or both.
-fn names_matching(target: &Target<'_>, glob: &Glob, object: ObjectId) -> Result<Vec<(String, NameUses)>> {
+pub(super) fn names_matching(
+    target: &Target<'_>,
+    glob: &Glob,
+    object: ObjectId,
+) -> Result<Vec<(String, NameUses)>> {
     let mut names = Vec::new();
     target.index.each_function_name(
         object,
@@ -142,7 +148,11 @@ fn names_matching(target: &Target<'_>, glob: &Glob, object: ObjectId) -> Result<
 }
 
 /// The functions of the target that have the `names` which `glob` matches.
-fn with_names(target: &Target<'_>, glob: &Glob, names: Vec<(String, NameUses)>) -> Result<Functions> {
+pub(super) fn with_names(
+    target: &Target<'_>,
+    glob: &Glob,
+    names: Vec<(String, NameUses)>,
+) -> Result<Functions> {
     let mut matches = Functions::default();
     // Thousands of classes can have a method of one name, so each such name is read once.
     let mut scoped = HashMap::default();

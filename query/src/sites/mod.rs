@@ -16,6 +16,7 @@ mod entries;
 mod functions;
 mod go_copies;
 mod go_vanished;
+mod inside;
 mod lines;
 mod markers;
 mod rules;
@@ -31,6 +32,7 @@ use self::addresses::{offset_sites, site_at_number};
 pub(crate) use self::calls::{call_sites, calls_of, nodes_at};
 pub(crate) use self::entries::{entry_of, entry_sites, site_at_symbol};
 use self::go_vanished::add_vanished_calls;
+use self::inside::{hosted, keep_inside};
 pub(crate) use self::lines::{
     Outline, Passage, SourceFunction, line_sites_in, passages_on, source_functions,
 };
@@ -50,16 +52,18 @@ pub(crate) use self::without_dwarf::{LINES, needs_dwarf};
 use crate::error::{Error, Result};
 use crate::languages::go::names::means_function;
 use crate::options::Options;
-use crate::reason::SiteReason;
 use crate::site::Site;
-use crate::spec::{Glob, PlaceSpec, Position, Spec};
-use crate::target::{Target, frames_at, glob_matches, inline_chain};
+use crate::spec::{PlaceSpec, Position, Spec};
+use crate::target::Target;
 
 /// Every site that the place of `spec` means, in a fixed order.
 pub(crate) fn find_sites(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
     let explain = |error| if options.suggestions { with_suggestions(finder.target, error) } else { error };
-    let mut sites = sites_of_place(finder, spec, options)
-        .map_err(|error| blame_missing_dwarf(finder.target, explain(error)))?;
+    let mut sites = match sites_in_hosts(finder, spec, options)? {
+        Some(sites) => sites,
+        None => sites_of_place(finder, spec, options)
+            .map_err(|error| blame_missing_dwarf(finder.target, explain(error)))?,
+    };
     if !options.inside.is_empty() {
         sites = keep_inside(finder.target, sites, spec, &options.inside)?;
     }
@@ -81,6 +85,19 @@ pub(crate) fn place_in<'s>(target: &Target<'_>, spec: &'s Spec) -> Result<Cow<'s
     let is_function = matches!(&spec.place, PlaceSpec::File(name, _) if means_function(target, name)?);
     let function = if is_function { spec.place_in_function() } else { None };
     Ok(function.map_or(Cow::Borrowed(&spec.place), Cow::Owned))
+}
+
+/// A shortcut for a spec such as `*` when [`Options::inside`] names few functions: it searches only their bodies.
+/// If that finds nothing, the whole search has to say why.
+fn sites_in_hosts(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Option<Vec<Site>>> {
+    let PlaceSpec::Function(function, position) = &spec.place else { return Ok(None) };
+    // The calls in a body are sites of functions that it does not hold.
+    if options.inside.is_empty() || matches!(position, Position::Call | Position::Offset(_)) {
+        return Ok(None);
+    }
+    let for_lines = !matches!(position, Position::Entry | Position::Return | Position::Line(0));
+    let Some(hosted) = hosted(finder.target, &options.inside, function, for_lines)? else { return Ok(None) };
+    Ok(sites_of_place(Finder { hosted: Some(&hosted), ..finder }, spec, options).ok())
 }
 
 fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
@@ -114,34 +131,4 @@ fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<
         }
     }
     Ok(sites)
-}
-
-fn keep_inside(target: &Target<'_>, sites: Vec<Site>, spec: &Spec, globs: &[Glob]) -> Result<Vec<Site>> {
-    let mut kept = Vec::new();
-    for site in sites {
-        if site.obstacle.is_some_and(SiteReason::is_of_unseen_calls) || is_inside(target, &site, globs)? {
-            kept.push(site);
-        }
-    }
-    let is_empty = kept.iter().all(|site| site.obstacle.is_some_and(SiteReason::is_of_unseen_calls));
-    if is_empty { Err(Error::NotInside(spec.place_text().into())) } else { Ok(kept) }
-}
-
-/// Whether `site` is inside a function that one of `globs` matches. An inlined copy or a call is inside its
-/// callers. A body is inside no function but itself.
-fn is_inside(target: &Target<'_>, site: &Site, globs: &[Glob]) -> Result<bool> {
-    if let Some(call) = site.call {
-        let callers = frames_at(target, call.address)?;
-        return Ok(callers
-            .iter()
-            .any(|caller| globs.iter().any(|glob| glob_matches(glob, &caller.function))));
-    }
-    let Some(scope) = &site.scope else { return Ok(false) };
-    for caller in inline_chain(target, &scope.instance)?.iter().skip(scope.instance.is_inlined().into()) {
-        let declaration = target.declaration(caller.declaration)?;
-        if globs.iter().any(|glob| glob_matches(glob, &declaration.qualified_name())) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

@@ -1,6 +1,10 @@
 //! What the search for sites has to ask of a back end.
 
-use probedex_schema::{Address, Declaration, Instance, Refusal};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use probedex_schema::{Address, Declaration, DeclarationId, Instance, InstanceId, Refusal};
 
 use crate::error::Result;
 use crate::site::Site;
@@ -27,6 +31,14 @@ pub trait ProbeRules {
 
 type FunctionTest<'a> = &'a dyn Fn(&Declaration) -> Result<bool>;
 
+/// All that some bodies hold.
+#[derive(Default)]
+pub(crate) struct Hosted {
+    /// The names of the functions and the symbols.
+    pub(super) names: HashSet<String>,
+    pub(super) instances: HashMap<DeclarationId, BTreeMap<InstanceId, Arc<Instance>>>,
+}
+
 /// What every search for sites needs.
 #[derive(Clone, Copy)]
 pub(crate) struct Finder<'a> {
@@ -34,10 +46,27 @@ pub(crate) struct Finder<'a> {
     pub(crate) rules: &'a dyn ProbeRules,
     /// Which of the functions that a name matches to keep. A glob's other functions are then never read.
     pub(crate) keeps: Option<FunctionTest<'a>>,
+    /// If only the sites in some bodies will be kept, what those hold. The search may leave out any other.
+    pub(crate) hosted: Option<&'a Hosted>,
 }
 
 impl<'a> Finder<'a> {
     pub(crate) fn new(target: &'a Target<'a>, rules: &'a dyn ProbeRules) -> Self {
-        Self { target, rules, keeps: None }
+        Self { target, rules, keeps: None, hosted: None }
+    }
+
+    /// The bodies of `function` and, with `inlines`, its inlined copies.
+    pub(super) fn instances_of(&self, function: &Declaration, inlines: bool) -> Result<Vec<Arc<Instance>>> {
+        let Some(hosted) = self.hosted else {
+            return Ok(self
+                .target
+                .index
+                .instances_of(function, inlines)?
+                .into_iter()
+                .map(Arc::new)
+                .collect());
+        };
+        let instances = hosted.instances.get(&function.id).into_iter().flat_map(BTreeMap::values);
+        Ok(instances.filter(|instance| inlines || !instance.is_inlined()).cloned().collect())
     }
 }

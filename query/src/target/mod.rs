@@ -17,10 +17,11 @@ mod points;
 mod prologue;
 mod reader;
 mod sources;
+mod variables;
 
 pub(crate) use self::blocks::{BlockId, Blocks, Direction};
 pub(crate) use self::cache::Cache;
-pub(crate) use self::covering::{Covering, Link};
+pub(crate) use self::covering::{Covering, Link, copies_in};
 pub(crate) use self::finder::AddressFinder;
 pub use self::frames::{Frame, frames_at, frames_of};
 pub(crate) use self::frames::{inline_chain, inlined_in, innermost_at, line_at, line_in};
@@ -34,6 +35,7 @@ pub(crate) use self::reader::Sharers;
 pub use self::reader::Target;
 pub use self::sources::sources_named;
 pub(crate) use self::sources::{path_matches, source_file, source_lines, source_path};
+pub(crate) use self::variables::{Visibility, Whereabouts};
 
 /// Hand-built functions for the tests of other modules.
 #[cfg(test)]

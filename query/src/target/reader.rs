@@ -16,9 +16,10 @@ use super::covering::InlinedCode;
 use super::file_contents::FileContents;
 use super::graph::Graph;
 use super::made_types::{MadeTypes, TypeRecipe};
+use super::variables::{Visibility, Whereabouts};
 use crate::error::{Error, Result};
 use crate::reason::similar;
-use crate::site::{Scope, Visibility, Whereabouts};
+use crate::site::Scope;
 
 /// No real chain of typedefs is this long. A damaged index could make one endless.
 const TYPEDEF_CHAIN: usize = 4096;

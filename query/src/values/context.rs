@@ -11,9 +11,9 @@ use super::outcome::Outcome;
 use crate::error::Result;
 use crate::languages::go::heap;
 use crate::reason::{DebugPackage, Gap, NeedsDwarf, Unavailable};
-use crate::site::{Scope, Site, Visibility, Whereabouts};
+use crate::site::{Scope, Site};
 use crate::sites::{Description, description_of};
-use crate::target::Target;
+use crate::target::{Target, Visibility, Whereabouts};
 
 /// One site, ready for questions about its variables.
 pub struct SiteContext<'a> {
@@ -49,15 +49,17 @@ impl<'a> SiteContext<'a> {
         overwrites_below_stack: bool,
     ) -> Result<Self> {
         let description = description_of(target, site)?;
-        let described = site.scope.as_ref().filter(|scope| scope.instance.body.is_some());
-        // A unit that gives a function a type is not thin, which spares most questions a read of the unit.
-        let lacks_variables = match described.filter(|scope| scope.declaration.returns.is_none()) {
-            Some(scope) => target.unit(scope.instance.unit())?.lacks_variables == Some(true),
-            None => false,
-        };
         let scope = site.scope.as_ref().filter(|_| reads_variables && description != Description::Doubtful);
         let variables =
             scope.map(|scope| target.variables(&scope.declaration)).transpose()?.unwrap_or_default();
+        let described = site.scope.as_ref().filter(|scope| scope.instance.body.is_some());
+        // A unit that gives a function or a variable a type is not thin, which spares most questions a read of the unit.
+        let has_type = variables.iter().any(|variable| variable.type_id.is_some());
+        let lacks_variables = match described.filter(|scope| scope.declaration.returns.is_none() && !has_type)
+        {
+            Some(scope) => target.unit(scope.instance.unit())?.lacks_variables == Some(true),
+            None => false,
+        };
         let (variables, on_heap) =
             if site.is_in_go() { heap::without_marks(variables) } else { (variables, Vec::new()) };
         let whereabouts = match scope {

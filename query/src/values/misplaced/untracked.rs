@@ -44,21 +44,22 @@ pub(super) fn is_untracked_register(
 ) -> Result<bool> {
     let target = context.target;
     let mut places = context.ranges_of(variable.position).iter().map(|range| range.location);
+    // Reading the unit and the body doubles the cost of an inlined site.
+    let is_plainly_tracked = || {
+        variable.parameter
+            && scope.instance.is_inlined()
+            && !has_one_place_for_its_scope(context, variable, &scope.instance)
+    };
     let is_suspect = matches!(target.index.image().arch, Arch::X86_64 | Arch::Arm64)
         && general_register(target, location).is_some()
         && places.next().is_some_and(|first| places.all(|other| other == first))
+        && !is_plainly_tracked()
         && target.codegen(&scope.instance)? == Codegen::StatementMarkers;
     match scope.instance.body {
-        Some(body) if is_suspect && scope.instance.is_inlined() => {
-            // Reading the body doubles the cost of a site, so a parameter that is plainly tracked is let off.
-            if variable.parameter && !has_one_place_for_its_scope(context, variable, &scope.instance) {
-                return Ok(false);
-            }
-            target.is_untracked(body, || {
-                let body = target.instance(body)?;
-                has_impossible_parameter(target, &body, body.locations())
-            })
-        }
+        Some(body) if is_suspect && scope.instance.is_inlined() => target.is_untracked(body, || {
+            let body = target.instance(body)?;
+            has_impossible_parameter(target, &body, body.locations())
+        }),
         Some(body) if is_suspect => target.is_untracked(body, || {
             has_impossible_parameter(target, &scope.instance, context.whereabouts.all().iter().copied())
         }),
