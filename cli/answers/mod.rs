@@ -65,7 +65,7 @@ fn check_strictly<S: KeptSite>(
 ) -> Result<Vec<Answer<'_, S>>> {
     let shares_code = shared_code::report(&answers)?;
     if strict && has_omissions {
-        bail!("something is left out, and --strict allows nothing to be");
+        return Err(omissions::refused_by_strict());
     }
     if strict && shares_code {
         bail!("a probe would count the calls of another function, and --strict allows none to");

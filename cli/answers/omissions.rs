@@ -114,6 +114,18 @@ fn describe_each(
     Ok(())
 }
 
+/// The error of a run that has `--strict` and leaves something out.
+pub fn refused_by_strict() -> anyhow::Error {
+    anyhow::anyhow!("something is left out, and --strict allows nothing to be")
+}
+
+/// Says that the text of the source `file` cannot be shown.
+pub fn report_missing_source(file: &str) {
+    terminal::warn(format_args!(
+        "cannot find {file}, so only line numbers are shown; name its tree with -s DIR"
+    ));
+}
+
 /// Says how many fields `--fill` has made up.
 pub fn report_fillers(answers: &[Answer<'_>]) {
     let arguments = definitions(answers).flat_map(|definition| &definition.arguments);

@@ -64,14 +64,8 @@ pub fn action(flags: CheckFlags) -> Result<Check> {
     for path in &flags.specs {
         texts.extend(specs::read_file(path)?);
     }
-    let (mut specs, mut failures) = (Vec::new(), Vec::new());
-    for text in texts {
-        match text.parse(Spec::parse) {
-            Ok(spec) => specs.push((text, spec)),
-            Err(error) => failures.push(error),
-        }
-    }
-    errors::all_of(failures)?;
+    let specs =
+        errors::each_of(texts.into_iter().map(|text| text.parse(Spec::parse).map(|spec| (text, spec))))?;
     let script = |path: &PathBuf| {
         text::read(path).map(|(name, text)| NamedScript { name, script: read_script(&text) })
     };

@@ -1,5 +1,6 @@
 //! The specs on a command line and in its files, and the flags that say what to make of them.
 
+use std::iter::repeat;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -43,17 +44,11 @@ pub fn read(sources: SpecSources, mut picker: TargetPicker) -> Result<Vec<SpecAr
     questions.sort_by_key(|question| question.position);
     picker.check(&positions_of(&questions))?;
 
-    let (mut specs, mut failures) = (Vec::new(), Vec::new());
-    for Positioned { position, value: texts } in questions {
-        for text in texts {
-            match text.parse(Spec::parse) {
-                Ok(spec) => specs.push(SpecArg { target: picker.for_spec(position, &spec), text, spec }),
-                Err(error) => failures.push(error),
-            }
-        }
-    }
-    errors::all_of(failures)?;
-    Ok(specs)
+    let texts = questions.into_iter().flat_map(|question| repeat(question.position).zip(question.value));
+    errors::each_of(texts.map(|(position, text)| {
+        let spec = text.parse(Spec::parse)?;
+        Ok(SpecArg { target: picker.for_spec(position, &spec), text, spec })
+    }))
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<UserText>> {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use probedex_query::list_lines;
 
+use crate::answers::omissions;
 use crate::args::action::{Lines, RangeArg};
 use crate::inputs::Inputs;
-use crate::output::{self, overwrite, terminal};
+use crate::output::{self, overwrite};
 use crate::render::source;
 
 pub fn run(action: &Lines) -> Result<()> {
@@ -20,10 +21,7 @@ pub fn run(action: &Lines) -> Result<()> {
         listings.push(listing);
     }
     for listing in listings.iter().filter(|listing| listing.source.is_none()) {
-        terminal::warn(format_args!(
-            "cannot find {}, so only line numbers are shown; name its tree with -s DIR",
-            listing.file
-        ));
+        omissions::report_missing_source(&listing.file);
     }
     output::deliver(action.destination.file.as_deref(), |out| {
         if action.destination.json {

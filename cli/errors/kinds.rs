@@ -14,3 +14,10 @@ pub struct Several(pub Vec<anyhow::Error>);
 pub fn all_of(errors: Vec<anyhow::Error>) -> anyhow::Result<()> {
     if errors.is_empty() { Ok(()) } else { Err(Several(errors).into()) }
 }
+
+/// The values of `results`, or else all their errors.
+pub fn each_of<T>(results: impl Iterator<Item = anyhow::Result<T>>) -> anyhow::Result<Vec<T>> {
+    let mut errors = Vec::new();
+    let values = results.filter_map(|result| result.map_err(|error| errors.push(error)).ok()).collect();
+    all_of(errors).map(|()| values)
+}

@@ -6,6 +6,6 @@ pub mod query_advice;
 mod report;
 mod user_text;
 
-pub use self::kinds::{Several, Usage, all_of};
+pub use self::kinds::{Several, Usage, all_of, each_of};
 pub use self::report::{MAX_ERRORS_SHOWN, damaged_index, is_closed_pipe, report, report_usage};
 pub use self::user_text::{FileLine, UserText};

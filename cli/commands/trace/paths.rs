@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use probedex_query::{Options, PathLine, PathProbes, PathQuestion, Target, resolve_path};
 use probedex_trace::{Event, Follower};
 
 use super::consumer::Consumer;
+use crate::answers::omissions;
 use crate::args::SpecArg;
 use crate::output::terminal::{self, counted};
 use crate::render::trace::paths::{write_json, write_text};
@@ -44,16 +45,13 @@ pub fn resolve(
         ));
     }
     if strict && !(reasons.is_empty() && probes.inexact_lines.is_empty()) {
-        bail!("something is left out, and --strict allows nothing to be");
+        return Err(omissions::refused_by_strict());
     }
     for error in probes.unread_sources.iter().filter_map(|source| source.error.as_ref()) {
         terminal::warn(format_args!("{error}; only its line numbers are shown"));
     }
     if let Some(missing) = probes.unread_sources.iter().find(|source| source.error.is_none()) {
-        terminal::warn(format_args!(
-            "cannot find {}, so only line numbers are shown; name its tree with -s DIR",
-            missing.file
-        ));
+        omissions::report_missing_source(&missing.file);
     }
     Ok(probes)
 }
