@@ -36,6 +36,15 @@ fn a_module_that_is_loaded_later_is_indexed_too() {
 }
 
 #[test]
+fn check_needs_no_cache() {
+    for kernel in &*KERNELS {
+        let step = kernel.step("btf-uncached");
+        assert!(step.stderr.contains("the cache cannot be written"), "{}", step.stderr);
+        assert!(step.ok().ends_with("vfs_write count  ok\n"));
+    }
+}
+
+#[test]
 fn what_the_kernel_keeps_back_gets_a_clear_message() {
     for kernel in &*KERNELS {
         kernel.step("btf-hidden").fails(1, &["/proc/kallsyms", "kptr_restrict"]);

@@ -108,6 +108,7 @@ ip link set dummy0 up
 ip link set dummy1 up
 step btf-module carrier_on 'dummy_change_carrier dev->name new_carrier'
 step btf-module-raw carrier_on 'dummy_change_carrier on=%si:u8 devices=@numdummies:s32'
+step btf-uncached env XDG_CACHE_HOME=/proc/none probedex check 'vfs_write count'
 probedex cache -q clear
 echo 2 > /proc/sys/kernel/kptr_restrict
 step btf-hidden probedex probe -D vfs_read
