@@ -6,7 +6,7 @@ use probedex_schema::{Address, ArchFacts, Expr, Machine, NoValue, Point, Registe
 
 use super::registers::Registers;
 use crate::error::Result;
-use crate::meaning::{CodeNames, Contents, Datum, Detail, Shape, shape_of_value};
+use crate::meaning::{CodeNames, Contents, Datum, Detail, Needs, Shape, shape_of_value};
 use crate::reason::Unavailable;
 use crate::site::Site;
 use crate::target::{Target, inline_chain, innermost_at, line_at};
@@ -109,7 +109,7 @@ fn read_parts(
     names: CodeNames<'_>,
 ) -> std::result::Result<Datum, Unavailable> {
     let (mut contents, mut outcome) = (Contents::default(), None);
-    for run in shape.needs(Detail::NONE).runs.into_iter().filter(|run| run.len() <= WIDEST) {
+    for run in Needs::of(shape, Detail::NONE).runs.into_iter().filter(|run| run.len() <= WIDEST) {
         let part = storage.clone().part(run.start as u64 * 8, Some(shape.size() as u64 * 8));
         let bits = part.expr(run.len() as u64 * 8, arch).map(|expr| expr.evaluate(registers).ok());
         if let Ok(Some(bits)) = bits {

@@ -1,21 +1,11 @@
 //! What is particular to single languages. Each has one folder or file here, which knows only the target.
 //! The later stages ask it for facts, and act on them.
 
-pub(crate) mod closure;
 pub(crate) mod cxx;
 pub(crate) mod go;
 pub(crate) mod number_set;
 pub(crate) mod rust;
 pub(crate) mod sequence;
-
-use probedex_schema::{Declaration, Variable};
-
-use self::closure::Closure;
-
-/// How `function`, which has these `variables`, reaches what it has captured, if it is a closure.
-pub(crate) fn closure_of(function: &Declaration, variables: &[Variable]) -> Option<Closure> {
-    cxx::lambdas::closure(function, variables)
-}
 
 /// The name of `function` with words for the signs that tell it from others, and without any suffix of a clone or
 /// version of a symbol. An event is named after that.

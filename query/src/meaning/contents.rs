@@ -1,49 +1,18 @@
 //! A value that is recorded in parts: some runs of its own bytes, and some of what its pointers lead to.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use probedex_schema::NoValue;
 
 use super::datum::Datum;
 
-/// How much to record of what pointers lead to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Detail {
-    /// The most bytes of a string or of a slice's elements. With 0, no pointer is followed.
-    pub(super) bytes: usize,
-    /// The most elements of a slice, if they have pointers of their own.
-    pub(super) elements_with_pointers: usize,
-}
-
-impl Detail {
-    pub(crate) const NONE: Self = Self { bytes: 0, elements_with_pointers: 0 };
-
-    /// From the most to the least. An event that has no room for one may have room for the next.
-    pub(crate) const LEVELS: [Self; 3] = [
-        Self { bytes: 128, elements_with_pointers: 4 },
-        Self { bytes: 32, elements_with_pointers: 2 },
-        Self::NONE,
-    ];
-}
-
-/// What has to be recorded of one block of bytes.
-#[derive(Debug, Default)]
-pub(crate) struct Needs {
-    /// The bytes of each number, which leave out padding. Those of an enum's variants can overlap.
-    pub(crate) runs: Vec<Range<usize>>,
-    /// For the offset of each pointer that is followed, the block that it leads to.
-    pub(crate) behind: BTreeMap<usize, Needs>,
-    /// Whether a length says how much of the block exists. The rest may well be unreadable.
-    pub(crate) is_counted: bool,
-    /// Whether the block can change during a call.
-    pub(crate) can_change: bool,
-}
+/// Some bytes of a block, or the reason why they are missing.
+type Run = (Range<usize>, Result<Vec<u8>, NoValue>);
 
 /// What one hit has of a block.
 #[derive(Debug, Default)]
 pub(crate) struct Contents {
-    runs: Vec<(Range<usize>, Result<Vec<u8>, NoValue>)>,
+    runs: Vec<Run>,
     pub(crate) behind: Vec<(usize, Contents)>,
 }
 

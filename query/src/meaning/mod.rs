@@ -6,10 +6,12 @@
 mod contents;
 mod datum;
 mod errno;
+mod needs;
 mod shape;
 mod types;
 
-pub(crate) use self::contents::{Contents, Detail, Needs};
+pub(crate) use self::contents::Contents;
 pub use self::datum::Datum;
+pub(crate) use self::needs::{Detail, Needs};
 pub use self::shape::{CodeNames, Shape};
 pub use self::types::{shape_of_type, shape_of_value};

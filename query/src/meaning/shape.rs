@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use probedex_schema::ArchFacts;
 
-use super::contents::{Contents, Detail, Needs, View};
+use super::contents::{Contents, View};
 use super::datum::Datum;
 use super::errno::error_name;
 use crate::languages::number_set::NumberSet;
@@ -102,7 +102,7 @@ pub(super) struct Field {
 pub(super) const WIDEST_NUMBER: usize = 16;
 
 /// The most elements of a slice that are shown.
-const MOST_ELEMENTS: usize = 32;
+pub(super) const MOST_ELEMENTS: usize = 32;
 
 /// No page is mapped below this address. Rust points an empty string there, and only an empty one.
 const LOWEST_ADDRESS: i128 = 4096;
@@ -230,7 +230,7 @@ impl Shape {
         )
     }
 
-    /// Whether it is best recorded as its [`Self::needs`] say.
+    /// Whether it is best recorded in parts, as its [`Needs`](super::Needs) say.
     pub(crate) fn is_in_parts(&self) -> bool {
         self.is_in_parts
     }
@@ -289,43 +289,6 @@ impl Shape {
         })
     }
 
-    /// What has to be recorded to show it in `detail`.
-    pub(crate) fn needs(&self, detail: Detail) -> Needs {
-        let mut needs = Needs::default();
-        self.add_needs(0, detail, &mut needs);
-        needs
-    }
-
-    /// Adds what it needs of the block in which it starts `at`.
-    fn add_needs(&self, at: usize, detail: Detail, needs: &mut Needs) {
-        match &self.form {
-            _ if !self.is_in_parts => needs.runs.push(at..at + self.size),
-            Form::Array(element) => {
-                for start in (0..self.size).step_by(element.size.max(1)) {
-                    element.add_needs(at + start, detail, needs);
-                }
-            }
-            Form::Record(fields) | Form::Tuple(fields) => {
-                fields.iter().for_each(|field| field.add_needs(at, detail, needs))
-            }
-            Form::Variants { tag, variants } => {
-                tag.iter().for_each(|tag| tag.add_needs(at, detail, needs));
-                for fields in variants.iter().filter_map(|variant| variant.fields.as_ref()) {
-                    fields.add_needs(at, detail, needs);
-                }
-            }
-            Form::Counted(counted) => counted.add_needs(at, detail, needs),
-            form => {
-                needs.runs.push(at..at + self.size);
-                if let (Form::Reference(referent), 1..) = (form, detail.bytes) {
-                    let behind = needs.behind.entry(at).or_default();
-                    behind.can_change = true;
-                    referent.add_needs(0, detail, behind);
-                }
-            }
-        }
-    }
-
     /// The value that is in the low bits of `number`, such as a register. The other bits may hold anything.
     pub fn read_number(&self, number: u64, names: CodeNames<'_>) -> Datum {
         if self.bit_size.map_or(self.size > 8, |bits| bits > 64) {
@@ -380,7 +343,7 @@ impl Shape {
 }
 
 impl Field {
-    fn offset(&self) -> usize {
+    pub(super) fn offset(&self) -> usize {
         usize::try_from(self.bit_offset / 8).unwrap_or(usize::MAX)
     }
 
@@ -407,10 +370,6 @@ impl Field {
             Datum::Huge(_) => Ok(i128::MAX),
             datum => datum.integer().ok_or(Datum::Unknown),
         }
-    }
-
-    fn add_needs(&self, at: usize, detail: Detail, needs: &mut Needs) {
-        self.shape.iter().for_each(|shape| shape.add_needs(at + self.offset(), detail, needs));
     }
 }
 
@@ -440,23 +399,6 @@ impl Counted {
             list.push(Datum::More);
         }
         Ok(Datum::List(list))
-    }
-
-    fn add_needs(&self, at: usize, detail: Detail, needs: &mut Needs) {
-        self.words.iter().for_each(|word| word.add_needs(at, detail, needs));
-        if detail.bytes == 0 {
-            return;
-        }
-        let behind = needs.behind.entry(at + self.words[0].offset()).or_default();
-        (behind.is_counted, behind.can_change) = (true, behind.can_change || !self.is_unchanging);
-        let Some(element) = &self.element else { return behind.runs.push(0..detail.bytes) };
-        let has_pointers = !element.needs(detail).behind.is_empty();
-        let most = if has_pointers { detail.elements_with_pointers } else { MOST_ELEMENTS };
-        let count = (detail.bytes / element.size).clamp(1, most);
-        behind.runs.push(0..count * element.size);
-        for position in (0..count).filter(|_| has_pointers) {
-            element.add_needs(position * element.size, detail, behind);
-        }
     }
 }
 

@@ -180,10 +180,12 @@ impl Format {
 impl Element {
     /// Whether the record holds it as text after its fixed part.
     pub fn is_text(self) -> bool {
-        matches!(
-            self,
-            Self::String | Self::UserString | Self::SymbolString | Self::DentryName | Self::FileName
-        )
+        self.is_string() || matches!(self, Self::SymbolString | Self::DentryName | Self::FileName)
+    }
+
+    /// Whether it is text that is copied as it is, and not made from an address.
+    pub fn is_string(self) -> bool {
+        matches!(self, Self::String | Self::UserString)
     }
 
     /// Its bytes in the fixed part of a record, on a kernel whose words have `word_size`.

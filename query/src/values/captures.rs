@@ -1,4 +1,4 @@
-//! The variables that a closure has captured. They are members of one of its parameters, and its source uses them
+//! The variables that a C++ lambda has captured. They are members of one of its parameters, and its source uses them
 //! like any other variable. So each is added to the variables of the site.
 
 use std::sync::Arc;
@@ -8,8 +8,7 @@ use probedex_schema::{Member, Type, TypeKind, UnitId, Variable};
 use super::outcome::answer;
 use super::types::{bare_type, is_indirect, is_record};
 use crate::error::Result;
-use crate::languages::closure_of;
-use crate::languages::cxx::lambdas::CLOSURE;
+use crate::languages::cxx::lambdas::{self, CLOSURE};
 use crate::site::Scope;
 use crate::target::Target;
 
@@ -39,7 +38,9 @@ pub(super) fn with_captures(
     scope: &Scope,
     variables: Arc<[Variable]>,
 ) -> Result<(Arc<[Variable]>, Option<Captures>)> {
-    let Some(closure) = closure_of(&scope.declaration, &variables) else { return Ok((variables, None)) };
+    let Some(closure) = lambdas::closure(&scope.declaration, &variables) else {
+        return Ok((variables, None));
+    };
     let (holder, first) = (closure.position, variables.len() as u32);
     let Some((pointer, record)) = types_of(target, &variables[holder as usize], scope.instance.unit())?
     else {

@@ -107,7 +107,7 @@ impl Argument {
 
     /// Whether it is a string in memory, which the kernel reads for up to 4,096 bytes.
     pub fn may_be_long(&self) -> bool {
-        matches!(self.fetch_type.element, Element::String | Element::UserString) && self.fetch.reads_memory()
+        self.fetch_type.element.is_string() && self.fetch.reads_memory()
     }
 
     /// Another field with the same fetch.

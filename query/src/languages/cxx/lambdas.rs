@@ -2,10 +2,17 @@
 
 use probedex_schema::{Declaration, LAMBDA_PREFIX, Variable, split_scope};
 
-use crate::languages::closure::Closure;
-
 /// GCC's name for the pointer to the lambda itself. clang calls it `this`, which the source means otherwise.
 pub(crate) const CLOSURE: &str = "__closure";
+
+/// How the body of a lambda reaches what it has captured: as the members of one of its parameters.
+#[derive(Clone, Copy)]
+pub(crate) struct Closure {
+    /// The position of the parameter that is the closure, or that points to it.
+    pub(crate) position: u32,
+    /// The name of the variable that a member has captured, from the member's own.
+    pub(crate) name_of: fn(&str) -> Option<&str>,
+}
 
 /// Whether `function` is the body of a lambda.
 pub(crate) fn is_lambda(function: &Declaration) -> bool {

@@ -11,7 +11,7 @@ use super::operators::{binary, choice, in_host_order, network_order, number, ope
 use super::per_cpu::{address_of_variable, this_cpu_pointer, this_cpu_read};
 use super::pointers::{address_of, element, pointee};
 use super::raw::raw_value;
-use super::setting::{Setting, blame};
+use super::setting::{Setting, Suffixes, blame};
 use super::texts::compare_text;
 use super::{go, rust, sequences};
 use crate::reason::Unavailable;
@@ -93,12 +93,12 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The variable that `term` starts with, if its name takes in some of the members, and the rest of the term.
-    fn longer_variable<'t>(&self, term: &'t Term) -> Outcome<Option<(Value, &'t [(Suffix, Span)])>> {
+    fn longer_variable<'t>(&self, term: &'t Term) -> Outcome<Option<(Value, Suffixes<'t>)>> {
         go::package_variable(self.setting, term)?
             .map_or_else(|| rust::captured_part(self.setting, term), |found| Ok(Some(found)))
     }
 
-    fn follow(&mut self, mut value: Value, suffixes: &[(Suffix, Span)]) -> Outcome<Value> {
+    fn follow(&mut self, mut value: Value, suffixes: Suffixes<'_>) -> Outcome<Value> {
         for (suffix, span) in suffixes {
             let next = match suffix {
                 Suffix::Step(Step::Index(index)) => self.constant_subscript(value, *index, span),

@@ -1,16 +1,14 @@
 //! The expressions that mean more in Go than in C: a package's variable, and a result that has no name.
 
-use super::setting::Setting;
+use super::setting::{Setting, Suffixes};
 use crate::languages::go::names::packages_called;
 use crate::reason::Unavailable;
-use crate::spec::{Infix, Root, Span, Step, Suffix, Term};
+use crate::spec::{Infix, Root, Step, Suffix, Term};
 use crate::values::globals::find_global;
 use crate::values::go::own_global;
 use crate::values::outcome::Outcome;
 use crate::values::scopes::find_local;
 use crate::values::value::Value;
-
-type Suffixes<'t> = &'t [(Suffix, Span)];
 
 /// The text of `term` up to its last name, and what follows that. C reads the path `example.com/go-shop/cart`
 /// as members, divisions and a subtraction.

@@ -5,12 +5,12 @@ use probedex_schema::{Expr, Member, TypeKind, UnaryOp, split_scope};
 
 use super::numbers::{INT, Number};
 use super::sequences::as_sequence;
-use super::setting::Setting;
+use super::setting::{Setting, Suffixes};
 use crate::languages::rust::closures::{is_closure, name_of_part};
 use crate::languages::rust::enums::tag_and_variants;
 use crate::languages::rust::types::{is_reference, paths_into};
 use crate::reason::Unavailable;
-use crate::spec::{Root, Span, Step, Suffix, Term};
+use crate::spec::{Root, Step, Suffix, Term};
 use crate::values::locals::local_value;
 use crate::values::outcome::{Outcome, Stop, answer};
 use crate::values::path::{Walk, dereference, referent, variant_guard};
@@ -117,7 +117,7 @@ pub(super) fn compare_variant(
 pub(super) fn captured_part<'t>(
     setting: Setting<'_>,
     term: &'t Term,
-) -> Outcome<Option<(Value, &'t [(Suffix, Span)])>> {
+) -> Outcome<Option<(Value, Suffixes<'t>)>> {
     let Root::Variable(first) = &term.root else { return Ok(None) };
     if !setting.context.site.scope.as_ref().is_some_and(|scope| is_closure(&scope.declaration))
         || find_local(setting.context, first).is_some()

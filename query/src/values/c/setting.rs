@@ -5,7 +5,7 @@ use std::sync::Arc;
 use probedex_schema::{Expr, Type, TypeId, UnitId};
 
 use crate::reason::Unavailable;
-use crate::spec::{Scalar, Span};
+use crate::spec::{Scalar, Span, Suffix};
 use crate::target::Target;
 use crate::values::context::SiteContext;
 use crate::values::outcome::{Outcome, Stop};
@@ -16,6 +16,9 @@ use crate::values::value::Value;
 
 /// A computation, or why the site has none.
 pub(super) type Computed = Result<Expr, Unavailable>;
+
+/// Some of the members and subscripts that follow the start of a term.
+pub(super) type Suffixes<'t> = &'t [(Suffix, Span)];
 
 #[derive(Clone, Copy)]
 pub(super) struct Setting<'a> {

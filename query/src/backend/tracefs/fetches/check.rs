@@ -141,7 +141,7 @@ fn check_symbol_of(probe: &ProbeContext<'_>, home: &Target<'_>, symbol: &Symbol)
 /// The rules for every fetch.
 pub(super) fn check_fetch(probe: &ProbeContext<'_>, fetch: &Fetch, fetch_type: FetchType) -> Outcome<()> {
     let (element, is_array) = (fetch_type.element, fetch_type.length.is_some());
-    let is_string = matches!(element, Element::String | Element::UserString);
+    let is_string = element.is_string();
     let reads_user = fetch.reads.last().is_some_and(|read| read.user);
     match &fetch.source {
         Source::Comm | Source::Text(_) => {
@@ -207,7 +207,7 @@ fn cost(fetch: &Fetch) -> (usize, usize) {
 /// The kernel compiles a fetch into a short program, and measures both that and the text.
 fn check_size(fetch: &Fetch, fetch_type: FetchType, limits_nesting: impl Fn() -> bool) -> Outcome<()> {
     let (element, is_array) = (fetch_type.element, fetch_type.length.is_some());
-    let is_string = matches!(element, Element::String | Element::UserString);
+    let is_string = element.is_string();
     let (fetch_steps, nesting) = cost(fetch);
     let extra_steps = match element {
         Element::Bitfield { .. } | Element::SymbolString => 1,

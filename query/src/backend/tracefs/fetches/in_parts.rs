@@ -23,7 +23,9 @@ pub(super) fn record_in_parts(
 ) -> Outcome<Block> {
     let storage = storage.clone().part(0, Some(shape.size() as u64 * 8));
     let mut attempt = |detail| {
-        fields.whole_or_not(|fields| Recorder { probe, fields }.block(&storage, &shape.needs(detail), false))
+        fields.whole_or_not(|fields| {
+            Recorder { probe, fields }.block(&storage, &Needs::of(shape, detail), false)
+        })
     };
     let [most, less @ ..] = Detail::LEVELS;
     less.into_iter().fold(attempt(most), |outcome, detail| match outcome {
@@ -87,7 +89,8 @@ impl Recorder<'_, '_> {
         // Memory is read with its padding, which takes fewer fields.
         if matches!(whole, Ok(Operand::Memory(..))) {
             let array = if_in_reach(self.array(&probe, storage, &span))?.ok().flatten();
-            runs = vec![array.as_ref().map_or(span.start, |(run, _)| run.end)..span.end];
+            let after_array = array.as_ref().map_or(span.start, |(run, _)| run.end)..span.end;
+            runs = vec![after_array];
             found.extend(array);
         }
         let word = usize::from(probe.target.arch().word_size);

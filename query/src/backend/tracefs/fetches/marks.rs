@@ -19,7 +19,7 @@ pub(super) fn fault_marks(fetch: &Fetch, fetch_type: FetchType, arch: &ArchFacts
         mark.reads.extend_from_slice(&fetch.reads[..reads]);
         mark
     };
-    let is_string = matches!(fetch_type.element, Element::String | Element::UserString);
+    let is_string = fetch_type.element.is_string();
     let marks_itself = is_string && fetch_type.length.is_none();
     let levels = 0..fetch.reads.len() + usize::from(!marks_itself);
     let mut marks: Vec<_> = levels.rev().map(up_to).filter(|mark| can_fault(mark, arch)).collect();

@@ -7,7 +7,7 @@ use super::casts::fetch_cast;
 use super::operands::{fetch_bits, fetch_integer};
 use super::probe_context::ProbeContext;
 use crate::reason::Unavailable;
-use crate::spec::{Cast, Element, Fetch, FetchType, Format};
+use crate::spec::{Cast, Fetch, FetchType, Format};
 use crate::values::{Outcome, Stop, TypedValue, nearest_live};
 
 /// The fetch of `typed` and its type. If it is not live here, the reason says where it is.
@@ -33,9 +33,7 @@ pub(crate) fn with_nearest_live<T>(
 fn fetch_by_type(probe: &ProbeContext<'_>, typed: TypedValue) -> Outcome<(Fetch, FetchType)> {
     let TypedValue { value, bare_type: found, cast, user, .. } = typed;
     let format = match cast {
-        Some(Cast::Type(given))
-            if given.length.is_some() || matches!(given.element, Element::String | Element::UserString) =>
-        {
+        Some(Cast::Type(given)) if given.length.is_some() || given.element.is_string() => {
             return Ok((fetch_sequence(probe, value, &found, given, user)?, given));
         }
         Some(Cast::Type(given)) => return fetch_cast(probe, value, &found, given),
