@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 
 use probedex_schema::{Declaration, NameClues, NameHash, Role, Symbol, split_scope};
 
-use super::lambdas::is_lambda;
 use super::likeness::{self, ANY_LAMBDA, Fit};
 use super::prototypes::Declared;
 use super::symbols::{demangled, stem};
@@ -168,14 +167,16 @@ fn search(
             overloads.insert(format!("{qualified}{}", declared.text(target)?));
         }
         let mut symbols = Vec::new();
-        for symbol in if fit == Fit::Exact { Vec::new() } else { symbols_of(target, &function)? } {
+        let own_symbols = if fit == Fit::Exact { Vec::new() } else { symbols_of(target, &function)? };
+        let is_one_function = is_one_function(&function, declared.is_some(), &own_symbols);
+        for symbol in own_symbols {
             let is_named = |(_, own): &(String, Vec<Part>)| likeness::of_path(&name, own, None) != Fit::None;
             let Some((text, own)) = demangled(&symbol.name).filter(is_named) else { continue };
             let own_fit = match (&prototype, own.last().and_then(|last| last.prototype.as_ref())) {
                 (Some(wanted), Some(own)) => likeness::of_prototype(wanted, own),
                 _ => Fit::Exact,
             };
-            if declared.is_some() || function.file.is_some() && function.is_line_inferred.is_none() {
+            if is_one_function {
                 fit = fit.max(own_fit);
             } else {
                 symbols.push((symbol, own_fit));
@@ -187,6 +188,15 @@ fn search(
         all.push(Candidate { function, declared, fit, symbols });
     }
     Ok(best_of(all))
+}
+
+/// Whether all the code of `function` is that of one overload or instance. Without DWARF, a declaration has every
+/// function of its name. With GCC, one can have a template's instances for several lambdas, which it calls alike.
+fn is_one_function(function: &Declaration, has_variables: bool, symbols: &[Symbol]) -> bool {
+    let is_for_several_lambdas = function.qualified_name().contains("<lambda(")
+        && symbols.windows(2).any(|pair| stem(&pair[0].name) != stem(&pair[1].name));
+    !is_for_several_lambdas
+        && (has_variables || function.file.is_some() && function.is_line_inferred.is_none())
 }
 
 fn best_of(all: Vec<Candidate>) -> Meant {
@@ -216,14 +226,15 @@ fn best_of(all: Vec<Candidate>) -> Meant {
 }
 
 /// Whether two declarations on one line are of one function. Units can describe it differently, and only some of
-/// them have a symbol for it. Two lambdas on a line can differ in nothing but their symbols.
+/// them have a symbol for it. Two lambdas, and two instances of a template for them, can differ in nothing but their
+/// symbols, since GCC calls every lambda with the same parameters `<lambda(int)>`.
 fn is_same_function(a: &Candidate, b: &Candidate) -> bool {
     let (first, second) = (&a.function, &b.function);
     if first.linkage_name.is_some() && first.linkage_name == second.linkage_name {
         return true;
     }
     first.name == second.name
-        && !is_lambda(first)
+        && !first.qualified_name().contains("lambda")
         && a.declared.as_ref().zip(b.declared.as_ref()).is_some_and(|(a, b)| a.is_same_as(b))
 }
 
