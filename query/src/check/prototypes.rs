@@ -35,7 +35,7 @@ fn are_one_type(one: &str, other: &str) -> bool {
 
 impl ValueType {
     pub(super) fn of(target: &Target<'_>, id: Option<TypeId>) -> Result<Self> {
-        let bare = id.map(|id| target.stripped_type(id)).transpose()?.flatten();
+        let bare = target.stripped_type(id)?;
         let (bare, size) = bare.map_or((String::new(), None), |bare| (bare.spelling.clone(), bare.size));
         Ok(Self { spelling: target.type_name(id)?, bare, size })
     }

@@ -10,7 +10,7 @@ use super::variables::{DumpedVariable, FrameVariables};
 use crate::error::Result;
 use crate::meaning::Datum;
 use crate::target::Target;
-use crate::values::{all_members, answer, bare_type, bits_of, is_record, type_size};
+use crate::values::{all_members, answer, bits_of, is_record, known_type, type_size};
 
 /// Unions can give one byte many names. With more than this, the part that holds them all is named.
 const MOST_NAMES: usize = 3;
@@ -87,7 +87,7 @@ fn is_in_register(target: &Target<'_>, variable: &DumpedVariable, base: Register
 /// The C expressions for what lies `offset` bytes from where `pointer` points.
 fn members_at(target: &Target<'_>, pointer: &DumpedVariable, offset: u64) -> Result<Vec<String>> {
     let (unit, name) = (pointer.source.unit, &pointer.name);
-    let Ok(Some(pointer_type)) = answer(bare_type(target, pointer.source.type_id, unit))? else {
+    let Some(pointer_type) = known_type(target, pointer.source.type_id, unit)? else {
         return Ok(Vec::new());
     };
     let size = answer(type_size(target, pointer_type.target, unit))?.ok().flatten();
@@ -115,7 +115,7 @@ impl Search<'_> {
     fn paths(&mut self, id: Option<TypeId>, offset: u64) -> Result<Vec<String>> {
         self.steps += 1;
         let whole = vec![String::new()];
-        let found = answer(bare_type(self.target, id, self.unit))?.ok().flatten();
+        let found = known_type(self.target, id, self.unit)?;
         let Some(found) = found.filter(|_| self.steps < STEPS) else { return Ok(whole) };
         // Each part is a step of the path, its type, and the offset within it.
         let mut parts = Vec::new();

@@ -18,8 +18,8 @@ use crate::sites::needs_dwarf;
 use crate::spec::{Filter, Spec, Step, is_identifier};
 use crate::target::{Cache, Target};
 use crate::values::{
-    Outcome, SiteContext, TypedValue, Value, Walk, all_members, answer, bare_type, expansion, find_variable,
-    is_usable, local_value, unit_globals,
+    Outcome, SiteContext, TypedValue, Value, Walk, all_members, answer, expansion, find_variable, is_usable,
+    known_type, local_value, unit_globals,
 };
 
 /// A struct that no one fetch can hold is offered as its first members, down to this depth.
@@ -201,7 +201,7 @@ fn offer(
     let unavailable = answer(typed.and_then(|typed| check_readable(probe, typed)))?.err();
     let before = found.len();
     if matches!(unavailable, Some(Unavailable::Aggregate | Unavailable::Split)) && depth < MEMBER_DEPTH {
-        let steps = match answer(bare_type(context.target, value.type_id, value.unit))?.ok().flatten() {
+        let steps = match known_type(context.target, value.type_id, value.unit)? {
             Some(array) if array.kind == TypeKind::Array => vec![(Step::Index(0), "[0]".to_owned())],
             Some(record) => {
                 let members = answer(all_members(context.target, &record, value.unit))?.unwrap_or_default();

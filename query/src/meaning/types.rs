@@ -13,7 +13,7 @@ use crate::reason::Unavailable;
 use crate::target::Target;
 use crate::values::{
     LENGTH, Outcome, POINTER, Sequence, Value, all_members, answer, bare_type, is_byte_swapped, is_record,
-    low_bits, sequence_of,
+    known_type, low_bits, sequence_of,
 };
 
 /// Unions can give a few bytes very many members, and a damaged index can make a struct hold itself.
@@ -278,7 +278,7 @@ impl Builder<'_> {
             return Ok(None);
         }
         let mut is_shown = sequence_of(self.target, found.target, self.unit)?.is_some();
-        if is_rust && let Ok(Some(referent)) = answer(bare_type(self.target, found.target, self.unit))? {
+        if is_rust && let Some(referent) = known_type(self.target, found.target, self.unit)? {
             is_shown |= !is_record(&referent)
                 || rust::types::is_tuple(&referent)
                 || tag_and_variants(&self.target.members(referent.id)?).is_some();
@@ -306,7 +306,7 @@ impl Builder<'_> {
     /// offset, as in a union, the number is shown.
     fn member_pointer(&self, pointer: &Type) -> Outcome<Form> {
         let mut names: Vec<(i128, Arc<str>)> = vec![(-1, "nullptr".into())];
-        if let Ok(Some(class)) = answer(bare_type(self.target, pointer.target, self.unit))? {
+        if let Some(class) = known_type(self.target, pointer.target, self.unit)? {
             let mut members = all_members(self.target, &class, self.unit)?.to_vec();
             members.sort_by_key(|member| member.bit_offset);
             for namesakes in members.chunk_by(|a, b| a.bit_offset == b.bit_offset) {
@@ -320,11 +320,11 @@ impl Builder<'_> {
     }
 
     fn pointee(&self, pointer: &Type) -> Outcome<Pointee> {
-        let Some(id) = pointer.target else {
+        if pointer.target.is_none() {
             // The index gives no target to a pointer to `void` or straight to a function.
             return Ok(if pointer.spelling.contains('(') { Pointee::Code } else { Pointee::Data });
-        };
-        Ok(match self.target.stripped_type(id)? {
+        }
+        Ok(match self.target.stripped_type(pointer.target)? {
             Some(found) if found.kind == TypeKind::Function => Pointee::Code,
             Some(found) if found.size == Some(1) && integer_form(&found) == Form::Character => Pointee::Text,
             _ => Pointee::Data,

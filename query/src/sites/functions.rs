@@ -64,8 +64,7 @@ pub(crate) fn find_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<
         Some(name) if !cxx::names::is_operator(name) => named(target, name, Some(target.object.id))?,
         _ => Functions::default(),
     };
-    let is_settled =
-        !spec.text.contains('[') && (matches.declarations.len(), matches.symbols.len()) != (0, 0);
+    let is_settled = !spec.text.contains('[') && !matches.is_empty();
     if !is_settled && go::names::is_go_program(target)? {
         matches = with_names(target, &spec.name, go::names::functions_meant(target, &spec.name)?)?;
     } else if spec.name.as_literal().is_none() {

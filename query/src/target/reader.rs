@@ -444,7 +444,8 @@ impl<'a> Target<'a> {
     }
 
     /// The type under any typedefs and qualifiers, or `None` for `void`.
-    pub(crate) fn stripped_type(&self, id: TypeId) -> Result<Option<Arc<Type>>> {
+    pub(crate) fn stripped_type(&self, id: Option<TypeId>) -> Result<Option<Arc<Type>>> {
+        let Some(id) = id else { return Ok(None) };
         self.caches.stripped_types.get(id, || {
             let mut next = Some(id);
             for _ in 0..TYPEDEF_CHAIN {

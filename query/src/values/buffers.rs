@@ -15,8 +15,7 @@ pub(crate) fn is_name_in_bytes(
 ) -> Result<bool> {
     let is_named =
         expression.ends_with("name") && matches!(bare_type.kind, TypeKind::Pointer | TypeKind::Array);
-    let Some(element) = bare_type.target.filter(|_| is_named) else { return Ok(false) };
-    let element = context.target.stripped_type(element)?;
+    let element = context.target.stripped_type(bare_type.target.filter(|_| is_named))?;
     Ok(element.is_some_and(|found| matches!(found.name.as_deref(), Some("unsigned char" | "signed char"))))
 }
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use probedex_schema::{Member, Type, TypeKind, UnitId, Variable};
 
-use super::outcome::answer;
-use super::types::{bare_type, is_indirect, is_record};
+use super::types::{is_indirect, is_record, known_type};
 use crate::error::Result;
 use crate::languages::cxx::lambdas::{self, CLOSURE};
 use crate::site::Scope;
@@ -72,7 +71,7 @@ pub(super) fn with_captures(
 type ClosureTypes = (Option<Arc<Type>>, Arc<Type>);
 
 fn types_of(target: &Target<'_>, holder: &Variable, unit: UnitId) -> Result<Option<ClosureTypes>> {
-    let bare = |id| Result::Ok(answer(bare_type(target, id, unit))?.ok().flatten());
+    let bare = |id| known_type(target, id, unit);
     Ok(match bare(holder.type_id)? {
         Some(pointer) if is_indirect(&pointer) => {
             bare(pointer.target)?.filter(|found| is_record(found)).map(|record| (Some(pointer), record))

@@ -6,8 +6,7 @@
 use probedex_schema::{Codegen, Instance, LocationRange, Role, TypeId, TypeKind, Variable};
 use smallvec::SmallVec;
 
-use super::outcome::answer;
-use super::types::bare_type;
+use super::types::known_type;
 use crate::error::Result;
 use crate::site::{Scope, Site};
 use crate::target::{Target, after};
@@ -66,7 +65,7 @@ fn are_passed_alike(
     b: (Option<TypeId>, &Instance),
 ) -> Result<bool> {
     let word_size = |(type_id, instance): (_, &Instance)| {
-        let found = answer(bare_type(target, type_id, instance.unit()))?.ok().flatten();
+        let found = known_type(target, type_id, instance.unit())?;
         let is_word = |kind| {
             matches!(kind, TypeKind::Integer | TypeKind::Enum | TypeKind::Pointer | TypeKind::Reference)
         };

@@ -55,7 +55,7 @@ pub(super) fn current_copy<'c>(context: &'c SiteContext<'_>, variable: &'c Varia
 
 /// The variable on the heap that `pointer` leads to. At a return, a result has been copied back from there.
 pub(super) fn on_heap(context: &SiteContext<'_>, pointer: Value) -> Result<Value> {
-    let found = pointer.type_id.map(|id| context.target.stripped_type(id)).transpose()?.flatten();
+    let found = context.target.stripped_type(pointer.type_id)?;
     let variable = pointer.local.and_then(|position| context.variables.get(position as usize));
     let is_returned = variable.is_some_and(|variable| is_result_at_hand(context, variable) == Some(true));
     let storage = if is_returned {

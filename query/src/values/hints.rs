@@ -3,7 +3,7 @@
 use probedex_schema::TypeKind;
 
 use super::outcome::answer;
-use super::types::{all_members, bare_type};
+use super::types::{all_members, known_type};
 use crate::error::Result;
 use crate::reason::{Misspelt, Suggestions, Unavailable, UnknownMember, closest};
 use crate::site::Site;
@@ -25,7 +25,7 @@ pub(crate) fn similar_members(target: &Target<'_>, unknown: &UnknownMember) -> R
             if let Some(distance) = misspelt.distance(name) {
                 close.push(((distance, depth), format!("{path}{name}")));
             }
-            if let Ok(Some(inner)) = answer(bare_type(target, member.type_id, unit))?
+            if let Some(inner) = known_type(target, member.type_id, unit)?
                 && matches!(inner.kind, TypeKind::Struct | TypeKind::Union)
                 && records.len() < RECORDS
             {

@@ -64,7 +64,7 @@ fn captured_value(
     let offset = member.bit_offset.ok_or(Unavailable::Computed);
     let storage = closure.storage.and_then(|whole| Ok(whole.part(offset?, captures.width)));
     let value = Value { storage, type_id: member.type_id, ..closure };
-    let found = member.type_id.map(|id| context.target.stripped_type(id)).transpose()?.flatten();
+    let found = context.target.stripped_type(member.type_id)?;
     if variable.name != "this" || !found.is_some_and(|found| is_record(&found)) {
         return Ok(value);
     }

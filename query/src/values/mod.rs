@@ -52,6 +52,8 @@ pub(crate) use self::sequences::{LENGTH, POINTER, Sequence, sequence_of};
 pub use self::storage::Storage;
 pub(crate) use self::storage::{Decider, Guard};
 pub use self::type_names::{is_same_type, resolve_type};
-pub(crate) use self::types::{all_members, bare_type, bits_of, is_byte_swapped, is_record, type_size};
+pub(crate) use self::types::{
+    all_members, bare_type, bits_of, is_byte_swapped, is_record, known_type, type_size,
+};
 pub use self::value::{Subscript, TypedValue, Value};
 pub use probedex_schema::AddressOwner;

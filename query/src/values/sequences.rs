@@ -2,10 +2,10 @@
 
 use probedex_schema::{Numeric, Type, TypeId, TypeKind, UnitId};
 
-use super::outcome::{Outcome, answer};
+use super::outcome::Outcome;
 use super::storage::{Decider, Guard};
 use super::type_names::{pointer_to, scalar_type};
-use super::types::bare_type;
+use super::types::{bare_type, known_type};
 use super::value::Value;
 use crate::languages::number_set::NumberSet;
 use crate::languages::sequence::SequenceForm;
@@ -35,9 +35,9 @@ pub(crate) fn sequence_of(
     id: Option<TypeId>,
     unit: UnitId,
 ) -> Outcome<Option<Sequence>> {
-    let named = id.map(|id| target.stripped_type(id)).transpose()?.flatten();
+    let named = target.stripped_type(id)?;
     let Some(named) = named.filter(|named| named.kind == TypeKind::Struct) else { return Ok(None) };
-    let found = answer(bare_type(target, id, unit))?.ok().flatten().unwrap_or(named);
+    let found = known_type(target, id, unit)?.unwrap_or(named);
     let form = go::types::sequence_form(target, &found)?.or_else(|| rust::types::sequence_form(&found));
     let form = form.or_else(|| cxx::types::sequence_form(&found));
     let (Some(form), Some(size)) = (form, found.size) else { return Ok(None) };
@@ -53,7 +53,7 @@ pub(crate) fn sequence_of(
         words[POINTER].1 = pointer_to(target, form.element, None)?;
     }
     // Go's runtime has structs of its own with the members of a string, whose pointer has no type.
-    let element = target.stripped_type(words[POINTER].1)?.and_then(|pointer| pointer.target);
+    let element = target.stripped_type(Some(words[POINTER].1))?.and_then(|pointer| pointer.target);
     Ok(element.map(|_| Sequence { form, element, size, words }))
 }
 

@@ -192,10 +192,8 @@ pub(super) fn pointer_to(
 
 /// Whether two types are one, typedefs and qualifiers aside. Numbers are the same if their size and sign are.
 pub fn is_same_type(target: &Target<'_>, mut one: Option<TypeId>, mut other: Option<TypeId>) -> Result<bool> {
-    let stripped =
-        |id: Option<TypeId>| Result::Ok(id.map(|id| target.stripped_type(id)).transpose()?.flatten());
     for _ in 0..LEVELS {
-        let (a, b) = match (stripped(one)?, stripped(other)?) {
+        let (a, b) = match (target.stripped_type(one)?, target.stripped_type(other)?) {
             (Some(a), Some(b)) if a.kind == b.kind => (a, b),
             (a, b) => return Ok(a.is_none() && b.is_none()),
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use probedex_schema::{Member, ObjectId, Type, TypeId, TypeKind, UnitId};
 
 use super::outcome::{Outcome, answer};
+use crate::error::Result;
 use crate::languages::cxx;
 use crate::reason::Unavailable;
 use crate::target::Target;
@@ -15,10 +16,15 @@ const STEPS: usize = 4096;
 
 /// The type under any typedefs and qualifiers, as `unit` defines it.
 pub(crate) fn bare_type(target: &Target<'_>, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<Arc<Type>>> {
-    match id.map(|id| target.stripped_type(id)).transpose()?.flatten() {
+    match target.stripped_type(id)? {
         Some(declared) if declared.declared => definition(target, &declared, unit).map(Some),
         found => Ok(found),
     }
+}
+
+/// Like [`bare_type`], but `None` too if the type has no one definition.
+pub(crate) fn known_type(target: &Target<'_>, id: Option<TypeId>, unit: UnitId) -> Result<Option<Arc<Type>>> {
+    Ok(answer(bare_type(target, id, unit))?.ok().flatten())
 }
 
 /// The definition of a type that is only named. One name can have several, so this takes that of `unit`.
@@ -61,7 +67,7 @@ pub(crate) fn all_members(target: &Target<'_>, owner: &Type, unit: UnitId) -> Ou
             let bit_offset = start.zip(member.bit_offset).map(|(start, offset)| start.wrapping_add(offset));
             if member.name.is_some() {
                 named.push(Member { bit_offset, ..member.clone() });
-            } else if let Ok(Some(inner)) = answer(bare_type(target, member.type_id, unit))?
+            } else if let Some(inner) = known_type(target, member.type_id, unit)?
                 // The members of a second part of one type are all hidden.
                 && !parts.iter().any(|&(known, _)| known == inner.id)
             {

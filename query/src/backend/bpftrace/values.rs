@@ -90,7 +90,7 @@ fn is_number(element: Element) -> bool {
 }
 
 fn is_sequence(cast: Option<Cast>) -> bool {
-    matches!(cast, Some(Cast::Type(given)) if given.length.is_some() || matches!(given.element, Element::String | Element::UserString))
+    matches!(cast, Some(Cast::Type(given)) if given.length.is_some() || given.element.is_string())
 }
 
 /// A string or an array. An array of `char` that has no type in the spec is a string.
@@ -119,7 +119,7 @@ fn as_type(coder: Coder<'_>, storage: &Storage, given: FetchType) -> Outcome<Sho
     let (arch, element) = (coder.context.target.arch(), given.element);
     let bits =
         8 * if element.is_text() { arch.word_size.into() } else { element.size(arch.word_size) } as u64;
-    let is_string = matches!(element, Element::String | Element::UserString);
+    let is_string = element.is_string();
     let string = |address| {
         Outcome::Ok((coder.string(&address, storage.is_user() || element == Element::UserString)?, STRING))
     };

@@ -40,7 +40,7 @@ impl Parts {
 
 /// The parts of the type `id`, if the index describes all of it.
 pub(super) fn parts_of(target: &Target<'_>, id: Option<TypeId>) -> Result<Option<Parts>> {
-    let bare = |id: Option<TypeId>| id.map_or(Ok(None), |id| target.stripped_type(id));
+    let bare = |id| target.stripped_type(id);
     let Some(size) = bare(id)?.and_then(|whole| whole.size) else { return Ok(None) };
     let (mut alignment, mut scalars, mut has_array) = (1, Vec::new(), false);
     // The element of an empty array has no offset, but still counts for the alignment.

@@ -1,6 +1,6 @@
 //! Values as C's arithmetic sees them: the types of literals, promotions, and the usual conversions.
 
-use probedex_schema::{Expr, Numeric, Type, TypeKind};
+use probedex_schema::{Expr, Numeric, Type, TypeKind, UnaryOp};
 
 use super::setting::{Computed, Setting};
 use crate::spec::{self, Scalar};
@@ -43,6 +43,13 @@ impl Number {
         let computed =
             value.storage.and_then(|storage| storage.expr(stored.bits().into(), setting.target.arch()));
         Ok(Self { computed, kind: stored, local: value.local }.converted(promoted))
+    }
+
+    /// The result of `==`, or of `!=` if not `wants_equal`, given the test for equality.
+    pub(super) fn of_equality(is_equal: Computed, wants_equal: bool, local: Option<u32>) -> Self {
+        let computed =
+            is_equal.map(|test| if wants_equal { test } else { Expr::unary(UnaryOp::Not, INT, test) });
+        Self { computed, kind: INT, local }
     }
 
     pub(super) fn converted(self, kind: Numeric) -> Self {

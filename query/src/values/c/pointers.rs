@@ -56,7 +56,7 @@ pub(super) fn pointee(setting: Setting<'_>, value: Value, found: &Type) -> Outco
     if !is_indirect(found) {
         return mismatch(format!("{} is not a pointer", found.spelling));
     }
-    if found.target.map(|id| setting.target.stripped_type(id)).transpose()?.flatten().is_none() {
+    if setting.target.stripped_type(found.target)?.is_none() {
         return mismatch(format!("{} points to nothing that has a size; cast it first", found.spelling));
     }
     Ok(dereference(setting.context, value, found, setting.user))
@@ -64,7 +64,7 @@ pub(super) fn pointee(setting: Setting<'_>, value: Value, found: &Type) -> Outco
 
 /// The bytes by which adding 1 moves `pointer`. As in GNU C, that is one for a pointer to `void`.
 pub(super) fn stride(setting: Setting<'_>, pointer: &Value, found: &Type) -> Outcome<u64> {
-    if found.target.map(|id| setting.target.stripped_type(id)).transpose()?.flatten().is_none() {
+    if setting.target.stripped_type(found.target)?.is_none() {
         return Ok(1);
     }
     match type_size(setting.target, found.target, pointer.unit)? {

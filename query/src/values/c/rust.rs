@@ -1,9 +1,9 @@
 //! The expressions that mean more in Rust than in C: a `.` that looks through wrappers, the comparison of an
 //! enum with the name of a variant, and the captured part of a variable.
 
-use probedex_schema::{Expr, Member, TypeKind, UnaryOp, split_scope};
+use probedex_schema::{Expr, Member, TypeKind, split_scope};
 
-use super::numbers::{INT, Number};
+use super::numbers::Number;
 use super::sequences::as_sequence;
 use super::setting::{Setting, Suffixes};
 use crate::languages::rust::closures::{is_closure, name_of_part};
@@ -15,7 +15,7 @@ use crate::values::locals::local_value;
 use crate::values::outcome::{Outcome, Stop, answer};
 use crate::values::path::{Walk, dereference, referent, variant_guard};
 use crate::values::scopes::find_local;
-use crate::values::types::bare_type;
+use crate::values::types::known_type;
 use crate::values::value::Value;
 
 /// How many references and wrappers one `.` looks through.
@@ -57,7 +57,7 @@ fn member(setting: Setting<'_>, whole: Value, name: &str) -> Outcome<Value> {
 
 /// What `value` holds, if it is a reference or a wrapper such as `Arc`.
 fn unwrapped(setting: Setting<'_>, value: Value) -> Outcome<Option<Value>> {
-    let Ok(Some(found)) = answer(bare_type(setting.target, value.type_id, value.unit))? else {
+    let Some(found) = known_type(setting.target, value.type_id, value.unit)? else {
         return Ok(None);
     };
     if is_reference(&found) {
@@ -78,7 +78,7 @@ fn is_enum_of_format_1(setting: Setting<'_>, value: &Value) -> Outcome<bool> {
     if !setting.target.has_old_index() || !setting.context.is_written_in(&["rs"])? {
         return Ok(false);
     }
-    let Ok(Some(found)) = answer(bare_type(setting.target, value.type_id, value.unit))? else {
+    let Some(found) = known_type(setting.target, value.type_id, value.unit)? else {
         return Ok(false);
     };
     Ok(found.kind == TypeKind::Struct && found.size > Some(0) && setting.target.members(found.id)?.is_empty())
@@ -99,7 +99,7 @@ pub(super) fn compare_variant(
     wants_equal: bool,
 ) -> Outcome<Option<Value>> {
     let value = referent(setting.context, value, setting.user)?;
-    let found = answer(bare_type(setting.target, value.type_id, value.unit))?.ok().flatten();
+    let found = known_type(setting.target, value.type_id, value.unit)?;
     let Some(found) = found.filter(|found| found.kind == TypeKind::Struct) else { return Ok(None) };
     let members = setting.target.members(found.id)?;
     let is_named = |variant: &Member| variant.name.as_deref() == Some(name);
@@ -108,9 +108,7 @@ pub(super) fn compare_variant(
     }
     let is_active = answer(variant_guard(setting.context, &value, &found, &members, name))?
         .and_then(|guard| guard.map_or(Ok(Expr::Constant(1)), |guard| guard.test(setting.target.arch())));
-    let computed =
-        is_active.map(|test| if wants_equal { test } else { Expr::unary(UnaryOp::Not, INT, test) });
-    Number { computed, kind: INT, local: value.local }.into_value(setting).map(Some)
+    Number::of_equality(is_active, wants_equal, value.local).into_value(setting).map(Some)
 }
 
 /// The variable that `term` starts with if a closure has captured only that part of it, and the rest of the term.

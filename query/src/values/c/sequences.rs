@@ -1,16 +1,16 @@
 //! Expressions on a string or a slice that is a pointer and a length: `len`, a subscript, and a comparison.
 
-use probedex_schema::{BinaryOp, Expr, Numeric, TypeId, TypeKind};
+use probedex_schema::{BinaryOp, Expr, Numeric, TypeKind};
 
 use super::numbers::INT;
 use super::setting::{Computed, Setting};
 use crate::languages::sequence::Holds;
 use crate::languages::{go, rust};
 use crate::spec::Step;
-use crate::values::outcome::{Outcome, answer, mismatch};
+use crate::values::outcome::{Outcome, mismatch};
 use crate::values::path::{Walk, referent};
 use crate::values::sequences::{LENGTH, POINTER, Sequence, sequence_of};
-use crate::values::types::bare_type;
+use crate::values::types::known_type;
 use crate::values::value::Value;
 
 /// The sequence that `value` is or refers to.
@@ -22,17 +22,16 @@ pub(super) fn as_sequence(setting: Setting<'_>, value: &Value) -> Outcome<Option
 /// What a subscript of `container` applies to: the pointer of a string or a slice, the array behind a Rust
 /// reference, or else `container` itself. `index` is the subscript, if that is a constant.
 pub(super) fn elements(setting: Setting<'_>, container: Value, index: Option<i64>) -> Outcome<Value> {
-    let type_of =
-        |value: &Value| answer(bare_type(setting.target, value.type_id, value.unit)).map(Result::ok);
+    let type_of = |value: &Value| known_type(setting.target, value.type_id, value.unit);
     if let Some((whole, sequence)) = as_sequence(setting, &container)? {
         return Ok(match index {
             Some(index) => sequence.pointer_for(setting.target, whole, index),
             None => sequence.word(whole, POINTER),
         });
     }
-    if type_of(&container)?.flatten().is_some_and(|found| rust::types::is_reference(&found)) {
+    if type_of(&container)?.is_some_and(|found| rust::types::is_reference(&found)) {
         let array = referent(setting.context, container.clone(), setting.user)?;
-        if type_of(&array)?.flatten().is_some_and(|found| found.kind == TypeKind::Array) {
+        if type_of(&array)?.is_some_and(|found| found.kind == TypeKind::Array) {
             return Ok(array);
         }
     }
@@ -59,7 +58,7 @@ pub(super) fn size(setting: Setting<'_>, value: &Value, name: &str) -> Outcome<V
 
 /// The member that has the `len` or the `cap` of `value`, if that is a Go map or channel.
 fn go_size_member(setting: Setting<'_>, value: &Value, name: &str) -> Outcome<Option<&'static str>> {
-    let stripped = |id: Option<TypeId>| id.map_or(Ok(None), |id| setting.target.stripped_type(id));
+    let stripped = |id| setting.target.stripped_type(id);
     let pointer = stripped(value.type_id)?
         .filter(|found| found.kind == TypeKind::Pointer && setting.context.site.is_in_go());
     Ok(stripped(pointer.and_then(|pointer| pointer.target))?

@@ -1,6 +1,6 @@
 //! Comparing a string with a literal. C would compare their addresses, which nobody who writes this wants.
 
-use probedex_schema::{BinaryOp, Expr, TypeKind, UnaryOp};
+use probedex_schema::{BinaryOp, Expr, TypeKind};
 
 use super::numbers::{INT, Number};
 use super::pointers::pointee;
@@ -18,11 +18,7 @@ pub(super) fn compare_text(
     text: &[u8],
     wants_equal: bool,
 ) -> Outcome<Value> {
-    let answer = |is_equal: Computed, local| {
-        let computed =
-            is_equal.map(|test| if wants_equal { test } else { Expr::unary(UnaryOp::Not, INT, test) });
-        Number { computed, kind: INT, local }.into_value(setting)
-    };
+    let answer = |is_equal, local| Number::of_equality(is_equal, wants_equal, local).into_value(setting);
     if let Some(is_equal) = is_text(setting, &value, text)? {
         return answer(is_equal, value.local);
     }

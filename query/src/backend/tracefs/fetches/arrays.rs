@@ -40,7 +40,7 @@ fn text_of_cxx_string(
         TypeKind::Pointer | TypeKind::Reference => dereference(probe.context, value.clone(), found, user),
         _ => value.clone(),
     };
-    let named = whole.type_id.map(|id| probe.target.stripped_type(id)).transpose()?.flatten();
+    let named = probe.target.stripped_type(whole.type_id)?;
     let is_string = named.is_some_and(|named| cxx::types::is_string(&named));
     let Some(sequence) = sequence_of(probe.target, whole.type_id.filter(|_| is_string), whole.unit)? else {
         return Ok(None);
