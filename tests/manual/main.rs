@@ -98,7 +98,7 @@ fn every_view_and_column_is_described() {
     scratch.probedex(&["index", "fixtures/vmlinux", "-o", "toy.db"]).ok();
     let query = "SELECT v.name, c.name FROM sqlite_schema v, pragma_table_info(v.name) c WHERE v.type = 'view' AND v.name NOT GLOB '_*'";
     let columns = Run::of(scratch.command("sqlite3").args(["toy.db", query])).ok();
-    let page = std::fs::read_to_string(repository("docs/sql.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/views.md")).unwrap();
     assert!(columns.contains("functions|name"));
     for (view, column) in columns.lines().filter_map(|line| line.split_once('|')) {
         let row = page.lines().find(|line| line.starts_with(&format!("| `{view}` |")));
@@ -121,7 +121,9 @@ fn fragments(page: &Path) -> Vec<String> {
 fn every_link_leads_to_a_file_and_a_heading() {
     let mut links = 0;
     for page in pages() {
-        for rest in std::fs::read_to_string(&page).unwrap().split("](").skip(1) {
+        // Code, such as C++'s `operator[](int)`, can look like a link.
+        let prose: String = std::fs::read_to_string(&page).unwrap().split('`').step_by(2).collect();
+        for rest in prose.split("](").skip(1) {
             let link = rest.split(')').next().unwrap();
             let (file, fragment) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };

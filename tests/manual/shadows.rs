@@ -1,4 +1,4 @@
-//! What `docs/sql.md` promises of joins in `probedex sql`: the rows of the stored views, for much less work.
+//! What `docs/sql-speed.md` promises of joins in `probedex sql`: the rows of the stored views, for much less work.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering};

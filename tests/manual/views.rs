@@ -1,4 +1,4 @@
-//! What `docs/sql.md` promises of the views' query plans.
+//! What `docs/sql-speed.md` promises of the views' query plans.
 
 use crate::support::{Run, Scratch};
 

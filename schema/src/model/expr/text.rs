@@ -1,4 +1,4 @@
-//! An [`Expr`] as the views show it. `docs/sql.md` describes the notation.
+//! An [`Expr`] as the views show it. `docs/views.md` describes the notation.
 
 use std::fmt::{self, Write};
 
