@@ -26,7 +26,7 @@ def vmlinux(kernel: Subject) -> Iterator[Row]:
         index, ["llvm-gsymutil-19", "--quiet", "--convert", kernel.path, "-o", kernel.scratch / "g"]
     )
     yield time_row("Index: time", ours, "gsymutil", gsym, 0.5)
-    yield size_row("Index: peak memory", ours.memory, "gsymutil", gsym.memory, 0.5)
+    yield size_row("Index: peak memory", ours.memory, "gsymutil", gsym.memory, 0.25)
     yield size_row("Index: size", size, "DWARF", kernel.dwarf_bytes(), 1 / 3)
     yield from _threads(kernel)
 
@@ -55,7 +55,7 @@ def _threads(kernel: Subject) -> Iterator[Row]:
         return
     serial, total = phases["serial"], phases["total"]
     times = duration(serial), f"total {duration(total)}"
-    yield Row(work, *times, 100 * serial / total, "%", Target("under", 15))
+    yield Row(work, *times, 100 * serial / total, "%", Target("at most", 10))
 
 
 def module_tree(kernel: Subject) -> Iterator[Row]:

@@ -25,7 +25,7 @@ from measure import Failed, Timer, output
 from subject import ROOT, TOOLS, Subject
 from table import print_table
 
-KERNELS = {"6.1": "6.1", "6.12": "6.12", "generic": "linux-image-amd64-dbg"}
+KERNELS = {"6.1": "6.1", "6.12": "6.12", "newest": "newest", "generic": "linux-image-amd64-dbg"}
 PER_KERNEL = {
     "index": indexing.vmlinux,
     "query": queries.against_perf,
