@@ -30,6 +30,7 @@ mod program_data;
 mod programs;
 mod ranges;
 mod real_programs;
+mod released;
 mod returns;
 mod rust;
 mod traces;
