@@ -6,10 +6,13 @@
 mod harm;
 mod library;
 mod programs;
+mod second;
 #[path = "../support/mod.rs"]
 mod support;
 
 use support::{Scratch, repository, toy_kernel};
+
+const VIEWS_OF_FORMAT_1: &str = "functions inline_instances ranges variables locals variable_locations pubnames types members enumerators lines symbols modules";
 
 fn format_1() -> String {
     repository("fixtures/format-1.db").display().to_string()
@@ -23,6 +26,11 @@ fn format_1_verifies() {
 
 #[test]
 fn format_1_answers_each_kind_of_question() {
+    check_answers(&format_1());
+}
+
+/// Checks the answers of any format's `index` of the toy kernel.
+fn check_answers(index: &str) {
     let cases = [
         ("kmalloc_a* $params", "kmalloc_array+0 n=%di:x64 size=%si:x64 flags=%dx:x32"),
         (
@@ -36,18 +44,21 @@ fn format_1_answers_each_kind_of_question() {
     ];
     let scratch = Scratch::new();
     for (spec, expected) in cases {
-        let definitions = scratch.probedex(&["probe", "-k", &format_1(), "-D", spec]).ok();
+        let definitions = scratch.probedex(&["probe", "-k", index, "-D", spec]).ok();
         assert!(definitions.contains(expected), "{spec}: {definitions}");
     }
-    scratch.probedex(&["probe", "-k", &format_1(), "-D", "do_trap"]).fails(1, &["blacklist"]);
+    scratch.probedex(&["probe", "-k", index, "-D", "do_trap"]).fails(1, &["blacklist"]);
 }
 
 #[test]
 fn every_view_of_format_1_has_rows() {
+    check_views(&format_1(), VIEWS_OF_FORMAT_1);
+}
+
+fn check_views(index: &str, views: &str) {
     let scratch = Scratch::new();
-    let views = "functions inline_instances ranges variables locals variable_locations pubnames types members enumerators lines symbols modules";
     for view in views.split(' ') {
-        let rows = scratch.probedex(&["sql", &format_1(), "--json", &format!("SELECT * FROM {view}")]).json();
+        let rows = scratch.probedex(&["sql", index, "--json", &format!("SELECT * FROM {view}")]).json();
         assert!(rows.as_array().is_some_and(|rows| !rows.is_empty()), "{view}");
     }
 }
