@@ -20,7 +20,7 @@ use crate::{DeclarationId, InstanceId, TooWide, TypeId, Variable};
 /// How many instances of other functions may lie between two functions that share a row. A lookup
 /// by a variable's name has to read past them. On a kernel, each doubling saves about 6% of the rows, and has a
 /// lookup of a common name such as `skb` read half as much again.
-const SHARING_GAP: u32 = 256;
+const SHARING_GAP: u32 = 64;
 
 /// What some variables of a run of functions have in common.
 #[derive(Clone, Debug, PartialEq)]
@@ -202,7 +202,7 @@ mod tests {
     #[test]
     fn only_equal_variables_of_nearby_functions_share_a_row() {
         // The function's first instance, whether its `x` is a parameter, and the row that it should get.
-        let functions = [(0, true, 10), (257, true, 10), (258, false, 11), (515, true, 12)];
+        let functions = [(0, true, 10), (65, true, 10), (66, false, 11), (131, true, 12)];
         let mut rows = VariableRows::new(10, functions.len());
         for (id, (first, parameter, expected)) in (0..).zip(functions) {
             let x =
