@@ -56,7 +56,7 @@ pub use model::lines::{Effect, LineRow};
 pub use model::location::{Location, Opaque, Piece, Pointee};
 pub use model::marker::{Marker, MarkerArgument};
 pub use model::names::{NameClues, NameUses};
-pub use model::qualified_name::{LAMBDA_PREFIX, join_scope, split_scope};
+pub use model::qualified_name::{LAMBDA_PREFIX, is_mangled, join_scope, split_scope};
 pub use model::refusal::Refusal;
 pub use model::stand_in::{Changes, StandIn};
 pub use model::symbol::{Preemption, Symbol, SymbolKind, Uniqueness};

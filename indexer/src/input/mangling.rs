@@ -5,11 +5,6 @@
 //! `D2` and `C2` handle a base class, and GCC's `D4` and `C4` are all in one. A variant can leave the
 //! function's own statements to one with a higher digit.
 
-/// Whether it is a C++ or a Rust symbol.
-pub(crate) fn is_mangled(symbol: &str) -> bool {
-    symbol.starts_with("_Z") || symbol.starts_with("_RN") || symbol.starts_with("_RI")
-}
-
 /// `symbol` without the suffixes that a compiler adds, such as `.isra.0`. Rust's older symbols have dots
 /// of their own, in `..` for `::` and in `.$GT$` for `->`.
 pub(crate) fn stem(symbol: &str) -> &str {

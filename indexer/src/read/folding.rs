@@ -14,7 +14,7 @@
 //! An alias that the source asks for has neither DWARF nor a mangled name of its own.
 
 use foldhash::{HashMap, HashSet};
-use probedex_schema::{Address, ObjectId, Role, SymbolKind};
+use probedex_schema::{Address, ObjectId, Role, SymbolKind, is_mangled};
 
 use super::entries::{EntryPoint, EntryPoints};
 use super::wrappers::symbol_range;
@@ -73,7 +73,7 @@ impl<'a> Folding<'a> {
                 let codeless = self.codeless_for(symbol, group).filter(|function| {
                     group.iter().all(|entry| entry.instance(units).declaration != function.declaration)
                 });
-                let cannot_be_alias = mangling::is_mangled(&symbol.name)
+                let cannot_be_alias = is_mangled(&symbol.name)
                     || is_clone(symbol)
                     || units[kept.unit as usize].aliases == Aliases::Impossible;
                 if codeless.is_some() || cannot_be_alias {

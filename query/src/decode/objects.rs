@@ -131,9 +131,10 @@ impl<'a> LoggedObject<'a> {
 
     /// Whether an instruction starts at `address`, or the last one of a function ends there.
     fn is_boundary(&self, address: Address) -> Result<bool> {
-        Ok(self.target.code_at(address)?.is_some_and(|code| {
-            code.starts_instruction(address) || code.range().end.minus(code.padding) == address
-        }))
+        Ok(self
+            .target
+            .code_at(address)?
+            .is_some_and(|code| code.starts_instruction(address) || code.unpadded().end == address))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{Declaration, InstanceId, NameClues, NameUses, split_scope};
+use probedex_schema::{Declaration, InstanceId, NameClues, NameUses, is_mangled, split_scope};
 
 use crate::backend::tracefs::TracefsRules;
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::options::Options;
 use crate::site::Scope;
 use crate::sites::{Finder, entry_of, needs_dwarf};
 use crate::spec::{Filter, TypeName};
-use crate::target::{Target, is_mangled};
+use crate::target::Target;
 use crate::values::WantedParameter;
 
 /// Which functions to list.

@@ -96,10 +96,7 @@ fn calls_in(target: &Target<'_>, body: &Instance) -> Result<Vec<(Call, CallNode)
     for range in body.ranges() {
         for caller in nodes_at(target, range.start)? {
             for call in caller.calls() {
-                // The index gives nodes by runs of ids, and this is a run of one.
-                let only = Some(call.callee);
-                let run = CallNode { first_caller: only, last_caller: only, ..caller.clone() };
-                calls.extend(target.index.possible_callers(&run)?.pop().map(|callee| (call, callee)));
+                calls.push((call, target.index.call_node(call.callee)?));
             }
         }
     }

@@ -30,7 +30,7 @@ pub(super) fn offset_sites(finder: Finder<'_>, spec: &FunctionSpec, offset: u64)
             entry.obstacle,
             Some(SiteReason::Continuation | SiteReason::Wrapper | SiteReason::Resolver)
         );
-        let size = target.code_at(start)?.map_or(0, |code| code.size.saturating_sub(code.padding));
+        let size = target.code_at(start)?.map_or(0, |code| code.unpadded().size());
         let site = if offset == 0 || is_skipped {
             entry
         } else if is_label {
@@ -95,7 +95,7 @@ fn boundary_error(
     let is_inside = site.obstacle == Some(SiteReason::Refused(Refusal::InsideInstruction));
     let Some(code) = target.code_at(address)?.filter(|_| is_inside) else { return Ok(None) };
     let before = code.instructions().take_while(|&start| start < address).last().unwrap_or(code.address);
-    let end = code.address.plus(code.size.saturating_sub(code.padding));
+    let end = code.unpadded().end;
     let after = code.instructions().find(|&start| start > address).unwrap_or(end);
     Ok(Some(Error::InsideInstruction { place: spell(address), before: spell(before), after: spell(after) }))
 }

@@ -1,7 +1,7 @@
 //! The sites at which calls of a function start: one for each body and each inlined copy.
 
 use foldhash::HashSet;
-use probedex_schema::{Address, Point, Role, Symbol, SymbolKind};
+use probedex_schema::{Address, Point, Role, Symbol, SymbolKind, is_mangled};
 
 use super::functions::find_functions;
 use super::go_copies::find_start_of_copy;
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
 use crate::spec::FunctionSpec;
-use crate::target::{CallsBegin, Target, innermost_at, is_mangled, line_at, where_calls_begin};
+use crate::target::{CallsBegin, Target, innermost_at, line_at, where_calls_begin};
 
 /// The entries of the functions that `spec` names, first from the DWARF and then from the symbol table.
 pub(crate) fn entry_sites(finder: Finder<'_>, spec: &FunctionSpec, inlines: bool) -> Result<Vec<Site>> {

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use probedex_schema::{
-    Declaration, ImageKind, NameClues, NameUses, ObjectId, Symbol, SymbolKind, split_scope,
+    Declaration, ImageKind, NameClues, NameUses, ObjectId, Symbol, SymbolKind, is_mangled, split_scope,
 };
 
 use super::rules::Finder;
 use crate::error::{Error, Home, Result};
 use crate::languages::{cxx, go, rust};
 use crate::spec::{FunctionSpec, Glob};
-use crate::target::{Target, glob_matches, is_mangled, path_matches, scope_matches};
+use crate::target::{Target, glob_matches, path_matches, scope_matches};
 
 /// What a name or a glob matches.
 #[derive(Default)]

@@ -69,7 +69,7 @@ impl InlinedCode<'_> {
 
     /// The copy's first instruction in `part` of the code.
     fn first_in(&self, part: AddressRange) -> Option<Address> {
-        let overlapping = self.ranges.iter().filter(|range| range.start < part.end && part.start < range.end);
+        let overlapping = self.ranges.iter().filter(|range| range.overlaps(part));
         overlapping.map(|range| range.start.max(part.start)).min()
     }
 

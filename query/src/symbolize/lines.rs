@@ -31,9 +31,7 @@ impl<'a> LinePages<'a> {
             let mut found = 0;
             for block in blocks {
                 for row in block.rows().filter(|row| row.size > 0) {
-                    for position in
-                        finder.positions_in(AddressRange::sized(row.point.address, row.size.into()))
-                    {
+                    for position in finder.positions_in(row.range()) {
                         if lines[position].is_none() {
                             lines[position] = Some((block.file, row.line));
                             found += 1;

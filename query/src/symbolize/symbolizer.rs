@@ -129,7 +129,7 @@ impl<'a> Symbolizer<'a> {
     /// The symbol whose code holds `address`, and how far into it that is.
     pub fn symbol_at(&self, address: Address) -> Result<Option<(Arc<str>, u64)>> {
         self.symbols.get(address, || {
-            let holds = |code: &Code| address < code.range().end.minus(code.padding);
+            let holds = |code: &Code| address < code.unpadded().end;
             let Some(code) = self.index.code_at(address)?.filter(holds) else { return Result::Ok(None) };
             // Going down, the last of the symbols at one address is the name that the kernel reports.
             let mut found: Option<(String, Address)> = None;

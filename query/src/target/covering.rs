@@ -165,7 +165,7 @@ impl<'a> Covering<'a> {
             let positions = positions_in(inside, range).map(|position| first + position);
             self.covers.extend(positions.filter(|&at| unsettled[at]).map(|position| (position, instance.id)));
         };
-        cover(&owner, AddressRange::sized(code.address, code.size.saturating_sub(code.padding)));
+        cover(&owner, code.unpadded());
         self.links.add(&owner);
         if code.body.is_some() {
             for copy in copies_in(self.index, &owner)? {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{Address, AddressRange, Instance, LineRow};
+use probedex_schema::{Address, Instance, LineRow};
 
 use super::covering::CHAIN_LENGTH;
 use super::reader::Target;
@@ -105,7 +105,7 @@ pub(crate) fn innermost_at(target: &Target<'_>, address: Address) -> Result<Opti
 
 /// The line that the instruction at `address` belongs to.
 pub(crate) fn line_at(target: &Target<'_>, address: Address) -> Result<Option<SourceLine>> {
-    let holds = |row: &LineRow| AddressRange::sized(row.point.address, row.size.into()).contains(address);
+    let holds = |row: &LineRow| row.range().contains(address);
     Ok(target.rows_near(address)?.iter().find(|(_, row)| holds(row)).map(|&(file, row)| (file, row.line)))
 }
 

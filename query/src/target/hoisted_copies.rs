@@ -46,7 +46,7 @@ pub(crate) fn where_calls_begin(target: &Target<'_>, copy: &Instance) -> Result<
 fn among(graph: &Graph, entry: Address, ranges: &[AddressRange]) -> CallsBegin {
     // Where the copy's code starts, or goes on, in a run of code.
     let starts_in = |code: AddressRange| {
-        let overlapping = ranges.iter().filter(|range| range.start < code.end && code.start < range.end);
+        let overlapping = ranges.iter().filter(|range| range.overlaps(code));
         let mut starts: Vec<Point> =
             overlapping.map(|range| Point::first(range.start.max(code.start))).collect();
         starts.sort_unstable();
@@ -82,8 +82,11 @@ fn among(graph: &Graph, entry: Address, ranges: &[AddressRange]) -> CallsBegin {
     let Some(start) = starts_in(rounds).first().map(|start| start.address).filter(is_in_every_round) else {
         return CallsBegin::AtEntry;
     };
-    let is_apart = |other: &AddressRange| other.end <= rounds.start || rounds.end <= other.start;
-    if loops.iter().any(is_apart) { CallsBegin::InSeveralPlaces } else { CallsBegin::InLoop(start) }
+    if loops.iter().any(|other| !other.overlaps(rounds)) {
+        CallsBegin::InSeveralPlaces
+    } else {
+        CallsBegin::InLoop(start)
+    }
 }
 
 #[cfg(test)]

@@ -28,7 +28,7 @@ pub(crate) use self::frames::{inline_chain, inlined_in, innermost_at, line_at, l
 pub(crate) use self::graph::Graph;
 pub(crate) use self::hoisted_copies::{CallsBegin, where_calls_begin};
 pub(crate) use self::made_types::TypeRecipe;
-pub(crate) use self::names::{glob_matches, is_mangled, scope_matches};
+pub(crate) use self::names::{glob_matches, scope_matches};
 pub(crate) use self::points::{Points, after};
 pub(crate) use self::prologue::{first_statement_end, prologue_end};
 pub(crate) use self::reader::Sharers;

@@ -1,13 +1,8 @@
-//! Comparing the names of C++ and Rust, which have scopes and can be mangled.
+//! Comparing the names of C++ and Rust, which have scopes.
 
 use probedex_schema::split_scope;
 
 use crate::spec::Glob;
-
-/// Whether `name` is a symbol of the Itanium C++ ABI or of Rust's v0 scheme.
-pub(crate) fn is_mangled(name: &str) -> bool {
-    name.starts_with("_Z") || name.starts_with("_R") && name[2..].starts_with(['N', 'I'])
-}
 
 /// A path without its generic arguments, and with the type in place of Rust's `<Type as Trait>`.
 fn simplified(path: &str) -> String {

@@ -40,11 +40,16 @@ pub(crate) fn first_statement_end(
     let jump = code.and_then(|code| code.flows().find(|flow| flow.end > prologue_end)).map(|flow| flow.end);
     let mut rows = first_rows(target, body)?;
     let opening = rows.first().map(|row| row.line);
-    let end_of = |row: &LineRow| row.point.address.plus(row.size.into());
     rows.retain(|row| {
-        row.size > 0 && end_of(row) > prologue_end && jump.is_none_or(|jump| row.point.address < jump)
+        row.size > 0 && row.range().end > prologue_end && jump.is_none_or(|jump| row.point.address < jump)
     });
     let first = rows.iter().map(|row| row.line).find(|&line| Some(line) != opening);
     let last = rows.iter().rfind(|row| [opening, first].contains(&Some(row.line)));
-    Ok(last.map(end_of).into_iter().chain(jump).min().filter(|_| last.is_some()).unwrap_or(prologue_end))
+    Ok(last
+        .map(|row| row.range().end)
+        .into_iter()
+        .chain(jump)
+        .min()
+        .filter(|_| last.is_some())
+        .unwrap_or(prologue_end))
 }

@@ -150,7 +150,7 @@ fn ignores_epilogue(context: &SiteContext<'_>, scope: &Scope, range: &LocationRa
         return Ok(false);
     }
     let rows = context.target.rows_near(address)?;
-    let mut spans = rows.iter().map(|(_, row)| AddressRange::sized(row.point.address, row.size.into()));
+    let mut spans = rows.iter().map(|(_, row)| row.range());
     let Some(row) = spans.find(|row| row.start < address && row.contains(address)) else {
         return Ok(false);
     };

@@ -57,6 +57,11 @@ impl AddressRange {
         self.start <= address && address < self.end
     }
 
+    /// Whether each of the two starts before the other ends.
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+
     /// The number of bytes.
     pub fn size(self) -> u64 {
         self.end.0.saturating_sub(self.start.0)

@@ -102,6 +102,11 @@ impl<L> CodeWith<L> {
         AddressRange::sized(self.address, self.size)
     }
 
+    /// Its addresses, without the padding after it.
+    pub fn unpadded(&self) -> AddressRange {
+        AddressRange::sized(self.address, self.size.saturating_sub(self.padding))
+    }
+
     /// Records that an instruction starts `offset` bytes in.
     #[inline]
     pub fn mark_instruction(&mut self, offset: usize) {
@@ -136,7 +141,7 @@ impl<L> CodeWith<L> {
     /// The address after the instruction at `start`.
     pub fn instruction_end(&self, start: Address) -> Address {
         let mut later = (1..=LONGEST_INSTRUCTION).map(|distance| start.plus(distance));
-        let end_of_code = || self.address.plus(self.size.saturating_sub(self.padding));
+        let end_of_code = || self.unpadded().end;
         later.find(|&next| self.starts_instruction(next)).unwrap_or_else(end_of_code)
     }
 
@@ -152,7 +157,7 @@ impl<L> CodeWith<L> {
     pub fn refusal_among(&self, mut bans: impl Iterator<Item = Ban>, address: Address) -> Option<Refusal> {
         if self.refusal.is_some_and(|refusal| refusal != Refusal::InitText) {
             self.refusal
-        } else if address.offset_from(self.address) as u64 >= self.size.saturating_sub(self.padding) {
+        } else if address.offset_from(self.address) as u64 >= self.unpadded().size() {
             Some(Refusal::Padding)
         } else if !self.starts_instruction(address) {
             Some(Refusal::InsideInstruction)

@@ -1,6 +1,6 @@
 //! The line table.
 
-use crate::{Address, Point};
+use crate::{Address, AddressRange, Point};
 
 /// One row of the line table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,13 @@ pub struct LineRow {
     pub statement: bool,
     /// Whether the function's prologue ends here.
     pub prologue_end: bool,
+}
+
+impl LineRow {
+    /// The addresses of its code.
+    pub fn range(&self) -> AddressRange {
+        AddressRange::sized(self.point.address, self.size.into())
+    }
 }
 
 /// An instruction that calls, or that stores to anything but the stack.

@@ -13,6 +13,11 @@ pub fn join_scope<'a>(scope: Option<&str>, name: &'a str) -> Cow<'a, str> {
     }
 }
 
+/// Whether `symbol` follows the Itanium C++ ABI, as Rust's older symbols do too, or Rust's v0 scheme.
+pub fn is_mangled(symbol: &str) -> bool {
+    ["_Z", "_RN", "_RI"].iter().any(|start| symbol.starts_with(start))
+}
+
 /// Splits `a::b<c::d>::e` into its scope and its last name. A `::` in brackets does not count.
 pub fn split_scope(path: &str) -> (Option<&str>, &str) {
     let (mut depth, mut split) = (0u32, None);

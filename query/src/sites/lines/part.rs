@@ -70,10 +70,6 @@ pub(super) struct Part<'o> {
     attributed: OnceCell<Vec<Attributed>>,
 }
 
-fn extent(row: &LineRow) -> AddressRange {
-    AddressRange::sized(row.point.address, row.size.into())
-}
-
 /// The value in `cell`, which `make` gives the first time.
 fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
     match cell.get() {
@@ -173,7 +169,7 @@ impl<'o> Part<'o> {
     /// The line of the instruction at `address`, if it is one of the passage.
     pub(super) fn line_at(&self, address: Address) -> Option<u32> {
         let row = self.code[..self.code.partition_point(|row| row.point.address <= address)].last()?;
-        extent(row).contains(address).then_some(row.line)
+        row.range().contains(address).then_some(row.line)
     }
 
     /// The addresses of the rows of `line` that have instructions, from `first` on.
@@ -271,11 +267,11 @@ impl<'o> Part<'o> {
         runs.sort_by_key(|run| run.range);
         let of_callees = runs.len();
         for range in copy.ranges() {
-            let rows = &self.code[self.code.partition_point(|row| extent(row).end <= range.start)..];
+            let rows = &self.code[self.code.partition_point(|row| row.range().end <= range.start)..];
             for row in rows.iter().take_while(|row| row.point.address < range.end) {
                 let own = AddressRange {
                     start: row.point.address.max(range.start),
-                    end: extent(row).end.min(range.end),
+                    end: row.range().end.min(range.end),
                 };
                 let callee =
                     runs[..runs[..of_callees].partition_point(|run| run.range.start <= own.start)].last();

@@ -2,12 +2,17 @@
 
 use super::Index;
 use crate::sqlite::statements::Direction::Up;
-use crate::{CallNode, Object, ObjectId, Result};
+use crate::{CallNode, CallNodeId, Result};
 
 impl Index {
     /// Whether it has the call graph. Format 1 does not, and nor does an index that was made without the code.
     pub fn has_calls(&self) -> Result<bool> {
         Ok(self.format_version() >= 2 && self.first::<CallNode>("", Up, [])?.is_some())
+    }
+
+    /// A node of the call graph.
+    pub fn call_node(&self, id: CallNodeId) -> Result<CallNode> {
+        self.by_id(id.0)
     }
 
     /// The nodes of the call graph that are called `name`, in every object. It needs [`Self::has_calls`].
@@ -19,10 +24,5 @@ impl Index {
     pub fn possible_callers(&self, callee: &CallNode) -> Result<Vec<CallNode>> {
         let Some((first, last)) = callee.first_caller.zip(callee.last_caller) else { return Ok(Vec::new()) };
         self.select("WHERE id >= ? AND id <= ?", [first.0, last.0])
-    }
-
-    /// Whether there is an object with this id.
-    pub fn has_object(&self, id: ObjectId) -> Result<bool> {
-        Ok(self.first::<Object>("WHERE id = ?", Up, [id.0])?.is_some())
     }
 }

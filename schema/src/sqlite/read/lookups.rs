@@ -37,6 +37,11 @@ impl Index {
         self.by_id(id.0)
     }
 
+    /// Whether there is an object with this id.
+    pub fn has_object(&self, id: ObjectId) -> Result<bool> {
+        Ok(self.first::<Object>("WHERE id = ?", Up, [id.0])?.is_some())
+    }
+
     /// The objects called `name`.
     pub fn objects_named(&self, name: &str) -> Result<Vec<Object>> {
         self.select("WHERE name = ?", [name])

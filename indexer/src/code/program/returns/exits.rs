@@ -6,7 +6,7 @@ use probedex_schema::{Address, AddressRange, Arch, Code, Exit, ExitKind, Flow, F
 
 use super::call_frames::{is_frameless, row_at};
 use super::findings::{Encoded, JumpSource};
-use super::{Program, arm64, extent, is_empty_cold_part, other, x86};
+use super::{Program, arm64, is_empty_cold_part, other, x86};
 use crate::code::arch;
 use crate::code::arch::instruction::{Instruction, ProbeKind};
 
@@ -31,10 +31,10 @@ enum Outcome {
 impl Program<'_> {
     /// The exits of the function that has `parts`, or `None` if some of its code is not decoded.
     pub(super) fn exits_of(&self, parts: &[&Code]) -> Option<Exits> {
-        let is_inside = |address| parts.iter().any(|part| extent(part).contains(address));
+        let is_inside = |address| parts.iter().any(|part| part.unpadded().contains(address));
         let mut exits = Exits::default();
         for &part in parts {
-            let range = extent(part);
+            let range = part.unpadded();
             let last = self.backwards_from(part, range.end).next().filter(|_| part.refusal.is_none())?;
             // Decoding stops at bytes that are no instruction, and what follows could hold anything.
             self.decode_one(last).filter(|decoded| decoded.length == last.bytes.len())?;
@@ -66,7 +66,7 @@ impl Program<'_> {
             };
             if let FlowKind::Branch(target) | FlowKind::Jump(target) = kind { Some(target) } else { None }
         };
-        code.flows().filter_map(target).filter(|&target| !extent(code).contains(target))
+        code.flows().filter_map(target).filter(|&target| !code.unpadded().contains(target))
     }
 
     /// `run` is the instruction of `flow` and those before it, in the part of the function at `range`.
@@ -178,7 +178,7 @@ impl Program<'_> {
     }
 
     fn backwards_from<'c>(&'c self, code: &'c Code, mut end: Address) -> impl Iterator<Item = Encoded<'c>> {
-        let bytes = self.memory.bytes(extent(code)).unwrap_or_default();
+        let bytes = self.memory.bytes(code.unpadded()).unwrap_or_default();
         std::iter::from_fn(move || {
             let before = bytes.get(..usize::try_from(end.offset_from(code.address)).ok()?)?;
             let start =

@@ -54,11 +54,6 @@ impl Function<'_> {
     }
 }
 
-/// The addresses of a stretch, without the padding after it.
-fn extent(code: &Code) -> AddressRange {
-    AddressRange::sized(code.address, code.size.saturating_sub(code.padding))
-}
-
 /// GCC and LLVM call the rarely run part of `f` `f.cold`, or `f.cold.1`. Returns the `f`.
 fn owner_of_cold_part(symbol: &RawSymbol) -> Option<&str> {
     let (owner, rest) = symbol.name.split_once(".cold").filter(|_| !symbol.is_go)?;
@@ -168,7 +163,7 @@ fn mark_shared_returns(functions: &mut [Function<'_>]) {
 /// The place in `functions` of the one whose first part holds `address`.
 fn function_holding(functions: &[Function<'_>], address: Address) -> Option<usize> {
     let position = functions.partition_point(|function| function.entry <= address).checked_sub(1)?;
-    functions[position].first_part().filter(|part| extent(part).contains(address)).map(|_| position)
+    functions[position].first_part().filter(|part| part.unpadded().contains(address)).map(|_| position)
 }
 
 /// The stretches that start in one of `ranges`.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::findings::StackUses;
 use super::linkage::{is_reader, is_runtime_plumbing};
-use super::{Function, Program, extent, function_holding};
+use super::{Function, Program, function_holding};
 
 impl Program<'_> {
     /// One verdict for each of `functions`, which are in address order. `stretches` is all the code.
@@ -15,7 +15,7 @@ impl Program<'_> {
             return vec![hazard; functions.len()];
         }
         let watched: Vec<Address> = self.linkage.watched.iter().map(|&(address, _)| address).collect();
-        let pieces: Vec<AddressRange> = stretches.iter().map(|code| extent(code)).collect();
+        let pieces: Vec<AddressRange> = stretches.iter().map(|code| code.unpadded()).collect();
         let uses: Vec<StackUses> = pieces.par_iter().map(|&piece| self.stack_uses(piece, &watched)).collect();
         if let Some(hazard) =
             pieces.iter().zip(&uses).find_map(|(&piece, uses)| self.hazard_to_all(piece, uses))
