@@ -20,6 +20,12 @@ pub(crate) fn is_lambda(function: &Declaration) -> bool {
         && function.scope.as_deref().is_some_and(|scope| split_scope(scope).1.starts_with(LAMBDA_PREFIX))
 }
 
+/// Whether a lambda is part of `name`, in its scope or among its template's arguments. The index and the
+/// demangler write one in braces, GCC writes `<lambda(int)>`, and clang `(lambda at a.cpp:3:14)`.
+pub(super) fn mentions_lambda(name: &str) -> bool {
+    ["{lambda", "<lambda(", "(lambda at "].iter().any(|spelling| name.contains(spelling))
+}
+
 /// How `function`, which has these `variables`, reaches its captures if it is the body of a lambda.
 pub(crate) fn closure(function: &Declaration, variables: &[Variable]) -> Option<Closure> {
     let first = variables.first().filter(|first| first.parameter && is_lambda(function))?;
@@ -30,4 +36,15 @@ pub(crate) fn closure(function: &Declaration, variables: &[Variable]) -> Option<
         _ => return None,
     };
     Some(Closure { position: first.position, name_of })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_word_alone_is_no_lambda() {
+        let names =
+            ["main::{lambda:4}::operator()", "run<main()::<lambda(int)> >", "run<(lambda at a.cpp:3:14)>"];
+        assert!(names.into_iter().all(super::mentions_lambda));
+        assert!(!["Ridge::set_lambda", "lambda::Handler::run"].into_iter().any(super::mentions_lambda));
+    }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use probedex_schema::{Declaration, NameClues, NameHash, Role, Symbol, split_scope};
 
+use super::lambdas::mentions_lambda;
 use super::likeness::{self, ANY_LAMBDA, Fit};
 use super::prototypes::Declared;
 use super::symbols::{demangled, stem};
@@ -234,7 +235,7 @@ fn is_same_function(a: &Candidate, b: &Candidate) -> bool {
         return true;
     }
     first.name == second.name
-        && !first.qualified_name().contains("lambda")
+        && !mentions_lambda(&first.qualified_name())
         && a.declared.as_ref().zip(b.declared.as_ref()).is_some_and(|(a, b)| a.is_same_as(b))
 }
 
