@@ -147,8 +147,9 @@ impl<'u> Types<'u> {
             return Ok(None);
         }
         let name = templates::whole_name(entry.declaration(self.units)?, self.units)?;
-        // A C++ type of the same name is spelled differently.
-        let flavor = kind as u64 | u64::from(self.is_rust(entry)) << 8;
+        // A C or C++ type of the same name, such as `struct string`, is spelled differently.
+        let is_go = entry.unit.language == Some(gimli::DW_LANG_Go);
+        let flavor = kind as u64 | u64::from(self.is_rust(entry)) << 8 | u64::from(is_go) << 9;
         name.map(|name| Ok(self.scope_key(entry)?.and(Key::of(&*name), flavor))).transpose()
     }
 
