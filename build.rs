@@ -24,14 +24,7 @@ fn main() -> io::Result<()> {
     {
         return Ok(());
     }
-    gather_start_up_code(Path::new(&setting("OUT_DIR")))?;
-    if !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
-        // The loader would copy and patch every page of constants that has a pointer, some 60 of them.
-        println!("cargo::rustc-link-arg-bins=-no-pie");
-        // With the unwinder linked in, the loader has no libgcc_s to find and map.
-        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
-    }
-    Ok(())
+    gather_start_up_code(Path::new(&setting("OUT_DIR")))
 }
 
 /// The kernel maps code 64 KiB at a time as it is first run. A small query runs a few functions in nearly every
