@@ -37,6 +37,7 @@ pub(crate) enum Placement {
 pub(crate) struct CallInstruction {
     pub(crate) address: Address,
     pub(crate) is_tail: bool,
+    pub(crate) line: Option<SourceLine>,
 }
 
 /// A point in the code that a spec means, whether or not it can be probed.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use probedex_schema::{Declaration, InstanceId, NameClues, NameUses, is_mangled, split_scope};
+use probedex_schema::{Declaration, InstanceId, NameClues, NameUses, is_mangled};
 
 use crate::backend::tracefs::TracefsRules;
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::options::Options;
 use crate::site::Scope;
 use crate::sites::{Finder, entry_of, needs_dwarf};
 use crate::spec::{Filter, TypeName};
-use crate::target::Target;
+use crate::target::{SourceNames, Target};
 use crate::values::WantedParameter;
 
 /// Which functions to list.
@@ -53,7 +53,7 @@ pub fn list_functions(
     // The list of names knows neither copies nor types, so these questions look each function up.
     let wanted = listing.with.as_ref().map(|name| WantedParameter::new(target, name)).transpose()?;
     let rules = TracefsRules::new(target, &Options { at_boot: listing.at_boot, ..Options::default() });
-    let is_listed = |function: &Declaration| {
+    let is_listed = |function: &Arc<Declaration>| {
         let has_parameter = wanted
             .as_ref()
             .map_or(Ok(true), |wanted| wanted.position_in(function).map(|found| found.is_some()))?;
@@ -65,9 +65,15 @@ pub fn list_functions(
     let mut names = Vec::new();
     each_name(target, listing, |name, uses| names.push((name.to_owned(), uses)))?;
     names.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut source_names = SourceNames::default();
     for (name, uses) in names {
         let mut is_shown = wanted.is_none() && has_body(uses);
-        for function in if is_shown { Vec::new() } else { functions_called(target, &name, uses)? } {
+        let functions = match is_shown {
+            true => Vec::new(),
+            false if uses.source => source_names.functions(target, &name)?,
+            false => functions_of_symbol(target, &name, uses)?,
+        };
+        for function in functions {
             is_shown = is_shown || is_listed(&function)?;
         }
         if is_shown {
@@ -100,19 +106,15 @@ fn each_name(
     })?)
 }
 
-/// The functions that go by `name`. The symbol of code that takes no probe, such as `foo.part.0`, gives none.
-fn functions_called(target: &Target<'_>, name: &str, uses: NameUses) -> Result<Vec<Declaration>> {
+/// The functions whose symbol is `name`. That of code that takes no probe, such as `foo.part.0`, gives none.
+fn functions_of_symbol(target: &Target<'_>, name: &str, uses: NameUses) -> Result<Vec<Arc<Declaration>>> {
     let mut found = Vec::new();
-    if uses.source {
-        let (scope, last) = split_scope(name);
-        found = target.index.declarations_named(last)?;
-        found.retain(|function| function.object == target.object.id && function.scope.as_deref() == scope);
-    } else if uses.probeable || uses.probeable_at_boot {
+    if uses.probeable || uses.probeable_at_boot {
         let symbols =
             target.index.symbols_named(name)?.into_iter().filter(|symbol| symbol.object == target.object.id);
         for address in symbols.filter_map(|symbol| symbol.address) {
             let body = target.function_entered_at(address)?;
-            found.extend(body.map(|body| target.index.declaration(body.declaration)).transpose()?);
+            found.extend(body.map(|body| target.declaration(body.declaration)).transpose()?);
         }
     }
     Ok(found)
@@ -120,12 +122,11 @@ fn functions_called(target: &Target<'_>, name: &str, uses: NameUses) -> Result<V
 
 /// Whether a body of `function` takes a probe or, with `inlined`, a copy does. The first nearly always does, so
 /// they are read one at a time.
-fn takes_probe(finder: Finder<'_>, function: &Declaration, inlined: bool) -> Result<bool> {
+fn takes_probe(finder: Finder<'_>, function: &Arc<Declaration>, inlined: bool) -> Result<bool> {
     let count = function.bodies.saturating_add(if inlined { function.inlines } else { 0 });
-    let declaration = Arc::new(function.clone());
     for id in (function.first_instance.0..=u32::MAX).take(count as usize) {
         let instance = finder.target.index.instance(InstanceId(id))?.into();
-        let entry = entry_of(finder, Scope { declaration: declaration.clone(), instance });
+        let entry = entry_of(finder, Scope { declaration: function.clone(), instance });
         if finder.rules.avoid_obstacles(vec![entry])?.iter().any(|site| site.obstacle().is_none()) {
             return Ok(true);
         }

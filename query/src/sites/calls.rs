@@ -137,6 +137,6 @@ fn site_at_call(finder: Finder<'_>, entry: &Site, call: Call) -> Result<Site> {
     } else {
         finder.rules.refusal_at(call.address)?.map(SiteReason::Refused)
     };
-    let call = Some(CallInstruction { address: call.address, is_tail: call.kind.is_tail });
+    let call = Some(CallInstruction { address: call.address, is_tail: call.kind.is_tail, line: call.line });
     Ok(Site { call, obstacle, placement: Placement::AtPoint, ..entry.clone() })
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use probedex_schema::{
     Declaration, ImageKind, NameClues, NameUses, ObjectId, Symbol, SymbolKind, is_mangled, split_scope,
 };
@@ -11,7 +10,7 @@ use super::rules::Finder;
 use crate::error::{Error, Home, Result};
 use crate::languages::{cxx, go, rust};
 use crate::spec::{FunctionSpec, Glob};
-use crate::target::{Target, glob_matches, path_matches, scope_matches};
+use crate::target::{SourceNames, Target, glob_matches, path_matches, scope_matches};
 
 /// What a name or a glob matches.
 #[derive(Default)]
@@ -153,29 +152,13 @@ pub(super) fn with_names(
     names: Vec<(String, NameUses)>,
 ) -> Result<Functions> {
     let mut matches = Functions::default();
-    // Thousands of classes can have a method of one name, so each such name is read once.
-    let mut scoped = HashMap::default();
+    let mut source_names = SourceNames::default();
     // A mangled name holds the names of its parameters' types too, so only a glob that looks
     // mangled is tried on one.
     let wants_mangled = ["_Z", "_R"].iter().any(|start| glob.clues().prefix.starts_with(start));
     for (name, uses) in names {
-        let own = |last| {
-            let found = target.index.declarations_named(last)?.into_iter();
-            Result::Ok(found.filter(|found| found.object == target.object.id).map(Arc::new))
-        };
-        match split_scope(&name) {
-            _ if !uses.source => {}
-            (None, last) => matches.declarations.extend(own(last)?.filter(|found| found.scope.is_none())),
-            (Some(scope), last) => {
-                if !scoped.contains_key(last) {
-                    let by_scope: &mut HashMap<_, Vec<_>> = scoped.entry(last.to_owned()).or_default();
-                    for found in own(last)? {
-                        by_scope.entry(found.scope.clone().unwrap_or_default()).or_default().push(found);
-                    }
-                }
-                let found = scoped.get_mut(last).and_then(|by_scope| by_scope.remove(scope));
-                matches.declarations.extend(found.unwrap_or_default());
-            }
+        if uses.source {
+            matches.declarations.extend(source_names.functions(target, &name)?);
         }
         if uses.symbol && (wants_mangled || !is_mangled(&name)) {
             let found = target.index.symbols_named(&name)?.into_iter();

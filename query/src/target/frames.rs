@@ -40,7 +40,9 @@ pub fn frames_of(target: &Target<'_>, site: &Site) -> Result<Vec<Frame>> {
             Some(scope) => frames_from(target, &scope.instance, site.line)?,
             None => vec![Frame { function, file: None, line: None, function_line: None, entry }],
         };
-        frames.extend(frames_at(target, call.address)?);
+        if let Some(caller) = innermost_at(target, call.address)? {
+            frames.extend(frames_from(target, &caller, call.line)?);
+        }
         return Ok(frames);
     }
     let Some(scope) = &site.scope else { return Ok(Vec::new()) };

@@ -16,6 +16,7 @@ mod order;
 mod points;
 mod prologue;
 mod reader;
+mod source_names;
 mod sources;
 mod variables;
 
@@ -33,6 +34,7 @@ pub(crate) use self::points::{Points, after};
 pub(crate) use self::prologue::{first_statement_end, prologue_end};
 pub(crate) use self::reader::Sharers;
 pub use self::reader::Target;
+pub(crate) use self::source_names::SourceNames;
 pub use self::sources::sources_named;
 pub(crate) use self::sources::{path_matches, source_file, source_lines, source_path};
 pub(crate) use self::variables::{Visibility, Whereabouts};
