@@ -77,23 +77,16 @@ pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>, arch: Arch) -
         let files = files::number(files);
         (type_sources, line_blocks(lines, &files), files)
     };
-    let (((functions, instance_ids), (type_sources, lines, files)), (mut types, (calls, locations))) =
-        rayon::join(
-            || rayon::join(|| functions::number(declarations, objects), || timing::parallel(number_files)),
-            || {
-                timing::parallel(|| {
-                    rayon::join(
-                        || types::number(union(types), objects),
-                        || {
-                            rayon::join(
-                                || calls::number(objects),
-                                || locations::number(locations, objects, arch),
-                            )
-                        },
-                    )
-                })
-            },
-        );
+    let number_functions = || functions::number(declarations, objects);
+    let number_types = || types::number(union(types), objects);
+    let number_rest =
+        || rayon::join(|| calls::number(objects), || locations::number(locations, objects, arch));
+    let (first_half, second_half) = rayon::join(
+        || rayon::join(number_functions, || timing::parallel(number_files)),
+        || timing::parallel(|| rayon::join(number_types, number_rest)),
+    );
+    let ((functions, instance_ids), (type_sources, lines, files)) = first_half;
+    let (mut types, (calls, locations)) = second_half;
     types.set_sources(type_sources, &files);
     (Merged { files, locations, types, functions, lines, calls }, Unpacked::take(objects, instance_ids))
 }
