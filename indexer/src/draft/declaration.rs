@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 use probedex_schema::{Language, NameHash, ObjectId, RefQualifier, SignatureItem};
 
-use super::Key;
+use super::OptionalKey;
 
 /// A [`Declaration`](probedex_schema::Declaration) before its instances are known.
 #[derive(Default)]
@@ -11,11 +11,10 @@ pub(crate) struct DraftDeclaration {
     pub(crate) object: ObjectId,
     pub(crate) name: String,
     pub(crate) scope: Option<String>,
-    pub(crate) linkage_name: Option<NameHash>,
-    pub(crate) file: Option<Key>,
+    pub(crate) file: OptionalKey,
     pub(crate) line: u32,
     /// The key of its return type.
-    pub(crate) returns: Option<Key>,
+    pub(crate) returns: OptionalKey,
     pub(crate) external: bool,
     /// Whether it is written inside another function.
     pub(crate) is_local: bool,
@@ -25,19 +24,25 @@ pub(crate) struct DraftDeclaration {
     pub(crate) ref_qualifier: Option<RefQualifier>,
     /// Whether it is a C++ function whose parameters end in `...`.
     pub(crate) is_variadic: bool,
+    pub(crate) was_inlined: Option<bool>,
+    pub(crate) label_lines: Box<[u32]>,
+    pub(crate) variables: Box<[DraftVariable]>,
+    pub(crate) beyond_c: Option<Box<BeyondC>>,
+}
+
+/// The larger facts that no C function has. They are kept apart, so that a kernel's drafts need no room for them.
+#[derive(Default, PartialEq)]
+pub(crate) struct BeyondC {
+    pub(crate) linkage_name: Option<NameHash>,
     /// The variable that holds the lambda whose body it is.
     pub(crate) held_by: Option<Box<str>>,
-    pub(crate) was_inlined: Option<bool>,
     /// Its parameters and results, if the language has several results.
-    pub(crate) signature: Vec<SignatureItem>,
-    pub(crate) label_lines: Vec<u32>,
-    pub(crate) variables: Vec<DraftVariable>,
+    pub(crate) signature: Box<[SignatureItem]>,
 }
 
 pub(crate) struct DraftVariable {
     pub(crate) name: CompactString,
-    /// `Key::NONE` if it has no type.
-    pub(crate) type_key: Key,
+    pub(crate) type_key: OptionalKey,
     pub(crate) line: u32,
     pub(crate) parameter: bool,
     pub(crate) nested: bool,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use probedex_schema::{Address, Point, Refusal, Role};
 
-use super::{Key, UnitNumber};
+use super::{Key, OptionalKey, UnitNumber};
 
 /// An out-of-line body, an inlined copy, or a function that is known from its symbol alone.
 pub(crate) struct DraftInstance {
@@ -14,7 +14,7 @@ pub(crate) struct DraftInstance {
     pub(crate) body: Option<u32>,
     /// The inlined copy that it is directly in, likewise.
     pub(crate) parent: Option<u32>,
-    pub(crate) call_file: Option<Key>,
+    pub(crate) call_file: OptionalKey,
     pub(crate) call_line: u32,
     pub(crate) role: Role,
     pub(crate) refusal: Option<Refusal>,
@@ -27,6 +27,13 @@ pub(crate) struct DraftInstance {
     /// Parts of the unit's lists.
     pub(crate) ranges: Range<u32>,
     pub(crate) locations: Range<u32>,
+}
+
+/// The parts of its unit's lists that only some instances have.
+#[derive(Default)]
+pub(crate) struct InstanceDetails {
+    /// The instance's place in its unit.
+    pub(crate) instance: u32,
     /// The variables that have one stack slot for their whole scope.
     pub(crate) in_fixed_slots: Range<u32>,
     pub(crate) blocks: Range<u32>,
@@ -40,7 +47,7 @@ impl DraftInstance {
             entry: Point::first(address),
             body: None,
             parent: None,
-            call_file: None,
+            call_file: OptionalKey::default(),
             call_line: 0,
             role: Role::Call,
             refusal: None,
@@ -49,8 +56,6 @@ impl DraftInstance {
             home: UnitNumber(0),
             ranges: 0..0,
             locations: 0..0,
-            in_fixed_slots: 0..0,
-            blocks: 0..0,
         }
     }
 }

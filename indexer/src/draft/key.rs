@@ -32,3 +32,19 @@ impl Key {
         Self(fold(self.0 ^ added, 0xa409_3822_299f_31d1))
     }
 }
+
+/// An `Option<Key>` in half the room, for the drafts that a kernel has hundreds of thousands of.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OptionalKey(Key);
+
+impl OptionalKey {
+    pub(crate) fn get(self) -> Option<Key> {
+        Some(self.0).filter(|&key| key != Key::NONE)
+    }
+}
+
+impl From<Option<Key>> for OptionalKey {
+    fn from(key: Option<Key>) -> Self {
+        Self(key.unwrap_or(Key::NONE))
+    }
+}

@@ -18,11 +18,11 @@ mod types;
 mod unit;
 
 pub(crate) use self::calls::{Callee, DraftCall, DraftCaller, DraftCalls, Import};
-pub(crate) use self::declaration::{DraftDeclaration, DraftVariable};
+pub(crate) use self::declaration::{BeyondC, DraftDeclaration, DraftVariable};
 pub(crate) use self::file::DraftFile;
 pub(crate) use self::global::{DraftGlobal, Globals};
-pub(crate) use self::instance::DraftInstance;
-pub(crate) use self::key::Key;
+pub(crate) use self::instance::{DraftInstance, InstanceDetails};
+pub(crate) use self::key::{Key, OptionalKey};
 pub(crate) use self::locations::{DraftLocation, DraftLocations};
 pub(crate) use self::object::{DraftObject, InstancePlace, empty_record};
 pub(crate) use self::pool::{LocationPool, PerThread, Pool, TypeSource, TypeSources};

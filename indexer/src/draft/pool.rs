@@ -57,6 +57,10 @@ impl LocationPool {
             LocationId(self.uses.len() as u32 - 1)
         })
     }
+
+    pub(crate) fn count_use(&mut self, id: LocationId) {
+        self.uses[id.0 as usize] += 1;
+    }
 }
 
 /// One value for each of rayon's threads, so that no lock is ever contended.

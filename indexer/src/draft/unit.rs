@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use probedex_schema::{AddressRange, Block, Codegen, Language, PackedLines, Role, UnitId};
 
-use super::{DraftGlobal, DraftInstance, DraftLocations, Key};
+use super::{DraftGlobal, DraftInstance, DraftLocations, InstanceDetails, Key};
 
 /// What a source has found in one object.
 #[derive(Default)]
@@ -40,6 +40,8 @@ pub(crate) struct DraftUnit {
     pub(crate) bodies: Vec<DraftBody>,
     pub(crate) codeless: Vec<CodelessFunction>,
     pub(crate) instances: Vec<DraftInstance>,
+    /// In the order of their instances.
+    pub(crate) details: Vec<InstanceDetails>,
     pub(crate) ranges: Vec<AddressRange>,
     pub(crate) locations: DraftLocations,
     pub(crate) in_fixed_slots: Vec<u32>,

@@ -10,7 +10,7 @@ use super::Overflow;
 use super::files::Files;
 use super::functions::InstanceIds;
 use super::locations::Locations;
-use crate::draft::{DraftBody, DraftInstance, DraftLocation, DraftObject, DraftUnit, InstancePlace, part};
+use crate::draft::{DraftBody, DraftInstance, DraftLocation, DraftObject, DraftUnit, InstanceDetails, InstancePlace, part};
 
 /// The records stay with their units, since moving so many into the order of their ids would take long.
 pub(crate) struct Instances {
@@ -96,7 +96,9 @@ fn records(
     let drafts = std::mem::take(&mut unit.instances);
     let (mut buffer, mut location_ranges) = (ContentsBuffer::default(), Vec::new());
     let id_at = |position: u32| ids[position as usize].0;
-    let record = |(draft, &(id, declaration)): (DraftInstance, _)| {
+    let (mut later_details, no_details) = (unit.details.iter().peekable(), InstanceDetails::default());
+    let record = |((draft, &(id, declaration)), place): ((DraftInstance, _), u32)| {
+        let details = later_details.next_if(|details| details.instance == place).unwrap_or(&no_details);
         let (address, location_ids) = (draft.entry.address, &locations.of_pool[unit.pool]);
         let renumbered =
             |range: DraftLocation| range.expand(address, location_ids[range.location.0 as usize]);
@@ -106,8 +108,8 @@ fn records(
             unit: draft.home.id_from(first_unit),
             ranges: part(&unit.ranges, &draft.ranges),
             locations: &location_ranges,
-            in_fixed_slots: part(&unit.in_fixed_slots, &draft.in_fixed_slots),
-            blocks: part(&unit.blocks, &draft.blocks),
+            in_fixed_slots: part(&unit.in_fixed_slots, &details.in_fixed_slots),
+            blocks: part(&unit.blocks, &details.blocks),
         };
         Ok(BufferedInstance {
             id,
@@ -116,7 +118,7 @@ fn records(
             view: draft.entry.view,
             body: draft.body.map(id_at),
             parent: draft.parent.map(id_at),
-            call_file: files.id(draft.call_file),
+            call_file: files.id(draft.call_file.get()),
             call_line: draft.call_line,
             role: draft.role,
             refusal: draft.refusal,
@@ -124,7 +126,7 @@ fn records(
         })
     };
     // A record is smaller than its draft, so `collect` writes the records over the drafts and needs no memory.
-    let instances = drafts.into_iter().zip(ids).map(record).collect::<Result<_, _>>()?;
+    let instances = drafts.into_iter().zip(ids).zip(0..).map(record).collect::<Result<_, _>>()?;
     Ok((instances, buffer.finish()))
 }
 

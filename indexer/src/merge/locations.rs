@@ -31,7 +31,7 @@ pub(super) fn number(mut pools: Vec<LocationPool>, objects: &[DraftObject], arch
     let globals = objects.iter().flat_map(|object| &object.globals.list);
     for location in globals.filter_map(|(_, global)| stored_location(global)) {
         let id = of_globals.id(location, arch);
-        of_globals.uses[id.0 as usize] += 1;
+        of_globals.count_use(id);
     }
     pools.push(of_globals);
 

@@ -39,10 +39,10 @@ pub(super) fn fill_in(declarations: &mut HashMap<Key, Box<DraftDeclaration>>, ob
         let known = best.entry(identity(key, draft)).or_insert(sighting);
         *known = sighting.min(*known);
     }
-    for (&key, draft) in declarations.iter_mut().filter(|(_, draft)| draft.file.is_none() || draft.line == 0)
+    for (&key, draft) in declarations.iter_mut().filter(|(_, draft)| draft.file.get().is_none() || draft.line == 0)
     {
         let Some(sighting) = best.get(&identity(key, draft)) else { continue };
-        draft.file = Some(sighting.file);
+        draft.file = Some(sighting.file).into();
         if draft.line == 0 {
             draft.line = sighting.line;
             // In C, the opening line is that of the brace, which can come after that of the name.
@@ -77,7 +77,7 @@ fn sightings(unit: &DraftUnit) -> Vec<(Key, Sighting)> {
     let own_rows =
         rows.iter().zip(owners).filter_map(|(&(at, line, file), owner)| Some((owner?, Some(at), line, file)));
     let inlined_calls = unit.instances.iter().filter_map(|copy| {
-        Some((copy.parent.or(copy.body)? as usize, None, copy.call_line, copy.call_file?))
+        Some((copy.parent.or(copy.body)? as usize, None, copy.call_line, copy.call_file.get()?))
     });
     let mut found: Vec<Option<Sighting>> = vec![None; unit.instances.len()];
     for (place, address, line, file) in own_rows.chain(inlined_calls) {

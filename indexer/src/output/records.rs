@@ -22,20 +22,21 @@ pub(super) fn declaration(
     let variables = (0..).zip(&draft.variables).map(|(position, variable)| Variable {
         position,
         name: variable.name.clone(),
-        type_id: merged.types.id(Some(variable.type_key)),
+        type_id: merged.types.id(variable.type_key.get()),
         line: variable.line,
         parameter: variable.parameter,
         nested: variable.nested,
     });
+    let beyond_c = draft.beyond_c.as_deref();
     Ok(Declaration {
         id,
         object: draft.object,
         name: draft.name.clone(),
         scope: draft.scope.clone(),
-        linkage_name: draft.linkage_name,
-        file: merged.files.id(draft.file),
+        linkage_name: beyond_c.and_then(|facts| facts.linkage_name),
+        file: merged.files.id(draft.file.get()),
         line: draft.line,
-        returns: merged.types.id(draft.returns),
+        returns: merged.types.id(draft.returns.get()),
         external: draft.external,
         first_instance,
         bodies,
@@ -46,11 +47,11 @@ pub(super) fn declaration(
         is_line_inferred: draft.is_line_inferred.then_some(true),
         ref_qualifier: draft.ref_qualifier,
         is_variadic: draft.is_variadic.then_some(true),
-        held_by: draft.held_by.as_deref().map(Into::into),
+        held_by: beyond_c.and_then(|facts| facts.held_by.as_deref()).map(Into::into),
         was_inlined: draft.was_inlined,
         locals: variable_rows
             .pack(id, instances, variables, &draft.label_lines)?
-            .with_signature(&draft.signature),
+            .with_signature(beyond_c.map_or(&[], |facts| &facts.signature)),
     })
 }
 

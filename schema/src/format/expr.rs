@@ -54,7 +54,7 @@ pub(super) fn pack_expr(expr: &Expr, packer: &mut Packer) {
         | Expr::IsText { .. }
         | Expr::Recorded(_) => push(&[NOT_STORED]),
     }
-    expr.operands().into_iter().for_each(|operand| pack_expr(operand, packer));
+    expr.operands().for_each(|operand| pack_expr(operand, packer));
 }
 
 /// With a sign, since small negative constants and a kernel's addresses then take few digits.

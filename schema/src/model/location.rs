@@ -122,6 +122,6 @@ fn starts_from(chain: &Chain, test: &impl Fn(Register, i64) -> bool) -> bool {
 fn computes_from(expr: &Expr, test: &impl Fn(Register, i64) -> bool) -> bool {
     match Chain::from_expr(expr) {
         Some((chain, _)) => starts_from(&chain, test),
-        None => expr.operands().into_iter().any(|operand| computes_from(operand, test)),
+        None => expr.operands().any(|operand| computes_from(operand, test)),
     }
 }

@@ -116,7 +116,7 @@ impl Builder<'_, '_> {
             let copy = DraftInstance {
                 body: Some(body),
                 parent,
-                call_file: Some(from.file),
+                call_file: Some(from.file).into(),
                 call_line: from.line,
                 ..DraftInstance::new(self.declare(call.name, call.start_line, false), first.start)
             };

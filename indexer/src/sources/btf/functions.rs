@@ -27,30 +27,32 @@ pub(super) fn draft(
     for sharers in functions.chunk_by(|a, b| a.symbol.address == b.symbol.address) {
         for &Described { symbol, prototype, .. } in sharers {
             let Some(prototype) = types.btf.entry(prototype) else { continue };
-            let mut declaration = DraftDeclaration {
-                returns: types.key(prototype.target()),
-                external: symbol.external,
-                ..DraftDeclaration::bare(object, None, symbol.name.clone())
-            };
+            let mut variables = Vec::new();
             let (mut places, first_location) =
                 (Places::new(types.btf, arch, prototype), unit.locations.len() as u32);
             for (variable, (name, type_id)) in
                 (0..).zip(prototype.parameters().take_while(|&(_, id)| id != Id(0)))
             {
                 let name = types.btf.name(name);
-                declaration.variables.push(DraftVariable {
+                variables.push(DraftVariable {
                     name: name.into(),
-                    type_key: types.key(type_id).unwrap_or(Key::NONE),
+                    type_key: types.key(type_id).into(),
                     line: 0,
                     parameter: true,
                     nested: false,
                 });
                 if let Some(place) = places.next(type_id).filter(|_| name != STUB_PARAMETER) {
                     let location = pool.locations.id(&place, arch);
-                    pool.locations.uses[location.0 as usize] += 1;
+                    pool.locations.count_use(location);
                     unit.locations.push(DraftLocation { variable, location, start: (0, 0), end: (1, 0) });
                 }
             }
+            let declaration = DraftDeclaration {
+                returns: types.key(prototype.target()).into(),
+                external: symbol.external,
+                variables: variables.into(),
+                ..DraftDeclaration::bare(object, None, symbol.name.clone())
+            };
             let (key, place) = (Key::of((object, symbol.address, &symbol.name)), unit.instances.len() as u32);
             pool.declarations.insert(key, declaration.into());
             unit.ranges.push(AddressRange::sized(symbol.address, symbol.size));

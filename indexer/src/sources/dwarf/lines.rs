@@ -24,20 +24,31 @@ pub(super) struct Lines {
     pub(super) prologue_ends: Vec<Address>,
 }
 
+/// A row of the current page.
+#[derive(Clone, Copy)]
+struct RowPlace {
+    file: u32,
+    line: u32,
+    /// Its position in its file's list.
+    position: u32,
+}
+
 /// Keeps the rows that start a statement, and those that give instructions to another line.
 struct Builder<'b> {
     unit: &'b Unit<'b>,
     pool: &'b mut Pool,
     files: &'b mut Files,
     lines: Lines,
-    /// The rows of the current page, each with its file's number.
-    rows: Vec<(u32, LineRow)>,
-    /// The last of them that has code.
-    owner: Option<usize>,
     page: Address,
-    /// Room for sorting the rows by file: a list for each number, and the numbers that are in use.
+    /// The rows of the current page, by the number of their file. The last list has those of files that the unit lacks.
     by_file: Vec<Vec<LineRow>>,
-    files_in_page: Vec<u32>,
+    /// The lists that have any.
+    lists_in_use: Vec<usize>,
+    /// The address of the latest row, and all the rows that have been added there in a run.
+    latest_address: Address,
+    latest: Vec<RowPlace>,
+    /// The latest row that has code.
+    owner: Option<RowPlace>,
     /// The code, if the unit's lines are told apart by their effects.
     code: Option<(Arch, &'b Memory<'b>)>,
     /// The effects in the current page, each with its file's number, and room for those of one row or file.
@@ -72,11 +83,12 @@ pub(super) fn read(
         pool,
         files,
         lines: Lines::default(),
-        rows: Vec::new(),
-        owner: None,
         page: Address(0),
-        by_file: vec![Vec::new(); header.file_names().len() + 1],
-        files_in_page: Vec::new(),
+        by_file: vec![Vec::new(); header.file_names().len() + 2],
+        lists_in_use: Vec::new(),
+        latest_address: Address(0),
+        latest: Vec::new(),
+        owner: None,
         code: (codegen == Codegen::Optimized).then_some((space.arch, code)),
         effects: Vec::new(),
         effects_buffer: Vec::new(),
@@ -137,21 +149,44 @@ pub(super) fn read(
 }
 
 impl Builder<'_> {
-    /// A row of the same line at the same address.
     #[inline]
-    fn same_line(&self, file: u32, row: &LineRow) -> Option<usize> {
-        let recent = self.rows.iter().enumerate().rev().take(REPEAT_WINDOW);
-        let mut here = recent.take_while(|(_, (_, other))| other.point.address == row.point.address);
-        here.find(|(_, (other_file, other))| (*other_file, other.line) == (file, row.line))
-            .map(|(position, _)| position)
+    fn list_of(&self, file: u32) -> usize {
+        (file as usize).min(self.by_file.len() - 1)
+    }
+
+    #[inline]
+    fn row_at(&mut self, place: RowPlace) -> &mut LineRow {
+        let list = self.list_of(place.file);
+        &mut self.by_file[list][place.position as usize]
+    }
+
+    #[inline(always)]
+    fn push(&mut self, file: u32, row: LineRow) -> RowPlace {
+        let list = self.list_of(file);
+        let place = RowPlace { file, line: row.line, position: self.by_file[list].len() as u32 };
+        if place.position == 0 {
+            self.lists_in_use.push(list);
+        }
+        self.by_file[list].push(row);
+        let is_same_address = std::mem::replace(&mut self.latest_address, row.point.address) == row.point.address;
+        self.latest.truncate(self.latest.len() * usize::from(is_same_address));
+        self.latest.push(place);
+        place
+    }
+
+    /// A row of the same line at the same address.
+    #[inline(always)]
+    fn same_line(&self, file: u32, row: &LineRow) -> Option<RowPlace> {
+        let count = if self.latest_address == row.point.address { REPEAT_WINDOW } else { 0 };
+        self.latest.iter().rev().take(count).find(|other| (other.file, other.line) == (file, row.line)).copied()
     }
 
     #[inline]
     fn add_statement(&mut self, file: u32, row: LineRow) -> Result<()> {
         self.enter_page(row.point.address)?;
         match self.same_line(file, &row) {
-            Some(same_line) => self.rows[same_line].1.prologue_end |= row.prologue_end,
-            None => self.rows.push((file, row)),
+            Some(same_line) => self.row_at(same_line).prologue_end |= row.prologue_end,
+            None => _ = self.push(file, row),
         }
         Ok(())
     }
@@ -172,16 +207,12 @@ impl Builder<'_> {
             self.enter_page(start)?;
             let size = (end.0 - start.0).min(LineBlock::PAGE_SIZE - (start.0 - self.page.0));
             let continued = self.owner.filter(|&owner| {
-                let (owner_file, owner) = &self.rows[owner];
-                (*owner_file, owner.line) == (file, row.line)
-                    && owner.point.address.plus(owner.size.into()) == start
+                (owner.file, owner.line) == (file, row.line) && self.row_at(owner).range().end == start
             });
-            let owner = self.same_line(file, &row).or(continued).unwrap_or_else(|| {
-                // Only a statement's view is ever asked for, and 0 packs smallest.
-                self.rows.push((file, LineRow { point: Point::first(start), ..row }));
-                self.rows.len() - 1
-            });
-            self.rows[owner].1.size += size as u32;
+            // Only a statement's view is ever asked for, and 0 packs smallest.
+            let own_row = LineRow { point: Point::first(start), ..row };
+            let owner = self.same_line(file, &row).or(continued).unwrap_or_else(|| self.push(file, own_row));
+            self.row_at(owner).size += size as u32;
             (self.owner, row.point.address) = (Some(owner), start.plus(size));
             while let Some((&effect, rest)) = later_effects.split_first()
                 && effect.address < row.point.address
@@ -201,16 +232,9 @@ impl Builder<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        for &(file, row) in &self.rows {
-            let Some(of_file) = self.by_file.get_mut(file as usize) else { continue };
-            if of_file.is_empty() {
-                self.files_in_page.push(file);
-            }
-            of_file.push(row);
-        }
-        self.files_in_page.sort_unstable();
-        for number in self.files_in_page.drain(..) {
-            let rows = &mut self.by_file[number as usize];
+        self.lists_in_use.sort_unstable();
+        for list in self.lists_in_use.drain(..) {
+            let (number, rows) = (list as u32, &mut self.by_file[list]);
             if let Some(file) = self.files.key(self.unit, number.into(), &mut self.pool.files)? {
                 let own = self.effects.iter().filter(|effect| effect.0 == number);
                 self.effects_buffer.clear();
@@ -220,7 +244,7 @@ impl Builder<'_> {
             }
             rows.clear();
         }
-        self.rows.clear();
+        self.latest.clear();
         self.effects.clear();
         self.owner = None;
         Ok(())

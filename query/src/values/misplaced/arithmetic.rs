@@ -44,7 +44,7 @@ impl Producer {
     }
 
     fn is_true(self, expr: &Expr, used: Use) -> bool {
-        let operands = |used| expr.operands().into_iter().all(|operand| self.is_true(operand, used));
+        let operands = |used| expr.operands().all(|operand| self.is_true(operand, used));
         let whole = Use { needed: self.word_bits, ..used };
         let is_word = used.least_width >= self.word_bits;
         match *expr {

@@ -11,8 +11,6 @@ pub(crate) mod numeric;
 pub(crate) mod tests;
 mod text;
 
-use smallvec::{SmallVec, smallvec};
-
 use self::numeric::{BinaryOp, Numeric, UnaryOp};
 use crate::{Address, ObjectId, Register};
 
@@ -114,7 +112,13 @@ impl Expr {
     }
 
     /// The nodes directly below this one.
-    pub fn operands(&self) -> SmallVec<[&Expr; 3]> {
+    #[inline]
+    pub fn operands(&self) -> impl Iterator<Item = &Expr> {
+        (0..).map_while(|position| self.operand(position))
+    }
+
+    #[inline]
+    fn operand(&self, position: usize) -> Option<&Expr> {
         match self {
             Self::Constant(_)
             | Self::Address(..)
@@ -126,29 +130,27 @@ impl Expr {
             | Self::CurrentTask
             | Self::TaskName
             | Self::Absent
-            | Self::Recorded(_) => SmallVec::new(),
+            | Self::Recorded(_) => None,
             Self::ThisCpu(only)
             | Self::AtEntry(only)
             | Self::Load { address: only, .. }
             | Self::IsText { address: only, .. }
             | Self::Unary(_, _, only)
-            | Self::Convert { value: only, .. } => smallvec![&**only],
-            Self::Binary(_, _, left, right) => smallvec![&**left, &**right],
-            Self::Conditional { condition, then, otherwise } => {
-                smallvec![&**condition, &**then, &**otherwise]
-            }
-            Self::Pieces(pieces) => pieces.iter().map(|(_, piece)| piece).collect(),
+            | Self::Convert { value: only, .. } => (position == 0).then_some(only),
+            Self::Binary(_, _, left, right) => [&**left, right].get(position).copied(),
+            Self::Conditional { condition, then, otherwise } => [&**condition, then, otherwise].get(position).copied(),
+            Self::Pieces(pieces) => pieces.get(position).map(|(_, piece)| piece),
         }
     }
 
     /// Whether this node, or any below it, passes `test`.
     pub fn any(&self, test: &impl Fn(&Expr) -> bool) -> bool {
-        test(self) || self.operands().into_iter().any(|operand| operand.any(test))
+        test(self) || self.operands().any(|operand| operand.any(test))
     }
 
     /// How many nodes it has.
     pub fn node_count(&self) -> usize {
-        1 + self.operands().into_iter().map(Self::node_count).sum::<usize>()
+        1 + self.operands().map(Self::node_count).sum::<usize>()
     }
 
     /// The most bits that its result can have.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::Walk;
 use super::results::signature_items;
 use super::signature::{DeclaredVariable, Signature, is_own_variable};
-use crate::draft::{DraftBody, DraftInstance, UnitNumber};
+use crate::draft::{DraftBody, DraftInstance, InstanceDetails, UnitNumber};
 use crate::error::Fault;
 use crate::input::text;
 use crate::sources::dwarf::Result;
@@ -75,7 +75,7 @@ fn is_rest_of_split_function(
 ) -> bool {
     caller.key == callee.key
         && (callee.is_plain_lambda
-            || (instance.call_file, instance.call_line, copy.number(At::CallColumn))
+            || (instance.call_file.get(), instance.call_line, copy.number(At::CallColumn))
                 == (callee.file, callee.line, callee.column))
 }
 
@@ -130,7 +130,7 @@ impl<'u> Walk<'u> {
         instance.home = self.home_of(&signature);
         if let Some((number, caller)) = caller {
             instance.parent = Some(number).filter(|&number| number != body.number);
-            instance.call_file = self.file(entry, At::CallFile)?;
+            instance.call_file = self.file(entry, At::CallFile)?.into();
             instance.call_line = entry.number(At::CallLine).unwrap_or(0) as u32;
             if is_rest_of_split_function(entry, &instance, &signature, caller) {
                 instance.role = Role::Continuation;
@@ -163,10 +163,13 @@ impl<'u> Walk<'u> {
             instance.declaration = self.declare(&signature, &scope.extra, items)?;
         }
         let after = lengths(self);
-        [instance.ranges, instance.locations, instance.in_fixed_slots, instance.blocks] =
-            std::array::from_fn(|list| before[list]..after[list]);
+        let [ranges, locations, in_fixed_slots, blocks] = std::array::from_fn(|list| before[list]..after[list]);
+        (instance.ranges, instance.locations) = (ranges, locations);
 
         let number = self.draft.instances.len() as u32;
+        if !in_fixed_slots.is_empty() || !blocks.is_empty() {
+            self.draft.details.push(InstanceDetails { instance: number, in_fixed_slots, blocks });
+        }
         self.draft.instances.push(instance);
         scope
             .inlined

@@ -212,6 +212,7 @@ impl<'u> Walk<'u> {
         (spare.instances, spare.ranges, scratch.locations, spare.blocks) =
             (draft.instances, draft.ranges, walked, draft.blocks);
         draft.bodies.shrink_to_fit();
+        draft.details.shrink_to_fit();
         draft.globals.shrink_to_fit();
         draft.lines.shrink_to_fit();
         let definitions;

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::Walk;
 use super::results::is_result;
-use crate::draft::{DraftDeclaration, DraftVariable, Key};
+use crate::draft::{BeyondC, DraftDeclaration, DraftVariable, Key};
 use crate::input::{mangling, text};
 use crate::languages::go;
 use crate::sources::dwarf::Result;
@@ -197,7 +197,6 @@ impl<'u> Walk<'u> {
         }
 
         let mut draft = DraftDeclaration::bare(self.object.id, scope, text(name));
-        draft.linkage_name = linkage_name.filter(|&linkage| linkage != name).map(NameHash::of);
         // rustc calls an impl block `{impl#3}`, and only the mangled name says whose it is. With `-g1`, GCC
         // describes no namespace or class.
         let is_thin_cxx = self.draft.lacks_variables && self.is_cxx(origin);
@@ -206,32 +205,37 @@ impl<'u> Walk<'u> {
         {
             draft.scope = scope;
         }
-        (draft.line, draft.external, draft.file) = (signature.line, external, signature.file);
+        (draft.line, draft.external, draft.file) = (signature.line, external, signature.file.into());
         (draft.ref_qualifier, draft.is_variadic) = (cxx.ref_qualifier, cxx.is_variadic);
-        draft.held_by = cxx.held_by.map(|name| text(name).into());
         draft.was_inlined = was_inlined;
-        draft.label_lines = signature.labels.clone();
+        draft.label_lines = signature.labels[..].into();
         draft.is_local = names::surroundings(origin, units)?.function.is_some();
-        draft.returns = self.types.draft_for(returns)?;
-        draft.variables.reserve_exact(signature.variables.len() + extra.len());
+        draft.returns = self.types.draft_for(returns)?.into();
+        let mut drafts = Vec::with_capacity(signature.variables.len() + extra.len());
         let is_go = self.draft.language == Some(Language::Go);
         for &DeclaredVariable { entry, nested } in variables() {
-            draft.variables.push(DraftVariable {
+            drafts.push(DraftVariable {
                 name: match entry.string(At::Name)? {
                     Some(name) if is_go => go::variables::source_name(String::from_utf8_lossy(name).into()),
                     Some(name) => String::from_utf8_lossy(name).into(),
                     None => name_in_pack(entry).unwrap_or_default(),
                 },
-                type_key: self.types.draft_for(entry)?.unwrap_or(Key::NONE),
+                type_key: self.types.draft_for(entry)?.into(),
                 line: entry.number(At::DeclLine).unwrap_or(0) as u32,
                 parameter: entry.tag() == gimli::DW_TAG_formal_parameter && !(is_go && is_result(entry)),
                 nested,
             });
         }
         if let Some(first) = items.iter().find(|item| item.is_result) {
-            draft.returns = Some(draft.variables[first.position as usize].type_key);
+            draft.returns = drafts[first.position as usize].type_key;
         }
-        (draft.language, draft.signature) = (self.draft.language, items);
+        (draft.language, draft.variables) = (self.draft.language, drafts.into());
+        let beyond_c = BeyondC {
+            linkage_name: linkage_name.filter(|&linkage| linkage != name).map(NameHash::of),
+            held_by: cxx.held_by.map(|name| text(name).into()),
+            signature: items.into(),
+        };
+        draft.beyond_c = (beyond_c != BeyondC::default()).then(|| beyond_c.into());
         self.pool.declarations.insert(key, draft.into());
         Ok(key)
     }

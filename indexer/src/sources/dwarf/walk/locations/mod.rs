@@ -341,7 +341,7 @@ impl<'u> Walk<'u> {
             }
             _ => {
                 self.count_ranges(1)?;
-                self.pool.locations.uses[location.0 as usize] += 1;
+                self.pool.locations.count_use(location);
                 self.locations.push(DraftLocation { variable, location, start, end });
             }
         }
