@@ -24,6 +24,8 @@ fn main() -> io::Result<()> {
     {
         return Ok(());
     }
+    // Loading libgcc_s takes a twentieth of a small query's time. Only a backtrace needs it, and this archive has the same.
+    println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     gather_start_up_code(Path::new(&setting("OUT_DIR")))
 }
 
