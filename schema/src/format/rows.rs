@@ -10,7 +10,7 @@ use super::table::{Record, Table};
 /// One value of a row. It takes four bytes, since a kernel has millions and each travels from one core to
 /// another. The lowest bits give its kind. The others hold a small integer itself, or else the value's
 /// position in the batch's `wide` or `strings`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Cell(u32);
 
 impl Cell {
@@ -102,6 +102,23 @@ impl Rows {
 
     pub(crate) fn len(&self) -> usize {
         self.cells.len() / self.table.columns.len()
+    }
+
+    /// For each column that is NULL in every row, or 0, or 1, that value as SQL.
+    pub(crate) fn constants(&self) -> Vec<Option<&'static str>> {
+        let width = self.table.columns.len();
+        let constant = |column: usize| {
+            let mut cells = self.cells.iter().skip(column).step_by(width);
+            let first = cells.next()?;
+            let sql = match self.value(0, column) {
+                ValueRef::Null => "NULL",
+                ValueRef::Integer(0) => "0",
+                ValueRef::Integer(1) => "1",
+                _ => return None,
+            };
+            cells.all(|cell| cell == first).then_some(sql)
+        };
+        (0..width).map(constant).collect()
     }
 
     #[inline(always)]

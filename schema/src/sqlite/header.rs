@@ -8,6 +8,8 @@ use crate::{Error, FORMAT_VERSION, Result};
 /// SQLite's `application_id` of an index: `PDEX`.
 pub(crate) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"PDEX");
 pub(crate) const PAGE_SIZE: usize = 8192;
+/// The page cache that the header suggests to clients. A scan through a view thrashes SQLite's own 2 MB.
+pub(crate) const READER_CACHE_PAGES: usize = 4096;
 const HEADER_SIZE: u64 = 100;
 
 /// Offsets from "The Database Header" in SQLite's description of its format.

@@ -59,7 +59,7 @@ impl Rows {
         for row in 0..self.len() {
             digest.add_row((0..self.table.columns.len()).map(|column| self.value(row, column)));
         }
-        KeyedRows { rows: self, keys, digest }
+        KeyedRows { constants: self.constants(), rows: self, keys, digest }
     }
 }
 
@@ -69,6 +69,8 @@ pub struct KeyedRows {
     /// For each index of the table.
     pub(crate) keys: Vec<KeyBatch>,
     pub(crate) digest: RowsDigest,
+    /// See [`Rows::constants`].
+    pub(crate) constants: Vec<Option<&'static str>>,
 }
 
 impl KeyBatch {

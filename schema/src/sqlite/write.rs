@@ -17,7 +17,7 @@ use foldhash::HashMap;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, ffi};
 
-use super::header::APPLICATION_ID;
+use super::header::{APPLICATION_ID, READER_CACHE_PAGES};
 use super::keys::{KeyedRows, Keys, SortedKeys};
 use super::{statements, vfs};
 use crate::format::manifest::{self, ManifestEntry, RowsDigest};
@@ -27,8 +27,6 @@ use crate::{FORMAT_VERSION, Result, views};
 
 /// Rows in one `INSERT`, largest first. Running a statement costs more than storing a row.
 const ROWS_PER_STATEMENT: [usize; 3] = [64, 8, 1];
-/// The page cache that the header suggests to clients. A scan through a view thrashes SQLite's own 2 MB.
-const READER_CACHE_PAGES: usize = 4096;
 
 /// Fills an empty file. The same calls in the same order give the same bytes.
 ///
@@ -39,8 +37,23 @@ pub struct Writer {
     connection: Connection,
     /// For every index, the entries that have not been handed out yet.
     keys: Vec<Keys>,
-    /// The digest of the rows so far, by the name of their table.
-    digests: HashMap<&'static str, RowsDigest>,
+    /// By the name of each table that has any rows.
+    written: HashMap<&'static str, Written>,
+}
+
+/// What is known of the rows that a table has so far.
+struct Written {
+    digest: RowsDigest,
+    /// The SQL for each column that has had only one value, as many that are meant for other languages do. A column
+    /// that has varied once is always bound, so that a table needs few different statements.
+    constants: Vec<Option<&'static str>>,
+}
+
+/// Where a statement takes the value for one column from.
+#[derive(Clone, Copy)]
+enum Source {
+    Literal(&'static str),
+    Column(usize),
 }
 
 impl Writer {
@@ -65,27 +78,37 @@ impl Writer {
             }
         }
         connection.execute_batch(&views::definitions())?;
-        let digests = TABLES.iter().map(|table| (table.name, RowsDigest::default())).collect();
-        Ok(Self { connection, keys, digests })
+        Ok(Self { connection, keys, written: HashMap::default() })
     }
 
     /// Appends `rows` to their table. Their keys follow those of the rows before.
-    pub fn write(&mut self, KeyedRows { rows, keys, digest }: KeyedRows) -> Result<()> {
+    pub fn write(&mut self, KeyedRows { rows, keys, digest, constants }: KeyedRows) -> Result<()> {
+        if rows.len() == 0 {
+            return Ok(());
+        }
         let table = rows.table;
-        self.digests.entry(table.name).or_default().add(digest);
         let indexes = self.keys.iter_mut().filter(|index| index.table.name == table.name);
         for (index, batch) in indexes.zip(keys) {
             index.add(batch);
         }
-        let (columns, value) = (table.columns.len(), |row, column| rows.value(row, column));
+        let first = || Written { digest: RowsDigest::default(), constants: constants.clone() };
+        let written = self.written.entry(table.name).or_insert_with(first);
+        written.digest.add(digest);
+        let source = |(column, (so_far, now)): (usize, (&mut Option<_>, _))| {
+            *so_far = so_far.filter(|&so_far| Some(so_far) == now);
+            so_far.map_or(Source::Column(column), Source::Literal)
+        };
+        let mut sources: Vec<Source> =
+            written.constants.iter_mut().zip(constants).enumerate().map(source).collect();
+        let value = |row, column| rows.value(row, column);
         if table.key_columns > 1 {
-            return self.insert(table.name, "", 0..rows.len(), 0..columns, value);
+            return self.insert(table.name, &sources, 0..rows.len(), value);
         }
         let stated = rows.len() - trailing_consecutive_ids(&rows);
         let others: Vec<&str> = table.columns[1..].iter().map(|column| column.0).collect();
-        let with_rowid = format!("{}(rowid,{})", table.name, others.join(","));
-        self.insert(&with_rowid, "", 0..stated, 0..columns, value)?;
-        self.insert(table.name, "NULL,", stated..rows.len(), 1..columns, value)
+        self.insert(&format!("{}(rowid,{})", table.name, others.join(",")), &sources, 0..stated, value)?;
+        sources[0] = Source::Literal("NULL");
+        self.insert(table.name, &sources, stated..rows.len(), value)
     }
 
     /// Hands out the keys of the rows that have been written since the last call, to be sorted.
@@ -96,9 +119,8 @@ impl Writer {
     /// Stores an index from its sorted keys.
     pub fn write_keys(&mut self, keys: &SortedKeys) -> Result<()> {
         let name = keys.table.index_name(keys.column);
-        self.insert(&name, "", 0..keys.count(), 0..1 + keys.table.key_columns, |row, column| {
-            keys.value(row, column)
-        })
+        let sources: Vec<Source> = (0..=keys.table.key_columns).map(Source::Column).collect();
+        self.insert(&name, &sources, 0..keys.count(), |row, column| keys.value(row, column))
     }
 
     /// Gives the imposters their real definitions, and closes the file. Every index must have been written.
@@ -120,33 +142,43 @@ impl Writer {
     fn write_manifest(&mut self) -> Result<()> {
         let mut entries = statements::schema_entries(&self.connection)?;
         for entry in &mut entries {
-            entry.rows = self.digests.get(entry.name.as_str()).map(|digest| digest.0);
+            let digest = self.written.get(entry.name.as_str()).map_or(0, |written| written.digest.0);
+            entry.rows = TABLES.iter().any(|table| table.name == entry.name).then_some(digest);
         }
         manifest::seal(&mut entries, FORMAT_VERSION);
         self.write(Rows::of::<ManifestEntry>(entries).with_keys())
     }
 
-    /// Inserts the `columns` of the `rows` that `value` gives. Each row begins with the SQL in `literals`.
+    /// Inserts the `rows` that `value` gives.
     fn insert<'a>(
         &self,
         table: &str,
-        literals: &str,
+        sources: &[Source],
         mut rows: Range<usize>,
-        columns: Range<usize>,
         value: impl Fn(usize, usize) -> ValueRef<'a>,
     ) -> Result<()> {
+        let (mut tuple, mut columns) = (Vec::new(), Vec::new());
+        for &source in sources {
+            match source {
+                Source::Literal(sql) => tuple.push(sql),
+                Source::Column(column) => {
+                    tuple.push("?");
+                    columns.push(column);
+                }
+            }
+        }
         for per_statement in ROWS_PER_STATEMENT {
             if rows.len() < per_statement {
                 continue;
             }
-            let tuples = format!("({literals}{}?),", "?,".repeat(columns.len() - 1)).repeat(per_statement);
+            let tuples = format!("({}),", tuple.join(",")).repeat(per_statement);
             // With OR FAIL, SQLite keeps no journal to undo half a statement.
             let sql = format!("INSERT OR FAIL INTO {table} VALUES {}", tuples.trim_end_matches(','));
             let mut statement = self.connection.prepare_cached(&sql)?;
             while rows.len() >= per_statement {
                 let mut parameter = 0;
                 for row in rows.by_ref().take(per_statement) {
-                    for column in columns.clone() {
+                    for &column in &columns {
                         parameter += 1;
                         statement.raw_bind_parameter(parameter, Uncopied(value(row, column)))?;
                     }
