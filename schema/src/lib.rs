@@ -32,6 +32,7 @@ pub use format::location::StoredLocation;
 pub use format::names::FunctionNames;
 pub use format::rows::Rows;
 pub use format::table::Record;
+pub use format::unit::{PackedGlobals, Unit};
 pub use format::variables::VariableRows;
 pub use model::address::{Address, AddressRange, FileOffset, Point};
 pub use model::arch::{Arch, ArchFacts, Register};
@@ -44,12 +45,12 @@ pub use model::expr::evaluate::{Machine, NoValue};
 pub use model::expr::numeric::{BinaryOp, Numeric, UnaryOp};
 pub use model::expr::{AddressOwner, Expr};
 pub use model::features::{Feature, Features};
-pub use model::function::{DeclarationWith, NameHash, Variable};
+pub use model::function::{DeclarationWith, Heading, NameHash, Variable};
 pub use model::global::Global;
 pub use model::ids::{
     CallNodeId, DeclarationId, FileId, GlobalId, InstanceId, LocationId, ObjectId, TypeId, UnitId,
 };
-pub use model::image::{Codegen, File, Image, ImageKind, Object, Segment, Unit};
+pub use model::image::{Codegen, File, Image, ImageKind, Object, Segment, UnitWith};
 pub use model::instance::{InstanceWith, Role};
 pub use model::language::{GoCall, GoConvention, Language, RefQualifier, SignatureItem};
 pub use model::lines::{Effect, LineRow};

@@ -71,7 +71,8 @@ impl Review<'_> {
             code.flows().filter_map(|flow| flow.kind.target()).filter(is_outside).collect();
         // Without DWARF, a jump from `f.cold` back into `f` is stored as if it were a tail call.
         if self.is_kernel && !has_body {
-            let bytes = arch::without_alignment(self.arch, self.memory.bytes(code.range()).unwrap_or_default());
+            let bytes =
+                arch::without_alignment(self.arch, self.memory.bytes(code.range()).unwrap_or_default());
             arch::decode(self.arch, ProbeKind::Kprobe, bytes, code.address, |instruction| {
                 exits.extend(instruction.flow.and_then(FlowKind::target).filter(is_outside));
             });

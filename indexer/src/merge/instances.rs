@@ -10,7 +10,9 @@ use super::Overflow;
 use super::files::Files;
 use super::functions::InstanceIds;
 use super::locations::Locations;
-use crate::draft::{DraftBody, DraftInstance, DraftLocation, DraftObject, DraftUnit, InstanceDetails, InstancePlace, part};
+use crate::draft::{
+    DraftBody, DraftInstance, DraftLocation, DraftObject, DraftUnit, InstanceDetails, InstancePlace, part,
+};
 
 /// The records stay with their units, since moving so many into the order of their ids would take long.
 pub(crate) struct Instances {

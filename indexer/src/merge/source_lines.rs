@@ -39,7 +39,8 @@ pub(super) fn fill_in(declarations: &mut HashMap<Key, Box<DraftDeclaration>>, ob
         let known = best.entry(identity(key, draft)).or_insert(sighting);
         *known = sighting.min(*known);
     }
-    for (&key, draft) in declarations.iter_mut().filter(|(_, draft)| draft.file.get().is_none() || draft.line == 0)
+    for (&key, draft) in
+        declarations.iter_mut().filter(|(_, draft)| draft.file.get().is_none() || draft.line == 0)
     {
         let Some(sighting) = best.get(&identity(key, draft)) else { continue };
         draft.file = Some(sighting.file).into();

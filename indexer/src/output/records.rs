@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use probedex_schema::{
-    Codegen, Declaration, Enumerator, Global, GlobalId, InstanceId, Member, TooWide, Unit, Variable,
-    VariableRows,
+    Codegen, Declaration, Enumerator, Global, GlobalId, InstanceId, Member, PackedGlobals, TooWide, Unit,
+    Variable, VariableRows,
 };
 
 use crate::draft::{DraftGlobal, DraftObject, UnitNumber};
@@ -114,7 +114,7 @@ pub(super) fn units(object: &DraftObject, first_global: u32) -> impl Iterator<It
     compiled.into_iter().map(move |(number, codegen, lacks_variables)| {
         let rest = &mentions[mentions.partition_point(|&(unit, _)| unit < number)..];
         let own = rest.iter().take_while(|&&(unit, _)| unit == number);
-        let globals = own.map(|&(_, position)| GlobalId(first_global + position)).collect();
+        let globals = PackedGlobals::new(own.map(|&(_, position)| GlobalId(first_global + position)));
         let lacks_variables = lacks_variables.then_some(true);
         Unit { id: object.unit_id(number), object: object.record.id, codegen, globals, lacks_variables }
     })

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::reason::SiteReason;
 use crate::site::Site;
 use crate::sites::{Finder, line_sites_in};
-use crate::target::{BlockId, Blocks, Target, inline_chain, inlined_in, line_at};
+use crate::target::{BlockId, Blocks, Target, copies_at_instructions_of, inline_chain, line_at};
 
 /// A function's map before it has any probe, with what a back end needs to place those.
 pub(crate) struct Survey {
@@ -52,7 +52,7 @@ fn line_sites(finder: Finder<'_>, functions: &[Followed]) -> Result<BTreeMap<Ins
     for function in functions {
         let body = &function.scope.instance;
         homes.entry(body.declaration).or_default().insert(body.id);
-        for copy in inlined_in(target, body)? {
+        for copy in copies_at_instructions_of(target.index, body)? {
             let declaration = copy.declaration;
             if depth_of(&inline_chain(target, &copy.into())?) <= function.depth_left {
                 homes.entry(declaration).or_default().insert(body.id);

@@ -59,28 +59,7 @@ fn is_in_code(symbol: &Symbol) -> bool {
 /// The functions of this object that `spec` names. Finding none is an error.
 pub(crate) fn find_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<Functions> {
     let target = finder.target;
-    let mut matches = match spec.name.as_literal() {
-        Some(name) if !cxx::names::is_operator(name) => named(target, name, Some(target.object.id))?,
-        _ => Functions::default(),
-    };
-    let is_settled = !spec.text.contains('[') && !matches.is_empty();
-    if !is_settled && go::names::is_go_program(target)? {
-        matches = with_names(target, &spec.name, go::names::functions_meant(target, &spec.name)?)?;
-    } else if spec.name.as_literal().is_none() {
-        let mut names = names_matching(target, &spec.name, target.object.id)?;
-        names.retain(|(name, _)| finder.hosted.is_none_or(|hosted| hosted.names.contains(name)));
-        matches = with_names(target, &spec.name, names)?;
-    }
-    if let Some(name) = spec.name.as_literal().filter(|_| matches.is_empty()) {
-        let cxx::names::Meant { declarations, symbols } = cxx::names::functions_meant(target, name)?;
-        matches = Functions { declarations: declarations.into_iter().map(Arc::new).collect(), symbols };
-    }
-    // The brackets and the star of `<&[u8] as Read>::read` or `<*const T>::add` make it look like a glob.
-    if spec.name.as_literal().is_some() || matches.is_empty() {
-        let mut more = rust::names::functions_meant(target, &spec.text)?;
-        more.retain(|function| matches.declarations.iter().all(|known| known.id != function.id));
-        matches.declarations.extend(more.into_iter().map(Arc::new));
-    }
+    let mut matches = functions_meant(finder, spec)?;
     if matches.is_empty() {
         return Err(not_found(target, spec)?);
     }
@@ -92,6 +71,38 @@ pub(crate) fn find_functions(finder: Finder<'_>, spec: &FunctionSpec) -> Result<
         if matches.is_empty() {
             return Err(Error::NoSuchParameter(spec.text.clone()));
         }
+    }
+    Ok(matches)
+}
+
+/// What the name in `spec` means. The name that the index has comes first, and each language then has its own ways
+/// to write one.
+fn functions_meant(Finder { target, hosted, .. }: Finder<'_>, spec: &FunctionSpec) -> Result<Functions> {
+    let literal = spec.name.as_literal();
+    let mut matches = match literal {
+        Some(name) if !cxx::names::is_operator(name) => named(target, name, Some(target.object.id))?,
+        _ => Functions::default(),
+    };
+    let is_settled = !spec.text.contains('[') && !matches.is_empty();
+    if !is_settled && go::names::is_go_program(target)? {
+        matches = with_names(target, &spec.name, go::names::functions_meant(target, &spec.name)?)?;
+    } else if literal.is_none() {
+        let everywhere = || names_matching(target, &spec.name, target.object.id);
+        matches = with_names(
+            target,
+            &spec.name,
+            hosted.map_or_else(everywhere, |hosted| Ok(hosted.names.clone()))?,
+        )?;
+    }
+    if let Some(name) = literal.filter(|_| matches.is_empty()) {
+        let cxx::names::Meant { declarations, symbols } = cxx::names::functions_meant(target, name)?;
+        matches = Functions { declarations: declarations.into_iter().map(Arc::new).collect(), symbols };
+    }
+    // The brackets and the star of `<&[u8] as Read>::read` or `<*const T>::add` make it look like a glob.
+    if literal.is_some() || matches.is_empty() {
+        let mut more = rust::names::functions_meant(target, &spec.text)?;
+        more.retain(|function| matches.declarations.iter().all(|known| known.id != function.id));
+        matches.declarations.extend(more.into_iter().map(Arc::new));
     }
     Ok(matches)
 }

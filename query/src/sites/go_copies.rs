@@ -24,7 +24,7 @@ pub(super) fn find_start_of_copy(finder: Finder<'_>, entry: &mut Site) -> Result
     };
     let ranges: Vec<AddressRange> = instance.ranges().filter(|range| range.size() > 0).collect();
     let graph = target.graph(body)?;
-    let copy = InlinedCode { blocks: &graph.blocks(), ranges: &ranges };
+    let copy = CopyInBlocks { blocks: &graph.blocks(), ranges: &ranges };
     let start = if copy.holds(instance.address) {
         let body = target.instance(body)?;
         let statements = target.statements_in(&body)?;
@@ -57,20 +57,19 @@ enum Start {
 }
 
 /// An inlined copy in the blocks of its body.
-struct InlinedCode<'a> {
+struct CopyInBlocks<'a> {
     blocks: &'a Blocks,
     ranges: &'a [AddressRange],
 }
 
-impl InlinedCode<'_> {
+impl CopyInBlocks<'_> {
     fn holds(&self, address: Address) -> bool {
         self.ranges.iter().any(|range| range.contains(address))
     }
 
     /// The copy's first instruction in `part` of the code.
     fn first_in(&self, part: AddressRange) -> Option<Address> {
-        let overlapping = self.ranges.iter().filter(|range| range.overlaps(part));
-        overlapping.map(|range| range.start.max(part.start)).min()
+        part.first_shared(self.ranges)
     }
 
     /// The copy's first instruction after `mark`, if no jump comes between. Its variables are in scope only there.
@@ -152,11 +151,11 @@ mod tests {
     fn with_copy<T>(
         flows: &[(u64, FlowKind)],
         ranges: &[(u64, u64)],
-        ask: impl Fn(InlinedCode<'_>) -> T,
+        ask: impl Fn(CopyInBlocks<'_>) -> T,
     ) -> T {
         let range = |&(start, end): &(u64, u64)| AddressRange { start: Address(start), end: Address(end) };
         let (graph, ranges) = (graph(40, flows), Vec::from_iter(ranges.iter().map(range)));
-        ask(InlinedCode { blocks: &graph.blocks(), ranges: &ranges })
+        ask(CopyInBlocks { blocks: &graph.blocks(), ranges: &ranges })
     }
 
     fn start(flows: &[(u64, FlowKind)], ranges: &[(u64, u64)], statements: &[u64]) -> Option<Start> {

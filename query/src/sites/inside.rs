@@ -58,17 +58,17 @@ pub(super) fn hosted(
     function: &FunctionSpec,
     for_lines: bool,
 ) -> Result<Option<Hosted>> {
-    let candidates = match function.name.as_literal() {
-        Some(_) => 1,
-        None => names_matching(target, &function.name, target.object.id)?.len(),
-    };
-    let Some(bodies) = host_bodies(target, globs, candidates)? else { return Ok(None) };
-    let mut hosted = Hosted::default();
-    for id in bodies {
+    let (is_glob, mut matching) = (function.name.as_literal().is_none(), Vec::new());
+    if is_glob {
+        matching = names_matching(target, &function.name, target.object.id)?;
+    }
+    let Some(bodies) = host_bodies(target, globs, matching.len())? else { return Ok(None) };
+    let (mut hosted, mut names) = (Hosted::default(), HashSet::<String>::default());
+    for &id in &bodies {
         let body = target.instance(id)?;
         for range in body.ranges().chain([AddressRange::sized(body.address, 1)]) {
             target.index.symbols_downward(range, |symbol| {
-                hosted.names.insert(symbol.name);
+                names.insert(symbol.name);
                 true
             })?;
         }
@@ -76,16 +76,17 @@ pub(super) fn hosted(
             hosted.instances.entry(instance.declaration).or_default().insert(instance.id, instance);
         }
     }
-    for &id in hosted.instances.keys() {
+    for &id in hosted.instances.keys().filter(|_| is_glob) {
         let declaration = target.declaration(id)?;
-        hosted.names.insert(declaration.qualified_name().into());
+        names.insert(declaration.qualified_name().into());
         if let Some(file) = declaration.file.filter(|_| for_lines) {
             let in_file = target.file_contents.declarations(file)?;
             let on_line = in_file.iter().filter(|other| other.line == declaration.line);
-            hosted.names.extend(on_line.map(|other| other.qualified_name().into()));
+            names.extend(on_line.map(|other| other.qualified_name().into()));
         }
     }
-    Ok(Some(hosted))
+    matching.retain(|(name, _)| names.contains(name));
+    Ok(Some(Hosted { bodies, names: matching, ..hosted }))
 }
 
 /// Those of `sites` that are inside a function that one of `globs` matches. Having none is an error.
@@ -94,8 +95,10 @@ pub(super) fn keep_inside(
     sites: Vec<Site>,
     spec: &Spec,
     globs: &[Glob],
+    hosted: Option<Hosted>,
 ) -> Result<Vec<Site>> {
-    let bodies = host_bodies(target, globs, sites.len())?;
+    let bodies =
+        hosted.map_or_else(|| host_bodies(target, globs, sites.len()), |hosted| Ok(Some(hosted.bodies)))?;
     let (hosts, mut kept) = (Hosts { target, globs, bodies, verdicts: Cache::default() }, Vec::new());
     for site in sites {
         if site.obstacle.is_some_and(SiteReason::is_of_unseen_calls) || hosts.hold(&site)? {

@@ -42,6 +42,7 @@ use self::lines::{
 };
 use self::markers::marker_sites;
 pub(crate) use self::rules::Finder;
+use self::rules::Hosted;
 pub use self::rules::ProbeRules;
 pub use self::shared_code::shared_with;
 pub(crate) use self::shared_code::{Description, description_of, keep_one_of_folded};
@@ -59,13 +60,16 @@ use crate::target::Target;
 /// Every site that the place of `spec` means, in a fixed order.
 pub(crate) fn find_sites(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {
     let explain = |error| if options.suggestions { with_suggestions(finder.target, error) } else { error };
-    let mut sites = match sites_in_hosts(finder, spec, options)? {
+    let hosted = hosted_for(finder.target, spec, options)?;
+    // If the shortcut finds nothing, the whole search has to say why.
+    let in_hosts = |hosted| sites_of_place(Finder { hosted: Some(hosted), ..finder }, spec, options).ok();
+    let mut sites = match hosted.as_ref().and_then(in_hosts) {
         Some(sites) => sites,
         None => sites_of_place(finder, spec, options)
             .map_err(|error| blame_missing_dwarf(finder.target, explain(error)))?,
     };
     if !options.inside.is_empty() {
-        sites = keep_inside(finder.target, sites, spec, &options.inside)?;
+        sites = keep_inside(finder.target, sites, spec, &options.inside, hosted)?;
     }
     if spec.place.is_range() {
         if sites.is_empty() {
@@ -87,17 +91,15 @@ pub(crate) fn place_in<'s>(target: &Target<'_>, spec: &'s Spec) -> Result<Cow<'s
     Ok(function.map_or(Cow::Borrowed(&spec.place), Cow::Owned))
 }
 
-/// A shortcut for a spec such as `*` when [`Options::inside`] names few functions: it searches only their bodies.
-/// If that finds nothing, the whole search has to say why.
-fn sites_in_hosts(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Option<Vec<Site>>> {
+/// A shortcut for a spec such as `*` when [`Options::inside`] names few functions: only their bodies need be searched.
+fn hosted_for(target: &Target<'_>, spec: &Spec, options: &Options) -> Result<Option<Hosted>> {
     let PlaceSpec::Function(function, position) = &spec.place else { return Ok(None) };
     // The calls in a body are sites of functions that it does not hold.
     if options.inside.is_empty() || matches!(position, Position::Call | Position::Offset(_)) {
         return Ok(None);
     }
     let for_lines = !matches!(position, Position::Entry | Position::Return | Position::Line(0));
-    let Some(hosted) = hosted(finder.target, &options.inside, function, for_lines)? else { return Ok(None) };
-    Ok(sites_of_place(Finder { hosted: Some(&hosted), ..finder }, spec, options).ok())
+    hosted(target, &options.inside, function, for_lines)
 }
 
 fn sites_of_place(finder: Finder<'_>, spec: &Spec, options: &Options) -> Result<Vec<Site>> {

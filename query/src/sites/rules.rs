@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use probedex_schema::{Address, Declaration, DeclarationId, Instance, InstanceId, Refusal};
+use probedex_schema::{Address, Declaration, DeclarationId, Instance, InstanceId, NameUses, Refusal};
 
 use crate::error::Result;
 use crate::site::Site;
@@ -34,8 +34,9 @@ type FunctionTest<'a> = &'a dyn Fn(&Declaration) -> Result<bool>;
 /// All that some bodies hold.
 #[derive(Default)]
 pub(crate) struct Hosted {
-    /// The names of the functions and the symbols.
-    pub(super) names: HashSet<String>,
+    pub(super) bodies: HashSet<InstanceId>,
+    /// Those of their functions' and symbols' names that the spec's glob matches.
+    pub(super) names: Vec<(String, NameUses)>,
     pub(super) instances: HashMap<DeclarationId, BTreeMap<InstanceId, Arc<Instance>>>,
 }
 

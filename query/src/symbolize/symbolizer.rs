@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use probedex_schema::{Address, AddressRange, Code, DeclarationId, FileId, Index, SymbolKind, join_scope};
+use probedex_schema::{Address, AddressRange, Code, DeclarationId, FileId, Index, Symbol, join_scope};
 
 use super::lines::LinePages;
 use crate::error::Result;
@@ -119,7 +119,7 @@ impl<'a> Symbolizer<'a> {
         frames: &mut Vec<StackFrame>,
     ) -> Result<()> {
         for link in chain {
-            let name = || Result::Ok(self.index.declaration(link.declaration)?.qualified_name().into());
+            let name = || Result::Ok(self.index.heading(link.declaration)?.qualified_name.into());
             frames.push(self.frame(self.names.get(link.declaration, name)?, line)?);
             line = link.call;
         }
@@ -131,20 +131,12 @@ impl<'a> Symbolizer<'a> {
         self.symbols.get(address, || {
             let holds = |code: &Code| address < code.unpadded().end;
             let Some(code) = self.index.code_at(address)?.filter(holds) else { return Result::Ok(None) };
-            // Going down, the last of the symbols at one address is the name that the kernel reports.
-            let mut found: Option<(String, Address)> = None;
-            self.index.symbols_downward(
-                AddressRange { start: code.address, end: address.plus(1) },
-                |symbol| {
-                    let start = symbol.address.unwrap_or_default();
-                    let is_nearest = found.as_ref().is_none_or(|(_, nearest)| *nearest == start);
-                    if is_nearest && symbol.kind != SymbolKind::Implementation {
-                        found = Some((symbol.name, start));
-                    }
-                    is_nearest
-                },
-            )?;
-            Ok(found.map(|(name, start)| (name.into(), address.offset_from(start) as u64)))
+            let aliases =
+                self.index.last_symbols_in(AddressRange { start: code.address, end: address.plus(1) })?;
+            let with_offset = |symbol: &Symbol| {
+                Some((symbol.name.as_str().into(), address.offset_from(symbol.address?) as u64))
+            };
+            Ok(aliases.first().and_then(with_offset))
         })
     }
 }

@@ -66,13 +66,30 @@ impl Links {
     }
 }
 
-/// The copies inlined in `body`, at any depth.
+/// The copies inlined in `body`, at any depth. One whose first statement left no instruction can be entered at the
+/// very end of a range.
 pub(crate) fn copies_in(index: &Index, body: &Instance) -> Result<Vec<Instance>> {
+    copies_entered_in(
+        index,
+        body.id,
+        body.ranges().map(|range| AddressRange { end: range.end.plus(1), ..range }),
+    )
+}
+
+/// The copies that are entered at an instruction of `host`, which is a body or a copy.
+pub(crate) fn copies_at_instructions_of(index: &Index, host: &Instance) -> Result<Vec<Instance>> {
+    host.body.map_or(Ok(Vec::new()), |body| copies_entered_in(index, body, host.ranges()))
+}
+
+fn copies_entered_in(
+    index: &Index,
+    body: InstanceId,
+    ranges: impl Iterator<Item = AddressRange>,
+) -> Result<Vec<Instance>> {
     let mut copies = Vec::new();
-    for range in body.ranges() {
-        // A copy whose first statement left no instruction can be entered at the very end of a range.
-        let entered = index.instances_entered_in(AddressRange { end: range.end.plus(1), ..range })?;
-        copies.extend(entered.into_iter().filter(|copy| copy.is_inlined() && copy.body == Some(body.id)));
+    for range in ranges {
+        let entered = index.instances_entered_in(range)?;
+        copies.extend(entered.into_iter().filter(|copy| copy.is_inlined() && copy.body == Some(body)));
     }
     Ok(copies)
 }

@@ -60,12 +60,12 @@ fn frames_from(
 ) -> Result<Vec<Frame>> {
     let mut frames = Vec::new();
     for instance in inline_chain(target, instance)? {
-        let declaration = target.declaration(instance.declaration)?;
+        let heading = target.heading(instance.declaration)?;
         frames.push(Frame {
-            function: declaration.qualified_name().into(),
+            function: heading.qualified_name.clone(),
             file: line.map(|(file, _)| target.file(file)).transpose()?.map(|file| file.path.clone()),
             line: line.map(|(_, line)| line).filter(|&line| line > 0),
-            function_line: Some(declaration.line).filter(|&line| line > 0),
+            function_line: Some(heading.line).filter(|&line| line > 0),
             entry: instance.address,
         });
         line = instance.call_file.map(|file| (file, instance.call_line));
@@ -80,21 +80,6 @@ pub(crate) fn inline_chain(target: &Target<'_>, instance: &Arc<Instance>) -> Res
         chain.push(target.instance(caller)?);
     }
     Ok(chain)
-}
-
-/// The copies inlined in `body`, at any depth.
-pub(crate) fn inlined_in(target: &Target<'_>, body: &Instance) -> Result<Vec<Instance>> {
-    let mut copies = Vec::new();
-    for range in body.ranges() {
-        copies.extend(
-            target
-                .index
-                .instances_entered_in(range)?
-                .into_iter()
-                .filter(|copy| copy.is_inlined() && copy.body == body.body),
-        );
-    }
-    Ok(copies)
 }
 
 /// The innermost instance that the instruction at `address` belongs to.

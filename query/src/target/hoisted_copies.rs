@@ -44,22 +44,14 @@ pub(crate) fn where_calls_begin(target: &Target<'_>, copy: &Instance) -> Result<
 }
 
 fn among(graph: &Graph, entry: Address, ranges: &[AddressRange]) -> CallsBegin {
-    // Where the copy's code starts, or goes on, in a run of code.
-    let starts_in = |code: AddressRange| {
-        let overlapping = ranges.iter().filter(|range| range.overlaps(code));
-        let mut starts: Vec<Point> =
-            overlapping.map(|range| Point::first(range.start.max(code.start))).collect();
-        starts.sort_unstable();
-        starts
-    };
     // A loop that the copy's own code closes is the copy's, and one call runs all its rounds.
     let is_own = |end: Address| ranges.iter().any(|range| range.contains(end.minus(1)));
     let is_head_of_own_loop =
         |head: Address| graph.jumps_into(head).any(|flow| flow.end > head && is_own(flow.end));
     let is_callers_loop = |code: &AddressRange| {
-        let repeats = |&start: &Point| graph.leads_to(after(start), start, Point::first(entry));
+        let repeats = |start: Point| graph.leads_to(after(start), start, Point::first(entry));
         !code.contains(entry)
-            && starts_in(*code).first().is_some_and(repeats)
+            && code.first_shared(ranges).map(Point::first).is_some_and(repeats)
             && !is_head_of_own_loop(code.start)
     };
     let loops: Vec<AddressRange> = graph.backward_jumps().filter(is_callers_loop).collect();
@@ -79,7 +71,7 @@ fn among(graph: &Graph, entry: Address, ranges: &[AddressRange]) -> CallsBegin {
         (*start == rounds.start || graph.runs_into(rounds.start, AddressRange { start: *start, ..rounds }))
             && !is_head_of_own_loop(*start)
     };
-    let Some(start) = starts_in(rounds).first().map(|start| start.address).filter(is_in_every_round) else {
+    let Some(start) = rounds.first_shared(ranges).filter(is_in_every_round) else {
         return CallsBegin::AtEntry;
     };
     if loops.iter().any(|other| !other.overlaps(rounds)) {

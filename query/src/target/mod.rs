@@ -22,10 +22,10 @@ mod variables;
 
 pub(crate) use self::blocks::{BlockId, Blocks, Direction};
 pub(crate) use self::cache::Cache;
-pub(crate) use self::covering::{Covering, Link, copies_in};
+pub(crate) use self::covering::{Covering, Link, copies_at_instructions_of, copies_in};
 pub(crate) use self::finder::AddressFinder;
 pub use self::frames::{Frame, frames_at, frames_of};
-pub(crate) use self::frames::{inline_chain, inlined_in, innermost_at, line_at, line_in};
+pub(crate) use self::frames::{inline_chain, innermost_at, line_at, line_in};
 pub(crate) use self::graph::Graph;
 pub(crate) use self::hoisted_copies::{CallsBegin, where_calls_begin};
 pub(crate) use self::made_types::TypeRecipe;

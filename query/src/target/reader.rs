@@ -6,9 +6,9 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use probedex_schema::{
     Address, AddressRange, ArchFacts, Code, Codegen, Declaration, DeclarationId, Effect, Enumerator, Feature,
-    File, FileId, FileOffset, Flow, Global, ImageKind, Index, Instance, InstanceId, LineBlock, LineRow,
-    Location, LocationId, Member, Object, ObjectId, Symbol, SymbolKind, Type, TypeId, TypeKind, Unit, UnitId,
-    Variable,
+    File, FileId, FileOffset, Flow, Global, GlobalId, Heading, ImageKind, Index, Instance, InstanceId,
+    LineBlock, LineRow, Location, LocationId, Member, Object, ObjectId, Symbol, Type, TypeId, TypeKind, Unit,
+    UnitId, Variable,
 };
 
 use super::cache::{Cache, RangeCache};
@@ -27,6 +27,7 @@ const TYPEDEF_CHAIN: usize = 4096;
 #[derive(Default)]
 struct Caches {
     declarations: Cache<DeclarationId, Arc<Declaration>>,
+    headings: Cache<DeclarationId, Arc<Heading>>,
     variables: Cache<DeclarationId, Arc<[Variable]>>,
     instances: Cache<InstanceId, Arc<Instance>>,
     inlined_code: Cache<InstanceId, Arc<InlinedCode>>,
@@ -43,6 +44,7 @@ struct Caches {
     definitions: Cache<TypeId, Arc<[Arc<Type>]>>,
     members: Cache<TypeId, Arc<[Member]>>,
     globals: Cache<String, Arc<[Global]>>,
+    global_ids: Cache<UnitId, Arc<[GlobalId]>>,
     unit_globals: Cache<UnitId, Arc<[Global]>>,
     units: Cache<UnitId, Arc<Unit>>,
     files: Cache<FileId, Arc<File>>,
@@ -184,6 +186,10 @@ impl<'a> Target<'a> {
         self.caches.declarations.get(id, || self.index.declaration(id).map(Arc::new))
     }
 
+    pub(crate) fn heading(&self, id: DeclarationId) -> Result<Arc<Heading>> {
+        self.caches.headings.get(id, || self.index.heading(id).map(Arc::new))
+    }
+
     pub(crate) fn variables(&self, declaration: &Declaration) -> Result<Arc<[Variable]>> {
         self.caches.variables.get(declaration.id, || self.index.variables(declaration).map(Arc::from))
     }
@@ -283,18 +289,9 @@ impl<'a> Target<'a> {
     /// The symbols at the highest address at or below `address`, the kernel's preferred one first.
     pub(crate) fn holders(&self, address: Address) -> Result<Arc<[Symbol]>> {
         let load = || {
-            let mut aliases: Vec<Symbol> = Vec::new();
-            self.index.symbols_downward(
-                AddressRange { start: self.object.start, end: address.plus(1) },
-                |symbol| {
-                    let is_alias = aliases.first().is_none_or(|first| first.address == symbol.address);
-                    if is_alias && symbol.kind != SymbolKind::Implementation {
-                        aliases.push(symbol);
-                    }
-                    is_alias
-                },
-            )?;
-            aliases.reverse();
+            let aliases = self
+                .index
+                .last_symbols_in(AddressRange { start: self.object.start, end: address.plus(1) })?;
             let size = aliases.iter().map(|symbol| symbol.size).max().unwrap_or(0);
             let range =
                 aliases.first().and_then(|first| first.address).map(|start| AddressRange::sized(start, size));
@@ -436,10 +433,15 @@ impl<'a> Target<'a> {
         self.caches.globals.get(name.into(), || self.index.globals_named(name).map(Arc::from))
     }
 
-    /// The globals and statics that `unit` defines or declares.
+    /// The ids of the globals and statics that `unit` defines or declares, in order.
+    pub(crate) fn global_ids(&self, unit: UnitId) -> Result<Arc<[GlobalId]>> {
+        self.caches.global_ids.get(unit, || Result::Ok(self.unit(unit)?.globals.ids().collect()))
+    }
+
+    /// The records of those.
     pub(crate) fn unit_globals(&self, unit: UnitId) -> Result<Arc<[Global]>> {
         self.caches.unit_globals.get(unit, || -> Result<Arc<[Global]>> {
-            self.unit(unit)?.globals.iter().map(|&id| Ok(self.index.global(id)?)).collect()
+            self.global_ids(unit)?.iter().map(|&id| Ok(self.index.global(id)?)).collect()
         })
     }
 

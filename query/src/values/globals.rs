@@ -37,10 +37,10 @@ pub(crate) fn find_global(context: &SiteContext<'_>, path: &str) -> Outcome<Opti
     let (wanted_scope, name) = split_scope(path);
     let all = context.target.globals_named(name)?;
     let scope = context.site.scope.as_ref().filter(|_| context.has_dwarf() && !all.is_empty());
-    let unit = scope.map(|scope| context.target.unit(scope.instance.unit())).transpose()?;
+    let of_unit = scope.map(|scope| context.target.global_ids(scope.instance.unit())).transpose()?;
     let function_scope = scope.and_then(|scope| scope.declaration.scope.as_deref()).unwrap_or_default();
     let rank = |global: &Global| {
-        let is_mentioned = unit.as_ref().is_some_and(|unit| unit.globals.binary_search(&global.id).is_ok());
+        let is_mentioned = of_unit.as_ref().is_some_and(|ids| ids.binary_search(&global.id).is_ok());
         // rustc puts a static in whichever unit it likes, and its path tells it from others.
         let is_shared = global.external || global.scope.is_some();
         let nearness = if is_mentioned {

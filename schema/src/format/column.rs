@@ -162,29 +162,17 @@ impl Column for Packed {
     }
 }
 
-/// An ascending list of ids is stored as the gaps between them, which have fewer digits.
-macro_rules! id_list_columns {
-    ($($id:ident),+) => {$(
-        impl Column for Vec<$id> {
-            const SQL_TYPE: &str = "BLOB";
+impl Column for Vec<UnitId> {
+    const SQL_TYPE: &str = "BLOB";
 
-            fn store(&self, rows: &mut Rows) {
-                let gap = |last: &mut u32, id: &$id| Some(u64::from(id.0 - std::mem::replace(last, id.0)));
-                Packed::from_numbers(self.iter().scan(0, gap)).store(rows);
-            }
+    fn store(&self, rows: &mut Rows) {
+        Packed::from_ascending(self.iter().map(|id| id.0)).store(rows);
+    }
 
-            fn get(value: ValueRef<'_>) -> Option<Self> {
-                let id = |last: &mut u32, gap: u64| {
-                    *last = last.wrapping_add(gap as u32);
-                    Some($id(*last))
-                };
-                Some(Packed::get(value)?.numbers().scan(0, id).collect())
-            }
-        }
-    )+};
+    fn get(value: ValueRef<'_>) -> Option<Self> {
+        Some(Packed::get(value)?.ascending().map(UnitId).collect())
+    }
 }
-
-id_list_columns!(UnitId, GlobalId);
 
 /// Stored as the slot's address, or as 0 if there is none. No slot can be at address 0.
 impl Column for Preemption {

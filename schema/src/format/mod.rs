@@ -24,6 +24,7 @@ pub(crate) mod packed;
 pub(crate) mod rows;
 pub(crate) mod strings;
 pub(crate) mod tables;
+pub(crate) mod unit;
 pub(crate) mod variables;
 
 /// The version of the stored layout, kept in SQLite's `user_version`.

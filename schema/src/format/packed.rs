@@ -23,6 +23,19 @@ impl Packed {
         packer.finish()
     }
 
+    /// An ascending list of ids is stored as the gaps between them, which have fewer digits.
+    pub(crate) fn from_ascending(ids: impl Iterator<Item = u32>) -> Self {
+        Self::from_numbers(ids.scan(0, |last, id| Some(u64::from(id - std::mem::replace(last, id)))))
+    }
+
+    /// Undoes [`Self::from_ascending`].
+    pub(crate) fn ascending(&self) -> impl Iterator<Item = u32> {
+        self.numbers().scan(0u32, |last, gap| {
+            *last = last.wrapping_add(gap as u32);
+            Some(*last)
+        })
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0
     }

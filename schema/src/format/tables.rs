@@ -11,8 +11,9 @@ use super::location::StoredLocation;
 use super::manifest::ManifestEntry;
 use super::names::FunctionNames;
 use super::table::{Record, Table};
+use super::unit::Unit;
 use super::variables::VariableRow;
-use crate::{Enumerator, File, Global, Image, Marker, Member, Object, Symbol, Type, Unit};
+use crate::{Enumerator, File, Global, Image, Marker, Member, Object, Symbol, Type};
 
 /// Every table, in the order of creation.
 pub(crate) const TABLES: &[&Table] = &[
@@ -46,8 +47,6 @@ table!(Image in "_image", key 1 {
 table!(Object in "_objects", key 1, indexed [name] {
     id, name, build_id, start, end, first_unit, unit_ids, has_dwarf, error, segments, has_btf,
 });
-
-table!(Unit in "_units", key 1 { id, object, codegen, globals, lacks_variables });
 
 table!(File in "_files", key 1, indexed [path, name] { id, path, name, directory, md5 });
 

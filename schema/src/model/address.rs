@@ -62,6 +62,11 @@ impl AddressRange {
         self.start < other.end && other.start < self.end
     }
 
+    /// The lowest of its addresses that is in one of `others` too.
+    pub fn first_shared(self, others: &[Self]) -> Option<Address> {
+        others.iter().filter(|other| other.overlaps(self)).map(|other| other.start.max(self.start)).min()
+    }
+
     /// The number of bytes.
     pub fn size(self) -> u64 {
         self.end.0.saturating_sub(self.start.0)

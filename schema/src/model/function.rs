@@ -56,6 +56,15 @@ pub struct DeclarationWith<L> {
     pub locals: L,
 }
 
+/// What a stack frame shows of a function. It is quicker to read than the whole declaration.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heading {
+    /// The name, with its namespaces and classes.
+    pub qualified_name: String,
+    /// The line of the name, or 0.
+    pub line: u32,
+}
+
 impl<L> DeclarationWith<L> {
     /// The name with its namespaces and classes.
     pub fn qualified_name(&self) -> Cow<'_, str> {

@@ -1,6 +1,6 @@
 //! What was indexed: the image, its objects, their units and source files.
 
-use crate::{Address, AddressRange, Arch, Features, FileId, FileOffset, GlobalId, ObjectId, UnitId};
+use crate::{Address, AddressRange, Arch, Features, FileId, FileOffset, ObjectId, UnitId};
 
 coded_enum! {
     /// What kind of file was indexed.
@@ -118,9 +118,9 @@ coded_enum! {
     }
 }
 
-/// A compile unit.
+/// A compile unit. [`Unit`](crate::Unit) is the form that an index gives.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Unit {
+pub struct UnitWith<G> {
     /// Its id.
     pub id: UnitId,
     /// The object that holds it.
@@ -128,7 +128,7 @@ pub struct Unit {
     /// How it was compiled.
     pub codegen: Codegen,
     /// The globals and statics that it defines or declares, in order.
-    pub globals: Vec<GlobalId>,
+    pub globals: G,
     /// `Some(true)` if it describes functions and lines, but no local variables or types. Since format 2.
     pub lacks_variables: Option<bool>,
 }

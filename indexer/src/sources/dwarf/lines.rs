@@ -168,7 +168,8 @@ impl Builder<'_> {
             self.lists_in_use.push(list);
         }
         self.by_file[list].push(row);
-        let is_same_address = std::mem::replace(&mut self.latest_address, row.point.address) == row.point.address;
+        let is_same_address =
+            std::mem::replace(&mut self.latest_address, row.point.address) == row.point.address;
         self.latest.truncate(self.latest.len() * usize::from(is_same_address));
         self.latest.push(place);
         place
@@ -178,7 +179,12 @@ impl Builder<'_> {
     #[inline(always)]
     fn same_line(&self, file: u32, row: &LineRow) -> Option<RowPlace> {
         let count = if self.latest_address == row.point.address { REPEAT_WINDOW } else { 0 };
-        self.latest.iter().rev().take(count).find(|other| (other.file, other.line) == (file, row.line)).copied()
+        self.latest
+            .iter()
+            .rev()
+            .take(count)
+            .find(|other| (other.file, other.line) == (file, row.line))
+            .copied()
     }
 
     #[inline]

@@ -17,7 +17,7 @@ use super::verdict::Verdict;
 use crate::error::Result;
 use crate::reason::SiteReason;
 use crate::site::{Scope, Site};
-use crate::target::{Target, inlined_in};
+use crate::target::{Target, copies_at_instructions_of};
 
 /// A row of the line table that starts a statement.
 pub(super) struct Statement {
@@ -212,7 +212,7 @@ impl<'o> Part<'o> {
     /// For each copy, the functions that are inlined directly in it.
     fn callees(&self) -> Result<&[Vec<Instance>]> {
         let of_copy = |Scope { instance, .. }: &Scope| {
-            let mut inlined = inlined_in(self.target(), instance)?;
+            let mut inlined = copies_at_instructions_of(self.target().index, instance)?;
             inlined.retain(|callee| callee.caller() == Some(instance.id));
             Ok(inlined)
         };

@@ -138,7 +138,9 @@ impl Expr {
             | Self::Unary(_, _, only)
             | Self::Convert { value: only, .. } => (position == 0).then_some(only),
             Self::Binary(_, _, left, right) => [&**left, right].get(position).copied(),
-            Self::Conditional { condition, then, otherwise } => [&**condition, then, otherwise].get(position).copied(),
+            Self::Conditional { condition, then, otherwise } => {
+                [&**condition, then, otherwise].get(position).copied()
+            }
             Self::Pieces(pieces) => pieces.get(position).map(|(_, piece)| piece),
         }
     }

@@ -9,8 +9,9 @@ use crate::format::table::Record;
 use crate::sqlite::statements::Direction::{Down, Up};
 use crate::{
     Address, AddressRange, Code, Declaration, DeclarationId, File, FileId, FunctionNames, Global, GlobalId,
-    Instance, InstanceId, LineBlock, LinePage, Location, LocationId, Marker, Member, NameClues, NameUses,
-    Object, ObjectId, Result, StoredLocation, Symbol, Type, TypeId, Unit, UnitId, Variable,
+    Heading, Instance, InstanceId, LineBlock, LinePage, Location, LocationId, Marker, Member, NameClues,
+    NameUses, Object, ObjectId, Result, StoredLocation, Symbol, SymbolKind, Type, TypeId, Unit, UnitId,
+    Variable, join_scope,
 };
 
 /// Variable rows are read in aligned runs of this many. A function's rows lie close together, and a run costs
@@ -117,6 +118,20 @@ impl Index {
         self.by_id(id.0)
     }
 
+    /// The name and the line of a function.
+    pub fn heading(&self, id: DeclarationId) -> Result<Heading> {
+        let query = ["SELECT scope, name, line FROM ", Declaration::TABLE.name, " WHERE rowid = ?"].concat();
+        let heading = |row: &rusqlite::Row<'_>| {
+            let name = join_scope(row.get_ref(0)?.as_str_or_null()?, row.get_ref(1)?.as_str()?);
+            Ok(Heading { qualified_name: name.into(), line: row.get(2)? })
+        };
+        self.checked(
+            self.connection
+                .prepare_cached(&query)
+                .and_then(|mut statement| statement.query_row([id.0], heading)),
+        )
+    }
+
     /// The functions called `name`, in every object.
     pub fn declarations_named(&self, name: &str) -> Result<Vec<Declaration>> {
         self.select("WHERE name = ?", [name])
@@ -182,7 +197,7 @@ impl Index {
         mut visit: impl FnMut(&Instance),
     ) -> Result<()> {
         let mut read = || {
-            let mut statement = self.connection.prepare(&Instance::TABLE.lookup("", Up))?;
+            let mut statement = self.connection.prepare_cached(&Instance::TABLE.lookup("", Up))?;
             let mut rows = statement.query([])?;
             while let Some(row) = rows.next()? {
                 let cell = |column| row.get_ref(column).unwrap_or(ValueRef::Null);
@@ -203,7 +218,7 @@ impl Index {
     ) -> Result<()> {
         let mut read = || {
             let query = ["SELECT id, scope, name FROM ", Declaration::TABLE.name, " NOT INDEXED"].concat();
-            let mut statement = self.connection.prepare(&query)?;
+            let mut statement = self.connection.prepare_cached(&query)?;
             let mut rows = statement.query([])?;
             while let Some(row) = rows.next()? {
                 visit(
@@ -275,6 +290,21 @@ impl Index {
     pub fn symbols_downward(&self, range: AddressRange, wanted: impl FnMut(Symbol) -> bool) -> Result<()> {
         let clause = "WHERE address >= ? AND address < ?";
         self.scan(clause, Down, [sql_address(range.start), sql_address(range.end)], wanted)
+    }
+
+    /// The symbols at the highest address in `range` that has any, the kernel's preferred one first. An
+    /// [implementation](SymbolKind::Implementation) only borrows its name, and does not count.
+    pub fn last_symbols_in(&self, range: AddressRange) -> Result<Vec<Symbol>> {
+        let mut aliases: Vec<Symbol> = Vec::new();
+        self.symbols_downward(range, |symbol| {
+            let is_alias = aliases.first().is_none_or(|first| first.address == symbol.address);
+            if is_alias && symbol.kind != SymbolKind::Implementation {
+                aliases.push(symbol);
+            }
+            is_alias
+        })?;
+        aliases.reverse();
+        Ok(aliases)
     }
 
     /// The stretch of code that holds `address`.

@@ -13,16 +13,20 @@ use foldhash::HashMap;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Params};
+use rusqlite::{Connection, Params, Statement};
 
 use self::touched::{CheckedFiles, Failure, Passed};
-use super::header::Header;
+use super::header::{Header, READER_CACHE_PAGES};
 use super::statements::Direction;
 use super::survey::Survey;
 use super::vfs;
 use crate::format::table::Record;
 use crate::format::variables::VariableRow;
 use crate::{Error, Image, Result};
+
+/// The pages that SQLite keeps for lookups. Those seldom come back to a page, and fresh memory for one costs more than
+/// reading it again, so this is few enough that buffers are reused.
+const LOOKUP_CACHE_PAGES: usize = 256;
 
 /// An open index. Every page is checked as it is read. If another SQLite client has written to the
 /// file, all that probedex put there is checked as it is opened instead.
@@ -79,14 +83,12 @@ fn damaged(path: &Path, error: &rusqlite::Error) -> Error {
     Error::Damaged { path: path.into(), detail }
 }
 
-/// Gives `visit` the records that `query` selects, for as long as it returns true.
+/// Gives `visit` the records that `statement` selects, for as long as it returns true.
 fn scan<R: Record>(
-    connection: &Connection,
-    query: &str,
+    statement: &mut Statement<'_>,
     params: impl Params,
     mut visit: impl FnMut(R) -> bool,
 ) -> rusqlite::Result<()> {
-    let mut statement = connection.prepare_cached(query)?;
     let mut rows = statement.query(params)?;
     while let Some(row) = rows.next()? {
         // A file of an earlier format lacks the last columns, which read as NULL.
@@ -98,13 +100,17 @@ fn scan<R: Record>(
     Ok(())
 }
 
-fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params) -> rusqlite::Result<Vec<R>> {
+fn select<R: Record>(statement: &mut Statement<'_>, params: impl Params) -> rusqlite::Result<Vec<R>> {
     let mut records = Vec::new();
     let keep = |record| {
         records.push(record);
         true
     };
-    scan(connection, &R::TABLE.lookup(clause, Direction::Up), params, keep).map(|()| records)
+    scan(statement, params, keep).map(|()| records)
+}
+
+fn all<R: Record>(connection: &Connection) -> rusqlite::Result<Vec<R>> {
+    select(&mut connection.prepare(&R::TABLE.lookup("", Direction::Up))?, [])
 }
 
 /// Has SQLite load the definitions of the tables but not those of the views, and reads the [`Image`].
@@ -121,9 +127,13 @@ fn select<R: Record>(connection: &Connection, clause: &str, params: impl Params)
 fn load_tables(connection: &Connection) -> rusqlite::Result<Image> {
     let usual = connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, 2)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
-    let image = only(select(connection, "", [])?);
+    let image = only(all(connection)?);
     connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, usual)?;
-    image
+    image.and_then(|image| cache_pages(connection, LOOKUP_CACHE_PAGES).map(|()| image))
+}
+
+fn cache_pages(connection: &Connection, pages: usize) -> rusqlite::Result<()> {
+    connection.pragma_update(None, "cache_size", pages as i64)
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
@@ -235,6 +245,7 @@ impl Index {
     fn with_whole_schema(&self) -> Result<&Connection> {
         if !self.connection.is_autocommit() {
             self.checked(self.connection.execute_batch("COMMIT; PRAGMA writable_schema = RESET"))?;
+            self.checked(cache_pages(&self.connection, READER_CACHE_PAGES))?;
         }
         Ok(&self.connection)
     }
@@ -287,7 +298,8 @@ impl Index {
     /// The records that `clause` selects, in the order of its first column and then of their keys.
     /// The clause is empty or a `WHERE`, and has no `ORDER BY` or `LIMIT`.
     fn select<R: Record>(&self, clause: &str, params: impl Params) -> Result<Vec<R>> {
-        self.checked(select(&self.connection, clause, params))
+        let statement = self.connection.prepare_cached(&R::TABLE.lookup(clause, Direction::Up));
+        self.checked(statement.and_then(|mut statement| select(&mut statement, params)))
     }
 
     /// Gives `visit` the records of [`select`](Self::select), for as long as it returns true.
@@ -298,7 +310,15 @@ impl Index {
         params: impl Params,
         visit: impl FnMut(R) -> bool,
     ) -> Result<()> {
-        self.checked(scan(&self.connection, &R::TABLE.lookup(clause, direction), params, visit))
+        self.run(&R::TABLE.lookup(clause, direction), params, visit)
+    }
+
+    fn run<R: Record>(&self, query: &str, params: impl Params, visit: impl FnMut(R) -> bool) -> Result<()> {
+        self.checked(
+            self.connection
+                .prepare_cached(query)
+                .and_then(|mut statement| scan(&mut statement, params, visit)),
+        )
     }
 
     /// The first record of a [`scan`](Self::scan).
@@ -313,7 +333,7 @@ impl Index {
 
     fn by_id<R: Record>(&self, id: u32) -> Result<R> {
         let (query, mut found) = (["SELECT * FROM ", R::TABLE.name, " WHERE rowid = ?"].concat(), None);
-        self.checked(scan(&self.connection, &query, [id], |record| found.replace(record).is_some()))?;
+        self.run(&query, [id], |record| found.replace(record).is_some())?;
         self.checked(found.ok_or(rusqlite::Error::QueryReturnedNoRows))
     }
 

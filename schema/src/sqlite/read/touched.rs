@@ -7,7 +7,7 @@
 
 use rusqlite::Connection;
 
-use super::select;
+use super::all;
 use crate::FORMAT_VERSION;
 use crate::format::manifest::{self, ManifestEntry, RowsDigest};
 use crate::format::tables::TABLES;
@@ -139,7 +139,7 @@ fn read_manifest(
     schema: &[ManifestEntry],
 ) -> Checked<(u32, Vec<ManifestEntry>)> {
     if schema.iter().any(ManifestEntry::is_manifest) && schema.iter().any(|entry| entry.name == "_image") {
-        let entries: Vec<ManifestEntry> = select(connection, "", [])?;
+        let entries: Vec<ManifestEntry> = all(connection)?;
         return match manifest::sealed_version(&entries) {
             Some(version) if version > FORMAT_VERSION => Err(Failure::Newer(version)),
             Some(version @ 2..) if header.format_version().is_none_or(|stated| stated == version) => {

@@ -106,7 +106,9 @@ impl<'a> Frames<'a> {
             frame.base = match (base_register, covering(&bases, start, |base| base.0)) {
                 (Some(register), _) => prologue.base_in_register(register, distance, start, &frame),
                 // GCC gives every function this base, and a function has many frames.
-                (None, Some((_, base))) if base.0.slice() == [gimli::DW_OP_call_frame_cfa.0] => frame.cfa.clone(),
+                (None, Some((_, base))) if base.0.slice() == [gimli::DW_OP_call_frame_cfa.0] => {
+                    frame.cfa.clone()
+                }
                 (None, Some(&(_, base))) => {
                     match expression::decode(base, body.unit, self.space, &frame)?.location {
                         Location::Value(chain) | Location::Memory(chain) => Some(chain),

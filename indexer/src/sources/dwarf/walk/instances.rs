@@ -163,7 +163,8 @@ impl<'u> Walk<'u> {
             instance.declaration = self.declare(&signature, &scope.extra, items)?;
         }
         let after = lengths(self);
-        let [ranges, locations, in_fixed_slots, blocks] = std::array::from_fn(|list| before[list]..after[list]);
+        let [ranges, locations, in_fixed_slots, blocks] =
+            std::array::from_fn(|list| before[list]..after[list]);
         (instance.ranges, instance.locations) = (ranges, locations);
 
         let number = self.draft.instances.len() as u32;
