@@ -131,8 +131,8 @@ fn run(
     let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, NonZeroUsize::get));
     threads.stack_size(STACK_SIZE).build()?.install(|| {
         let mut phases = timing::Phases::start();
-        let mut symbols = 0;
-        let (objects, merged, instances) = output::fill(&file, input, |output| {
+        let (mut symbols, mut functions) = (0, 0);
+        let (objects, merged) = output::fill(&file, input, |output| {
             let read::Drafts { image, mut objects, pools } = read(&mut |of_objects| {
                 symbols = of_objects.iter().map(|own| own.len()).sum();
                 output.write_symbols(of_objects)
@@ -140,13 +140,9 @@ fn run(
             phases.end("read");
             let (merged, instances) = merge::merge(&mut objects, pools, image.arch);
             phases.end("merge");
-            let (written, instances) = rayon::join(
-                || output.write_merged(&image, &objects, &merged),
-                || timing::parallel(|| instances.pack(&merged.files, &merged.locations)),
-            );
-            let instances = written.and(instances.map_err(|cause| Problem::from(cause).at(input)))?;
-            output.write_instances(&objects, &merged, &instances)?;
-            Ok((objects, merged, instances))
+            functions = instances.body_count() as u64;
+            output.write_merged(&image, &objects, &merged, instances)?;
+            Ok((objects, merged))
         })?;
         phases.end("write");
         watch.check()?;
@@ -157,7 +153,7 @@ fn run(
             has_dwarf: objects[0].record.has_dwarf,
             has_btf: objects[0].record.has_btf == Some(true),
             modules: objects.len() - 1,
-            functions: instances.body_count() as u64,
+            functions,
             inline_instances: merged.functions.iter().map(|function| u64::from(function.inlines)).sum(),
             types: merged.types.list.len(),
             symbols,
@@ -166,7 +162,7 @@ fn run(
             parallel_time: timing::parallel_time(),
         };
         // Freeing millions of small things takes a while, and the caller need not wait for it.
-        rayon::spawn(move || drop((objects, merged, instances)));
+        rayon::spawn(move || drop((objects, merged)));
         Ok(summary)
     })
 }

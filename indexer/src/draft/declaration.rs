@@ -1,6 +1,5 @@
 //! Functions as the source declares them.
 
-use compact_str::CompactString;
 use probedex_schema::{Language, NameHash, ObjectId, RefQualifier, SignatureItem};
 
 use super::OptionalKey;
@@ -26,7 +25,7 @@ pub(crate) struct DraftDeclaration {
     pub(crate) is_variadic: bool,
     pub(crate) was_inlined: Option<bool>,
     pub(crate) label_lines: Box<[u32]>,
-    pub(crate) variables: Box<[DraftVariable]>,
+    pub(crate) variables: DraftVariables,
     pub(crate) beyond_c: Option<Box<BeyondC>>,
 }
 
@@ -40,12 +39,42 @@ pub(crate) struct BeyondC {
     pub(crate) signature: Box<[SignatureItem]>,
 }
 
+/// The variables of one function. Macros give a kernel millions, so their names share one string.
+#[derive(Default)]
+pub(crate) struct DraftVariables {
+    list: Box<[DraftVariable]>,
+    /// Each ends in a NUL, which no name from debuginfo can hold.
+    names: Box<str>,
+}
+
+#[derive(Clone, Copy)]
 pub(crate) struct DraftVariable {
-    pub(crate) name: CompactString,
     pub(crate) type_key: OptionalKey,
     pub(crate) line: u32,
     pub(crate) parameter: bool,
     pub(crate) nested: bool,
+}
+
+impl DraftVariables {
+    pub(crate) fn new(named: &[(impl AsRef<[u8]>, DraftVariable)]) -> Self {
+        let mut names = Vec::with_capacity(named.iter().map(|(name, _)| name.as_ref().len() + 1).sum());
+        for (name, _) in named {
+            names.extend_from_slice(name.as_ref());
+            names.push(0);
+        }
+        Self {
+            list: named.iter().map(|&(_, variable)| variable).collect(),
+            names: String::from_utf8_lossy(&names).into(),
+        }
+    }
+
+    pub(crate) fn list(&self) -> &[DraftVariable] {
+        &self.list
+    }
+
+    pub(crate) fn with_names(&self) -> impl Iterator<Item = (&str, &DraftVariable)> {
+        self.names.split('\0').zip(&self.list)
+    }
 }
 
 impl DraftDeclaration {

@@ -20,6 +20,11 @@ impl Key {
         Self(content)
     }
 
+    /// A number below `count`. Keys spread evenly over those.
+    pub(super) fn one_of(self, count: usize) -> usize {
+        self.0 as usize % count
+    }
+
     /// The key of this one's content followed by `other`'s and by a number.
     #[inline(always)]
     pub(crate) fn and(self, other: Self, number: u64) -> Self {

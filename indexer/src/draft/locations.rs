@@ -82,6 +82,13 @@ impl DraftLocations {
         self.words[range.start as usize..range.end as usize].iter().map(|&word| self.location_of(word))
     }
 
+    /// Brings the start and the end of such a part into the processor's cache.
+    #[inline]
+    pub(crate) fn touch(&self, range: &Range<u32>) -> u64 {
+        let word = |position: u32| self.words.get(position as usize).copied().unwrap_or(0);
+        word(range.start) ^ word(range.end)
+    }
+
     /// Lets `change` edit each location of such a part.
     pub(crate) fn change(&mut self, range: Range<u32>, change: impl Fn(&mut DraftLocation)) {
         for position in range {

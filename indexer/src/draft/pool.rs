@@ -1,22 +1,33 @@
-//! The drafts that many units share, kept once for each thread.
+//! The drafts that many units share.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 use probedex_schema::{Arch, Location, LocationId, ObjectId, StoredLocation};
 
-use super::{DraftDeclaration, DraftFile, DraftType, Key, UnitNumber};
+use super::{DraftDeclaration, DraftFile, DraftType, Key, SharedDrafts, UnitNumber};
 
 /// What one thread has met, across all the units that it read.
 #[derive(Default)]
 pub(crate) struct Pool {
-    /// Boxed, since nearly every lookup only asks whether a key is there.
-    pub(crate) types: HashMap<Key, Box<DraftType>>,
-    pub(crate) declarations: HashMap<Key, Box<DraftDeclaration>>,
+    pub(crate) types: SharedDrafts<DraftType>,
+    pub(crate) declarations: SharedDrafts<DraftDeclaration>,
     /// By the way that a unit spells the path, with the key of the whole path.
     pub(crate) files: HashMap<Key, (Key, DraftFile)>,
     pub(crate) locations: LocationPool,
     pub(crate) type_sources: TypeSources,
+}
+
+impl Pool {
+    /// The pools of one run.
+    pub(crate) fn for_each_thread() -> PerThread<Self> {
+        let Self { types, declarations, .. } = Self::default();
+        PerThread::new(|| Self {
+            types: types.share(),
+            declarations: declarations.share(),
+            ..Self::default()
+        })
+    }
 }
 
 /// Where the source defines the types that one thread has met.
@@ -66,13 +77,11 @@ impl LocationPool {
 /// One value for each of rayon's threads, so that no lock is ever contended.
 pub(crate) struct PerThread<T>(Vec<Mutex<T>>);
 
-impl<T: Default> Default for PerThread<T> {
-    fn default() -> Self {
-        Self((0..rayon::current_num_threads()).map(|_| Mutex::default()).collect())
-    }
-}
-
 impl<T> PerThread<T> {
+    pub(crate) fn new(make: impl Fn() -> T) -> Self {
+        Self((0..rayon::current_num_threads()).map(|_| Mutex::new(make())).collect())
+    }
+
     /// The place of this thread's value in [`Self::into_vec`].
     pub(crate) fn place(&self) -> usize {
         rayon::current_thread_index().unwrap_or(0)

@@ -37,6 +37,7 @@ pub(crate) struct DraftUnit {
     /// Whether it describes functions and lines only.
     pub(crate) lacks_variables: bool,
     pub(crate) aliases: Aliases,
+    /// In the order of their instances.
     pub(crate) bodies: Vec<DraftBody>,
     pub(crate) codeless: Vec<CodelessFunction>,
     pub(crate) instances: Vec<DraftInstance>,
@@ -52,6 +53,23 @@ pub(crate) struct DraftUnit {
     pub(crate) definitions: Vec<Key>,
     /// With the key of each block's file.
     pub(crate) lines: Vec<(Key, PackedLines)>,
+}
+
+impl DraftUnit {
+    /// The body whose own instance is at `place`.
+    pub(crate) fn body_at(&self, place: u32) -> Option<&DraftBody> {
+        self.bodies
+            .binary_search_by_key(&place, |body| body.instances.start)
+            .ok()
+            .map(|found| &self.bodies[found])
+    }
+
+    pub(crate) fn details_of(&self, place: u32) -> Option<&InstanceDetails> {
+        self.details
+            .binary_search_by_key(&place, |details| details.instance)
+            .ok()
+            .map(|found| &self.details[found])
+    }
 }
 
 /// An out-of-line body of a function.

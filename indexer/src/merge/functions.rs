@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use probedex_schema::{Address, DeclarationId, InstanceId, text_order};
 use rayon::prelude::*;
 
-use crate::draft::{DraftDeclaration, DraftObject, DraftUnit, InstancePlace, Key};
+use crate::draft::{DraftDeclaration, DraftObject, DraftUnit, InstancePlace, Key, Ownership};
 use crate::timing;
 
 /// A function of the source, with the ids that it and its instances have been given.
@@ -23,6 +23,12 @@ pub(crate) struct Function {
     pub(crate) draft: Box<DraftDeclaration>,
 }
 
+impl Function {
+    pub(crate) fn body_ids(&self) -> impl Iterator<Item = InstanceId> + use<> {
+        (self.first_instance.0..self.first_instance.0 + self.bodies).map(InstanceId)
+    }
+}
+
 /// The ids of the instances, in both directions. Units are counted across all objects here.
 pub(super) struct InstanceIds {
     /// Where the draft of each instance is, by id.
@@ -31,20 +37,16 @@ pub(super) struct InstanceIds {
     pub(super) of_unit: Vec<Vec<(InstanceId, DeclarationId)>>,
 }
 
-/// What decides the id of an instance.
-#[derive(Clone, Copy)]
+/// An instance's place in its unit, and its group: twice the rank of its function by name, plus 1 if it is inlined.
 struct Ranked {
-    /// Twice the rank of its function by name, plus 1 if it is inlined.
     group: u32,
-    /// Its place in its unit.
     instance: u32,
-    address: Address,
 }
 
-/// The entries and the places of all instances, in the order of their ids.
+/// The places of all instances, in the order of their ids.
 struct Groups {
-    members: Vec<(Address, InstancePlace)>,
-    /// Where each group starts in `members`. One more entry gives the end.
+    places: Vec<InstancePlace>,
+    /// Where each group starts in `places`. One more entry gives the end.
     starts: Vec<u32>,
 }
 
@@ -58,7 +60,7 @@ pub(super) fn number(
     let ranks: HashMap<Key, u32> = drafts.iter().map(|&(key, _)| key).zip(0..).collect();
     let (ranked, sharing): (Vec<_>, Vec<_>) =
         timing::parallel(|| units.par_iter().map(|unit| rank(unit, &ranks)).unzip());
-    let Groups { members, starts } = Groups::of(ranked, drafts.len() * 2);
+    let Groups { places, starts } = Groups::of(ranked, drafts.len() * 2, &units);
     let mut shares_code = vec![false; drafts.len()];
     sharing.into_iter().flatten().for_each(|rank| shares_code[rank as usize] = true);
 
@@ -67,67 +69,69 @@ pub(super) fn number(
     let mut functions = Vec::with_capacity(drafts.len());
     for (rank, (_, draft)) in drafts.into_iter().enumerate() {
         let [first, first_inlined, end] = [0, 1, 2].map(|next| starts[rank * 2 + next]);
-        let own = &members[first as usize..end as usize];
-        let Some(&(address, _)) = own.first() else { continue };
+        let own = &places[first as usize..end as usize];
+        let Some(place) = own.first() else { continue };
         let id = DeclarationId(functions.len() as u32);
         functions.push(Function {
             id,
             first_instance: InstanceId(first),
-            address,
+            address: units[place.unit as usize].instances[place.instance as usize].address,
             bodies: first_inlined - first,
             inlines: end - first_inlined,
             shares_code: shares_code[rank],
             draft,
         });
-        for (instance, (_, place)) in (first..).zip(own) {
+        for (instance, place) in (first..).zip(own) {
             of_unit[place.unit as usize][place.instance as usize] = (InstanceId(instance), id);
         }
     }
-    (functions, InstanceIds { places: members.iter().map(|&(_, place)| place).collect(), of_unit })
+    (functions, InstanceIds { places, of_unit })
 }
 
 fn in_name_order(drafts: HashMap<Key, Box<DraftDeclaration>>) -> Vec<(Key, Box<DraftDeclaration>)> {
-    let mut drafts: Vec<_> = drafts.into_iter().map(Some).collect();
-    let mut order: Vec<_> = (drafts.iter().flatten().enumerate())
-        .map(|(position, (key, draft))| (draft.object, text_order(draft.name.as_bytes()), *key, position))
-        .collect();
-    order.par_sort_unstable();
-    let positions: Vec<usize> = order.into_iter().map(|(.., position)| position).collect();
-    positions.into_iter().filter_map(|position| drafts[position].take()).collect()
+    let with_start = |(key, draft): (Key, Box<DraftDeclaration>)| {
+        ((draft.object, text_order(draft.name.as_bytes()).0), key, draft)
+    };
+    let mut order: Vec<_> = drafts.into_iter().map(with_start).collect();
+    order.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| (&a.2.name, a.1).cmp(&(&b.2.name, b.1))));
+    order.into_iter().map(|(_, key, draft)| (key, draft)).collect()
 }
 
 /// The instances of `unit` that get an id, and the ranks of the functions that share code there.
 fn rank(unit: &DraftUnit, ranks: &HashMap<Key, u32>) -> (Vec<Ranked>, Vec<u32>) {
     let (mut ranked, mut sharing) = (Vec::with_capacity(unit.instances.len()), Vec::new());
-    for (place, instance) in (0..).zip(&unit.instances).filter(|(_, instance)| !instance.duplicate) {
+    for (place, instance) in
+        (0..).zip(&unit.instances).filter(|(_, instance)| instance.ownership != Ownership::Duplicate)
+    {
         let (rank, is_inlined) =
-            (ranks[&instance.declaration], instance.body.is_some_and(|body| body != place));
-        ranked.push(Ranked {
-            group: rank * 2 + u32::from(is_inlined),
-            instance: place,
-            address: instance.entry.address,
-        });
-        sharing.extend(instance.shares_code.then_some(rank));
+            (ranks[&instance.declaration], instance.body.get().is_some_and(|body| body != place));
+        ranked.push(Ranked { group: rank * 2 + u32::from(is_inlined), instance: place });
+        sharing.extend((instance.ownership == Ownership::Shared).then_some(rank));
     }
     (ranked, sharing)
 }
 
 impl Groups {
-    /// Sorts the instances of all `units` into `count` groups by counting. Units mostly lie in address order, so
-    /// little is then left to sort within a group.
-    fn of(units: Vec<Vec<Ranked>>, count: usize) -> Self {
+    /// Sorts the instances of all `units`, as each unit has `ranked` them, into `count` groups by counting, and each
+    /// group by address.
+    fn of(ranked: Vec<Vec<Ranked>>, count: usize, units: &[&DraftUnit]) -> Self {
         let mut starts = vec![0; count + 1];
-        units.iter().flatten().for_each(|ranked| starts[ranked.group as usize + 1] += 1);
+        ranked.iter().flatten().for_each(|ranked| starts[ranked.group as usize + 1] += 1);
         (0..count).for_each(|group| starts[group + 1] += starts[group]);
         let mut next = starts.clone();
-        let mut members = vec![(Address(0), InstancePlace { unit: 0, instance: 0 }); starts[count] as usize];
-        for (unit, ranked) in (0..).zip(units) {
-            for Ranked { group, instance, address } in ranked {
-                members[next[group as usize] as usize] = (address, InstancePlace { unit, instance });
+        let mut places = vec![InstancePlace { unit: 0, instance: 0 }; starts[count] as usize];
+        for (unit, ranked) in (0..).zip(ranked) {
+            for Ranked { group, instance } in ranked {
+                places[next[group as usize] as usize] = InstancePlace { unit, instance };
                 next[group as usize] += 1;
             }
         }
-        starts.windows(2).for_each(|ends| members[ends[0] as usize..ends[1] as usize].sort_unstable());
-        Self { members, starts }
+        let mut rest = &mut places[..];
+        let groups = starts.windows(2).filter_map(|ends| rest.split_off_mut(..(ends[1] - ends[0]) as usize));
+        let groups: Vec<_> = groups.filter(|group| group.len() > 1).collect();
+        let address =
+            |place: &InstancePlace| units[place.unit as usize].instances[place.instance as usize].address;
+        timing::parallel(|| groups.into_par_iter().for_each(|group| group.sort_by_cached_key(address)));
+        Self { places, starts }
     }
 }

@@ -11,7 +11,7 @@ pub(crate) struct Locations {
     /// In the order of their ids.
     pub(crate) list: Vec<StoredLocation>,
     /// For each pool, the final id of each of its locations.
-    pub(super) of_pool: Vec<Vec<LocationId>>,
+    pub(crate) of_pool: Vec<Vec<LocationId>>,
     ids: HashMap<Key, LocationId>,
 }
 

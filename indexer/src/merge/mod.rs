@@ -8,38 +8,23 @@ mod files;
 mod functions;
 mod instances;
 mod locations;
-mod qualifiers;
 mod remapped;
 mod scopes;
 mod source_lines;
 mod type_sources;
 mod types;
 
-use std::hash::Hash;
-
-use foldhash::HashMap;
-use probedex_schema::{Address, Arch, LineBlock, PackedLines, TooWide};
-use rayon::prelude::*;
+use probedex_schema::{Arch, LineBlock, PackedLines};
 
 use self::calls::CallGraph;
 use self::files::Files;
 pub(crate) use self::functions::Function;
-pub(crate) use self::instances::{Instances, Unpacked};
+pub(crate) use self::instances::{Instances, NumberedUnit};
 use self::locations::Locations;
 pub(crate) use self::types::MergedType;
 use self::types::Types;
-use crate::draft::{DraftObject, Key, Pool};
-use crate::error::Problem;
+use crate::draft::{DraftObject, Key, Pool, SharedDrafts};
 use crate::timing;
-
-/// A function whose contents the format cannot hold, by its address.
-pub(crate) type Overflow = (Address, TooWide);
-
-impl From<Overflow> for Problem {
-    fn from((address, cause): Overflow) -> Self {
-        Self::TooWide(address, cause)
-    }
-}
 
 /// Everything that the objects share or that had to be numbered across them.
 pub(crate) struct Merged {
@@ -55,18 +40,17 @@ pub(crate) struct Merged {
 
 /// Merges the threads' `pools`. It also moves the instances and the lines out of the units of `objects`, and
 /// tells each stretch of their code the id of its body.
-pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>, arch: Arch) -> (Merged, Unpacked) {
-    let (mut types, mut declarations, mut files, mut locations) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut type_sources = Vec::new();
+pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>, arch: Arch) -> (Merged, Instances) {
+    let (mut files, mut locations, mut type_sources) = (Vec::new(), Vec::new(), Vec::new());
+    // Every pool has a handle on the same types and declarations.
+    let (mut types, mut declarations) = Default::default();
     for pool in pools {
-        types.push(pool.types);
-        declarations.push(pool.declarations);
+        (types, declarations) = (pool.types, pool.declarations);
         files.extend(pool.files.into_values());
         locations.push(pool.locations);
         type_sources.push(pool.type_sources);
     }
-    let mut declarations = union(declarations);
+    let mut declarations = SharedDrafts::take_all(declarations);
     source_lines::fill_in(&mut declarations, objects);
     scopes::fill_in(&mut declarations, objects);
     let units = objects.iter_mut().flat_map(|object| &mut object.units);
@@ -78,7 +62,7 @@ pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>, arch: Arch) -
         (type_sources, line_blocks(lines, &files), files)
     };
     let number_functions = || functions::number(declarations, objects);
-    let number_types = || types::number(union(types), objects);
+    let number_types = || types::number(SharedDrafts::take_all(types), objects);
     let number_rest =
         || rayon::join(|| calls::number(objects), || locations::number(locations, objects, arch));
     let (first_half, second_half) = rayon::join(
@@ -88,7 +72,7 @@ pub(crate) fn merge(objects: &mut [DraftObject], pools: Vec<Pool>, arch: Arch) -
     let ((functions, instance_ids), (type_sources, lines, files)) = first_half;
     let (mut types, (calls, locations)) = second_half;
     types.set_sources(type_sources, &files);
-    (Merged { files, locations, types, functions, lines, calls }, Unpacked::take(objects, instance_ids))
+    (Merged { files, locations, types, functions, lines, calls }, Instances::take(objects, instance_ids))
 }
 
 /// The blocks of all units, in the order of their pages. Those of one page stay in the order of their units.
@@ -98,14 +82,4 @@ fn line_blocks(of_units: Vec<Vec<(Key, PackedLines)>>, files: &Files) -> Vec<Lin
     blocks.extend(of_units.into_iter().flatten().map(block));
     blocks.sort_by_cached_key(LineBlock::page);
     blocks
-}
-
-/// Equal keys stand for equal content, so it does not matter whose value is kept.
-fn union<K: Hash + Eq + Send, V: Send>(maps: Vec<HashMap<K, V>>) -> HashMap<K, V> {
-    let join = |a: HashMap<K, V>, b: HashMap<K, V>| {
-        let (mut large, small) = if a.len() > b.len() { (a, b) } else { (b, a) };
-        large.extend(small);
-        large
-    };
-    maps.into_par_iter().reduce(HashMap::default, join)
 }

@@ -33,7 +33,8 @@ pub(super) fn fill_in(declarations: &mut HashMap<Key, Box<DraftDeclaration>>, ob
     let mut best = HashMap::<Key, Sighting>::default();
     for (key, sighting) in units.into_par_iter().flat_map_iter(sightings).collect::<Vec<_>>() {
         let draft = &declarations[&key];
-        let parameters = draft.variables.iter().filter(|variable| variable.parameter && variable.line > 0);
+        let parameters =
+            draft.variables.list().iter().filter(|variable| variable.parameter && variable.line > 0);
         let line = parameters.map(|parameter| parameter.line).fold(sighting.line, u32::min);
         let sighting = Sighting { line, ..sighting };
         let known = best.entry(identity(key, draft)).or_insert(sighting);
@@ -64,7 +65,7 @@ fn sightings(unit: &DraftUnit) -> Vec<(Key, Sighting)> {
     rows.sort_unstable();
     prologue_ends.sort_unstable();
     let has_prologue = |instance: &DraftInstance| {
-        let end = prologue_ends.get(prologue_ends.partition_point(|&end| end <= instance.entry.address));
+        let end = prologue_ends.get(prologue_ends.partition_point(|&end| end <= instance.address));
         end.is_some_and(|&end| part(&unit.ranges, &instance.ranges).iter().any(|code| code.contains(end)))
     };
     let first_at = |address| rows.partition_point(|row| row.0 < address);
@@ -77,13 +78,14 @@ fn sightings(unit: &DraftUnit) -> Vec<(Key, Sighting)> {
     }
     let own_rows =
         rows.iter().zip(owners).filter_map(|(&(at, line, file), owner)| Some((owner?, Some(at), line, file)));
-    let inlined_calls = unit.instances.iter().filter_map(|copy| {
-        Some((copy.parent.or(copy.body)? as usize, None, copy.call_line, copy.call_file.get()?))
-    });
+    let inlined_calls = unit
+        .instances
+        .iter()
+        .filter_map(|copy| Some((copy.caller()? as usize, None, copy.call_line, copy.call_file.get()?)));
     let mut found: Vec<Option<Sighting>> = vec![None; unit.instances.len()];
     for (place, address, line, file) in own_rows.chain(inlined_calls) {
         let instance = &unit.instances[place];
-        let opens_body = instance.body == Some(place as u32) && address == Some(instance.entry.address);
+        let opens_body = instance.body.get() == Some(place as u32) && address == Some(instance.address);
         let sighting = Sighting { is_statement: !(opens_body && has_prologue(instance)), line, file };
         let known = found[place].get_or_insert(sighting);
         // A macro or a `//line` directive can give some of the code to another file.

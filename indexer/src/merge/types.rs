@@ -5,11 +5,10 @@
 //! has several, they lead to a declared type, and each definition lists its units for a query to choose by.
 
 use foldhash::HashMap;
-use probedex_schema::{Type, TypeId, TypeKind, UnitId};
+use probedex_schema::{FileId, TypeId, TypeKind, UnitId};
 
 use super::files::Files;
-use super::qualifiers::without_qualifiers;
-use crate::draft::{DraftMember, DraftObject, DraftType, Key};
+use crate::draft::{DraftObject, DraftType, Key};
 use crate::limits;
 
 type Drafts = HashMap<Key, Box<DraftType>>;
@@ -20,11 +19,18 @@ pub(crate) struct Types {
     ids: HashMap<Key, TypeId>,
 }
 
-/// Members and enumerators are many, so they stay drafts until the threads of the output encode them.
+/// A type's draft, with what only all the types together can tell. The model's [`Type`](probedex_schema::Type) says
+/// what the fields mean.
 pub(crate) struct MergedType {
-    pub(crate) record: Type,
-    pub(crate) members: Vec<DraftMember>,
-    pub(crate) enumerators: Vec<(String, i64)>,
+    pub(crate) id: TypeId,
+    pub(crate) draft: Box<DraftType>,
+    pub(crate) size: Option<u64>,
+    pub(crate) target: Option<TypeId>,
+    pub(crate) record: Option<TypeId>,
+    pub(crate) units: Box<[UnitId]>,
+    pub(crate) file: Option<FileId>,
+    /// Or 0.
+    pub(crate) line: u32,
 }
 
 impl Types {
@@ -36,8 +42,8 @@ impl Types {
     pub(super) fn set_sources(&mut self, sources: HashMap<Key, (Key, u32)>, files: &Files) {
         for (key, (file, line)) in sources {
             if let Some(id) = self.id(Some(key)) {
-                let record = &mut self.list[id.0 as usize].record;
-                (record.file, record.line) = (files.id(Some(file)), Some(line).filter(|&line| line > 0));
+                let merged = &mut self.list[id.0 as usize];
+                (merged.file, merged.line) = (files.id(Some(file)), line);
             }
         }
     }
@@ -67,28 +73,15 @@ pub(super) fn number(mut drafts: Drafts, objects: &[DraftObject]) -> Types {
     let ambiguous = ambiguous.map(|(position, (&key, _))| (key, position)).collect();
     let units = defining_units(&ambiguous, drafts.len(), objects);
 
-    let merged = |(position, (draft, units)): (usize, (Box<DraftType>, _))| {
-        let record = Type {
-            id: TypeId(position as u32),
-            kind: draft.kind,
-            name: draft.name,
-            unqualified: without_qualifiers(&draft.spelling),
-            spelling: draft.spelling,
-            size: sizes[position],
-            target: targets[position],
-            count: draft.count,
-            signed: draft.signed,
-            declared: draft.declared,
-            units,
-            first_index: draft.first_index,
-            stride: draft.stride,
-            irregular: draft.irregular.then_some(true),
-            address_space: draft.address_space,
-            file: None,
-            line: None,
-            record: records[position],
-        };
-        MergedType { record, members: draft.members, enumerators: draft.enumerators }
+    let merged = |(position, (draft, units)): (usize, (_, Vec<_>))| MergedType {
+        id: TypeId(position as u32),
+        draft,
+        size: sizes[position],
+        target: targets[position],
+        record: records[position],
+        units: units.into(),
+        file: None,
+        line: 0,
     };
     Types { list: drafts.into_iter().zip(units).enumerate().map(merged).collect(), ids }
 }
@@ -172,15 +165,16 @@ mod tests {
     }
 
     /// Merges `typedef struct s t; t array[3];` with `others`, and returns the types that have these keys.
-    fn merged<const N: usize>(others: Vec<(&str, DraftType)>, keys: [&str; N]) -> [Type; N] {
+    fn merged<const N: usize>(others: Vec<(&str, DraftType)>, keys: [&str; N]) -> [MergedType; N] {
         let common = [
             ("struct s", DraftType { declared: true, ..DraftType::new(TypeKind::Struct, String::new()) }),
             ("t", leading_to(TypeKind::Typedef, "struct s")),
             ("array", DraftType { count: Some(3), ..leading_to(TypeKind::Array, "t") }),
         ];
         let drafts = common.into_iter().chain(others).map(|(key, draft)| (Key::of(key), Box::new(draft)));
-        let types = number(drafts.collect(), &[]);
-        keys.map(|key| types.list[types.id(Some(Key::of(key))).unwrap().0 as usize].record.clone())
+        let Types { list, ids } = number(drafts.collect(), &[]);
+        let mut list: Vec<_> = list.into_iter().map(Some).collect();
+        keys.map(|key| list[ids[&Key::of(key)].0 as usize].take().unwrap())
     }
 
     #[test]
@@ -194,7 +188,7 @@ mod tests {
     fn a_name_with_two_definitions_stays_declared() {
         let definitions = vec![("one", definition_of_s(8)), ("two", definition_of_s(16))];
         let [named, alias] = merged(definitions, ["struct s", "t"]);
-        assert!(named.declared);
+        assert!(named.draft.declared);
         assert_eq!((alias.target, alias.size), (Some(named.id), None));
     }
 

@@ -32,9 +32,8 @@ pub(super) fn records(
     // A name is several pointers away. Following one pointer of all nodes at a time lets the processor wait for
     // many cache misses at once.
     let places: Vec<_> = nodes.iter().map(|node| Place::of(node.subject, objects)).collect();
-    let bodies: Vec<_> = places.iter().map(|place| Some(instances.by_id(place.body?))).collect();
-    let functions: Vec<_> =
-        bodies.iter().map(|&body| Some(&merged.functions[body?.declaration.0 as usize])).collect();
+    let function_ids: Vec<_> = places.iter().map(|place| Some(instances.function_of(place.body?))).collect();
+    let functions: Vec<_> = function_ids.iter().map(|&id| Some(&merged.functions[id?.0 as usize])).collect();
     let names: Vec<_> = (places.iter().zip(functions))
         .map(|(place, function)| place.name.or_else(|| Some(&*function?.draft.name)))
         .collect();

@@ -7,14 +7,13 @@ use probedex_schema::{
     Unit, VariableRows,
 };
 
+use super::instances::{self, Overflow};
 use super::{calls, names, records};
-use crate::draft::{DraftObject, InstancePlace};
-use crate::merge::{Function, Instances, Merged, MergedType, Overflow};
+use crate::draft::DraftObject;
+use crate::merge::{Function, Instances, Merged, MergedType};
 
 /// Records in one batch: few enough that its cells stay in a core's cache.
 const BATCH: usize = 1024;
-/// About how many instances optimised code has for each node of the call graph.
-const INSTANCES_PER_NODE: usize = 6;
 
 /// What a job hands to the writer.
 pub(super) enum Batch {
@@ -32,6 +31,10 @@ impl Batch {
 
 pub(super) type Job<'a> = Box<dyn FnOnce() -> Result<Batch, Overflow> + Send + 'a>;
 
+/// The jobs for some whole tables. The keys for their indexes are all in memory at once, so a large table has a group
+/// to itself.
+pub(super) type Group<'a> = Vec<Job<'a>>;
+
 /// The job that sorts the entries of one SQLite index.
 pub(super) fn sorting<'a>(keys: Keys) -> Job<'a> {
     Box::new(|| Ok(Batch::Keys(keys.sorted())))
@@ -47,11 +50,6 @@ fn batches<'a, T>(items: &'a [T], next: &mut u32) -> impl Iterator<Item = (u32, 
     (first..).step_by(BATCH).zip(items.chunks(BATCH))
 }
 
-/// The jobs for records that the merge has finished.
-fn as_they_are<R: Record + Sync>(records: &[R]) -> impl Iterator<Item = Job<'_>> {
-    records.chunks(BATCH).map(|batch| job(move || vec![Rows::of::<R>(batch)]))
-}
-
 /// The jobs for finished records that have no ids. Their rows are numbered on from `next`.
 fn numbered<'a, R: Record + Sync>(
     records: &'a [R],
@@ -65,22 +63,48 @@ pub(super) fn symbols<'a>(of_objects: &[&'a [Symbol]]) -> Vec<Job<'a>> {
     of_objects.iter().flat_map(|symbols| numbered::<Symbol>(symbols, &mut next)).collect()
 }
 
-/// The jobs for the tables that have a SQLite index and need no instance, and for the small tables that go with those.
-pub(super) fn merged_tables<'a>(
-    image: &'a Image,
+/// The jobs for the tables that are made from the instances.
+pub(super) fn with_instances<'a>(
     objects: &'a [DraftObject],
     merged: &'a Merged,
-) -> Vec<Job<'a>> {
-    let Merged { files, locations, types, functions, lines, .. } = merged;
+    instances: &'a Instances,
+) -> [Group<'a>; 2] {
+    let calls = batches(&merged.calls.nodes, &mut 0).map(|(first, batch)| {
+        job(move || vec![Rows::of::<CallNode>(calls::records(first, batch, objects, merged, instances))])
+    });
+    let bodies = (merged.functions.chunks(BATCH))
+        .map(|batch| job(move || vec![Rows::of::<BodyPart>(instances::body_parts(batch, instances))]));
+    let names = |object| job(move || vec![Rows::of::<FunctionNames>(names::of(object, merged, instances))]);
+    let count = instances.len() as u32;
+    let own = (0..count).step_by(BATCH).map(|first| -> Job<'a> {
+        let ids = first..count.min(first + BATCH as u32);
+        Box::new(move || Ok(Batch::of(vec![instances::rows(ids, merged, instances)?])))
+    });
+    [bodies.chain(calls).collect(), objects.iter().map(names).chain(own).collect()]
+}
+
+/// The jobs for all other tables but the symbols.
+pub(super) fn rest<'a>(image: &'a Image, objects: &'a [DraftObject], merged: &'a Merged) -> [Group<'a>; 3] {
+    let types = merged.types.list.chunks(BATCH).map(|batch| job(move || type_rows(batch, merged)));
+    let lines = numbered::<LineBlock>(&merged.lines, &mut 0);
+    [
+        functions(merged).collect(),
+        of_objects(image, objects, merged).into_iter().chain(types).chain(lines).collect(),
+        unindexed(objects, merged),
+    ]
+}
+
+/// The objects themselves, with their files, units and globals.
+fn of_objects<'a>(image: &'a Image, objects: &'a [DraftObject], merged: &'a Merged) -> Vec<Job<'a>> {
     let mut jobs = vec![job(move || {
         vec![
             Rows::of::<Image>([image]),
             Rows::of::<Object>(objects.iter().map(|object| &object.record)),
-            Rows::of::<File>(&files.list),
+            Rows::of::<File>(&merged.files.list),
             Rows::of::<Marker>(&objects[0].markers),
         ]
     })];
-    let (mut next_global, mut next_variable) = (0, 0);
+    let mut next_global = 0;
     for object in objects {
         let first_global = next_global;
         for (first, batch) in batches(&object.globals.list, &mut next_global) {
@@ -88,25 +112,24 @@ pub(super) fn merged_tables<'a>(
         }
         jobs.push(job(move || vec![Rows::of::<Unit>(records::units(object, first_global))]));
     }
-    jobs.extend(types.list.chunks(BATCH).map(|batch| job(move || type_rows(batch, merged))));
-    jobs.extend(numbered::<StoredLocation>(&locations.list, &mut 0));
-    for batch in functions.chunks(BATCH) {
-        // A batch cannot know how many rows the earlier ones will share, so each variable reserves an id.
-        let (first, count) =
-            (next_variable, batch.iter().map(|function| function.draft.variables.len()).sum());
-        next_variable += count as u32;
-        jobs.push(Box::new(move || {
-            function_rows(batch, VariableRows::new(first, count), merged).map(Batch::of)
-        }));
-    }
-    jobs.extend(numbered::<LineBlock>(lines, &mut 0));
     jobs
 }
 
-pub(super) fn code_and_pages<'a>(objects: &'a [DraftObject], merged: &'a Merged) -> Vec<Job<'a>> {
+fn functions(merged: &Merged) -> impl Iterator<Item = Job<'_>> {
+    let mut next_variable = 0;
+    merged.functions.chunks(BATCH).map(move |batch| -> Job<'_> {
+        // A batch cannot know how many rows the earlier ones will share, so each variable reserves an id.
+        let (first, count) =
+            (next_variable, batch.iter().map(|function| function.draft.variables.list().len()).sum());
+        next_variable += count as u32;
+        Box::new(move || function_rows(batch, VariableRows::new(first, count), merged).map(Batch::of))
+    })
+}
+
+fn unindexed<'a>(objects: &'a [DraftObject], merged: &'a Merged) -> Vec<Job<'a>> {
+    let mut jobs: Vec<_> = numbered::<StoredLocation>(&merged.locations.list, &mut 0).collect();
     let mut by_address: Vec<_> = objects.iter().collect();
     by_address.sort_by_key(|object| object.record.start);
-    let mut jobs = Vec::new();
     for batch in by_address.into_iter().flat_map(|object| object.code.chunks(BATCH)) {
         jobs.push(job(move || vec![Rows::of::<Code>(batch.iter().map(|(code, _)| code))]));
     }
@@ -114,36 +137,9 @@ pub(super) fn code_and_pages<'a>(objects: &'a [DraftObject], merged: &'a Merged)
     jobs
 }
 
-/// Calls take longer to encode than to write, and instances the other way round, so their jobs are mixed.
-pub(super) fn instance_tables<'a>(
-    objects: &'a [DraftObject],
-    merged: &'a Merged,
-    instances: &'a Instances,
-) -> Vec<Job<'a>> {
-    let mut calls = batches(&merged.calls.nodes, &mut 0).map(|(first, batch)| {
-        job(move || vec![Rows::of::<CallNode>(calls::records(first, batch, objects, merged, instances))])
-    });
-    let mut jobs = Vec::new();
-    for run in instances.places.chunks(BATCH * INSTANCES_PER_NODE) {
-        jobs.extend(run.chunks(BATCH).map(|batch| job(move || vec![instance_rows(batch, instances)])));
-        jobs.extend(calls.next());
-    }
-    jobs.extend(calls.chain(as_they_are::<BodyPart>(&instances.parts)));
-    jobs
-}
-
-pub(super) fn function_names<'a>(
-    objects: &'a [DraftObject],
-    merged: &'a Merged,
-    instances: &'a Instances,
-) -> Vec<Job<'a>> {
-    let names = |object| job(move || vec![Rows::of::<FunctionNames>(names::of(object, merged, instances))]);
-    objects.iter().map(names).collect()
-}
-
 fn type_rows(batch: &[MergedType], merged: &Merged) -> Vec<Rows> {
     vec![
-        Rows::of::<Type>(batch.iter().map(|owner| &owner.record)),
+        Rows::of::<Type>(batch.iter().map(records::type_)),
         Rows::of::<Member>(batch.iter().flat_map(|owner| records::members(owner, merged))),
         Rows::of::<Enumerator>(batch.iter().flat_map(records::enumerators)),
     ]
@@ -160,9 +156,4 @@ fn function_rows(
         declarations.push(&records::declaration(function, &mut variables, merged).map_err(overflow)?);
     }
     Ok(vec![declarations, variables.finish()])
-}
-
-fn instance_rows(batch: &[InstancePlace], instances: &Instances) -> Rows {
-    let records: Vec<_> = batch.iter().map(|&place| instances.at(place)).collect();
-    Rows::of_scattered(&records)
 }

@@ -1,22 +1,18 @@
 //! Writing the index. Threads encode batches of rows or sort the entries of an index, and one at a time hands the
 //! results to SQLite.
 //!
-//! SQLite's one writer would be the only thread at work if it started last. So each table is written as soon as
-//! its ids are known, beside other work:
-//!
-//! | Tables | Written while |
-//! |---|---|
-//! | Symbols | The debuginfo is read |
-//! | Types, functions, globals, locations, lines and code | The instances are packed |
-//! | Instances, and what is made from them | Nothing else is left |
+//! The symbols are written while the debuginfo is still being read. Every other table needs the ids that the merge
+//! gives out.
 //!
 //! The order of the writes never depends on timing, and so the file's bytes do not either.
 
 mod calls;
 pub(crate) mod file;
+mod instances;
 mod jobs;
 mod names;
 mod pipeline;
+mod qualifiers;
 mod records;
 pub(crate) mod temporary;
 
@@ -26,7 +22,7 @@ use std::time::Duration;
 
 use probedex_schema::{Image, Keys, Symbol, Writer};
 
-use self::jobs::{Batch, Job};
+use self::jobs::{Batch, Group, Job};
 use crate::draft::DraftObject;
 use crate::error::{Error, Problem, Result};
 use crate::merge::{Instances, Merged};
@@ -64,49 +60,42 @@ pub(crate) fn fill<T>(
 impl Output<'_> {
     /// Writes the symbols of each object.
     pub(crate) fn write_symbols(&mut self, of_objects: &[&[Symbol]]) -> Result<()> {
-        self.write(jobs::symbols(of_objects), Vec::new())
+        self.write([jobs::symbols(of_objects), Vec::new()])
     }
 
-    /// Writes the tables that need no more than the merge.
+    /// Writes the rest.
     pub(crate) fn write_merged(
         &mut self,
         image: &Image,
         objects: &[DraftObject],
         merged: &Merged,
+        instances: Instances,
     ) -> Result<()> {
-        self.write(jobs::merged_tables(image, objects, merged), jobs::code_and_pages(objects, merged))
+        self.write(jobs::with_instances(objects, merged, &instances))?;
+        // They take a third of the run's memory, which the other tables can now use.
+        timing::parallel(|| instances.free());
+        self.write(jobs::rest(image, objects, merged))
     }
 
-    /// Writes the rest.
-    pub(crate) fn write_instances(
-        &mut self,
-        objects: &[DraftObject],
-        merged: &Merged,
-        instances: &Instances,
-    ) -> Result<()> {
-        self.write(
-            jobs::instance_tables(objects, merged, instances),
-            jobs::function_names(objects, merged, instances),
-        )
-    }
-
-    /// Writes some whole tables with their SQLite indexes. The tables of `unindexed` have none, and keep the writer
-    /// busy while the first indexes are sorted. The smallest of those come first, since they are ready soonest.
-    fn write(&mut self, indexed: Vec<Job<'_>>, mut unindexed: Vec<Job<'_>>) -> Result<()> {
-        self.run(indexed)?;
-        let mut keys = self.writer.take_keys();
-        keys.sort_by_key(Keys::count);
-        unindexed.extend(keys.into_iter().map(jobs::sorting));
-        self.run(unindexed)
+    /// Writes `groups` of whole tables. The SQLite indexes of each are sorted and written with the next, which keeps
+    /// the other threads busy meanwhile. The smallest come first, since they are ready soonest. The last group
+    /// of all must have no index.
+    fn write<'a>(&mut self, groups: impl IntoIterator<Item = Group<'a>>) -> Result<()> {
+        groups.into_iter().try_for_each(|tables| {
+            let mut keys = self.writer.take_keys();
+            keys.sort_by_key(Keys::count);
+            self.run(keys.into_iter().map(jobs::sorting).chain(tables).collect())
+        })
     }
 
     fn run(&mut self, jobs: Vec<Job<'_>>) -> Result<()> {
         let Self { writer, file, input } = self;
         pipeline::in_order(jobs, timing::parallel, |batch| {
-            let written = match batch.map_err(|overflow| Problem::from(overflow).at(input))? {
-                Batch::Rows(tables) => tables.into_iter().try_for_each(|rows| writer.write(rows)),
-                Batch::Keys(keys) => writer.write_keys(&keys),
-            };
+            let written =
+                match batch.map_err(|(address, cause)| Problem::TooWide(address, cause).at(input))? {
+                    Batch::Rows(tables) => tables.into_iter().try_for_each(|rows| writer.write(rows)),
+                    Batch::Keys(keys) => writer.write_keys(&keys),
+                };
             written.map_err(|error| failure(file, error))
         })
     }

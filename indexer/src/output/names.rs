@@ -3,15 +3,13 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use probedex_schema::{
-    BufferedInstance, FunctionNames, InstanceId, NameUses, Refusal, Role, SymbolKind, join_scope,
-};
+use probedex_schema::{FunctionNames, NameUses, Refusal, Role, SymbolKind, join_scope};
 
-use crate::draft::DraftObject;
+use crate::draft::{DraftInstance, DraftObject};
 use crate::merge::{Instances, Merged};
 
 /// Adds to the `uses` of a name that it has `body`.
-fn with_body(uses: NameUses, body: &BufferedInstance) -> NameUses {
+fn with_body(uses: NameUses, body: &DraftInstance) -> NameUses {
     let is_call = body.role != Role::Continuation;
     NameUses {
         probeable: uses.probeable || is_call && body.refusal.is_none(),
@@ -28,8 +26,7 @@ pub(super) fn of(object: &DraftObject, merged: &Merged, instances: &Instances) -
     let mut bodies_by_address = HashMap::default();
     for function in rest.iter().take_while(|function| function.draft.object == id) {
         let mut uses = NameUses { source: true, ..NameUses::default() };
-        for id in (function.first_instance.0..).take(function.bodies as usize) {
-            let body = instances.by_id(InstanceId(id));
+        for body in function.body_ids().map(|id| instances.draft(id)) {
             bodies_by_address.entry(body.address).or_insert((&*function.draft, body));
             uses = with_body(uses, body);
         }

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use probedex_schema::{
-    Codegen, Declaration, Enumerator, Global, GlobalId, InstanceId, Member, PackedGlobals, TooWide, Unit,
-    Variable, VariableRows,
+    Codegen, Declaration, Enumerator, Global, GlobalId, InstanceId, Member, PackedGlobals, TooWide, Type,
+    Unit, Variable, VariableRows,
 };
 
+use super::qualifiers::without_qualifiers;
 use crate::draft::{DraftGlobal, DraftObject, UnitNumber};
 use crate::merge::{Function, Merged, MergedType};
 
@@ -19,9 +20,9 @@ pub(super) fn declaration(
 ) -> Result<Declaration, TooWide> {
     let Function { id, first_instance, bodies, inlines, shares_code, ref draft, .. } = *function;
     let instances = first_instance..InstanceId(first_instance.0 + bodies + inlines);
-    let variables = (0..).zip(&draft.variables).map(|(position, variable)| Variable {
+    let variables = (0..).zip(draft.variables.with_names()).map(|(position, (name, variable))| Variable {
         position,
-        name: variable.name.clone(),
+        name: name.into(),
         type_id: merged.types.id(variable.type_key.get()),
         line: variable.line,
         parameter: variable.parameter,
@@ -55,9 +56,34 @@ pub(super) fn declaration(
     })
 }
 
+pub(super) fn type_(
+    &MergedType { id, ref draft, size, target, record, ref units, file, line }: &MergedType,
+) -> Type {
+    Type {
+        id,
+        kind: draft.kind,
+        name: draft.name.clone(),
+        spelling: draft.spelling.clone(),
+        unqualified: without_qualifiers(&draft.spelling),
+        size,
+        target,
+        count: draft.count,
+        signed: draft.signed,
+        declared: draft.declared,
+        units: units.to_vec(),
+        first_index: draft.first_index,
+        stride: draft.stride,
+        irregular: draft.irregular.then_some(true),
+        address_space: draft.address_space,
+        file,
+        line: Some(line).filter(|&line| line > 0),
+        record,
+    }
+}
+
 pub(super) fn members(owner: &MergedType, merged: &Merged) -> impl Iterator<Item = Member> {
-    (0..).zip(&owner.members).map(|(position, member)| Member {
-        owner: owner.record.id,
+    (0..).zip(&owner.draft.members).map(|(position, member)| Member {
+        owner: owner.id,
         position,
         name: member.name.clone(),
         type_id: merged.types.id(member.type_key),
@@ -69,8 +95,8 @@ pub(super) fn members(owner: &MergedType, merged: &Merged) -> impl Iterator<Item
 }
 
 pub(super) fn enumerators(owner: &MergedType) -> impl Iterator<Item = Enumerator> {
-    (0..).zip(&owner.enumerators).map(|(position, (name, value))| Enumerator {
-        owner: owner.record.id,
+    (0..).zip(&owner.draft.enumerators).map(|(position, (name, value))| Enumerator {
+        owner: owner.id,
         position,
         name: name.clone(),
         value: *value,

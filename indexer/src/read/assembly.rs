@@ -184,14 +184,15 @@ impl Opened {
             timing::parallel(|| jobs.map(|range| stretches.decode(range)).unzip())
         };
         if let Some(program) = program {
-            let entry_of = |body: InstancePlace| {
-                units[body.unit as usize].instances[body.instance as usize].entry.address
-            };
+            let entry_of =
+                |body: InstancePlace| units[body.unit as usize].instances[body.instance as usize].address;
             program.describe_returns(&mut code, &ranges, entry_of);
         }
         let review =
             Review { arch: self.space.arch, is_kernel: rules.is_some(), memory, restartable_sequences };
         timing::parallel(|| review.apply(&mut code));
+        // Little of the code is read again, and the run needs the most memory from here on.
+        self.binary.bytes.release();
         // From here on the last unit holds the functions that have only a symbol.
         let bare = functions::without_debuginfo(
             self.id,

@@ -6,7 +6,7 @@ use probedex_schema::{AddressRange, Arch, Code, Refusal, Role, SymbolKind};
 use crate::code::arch::is_patch_area;
 use crate::code::body_range::BodyRange;
 use crate::code::sorted_bans::SortedBans;
-use crate::draft::{DraftUnit, InstancePlace, Key, part};
+use crate::draft::{DraftUnit, InstancePlace, Key, Ownership, part};
 use crate::input::memory::Memory;
 use crate::input::symbols::Symbols;
 use crate::sorted::covering;
@@ -26,14 +26,14 @@ pub(super) fn cover_patch_areas(unit: &mut DraftUnit, symbols: &Symbols, memory:
     }
     for body in &unit.bodies {
         let instance = &mut unit.instances[body.instances.start as usize];
-        let Some(symbol) = symbols.function_around(instance.entry.address) else { continue };
-        let area = AddressRange { start: symbol.address, end: instance.entry.address };
+        let Some(symbol) = symbols.function_around(instance.address) else { continue };
+        let area = AddressRange { start: symbol.address, end: instance.address };
         let Ok(shift @ 1..) = u8::try_from(area.size()).map(i32::from) else { continue };
         let first = &mut unit.ranges[instance.ranges.start as usize];
         if first.start != area.end || !memory.bytes(area).is_some_and(|bytes| is_patch_area(arch, bytes)) {
             continue;
         }
-        (first.start, instance.entry.address) = (area.start, area.start);
+        (first.start, instance.address) = (area.start, area.start);
         unit.locations.change(instance.locations.clone(), |location| {
             // Locations count from the entry. One that began there begins at the new entry.
             if location.start != (0, 0) {
@@ -49,7 +49,7 @@ pub(super) fn attach_symbols(unit: &mut DraftUnit, symbols: &Symbols) {
     for body in &mut unit.bodies {
         let instance = &mut unit.instances[body.instances.start as usize];
         let mut aliases =
-            symbols.at(instance.entry.address).iter().filter(|symbol| symbol.kind != SymbolKind::Label);
+            symbols.at(instance.address).iter().filter(|symbol| symbol.kind != SymbolKind::Label);
         let is_own = |name: &str| {
             name.strip_prefix(&body.linked_as).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
@@ -72,9 +72,9 @@ pub(super) fn drop_duplicates(units: &mut [DraftUnit]) {
     for DraftUnit { bodies, instances, .. } in units {
         bodies.retain(|body| {
             let instances = &mut instances[body.instances.start as usize..body.instances.end as usize];
-            let is_first = seen.insert((instances[0].entry.address, Key::of(&body.linked_as)));
+            let is_first = seen.insert((instances[0].address, Key::of(&body.linked_as)));
             if !is_first {
-                instances.iter_mut().for_each(|instance| instance.duplicate = true);
+                instances.iter_mut().for_each(|instance| instance.ownership = Ownership::Duplicate);
             }
             is_first
         });
@@ -105,13 +105,14 @@ pub(super) fn set_refusals(unit: &mut DraftUnit, place: u32, code: &[(Code, Opti
     let (mut last, mut bans): (Option<&(Code, _)>, _) = (None, SortedBans::default());
     for position in 0..unit.instances.len() {
         let instance = &unit.instances[position];
-        let address = instance.entry.address;
+        let address = instance.address;
         if !last.is_some_and(|(code, _)| code.range().contains(address)) {
             last = covering(code, address, |(code, _)| code.range());
             bans = SortedBans::of(last.iter().flat_map(|(code, _)| code.bans()));
         }
         let body = instance
             .body
+            .get()
             .map(|body| (InstancePlace { unit: place, instance: body }, &unit.instances[body as usize]));
         let is_outside = body
             .is_some_and(|(_, body)| !part(&unit.ranges, &body.ranges).iter().any(|r| r.contains(address)));

@@ -33,7 +33,7 @@ impl Scanned<'_> {
             };
             let unit = &units[body.unit as usize];
             let body = &unit.instances[body.instance as usize];
-            (body.entry.address == code.address)
+            (body.address == code.address)
                 .then(|| (code.address, self.frame(code.address, part(&unit.ranges, &body.ranges))))
         };
         let frames: Vec<_> = timing::parallel(|| {
@@ -58,7 +58,7 @@ impl Scanned<'_> {
             frames.iter().filter_map(|(entry, frame)| Some((*entry, frame.depth? + pushed))).collect();
         for DraftUnit { bodies, instances, .. } in units {
             for body in bodies {
-                body.frame_size = sizes.get(&instances[body.instances.start as usize].entry.address).copied();
+                body.frame_size = sizes.get(&instances[body.instances.start as usize].address).copied();
             }
         }
     }

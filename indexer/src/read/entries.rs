@@ -43,7 +43,7 @@ impl EntryPoints {
         let mut entries = Vec::new();
         for (unit, draft) in (0..).zip(units) {
             let entry = |instance: u32, body| EntryPoint {
-                address: draft.instances[instance as usize].entry.address,
+                address: draft.instances[instance as usize].address,
                 unit,
                 instance,
                 body,

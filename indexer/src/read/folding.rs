@@ -19,7 +19,7 @@ use probedex_schema::{Address, ObjectId, Role, SymbolKind, is_mangled};
 use super::entries::{EntryPoint, EntryPoints};
 use super::wrappers::symbol_range;
 use crate::code::destinations::Destinations;
-use crate::draft::{Aliases, CodelessFunction, DraftInstance, DraftUnit, Key, Pool};
+use crate::draft::{Aliases, CodelessFunction, DraftInstance, DraftUnit, Key, Ownership, Pool};
 use crate::input::mangling::{self, stem};
 use crate::input::symbols::RawSymbol;
 use crate::sources::symbols::functions::{declare_symbol, role_of};
@@ -152,16 +152,16 @@ impl<'a> Folding<'a> {
             codeless.map_or_else(|| declare_symbol(self.object, symbol, pool), |found| found.declaration);
         let original = kept.instance(units);
         let mut folded = DraftInstance::new(declaration, kept.address);
-        (folded.entry, folded.shares_code) = (original.entry, true);
+        (folded.view, folded.ownership) = (original.view, Ownership::Shared);
         folded.role = match (role_of(&symbol.name), codeless) {
             (Role::Call, Some(codeless)) => codeless.role,
             (role, _) => role,
         };
-        let (ranges, has_body) = (original.ranges.clone(), original.body.is_some());
+        let (ranges, has_body) = (original.ranges.clone(), original.body.get().is_some());
         let unit = &mut units[kept.unit as usize];
         if let Some(codeless) = codeless.filter(|_| has_body) {
             let place = unit.instances.len() as u32;
-            (folded.body, folded.ranges, folded.home) = (Some(place), ranges, codeless.home);
+            (folded.body, folded.ranges, folded.home) = (Some(place).into(), ranges, codeless.home);
         }
         unit.instances.push(folded);
     }
@@ -174,10 +174,12 @@ impl<'a> Folding<'a> {
         };
         let mut stubs = Vec::new();
         for stub in
-            entries.groups().map(|group| group[0]).filter(|entry| entry.instance(units).body.is_none())
+            entries.groups().map(|group| group[0]).filter(|entry| entry.instance(units).body.get().is_none())
         {
             let kept = jump_of(&stub).and_then(|target| entries.at(target).first());
-            stubs.extend(kept.filter(|kept| kept.instance(units).body.is_some()).map(|&kept| (stub, kept)));
+            stubs.extend(
+                kept.filter(|kept| kept.instance(units).body.get().is_some()).map(|&kept| (stub, kept)),
+            );
         }
         // GCC can inline the twin back into the stub. If the twin is itself only a tail call, the stub then
         // jumps to a third function.
@@ -208,5 +210,5 @@ fn holds_several_functions(units: &[DraftUnit], group: &[EntryPoint]) -> bool {
 }
 
 fn mark_shared(units: &mut [DraftUnit], entry: EntryPoint) {
-    entry.with_inlined_mut(units).iter_mut().for_each(|instance| instance.shares_code = true);
+    entry.with_inlined_mut(units).iter_mut().for_each(|instance| instance.ownership = Ownership::Shared);
 }

@@ -86,8 +86,12 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>, on_symbols: OnSymbols<'_>
     let modules = options.modules.as_deref().map_or(Ok(Vec::new()), locate::modules_in)?;
     let total = file_size(input) + modules.iter().map(|path| file_size(path)).sum::<u64>();
     let progress = Progress::new(locator.observer, total);
-    let mut context =
-        Context { locator, progress, pools: PerThread::default(), dwarf_scratch: PerThread::default() };
+    let mut context = Context {
+        locator,
+        progress,
+        pools: Pool::for_each_thread(),
+        dwarf_scratch: PerThread::new(Default::default),
+    };
 
     let symbols = std::sync::OnceLock::new();
     let beside_the_source = || {
@@ -106,8 +110,8 @@ pub(crate) fn read(input: &Path, locator: Locator<'_>, on_symbols: OnSymbols<'_>
     };
     let (rest, from_source) = rayon::join(beside_the_source, || main.read_source(file_size(input), &context));
     let (image, prepared, modules) = rest?;
-    // The run needs the most memory from here on, and has no more use for what the walk has kept at hand.
-    context.dwarf_scratch = PerThread::default();
+    // The run has no more use for what the walk has kept at hand.
+    context.dwarf_scratch = PerThread::new(Default::default);
     main.debug_or_binary().bytes.release();
     let objects = [main.finish(from_source?, prepared, &context)].into_iter().chain(modules).collect();
     Ok(Drafts::new(image, objects, context.pools))

@@ -64,7 +64,7 @@ pub(crate) fn read(
         build: build(&image),
         traceable: traceable.as_deref().map(Traceable::parse),
         blacklist,
-        pools: PerThread::default(),
+        pools: Pool::for_each_thread(),
     };
 
     let read_module = |position: usize| {

@@ -69,22 +69,22 @@ pub(super) fn mark(units: &mut [DraftUnit], code: &Destinations<'_>) {
         .iter()
         .flat_map(|unit| unit.bodies.iter().map(|body| &unit.instances[body.instances.start as usize]))
     {
-        if let Some(later) = later.get(&body.entry.address) {
+        if let Some(later) = later.get(&body.address) {
             of_function.entry(body.declaration).or_default().extend(&later.entries);
         }
     }
     units.par_iter_mut().for_each(|unit| {
         for place in 0..unit.instances.len() {
             let instance = &unit.instances[place];
-            let is_wrapper = if instance.body.is_some_and(|body| body as usize != place) {
+            let is_wrapper = if instance.body.get().is_some_and(|body| body as usize != place) {
                 let entries = of_function.get(&instance.declaration);
                 entries.is_some_and(|entries| has_own_call(unit, place, code, |to| entries.contains(to)))
             } else {
-                later.get(&instance.entry.address).is_some_and(|later| {
+                later.get(&instance.address).is_some_and(|later| {
                     if code.sees_calls() {
                         has_own_call(unit, place, code, |to| later.entries.contains(to))
                     } else {
-                        later.is_deleting && instance.body.is_some()
+                        later.is_deleting && instance.body.get().is_some()
                     }
                 })
             };
@@ -104,7 +104,7 @@ fn mark_deleting_bodies(unit: &mut DraftUnit) {
                 &mut unit.instances[body.instances.start as usize..body.instances.end as usize]
             && own.role != Role::Continuation
             && copies.iter().any(|copy| {
-                copy.parent.is_none()
+                copy.parent.get().is_none()
                     && copy.declaration == own.declaration
                     && copy.role != Role::Continuation
             })
@@ -122,13 +122,13 @@ fn has_own_call(
     is_wanted: impl Fn(&Address) -> bool,
 ) -> bool {
     let calls = |instance: &DraftInstance| {
-        let bare = instance.body.is_none().then(|| symbol_range(code.symbols, instance.entry.address));
+        let bare = instance.body.get().is_none().then(|| symbol_range(code.symbols, instance.address));
         let ranges = part(&unit.ranges, &instance.ranges).iter().copied().chain(bare);
         ranges.flat_map(|range| code.of(range)).filter(&is_wanted).count()
     };
     let all = calls(&unit.instances[place]);
     // The copies that are inlined in an instance come straight after it.
-    let caller = |copy: &DraftInstance| copy.parent.or(copy.body).map(|caller| caller as usize);
+    let caller = |copy: &DraftInstance| copy.caller().map(|caller| caller as usize);
     let inside = (place + 1..)
         .zip(&unit.instances[place + 1..])
         .map_while(|(at, copy)| Some((caller(copy).filter(|caller| (place..at).contains(caller))?, copy)));
@@ -154,7 +154,7 @@ pub(super) fn adopt_thunks(units: &mut [DraftUnit], entries: &EntryPoints, code:
             code.symbols.at(address).iter().any(|symbol| mangling::is_same_function(&symbol.name, &method))
         };
         if let Some(body) = entries.at(target.address).first()
-            && own.instance(units).body.is_none()
+            && own.instance(units).body.get().is_none()
             && !code.of(symbol_range(code.symbols, thunk.address)).into_iter().any(is_method)
         {
             own.instance_mut(units).declaration = body.instance(units).declaration;

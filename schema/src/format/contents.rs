@@ -38,19 +38,6 @@ pub struct PackedContents {
     pub(super) lists: SmallVec<[u8; 48]>,
 }
 
-/// The packed [`Contents`] of many instances that are yet to be written, back to back.
-#[derive(Default)]
-pub struct ContentsBuffer(Vec<u8>);
-
-/// The [`Contents`] of an instance, by their place in a [`ContentsBuffer`].
-#[derive(Clone, Copy)]
-pub struct BufferedContents {
-    /// A packed [`Shape`].
-    pub(super) shape: u64,
-    start: u32,
-    end: u32,
-}
-
 /// What is needed to read an instance's lists.
 #[derive(Clone, Copy)]
 struct Shape {
@@ -163,48 +150,34 @@ fn length(range: &LocationRange) -> u64 {
     range.end.address.0.saturating_sub(range.start.address.0)
 }
 
-impl ContentsBuffer {
-    /// Packs the `contents` of an instance that is entered at `entry`.
-    pub fn add(&mut self, entry: Address, contents: &Contents<'_>) -> Result<BufferedContents, TooWide> {
-        let shape = Shape::fitting(entry, contents)?;
-        let (start, base) = (self.0.len() as u32, shape.base(entry));
-        Packer::with_reused(|packer| {
-            for range in contents.ranges {
-                packer.push_pair(range.start.0 - base.0, range.size());
-            }
-            packer.end_list(RANGES_END);
-            pack_details(entry, contents, packer);
-            packer.end_list(DETAILS_END);
-            for range in contents.locations {
-                let (what, extent) = shape.pack_location(range, base);
-                packer.push_pair(what, extent);
-            }
-            self.0.extend_from_slice(packer.bytes());
-        });
-        Ok(BufferedContents {
-            shape: shape.packed()?,
-            start,
-            end: self.0.len().try_into().map_err(|_| TooWide)?,
-        })
-    }
-
-    /// Gives up the spare room, once all contents have been added.
-    pub fn finish(self) -> Self {
-        Self(self.0.as_slice().into())
-    }
-
-    #[inline]
-    pub(super) fn lists(&self, contents: BufferedContents) -> &[u8] {
-        &self.0[contents.start as usize..contents.end as usize]
-    }
+/// Packs the `contents` of an instance that is entered at `entry`, and lends its packed [`Shape`] and its lists to `keep`.
+#[inline]
+pub(super) fn pack<T>(
+    entry: Address,
+    contents: &Contents<'_>,
+    keep: impl FnOnce(u64, &[u8]) -> T,
+) -> Result<T, TooWide> {
+    let shape = Shape::fitting(entry, contents)?;
+    let base = shape.base(entry);
+    Packer::with_reused(|packer| {
+        for range in contents.ranges {
+            packer.push_pair(range.start.0 - base.0, range.size());
+        }
+        packer.end_list(RANGES_END);
+        pack_details(entry, contents, packer);
+        packer.end_list(DETAILS_END);
+        for range in contents.locations {
+            let (what, extent) = shape.pack_location(range, base);
+            packer.push_pair(what, extent);
+        }
+        Ok(keep(shape.packed()?, packer.bytes()))
+    })
 }
 
 impl PackedContents {
     #[cfg(test)]
     pub(super) fn new(entry: Address, contents: &Contents<'_>) -> Result<Self, TooWide> {
-        let mut buffer = ContentsBuffer::default();
-        let added = buffer.add(entry, contents)?;
-        Ok(Self { shape: added.shape, lists: buffer.lists(added).into() })
+        pack(entry, contents, |shape, lists| Self { shape, lists: lists.into() })
     }
 
     fn list(&self, list: List) -> Numbers<'_> {

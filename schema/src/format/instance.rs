@@ -4,17 +4,14 @@ use rusqlite::types::ValueRef;
 
 use super::SqlPart;
 use super::column::Column;
-use super::contents::{BufferedContents, ContentsBuffer, PackedContents, ranges_in};
+use super::contents::{self, PackedContents, ranges_in};
 use super::fields::BitField;
 use super::rows::Rows;
 use super::table::{Record, Table};
-use crate::{AddressRange, InstanceWith, Refusal, Role};
+use crate::{AddressRange, Contents, InstanceWith, Refusal, Role, TooWide};
 
 /// A body, an inlined copy or a bare function symbol, as an index gives it. Its lists are decoded on demand.
 pub type Instance = InstanceWith<PackedContents>;
-
-/// An instance that is yet to be written.
-pub type BufferedInstance = InstanceWith<BufferedContents>;
 
 // This is the largest table, and every column costs time and room, so three small fields share `entry`.
 /// The refusal's code plus 1, or 0 if there is none.
@@ -103,21 +100,12 @@ impl Instance {
 }
 
 impl Rows {
-    /// Encodes instances that lie scattered in memory, each with the buffer of its contents. It first reads a
-    /// little of each in tight loops, so that the processor waits for many cache misses at once and not for one
-    /// at a time.
-    pub fn of_scattered(instances: &[(&BufferedInstance, &ContentsBuffer)]) -> Self {
-        let lists: Vec<_> =
-            instances.iter().map(|(instance, buffer)| buffer.lists(instance.contents)).collect();
-        let sample = |((instance, _), lists): (&(&BufferedInstance, _), &&[u8])| {
-            instance.role as u8 ^ lists.first().unwrap_or(&0) ^ lists.last().unwrap_or(&0)
-        };
-        std::hint::black_box(instances.iter().zip(&lists).map(sample).fold(0, |sum, sample| sum ^ sample));
-        let mut rows = Self::with_capacity::<Instance>(instances.len());
-        for ((instance, _), lists) in instances.iter().zip(lists) {
-            encode(instance, instance.contents.shape, lists, &mut rows);
-        }
-        rows
+    /// Appends an instance, and packs its contents straight into the batch.
+    #[inline]
+    pub fn push_instance(&mut self, instance: &InstanceWith<Contents<'_>>) -> Result<(), TooWide> {
+        contents::pack(instance.address, &instance.contents, |shape, lists| {
+            encode(instance, shape, lists, self)
+        })
     }
 }
 
@@ -125,7 +113,7 @@ impl Rows {
 pub(super) mod tests {
     use super::*;
     use crate::format::table::round_trip;
-    use crate::{Address, Contents, DeclarationId, FileId, InstanceId};
+    use crate::{Address, DeclarationId, FileId, InstanceId};
 
     pub(in crate::format) fn instance(address: Address, contents: &Contents<'_>) -> Instance {
         Instance {

@@ -83,7 +83,7 @@ impl Builder<'_, '_> {
             self.declare(function.name, function.start_line.or(opening), table.is_generated(function));
         let body = self.unit.instances.len() as u32;
         self.add_instance(
-            DraftInstance { body: Some(body), ..DraftInstance::new(declaration, code.start) },
+            DraftInstance { body: Some(body).into(), ..DraftInstance::new(declaration, code.start) },
             &[code],
         );
         self.add_copies(body, &table.inlined_calls(function)?, &runs)?;
@@ -114,8 +114,8 @@ impl Builder<'_, '_> {
             let (place, from) =
                 (self.unit.instances.len() as u32, covering(runs, call.site, |run| run.range)?);
             let copy = DraftInstance {
-                body: Some(body),
-                parent,
+                body: Some(body).into(),
+                parent: parent.into(),
                 call_file: Some(from.file).into(),
                 call_line: from.line,
                 ..DraftInstance::new(self.declare(call.name, call.start_line, false), first.start)
@@ -138,10 +138,11 @@ impl Builder<'_, '_> {
     fn declare(&mut self, name: &[u8], line: Option<u32>, is_generated: bool) -> Key {
         let (object, line) = (self.source.id, line.filter(|_| !is_generated).unwrap_or(0));
         let key = Key::of((object, name, line, is_generated));
-        self.pool.declarations.entry(key).or_insert_with(|| {
+        if !self.pool.declarations.has(key) {
             let bare = DraftDeclaration::bare(object, None, text(name));
-            DraftDeclaration { line, external: true, language: Some(Language::Go), ..bare }.into()
-        });
+            let draft = DraftDeclaration { line, external: true, language: Some(Language::Go), ..bare };
+            self.pool.declarations.insert(key, draft);
+        }
         key
     }
 

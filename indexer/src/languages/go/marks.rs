@@ -11,7 +11,7 @@
 //! ```
 
 use foldhash::HashMap;
-use probedex_schema::{Address, AddressRange, Arch, Point, Refusal};
+use probedex_schema::{Address, AddressRange, Arch, Refusal};
 
 use super::table::{FunctionTable, InlinedCall};
 use crate::code::arch::{arm64, speculation};
@@ -33,7 +33,7 @@ impl Marks<'_> {
     pub(crate) fn apply(&self, unit: &mut DraftUnit) {
         let DraftUnit { bodies, instances, locations, ranges, .. } = unit;
         for body in bodies.iter().filter(|body| body.instances.len() > 1) {
-            let function = self.table.function_at(instances[body.instances.start as usize].entry.address);
+            let function = self.table.function_at(instances[body.instances.start as usize].address);
             let Some(calls) = function.and_then(|function| self.table.inlined_calls(&function)) else {
                 continue;
             };
@@ -41,7 +41,8 @@ impl Marks<'_> {
             for place in body.instances.clone().skip(1).map(|place| place as usize) {
                 let own = crate::draft::part(ranges, &instances[place].ranges);
                 let Some(start) = own.iter().map(|range| range.start).min() else { continue };
-                let depth = depth_of(place, |place| instances[place].parent.map(|parent| parent as usize));
+                let depth =
+                    depth_of(place, |place| instances[place].parent.get().map(|parent| parent as usize));
                 let Some(call) = by_place.get(&(start, depth)) else { continue };
                 if self.may_be_speculated(&call.ranges) {
                     let is_picked = call.ranges.iter().any(|range| self.is_followed_by_pick(range.end));
@@ -106,10 +107,10 @@ fn depth_of(place: usize, parent_of: impl Fn(usize) -> Option<usize>) -> usize {
 
 /// `locations` are those of its unit. They count from the entry.
 fn move_entry(copy: &mut DraftInstance, entry: Address, locations: &mut DraftLocations) {
-    let Ok(distance) = i32::try_from(entry.offset_from(copy.entry.address)) else { return };
+    let Ok(distance) = i32::try_from(entry.offset_from(copy.address)) else { return };
     locations.change(copy.locations.clone(), |location| {
         location.start.0 = location.start.0.saturating_sub(distance);
         location.end.0 = location.end.0.saturating_sub(distance);
     });
-    copy.entry = Point::first(entry);
+    (copy.address, copy.view) = (entry, 0);
 }

@@ -7,7 +7,8 @@ use super::prototypes::Described;
 use super::reader::Id;
 use super::types::Types;
 use crate::draft::{
-    DraftBody, DraftDeclaration, DraftInstance, DraftLocation, DraftUnit, DraftVariable, Key, Pool,
+    DraftBody, DraftDeclaration, DraftInstance, DraftLocation, DraftUnit, DraftVariable, DraftVariables, Key,
+    Ownership, Pool,
 };
 
 /// The parameter of the weak stub that stands in for a system call that is not built. pahole often takes the
@@ -22,7 +23,6 @@ pub(super) fn draft(
     unit: &mut DraftUnit,
     pool: &mut Pool,
 ) {
-    pool.declarations.reserve(functions.len());
     // GCC folds functions that have the same code into one body, which keeps all their symbols.
     for sharers in functions.chunk_by(|a, b| a.symbol.address == b.symbol.address) {
         for &Described { symbol, prototype, .. } in sharers {
@@ -34,13 +34,15 @@ pub(super) fn draft(
                 (0..).zip(prototype.parameters().take_while(|&(_, id)| id != Id(0)))
             {
                 let name = types.btf.name(name);
-                variables.push(DraftVariable {
-                    name: name.into(),
-                    type_key: types.key(type_id).into(),
-                    line: 0,
-                    parameter: true,
-                    nested: false,
-                });
+                variables.push((
+                    name,
+                    DraftVariable {
+                        type_key: types.key(type_id).into(),
+                        line: 0,
+                        parameter: true,
+                        nested: false,
+                    },
+                ));
                 if let Some(place) = places.next(type_id).filter(|_| name != STUB_PARAMETER) {
                     let location = pool.locations.id(&place, arch);
                     pool.locations.count_use(location);
@@ -50,15 +52,15 @@ pub(super) fn draft(
             let declaration = DraftDeclaration {
                 returns: types.key(prototype.target()).into(),
                 external: symbol.external,
-                variables: variables.into(),
+                variables: DraftVariables::new(&variables),
                 ..DraftDeclaration::bare(object, None, symbol.name.clone())
             };
             let (key, place) = (Key::of((object, symbol.address, &symbol.name)), unit.instances.len() as u32);
-            pool.declarations.insert(key, declaration.into());
+            pool.declarations.insert(key, declaration);
             unit.ranges.push(AddressRange::sized(symbol.address, symbol.size));
             unit.instances.push(DraftInstance {
-                body: Some(place),
-                shares_code: sharers.len() > 1,
+                body: Some(place).into(),
+                ownership: if sharers.len() > 1 { Ownership::Shared } else { Ownership::Sole },
                 ranges: place..place + 1,
                 locations: first_location..unit.locations.len() as u32,
                 ..DraftInstance::new(key, symbol.address)

@@ -66,7 +66,8 @@ pub(crate) fn read(
         || btf.ids().into_par_iter().flat_map_iter(|id| types.drafts(Id(id))).collect::<Vec<_>>();
     let (mut unit, drafts) = rayon::join(draft_functions, draft_types);
     unit.definitions.extend(drafts.iter().filter(|(_, draft)| draft.name_key.is_some()).map(|&(key, _)| key));
-    pools.get().types.extend(drafts);
+    let mut pool = pools.get();
+    drafts.into_iter().for_each(|(key, draft)| pool.types.insert(key, draft));
     unit.globals.extend(per_cpu_variables(types, symbols).map(|global| (UnitNumber(0), Arc::new(global))));
     unit
 }

@@ -49,7 +49,7 @@ pub(crate) fn function_name(symbol: &str) -> (Option<String>, String) {
 pub(crate) fn declare_symbol(object: ObjectId, symbol: &RawSymbol, pool: &mut Pool) -> Key {
     let draft = draft_of_symbol(object, symbol);
     let key = Key::of((object, &draft.scope, &draft.name));
-    pool.declarations.entry(key).or_insert_with(|| draft.into());
+    pool.declarations.insert(key, draft);
     key
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn without_debuginfo(
     let (mut unit, mut described) = (DraftUnit::default(), described.peekable());
     for symbol in symbols.list.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
         while described.next_if(|&start| start < symbol.address).is_some() {}
-        let is_alias = unit.instances.last().is_some_and(|last| last.entry.address == symbol.address);
+        let is_alias = unit.instances.last().is_some_and(|last| last.address == symbol.address);
         if is_alias || described.peek() == Some(&symbol.address) {
             continue;
         }

@@ -37,10 +37,10 @@ pub(crate) fn add_bodies(object: ObjectId, unit: &mut DraftUnit, symbols: &Symbo
             symbol: None,
             is_mangled: draft.name != symbol.name,
         });
-        pool.declarations.insert(key, draft.into());
+        pool.declarations.insert(key, draft);
         unit.ranges.push(AddressRange::sized(start, symbol.size));
         unit.instances.push(DraftInstance {
-            body: Some(place),
+            body: Some(place).into(),
             role: role_of_symbol(symbol),
             home: unit.number,
             ranges: first_range..first_range + 1,

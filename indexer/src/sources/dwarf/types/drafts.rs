@@ -4,7 +4,7 @@ use probedex_schema::TypeKind;
 
 use super::keys::{array_summary, known_size};
 use super::{Types, tags};
-use crate::draft::{DraftMember, DraftType, Key};
+use crate::draft::{DraftMember, DraftType, Key, exact};
 use crate::input::text;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::names::spelling;
@@ -23,10 +23,17 @@ impl<'u> Types<'u> {
         name_only: bool,
         name_key: Option<Key>,
     ) -> Result<()> {
-        let kind = kind_of(entry);
-        if kind == TypeKind::Array {
+        if kind_of(entry) == TypeKind::Array {
             return self.draft_array(entry);
         }
+        let draft = self.describe(entry, name_only, name_key)?;
+        self.drafts.insert(key, draft);
+        Ok(())
+    }
+
+    /// `entry` is no array.
+    fn describe(&mut self, entry: Entry<'u>, name_only: bool, name_key: Option<Key>) -> Result<DraftType> {
+        let kind = kind_of(entry);
         let mut draft = DraftType::new(kind, spelling::spell(entry, 0, self.unit.language, self.units)?);
         draft.name_key = name_key;
         draft.name = spelling::qualified_name(entry, self.units)?;
@@ -73,8 +80,8 @@ impl<'u> Types<'u> {
         if kind == TypeKind::Function && self.is_go() {
             (draft.kind, draft.size) = (TypeKind::Pointer, entry.number(At::ByteSize));
         }
-        self.drafts.insert(key, draft.into());
-        Ok(())
+        (draft.members, draft.enumerators) = (exact(&mut draft.members), exact(&mut draft.enumerators));
+        Ok(draft)
     }
 
     /// Makes sure that the pool has the type of [`Self::target_summary`].
@@ -83,9 +90,9 @@ impl<'u> Types<'u> {
             return self.draft_for(outer);
         };
         let key = self.target_summary(outer)?.key;
-        if !self.drafts.contains_key(&key) {
-            self.draft(pointer, key, false, None)?;
-            self.drafts.entry(key).and_modify(|draft| draft.address_space = Some(space));
+        if !self.drafts.has(key) {
+            let draft = DraftType { address_space: Some(space), ..self.describe(pointer, false, None)? };
+            self.drafts.insert(key, draft);
         }
         Ok(Some(key))
     }
@@ -117,7 +124,7 @@ impl<'u> Types<'u> {
             draft.irregular = dimension.is_irregular;
             let key = array_summary(&dimensions[skipped..], element).key;
             draft.target = target.replace(key);
-            self.drafts.insert(key, draft.into());
+            self.drafts.insert(key, draft);
         }
         Ok(())
     }

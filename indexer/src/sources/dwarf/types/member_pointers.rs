@@ -61,7 +61,7 @@ impl<'u> Types<'u> {
                 signed: kind == TypeKind::Integer,
                 ..DraftType::new(kind, spelling.into())
             };
-            self.drafts.insert(key, part.into());
+            self.drafts.insert(key, part);
             let bit_offset = Some(position * word * 8);
             draft.members.push(DraftMember {
                 is_embedded: false,

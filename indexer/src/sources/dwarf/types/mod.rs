@@ -17,9 +17,9 @@ use super::reader::attribute::{At, Shape};
 use super::reader::entry::{Entry, EntryId, Units};
 use super::reader::type_entries::{is_tagged, kind_of, kind_of_tag};
 use super::reader::unit::Unit;
-use crate::draft::{DraftType, Key, UnitNumber};
+use crate::draft::{DraftType, Key, SharedDrafts, UnitNumber};
 
-type Drafts = HashMap<Key, Box<DraftType>>;
+type Drafts = SharedDrafts<DraftType>;
 
 /// What one thread remembers of types from unit to unit. It holds for that thread's pool alone.
 #[derive(Default)]
@@ -114,7 +114,7 @@ impl<'u> Types<'u> {
         if is_own && self.is_drafted[entry.index as usize] {
             return Ok(key);
         }
-        if !self.drafts.contains_key(&key) {
+        if !self.drafts.has(key) {
             let name_only = self.name_key(entry)?.is_some();
             self.draft(entry, key, name_only, None)?;
         }
@@ -205,7 +205,7 @@ impl<'u> Types<'u> {
             (None, Some(name)) => self.layout_key(entry, name)?,
             _ => known.unwrap_or(fingerprint),
         };
-        if !self.drafts.contains_key(&key) {
+        if !self.drafts.has(key) {
             self.draft(entry, key, false, name)?;
         }
         self.cache.defined.insert(fingerprint, (key, (self.object, self.unit.number)));

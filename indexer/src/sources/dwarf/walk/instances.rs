@@ -126,10 +126,10 @@ impl<'u> Walk<'u> {
         let Some(start) = self.entry_point(entry, &ranges, body)? else { return Ok(()) };
         let signature = self.signature(entry)?;
         let mut instance = DraftInstance::new(signature.key, start.address);
-        (instance.entry, instance.body) = (start, Some(body.number));
+        (instance.view, instance.body) = (start.view, Some(body.number).into());
         instance.home = self.home_of(&signature);
         if let Some((number, caller)) = caller {
-            instance.parent = Some(number).filter(|&number| number != body.number);
+            instance.parent = Some(number).filter(|&number| number != body.number).into();
             instance.call_file = self.file(entry, At::CallFile)?.into();
             instance.call_line = entry.number(At::CallLine).unwrap_or(0) as u32;
             if is_rest_of_split_function(entry, &instance, &signature, caller) {
@@ -168,7 +168,8 @@ impl<'u> Walk<'u> {
         (instance.ranges, instance.locations) = (ranges, locations);
 
         let number = self.draft.instances.len() as u32;
-        if !in_fixed_slots.is_empty() || !blocks.is_empty() {
+        instance.has_details = !in_fixed_slots.is_empty() || !blocks.is_empty();
+        if instance.has_details {
             self.draft.details.push(InstanceDetails { instance: number, in_fixed_slots, blocks });
         }
         self.draft.instances.push(instance);

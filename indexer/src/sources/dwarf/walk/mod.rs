@@ -27,7 +27,7 @@ use super::reader::unit::{Unit, UnitBuffers};
 use super::types::{TypeCache, Types};
 use super::{Result, lines};
 use crate::draft::{
-    DraftGlobal, DraftLocation, DraftLocations, DraftUnit, Key, Pool, TypeSource, UnitNumber,
+    DraftGlobal, DraftLocation, DraftLocations, DraftUnit, Key, Pool, TypeSource, UnitNumber, exact,
 };
 use crate::input::memory::Memory;
 use crate::input::space::Space;
@@ -200,10 +200,6 @@ impl<'u> Walk<'u> {
 
     /// Hands back what the walk took from the pool and the scratch, whether or not the walk succeeded.
     fn finish(self) -> DraftUnit {
-        #[allow(clippy::drain_collect, reason = "the list keeps its room for the next unit")]
-        fn exact<T>(list: &mut Vec<T>) -> Vec<T> {
-            list.drain(..).collect()
-        }
         let Self { mut draft, locations: mut walked, types, pool, scratch, .. } = self;
         let (instances, ranges) = (exact(&mut draft.instances), exact(&mut draft.ranges));
         let (locations, blocks) = (DraftLocations::of(&walked), exact(&mut draft.blocks));

@@ -2,13 +2,12 @@
 
 use std::rc::Rc;
 
-use compact_str::{CompactString, format_compact};
 use probedex_schema::{Language, NameHash, SignatureItem};
 use smallvec::SmallVec;
 
 use super::Walk;
 use super::results::is_result;
-use crate::draft::{BeyondC, DraftDeclaration, DraftVariable, Key};
+use crate::draft::{BeyondC, DraftDeclaration, DraftVariable, DraftVariables, Key};
 use crate::input::{mangling, text};
 use crate::languages::go;
 use crate::sources::dwarf::Result;
@@ -76,9 +75,9 @@ fn gather<'u>(scope: Entry<'u>, nested: bool, signature: &mut Signature<'u>) {
 }
 
 /// GCC 12 names neither a pack nor its parameters, so they become `pack1`, `pack2` and so on.
-fn name_in_pack(parameter: Entry<'_>) -> Option<CompactString> {
+fn name_in_pack(parameter: Entry<'_>) -> Option<String> {
     let pack = parameter.parent().filter(|parent| parent.tag() == gimli::DW_TAG_GNU_formal_parameter_pack)?;
-    Some(format_compact!("pack{}", parameter.index - pack.index))
+    Some(format!("pack{}", parameter.index - pack.index))
 }
 
 impl<'u> Walk<'u> {
@@ -192,7 +191,7 @@ impl<'u> Walk<'u> {
         if let Some(was_inlined) = was_inlined {
             key = key.and(Key::NONE, was_inlined.into());
         }
-        if self.pool.declarations.contains_key(&key) {
+        if self.pool.declarations.has(key) {
             return Ok(key);
         }
 
@@ -214,29 +213,32 @@ impl<'u> Walk<'u> {
         let mut drafts = Vec::with_capacity(signature.variables.len() + extra.len());
         let is_go = self.draft.language == Some(Language::Go);
         for &DeclaredVariable { entry, nested } in variables() {
-            drafts.push(DraftVariable {
-                name: match entry.string(At::Name)? {
-                    Some(name) if is_go => go::variables::source_name(String::from_utf8_lossy(name).into()),
-                    Some(name) => String::from_utf8_lossy(name).into(),
-                    None => name_in_pack(entry).unwrap_or_default(),
+            let name = match entry.string(At::Name)? {
+                Some(name) if is_go => go::variables::source_name(name),
+                Some(name) => name.into(),
+                None => name_in_pack(entry).unwrap_or_default().into_bytes().into(),
+            };
+            drafts.push((
+                name,
+                DraftVariable {
+                    type_key: self.types.draft_for(entry)?.into(),
+                    line: entry.number(At::DeclLine).unwrap_or(0) as u32,
+                    parameter: entry.tag() == gimli::DW_TAG_formal_parameter && !(is_go && is_result(entry)),
+                    nested,
                 },
-                type_key: self.types.draft_for(entry)?.into(),
-                line: entry.number(At::DeclLine).unwrap_or(0) as u32,
-                parameter: entry.tag() == gimli::DW_TAG_formal_parameter && !(is_go && is_result(entry)),
-                nested,
-            });
+            ));
         }
         if let Some(first) = items.iter().find(|item| item.is_result) {
-            draft.returns = drafts[first.position as usize].type_key;
+            draft.returns = drafts[first.position as usize].1.type_key;
         }
-        (draft.language, draft.variables) = (self.draft.language, drafts.into());
+        (draft.language, draft.variables) = (self.draft.language, DraftVariables::new(&drafts));
         let beyond_c = BeyondC {
             linkage_name: linkage_name.filter(|&linkage| linkage != name).map(NameHash::of),
             held_by: cxx.held_by.map(|name| text(name).into()),
             signature: items.into(),
         };
         draft.beyond_c = (beyond_c != BeyondC::default()).then(|| beyond_c.into());
-        self.pool.declarations.insert(key, draft.into());
+        self.pool.declarations.insert(key, draft);
         Ok(key)
     }
 }

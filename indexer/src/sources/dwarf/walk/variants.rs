@@ -19,7 +19,7 @@ impl<'u> Walk<'u> {
             return Ok(());
         };
         let instance = &self.draft.instances[caller as usize];
-        if instance.role != Role::Continuation && self.wraps(outer, copy, instance.entry.address == start)? {
+        if instance.role != Role::Continuation && self.wraps(outer, copy, instance.address == start)? {
             self.draft.instances[caller as usize].role = Role::Wrapper;
         }
         Ok(())
