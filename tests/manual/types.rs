@@ -69,3 +69,35 @@ fn qualifiers_hide_no_parameter() {
     let query = "SELECT name FROM locals WHERE unqualified_type = 'struct outer *' ORDER BY 1";
     assert_eq!(rows(query), ["a", "b", "c"]);
 }
+
+/// Each type is written here as C's grammar has it, with `@` where the variable's name goes.
+#[test]
+fn a_type_is_spelled_as_the_source_writes_it() {
+    let declarations = [
+        "const char @[3]",
+        "char *const @[2][3]",
+        "const char *const @[2]",
+        "volatile int (*@)[4]",
+        "const char (*const @)[4]",
+        "int *(*@[2])(const char *, ...)",
+    ];
+    // A compiler chooses the order of several qualifiers.
+    let several = "int *const volatile @";
+    let declare = |(number, text): (usize, &&str)| text.replace('@', &format!("v{number}")) + " = {0};\n";
+    let source: String = declarations.iter().chain([&several]).enumerate().map(declare).collect();
+    let scratch = Scratch::new();
+    scratch.write("types.c", source + "int main(void) { return 0; }\n");
+    for compiler in ["gcc", "clang-19"] {
+        scratch.shell(&format!("{compiler} -g types.c -o app"));
+        scratch.probedex(&["index", "app", "-o", "app.db"]).ok();
+        let found =
+            scratch.shell("sqlite3 app.db \"SELECT type FROM variables WHERE name GLOB 'v?' ORDER BY name\"");
+        let expected =
+            declarations.iter().chain([&several]).map(|text| text.replace(" @", "").replace('@', "") + "\n");
+        assert_eq!(
+            found.replace("volatile const", "const volatile"),
+            expected.collect::<String>(),
+            "{compiler}"
+        );
+    }
+}

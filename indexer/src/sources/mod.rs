@@ -4,5 +4,6 @@
 //! `read/assembly.rs` chooses them for a file, and `read/running.rs` for a running kernel.
 
 pub(crate) mod btf;
+mod declarator;
 pub(crate) mod dwarf;
 pub(crate) mod symbols;

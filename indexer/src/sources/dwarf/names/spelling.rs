@@ -5,6 +5,7 @@ use gimli::DwLang;
 use super::{scope, templates};
 use crate::input::text;
 use crate::languages::go;
+use crate::sources::declarator::Declarator;
 use crate::sources::dwarf::Result;
 use crate::sources::dwarf::reader::arrays::bounds;
 use crate::sources::dwarf::reader::attribute::At;
@@ -55,7 +56,7 @@ pub(crate) fn spell<'u>(
     Speller { units, steps_left: STEPS, language, is_argument: false }.around(
         Some(entry),
         skipped,
-        String::new(),
+        Declarator::default(),
     )
 }
 
@@ -64,74 +65,54 @@ pub(crate) fn spell_argument<'u>(entry: Option<Entry<'u>>, units: &'u dyn Units)
     Speller { units, steps_left: ARGUMENT_STEPS, language: None, is_argument: true }.around(
         entry,
         0,
-        String::new(),
+        Declarator::default(),
     )
 }
 
 impl<'u> Speller<'u> {
-    /// C spells a type from the inside out, around the declarator so far. For a pointer to an array of
-    /// `int`, `inner` grows from nothing to `*` and `(*)[4]`, and the result is `int (*)[4]`.
-    fn around(&mut self, entry: Option<Entry<'u>>, skipped: usize, inner: String) -> Result<String> {
-        let needs_space = !inner.is_empty() && !inner.starts_with('[');
-        let before =
-            |head: &str| if needs_space { format!("{head} {inner}") } else { format!("{head}{inner}") };
-        let is_pointer =
-            inner.starts_with(['*', '&']) || inner.ends_with("::*") || inner.ends_with("::*const");
-        let grouped = || if is_pointer { format!("({inner})") } else { inner.clone() };
-        let Some(entry) = entry else { return Ok(before("void")) };
-        let Some(steps_left) = self.steps_left.checked_sub(1) else { return Ok(before("...")) };
+    fn around(&mut self, entry: Option<Entry<'u>>, skipped: usize, inner: Declarator) -> Result<String> {
+        let Some(entry) = entry else { return Ok(inner.around("", "void")) };
+        let Some(steps_left) = self.steps_left.checked_sub(1) else { return Ok(inner.around("", "...")) };
         self.steps_left = steps_left;
         let (target, name) = (entry.type_(self.units)?, qualified_name(entry, self.units)?);
         // Go names every type as its source writes it.
         if let Some(name) = name.as_deref().filter(|_| self.language == Some(gimli::DW_LANG_Go)) {
             let is_stand_in = go::variables::is_type_parameter(name);
-            return if is_stand_in { self.around(target, 0, inner) } else { Ok(before(name)) };
+            return if is_stand_in { self.around(target, 0, inner) } else { Ok(inner.around("", name)) };
         }
         let is_rust = entry.unit.language.or(self.language) == Some(gimli::DW_LANG_Rust);
         let lacks_keyword = self.is_argument || is_rust;
-        let tagged = |keyword: &str| {
-            before(&format!(
-                "{}{}",
-                if lacks_keyword { "" } else { keyword },
-                name.as_deref().unwrap_or("{...}")
-            ))
+        let tagged = |keyword: &str, inner: Declarator| {
+            Ok(inner.around(if lacks_keyword { "" } else { keyword }, name.as_deref().unwrap_or("{...}")))
         };
-        let mut qualified = |qualifier: &str| match target.map(Entry::tag) {
-            Some(gimli::DW_TAG_pointer_type | gimli::DW_TAG_ptr_to_member_type) => {
-                self.around(target, 0, before(qualifier))
-            }
-            _ => Ok(format!("{qualifier} {}", self.around(target, 0, inner.clone())?)),
-        };
-        match entry.tag() {
+        let outer = match entry.tag() {
             // One unit may declare as a class what another defines as a struct.
-            gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => Ok(tagged("struct ")),
-            gimli::DW_TAG_union_type => Ok(tagged("union ")),
-            gimli::DW_TAG_enumeration_type => Ok(tagged("enum ")),
-            _ if name.is_some() => Ok(tagged("")),
-            gimli::DW_TAG_const_type => qualified("const"),
-            gimli::DW_TAG_volatile_type => qualified("volatile"),
-            gimli::DW_TAG_restrict_type => qualified("restrict"),
-            gimli::DW_TAG_atomic_type => qualified("_Atomic"),
-            gimli::DW_TAG_pointer_type => self.around(target, 0, format!("*{inner}")),
-            gimli::DW_TAG_reference_type => self.around(target, 0, format!("&{inner}")),
-            gimli::DW_TAG_rvalue_reference_type => self.around(target, 0, format!("&&{inner}")),
+            gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => return tagged("struct ", inner),
+            gimli::DW_TAG_union_type => return tagged("union ", inner),
+            gimli::DW_TAG_enumeration_type => return tagged("enum ", inner),
+            _ if name.is_some() => return tagged("", inner),
+            gimli::DW_TAG_const_type => inner.qualified("const"),
+            gimli::DW_TAG_volatile_type => inner.qualified("volatile"),
+            gimli::DW_TAG_restrict_type => inner.qualified("restrict"),
+            gimli::DW_TAG_atomic_type => inner.qualified("_Atomic"),
+            gimli::DW_TAG_pointer_type => inner.pointer("*"),
+            gimli::DW_TAG_reference_type => inner.reference("&"),
+            gimli::DW_TAG_rvalue_reference_type => inner.reference("&&"),
             gimli::DW_TAG_ptr_to_member_type => {
                 let class = entry.reference(At::ContainingType, self.units)?;
                 let class = class.map(|class| qualified_name(class, self.units)).transpose()?.flatten();
-                self.around(target, 0, format!("{}::*{inner}", class.unwrap_or_default()))
+                inner.pointer(&(class.unwrap_or_default() + "::*"))
             }
             gimli::DW_TAG_array_type => {
                 let lengths = bounds(entry, self.language)
                     .skip(skipped)
                     .map(|dimension| dimension.count.map_or("[]".into(), |n| format!("[{n}]")));
-                self.around(target, 0, grouped() + &lengths.collect::<String>())
+                inner.array(&lengths.collect::<String>())
             }
-            gimli::DW_TAG_subroutine_type => {
-                let parameters = self.parameters(entry)?;
-                self.around(target, 0, format!("{}({parameters})", grouped()))
-            }
-            _ => Ok(before("?")),
-        }
+            gimli::DW_TAG_subroutine_type => inner.function(&self.parameters(entry)?),
+            _ => return Ok(inner.around("", "?")),
+        };
+        self.around(target, 0, outer)
     }
 
     fn parameters(&mut self, function: Entry<'u>) -> Result<String> {
@@ -140,7 +121,7 @@ impl<'u> Speller<'u> {
             match child.tag() {
                 // The type of a method lists its `this` too.
                 gimli::DW_TAG_formal_parameter if !child.flag(At::Artificial) => {
-                    parameters.push(self.around(child.type_(self.units)?, 0, String::new())?)
+                    parameters.push(self.around(child.type_(self.units)?, 0, Declarator::default())?)
                 }
                 gimli::DW_TAG_unspecified_parameters => parameters.push("...".into()),
                 _ => {}
