@@ -73,20 +73,26 @@ fn warm(found: &[(&NumberedUnit, usize)]) {
 /// What the views need to know of the bodies of `functions`, in the order of their keys.
 pub(super) fn body_parts(functions: &[Function], instances: &Instances) -> Vec<BodyPart> {
     let (mut parts, mut entries) = (Vec::new(), Vec::new());
-    let ids = functions.iter().flat_map(Function::body_ids);
-    for (NumberedUnit { draft: unit, ids, .. }, place) in ids.map(|id| instances.find(id)) {
+    for (function, id) in
+        functions.iter().flat_map(|function| function.body_ids().map(move |id| (function, id)))
+    {
+        let (NumberedUnit { draft: unit, .. }, place) = instances.find(id);
         let Some(draft) = unit.body_at(place as u32) else { continue };
-        let (&DraftInstance { role, refusal, ref ranges, .. }, (id, declaration)) =
-            (&unit.instances[place], ids[place]);
-        let size =
-            part(&unit.ranges, ranges).iter().copied().map(AddressRange::size).fold(0, u64::saturating_add);
-        let (symbol, frame_size) = (draft.symbol.clone(), draft.frame_size);
+        let with_copies = part(&unit.instances, &draft.instances);
+        let sizes = part(&unit.ranges, &with_copies[0].ranges).iter().copied().map(AddressRange::size);
+        let body = Body {
+            id,
+            declaration: function.id,
+            role: with_copies[0].role,
+            refusal: with_copies[0].refusal,
+            symbol: draft.symbol.clone(),
+            size: sizes.fold(0, u64::saturating_add),
+            frame_size: draft.frame_size,
+            host_name: (with_copies.len() > 1).then(|| function.draft.name.clone()),
+        };
         entries.clear();
-        entries.extend(part(&unit.instances, &draft.instances).iter().map(|instance| instance.address));
-        parts.extend(BodyPart::of(
-            Body { id, declaration, role, refusal, symbol, size, frame_size },
-            &mut entries,
-        ));
+        entries.extend(with_copies.iter().map(|instance| instance.address));
+        parts.extend(BodyPart::of(body, &mut entries));
     }
     parts.sort_by_key(BodyPart::key);
     parts

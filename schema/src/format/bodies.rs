@@ -19,6 +19,8 @@ pub struct Body {
     pub size: u64,
     /// The most bytes of stack that it uses itself, if that is known and constant.
     pub frame_size: Option<u64>,
+    /// The function's name, if any copy is inlined in it. That spares `inline_instances` a join for each of its rows.
+    pub host_name: Option<String>,
 }
 
 /// A run of addresses that holds entries of a body and of the copies inlined in it. `_instances` has no index
@@ -39,7 +41,7 @@ pub struct BodyPart {
 }
 
 // Format 1 has other columns here, and its runs in `_body_parts`. Only its own views read them.
-table!(BodyPart in "_bodies", key 2, indexed [address] {
+table!(BodyPart in "_bodies", key 2, indexed [address, host_name] {
     id = body.id,
     part,
     declaration = body.declaration,
@@ -51,8 +53,9 @@ table!(BodyPart in "_bodies", key 2, indexed [address] {
     symbol = body.symbol,
     size = body.size,
     frame_size = body.frame_size,
+    host_name = body.host_name,
 } => Self {
-    body: Body { id, declaration, role, refusal, symbol, size, frame_size },
+    body: Body { id, declaration, role, refusal, symbol, size, frame_size, host_name },
     part, first_entry, span, address,
 });
 
@@ -96,6 +99,7 @@ mod tests {
             symbol: Some("f.isra.0".into()),
             size: 3,
             frame_size: Some(4),
+            host_name: Some("f".into()),
         };
         let mut entries: Vec<_> = entries.iter().copied().map(Address).collect();
         BodyPart::of(body, &mut entries)

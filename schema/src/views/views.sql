@@ -26,18 +26,16 @@ JOIN _bodies b ON {b is a body of d};
 CREATE VIEW inline_instances AS
 SELECT i.id, d.name, d.scope, i.address, printf('0x%x', i.address) AS address_hex,
   CAST({view of i} AS INT) AS view,
-  b.id AS function_id, c.name AS function, up.id AS parent_id,
+  b.id AS function_id, b.host_name AS function, up.id AS parent_id,
   (SELECT path FROM _files WHERE id = i.call_file) AS call_file, CAST(nullif(i.call_line, 0) AS INT) AS call_line,
   (SELECT path FROM _files WHERE id = d.file) AS file, CAST(nullif(d.line, 0) AS INT) AS line,
   CAST({role of i} = {continuation} AS INT) AS continuation, {refusal of i} AS refusal,
   (SELECT name FROM _objects WHERE id = d.object) AS module
 FROM _declarations d
 JOIN _instances i ON +i.declaration = d.id
-  AND likelihood(i.id BETWEEN d.first_instance + d.bodies AND d.first_instance + d.bodies + d.inlines - 1, 0.02)
+  AND likelihood(i.id BETWEEN d.first_instance + d.bodies AND d.first_instance + d.bodies + d.inlines - 1, 0.005)
 JOIN _bodies b ON {b holds i}
-JOIN _instances up ON up.id = coalesce(i.parent, i.body) AND +up.body = b.id
-JOIN _declarations c ON c.id = +b.declaration
-  AND likelihood(b.id BETWEEN c.first_instance AND c.first_instance + c.bodies - 1, 0.05);
+JOIN _instances up ON up.id = coalesce(i.parent, i.body) AND +up.body = b.id;
 
 -- Bodies and inlined copies alike.
 CREATE VIEW _scopes AS
@@ -206,6 +204,7 @@ INSERT INTO sqlite_stat1 VALUES
 ('_variable_traits', '_variable_traits_by_name', '1000 1 sz=250'),
 ('_bodies', '_bodies', '100000 10 1'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
+('_bodies', '_bodies_by_host_name', '1000 1 sz=250'),
 ('_symbols', NULL, '96000'),
 ('_symbols', '_symbols_by_name', '500 1 sz=250'),
 ('_symbols', '_symbols_by_address', '96000 1 sz=250'),
