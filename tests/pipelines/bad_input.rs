@@ -69,6 +69,7 @@ fn a_request_that_cannot_be_met_exits_with_1_and_wrong_usage_with_2() {
         ("probe -k k.db -D $'vfs_\\xff'", 2, "UTF-8"),
         ("probe -k k.db -F '(a'", 2, "parentheses"),
         ("probe -k k.db -L vfs_read:x", 2, "Semantic error"),
+        ("probe -k k.db -D sched:sched_switch", 2, "tracepoint"),
         ("probe -k k.db -D", 2, "requires a value"),
         ("probe -k k.db -D vfs_read count", 2, "quote"),
         ("probe -k k.db -D vfs_read -F", 2, "cannot be used with"),

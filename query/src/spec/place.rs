@@ -245,6 +245,12 @@ pub(super) fn parse(text: &str, has_files: bool) -> Result<PlaceSpec, SyntaxErro
                 continue;
             }
             ':' if field.text() == "*" => Position::Lines(LineSpan::default()),
+            // Other tracers write `sched:sched_switch` and `kprobe:vfs_read`.
+            ':' if field.text().starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') => {
+                return Err(field.error(
+                    "Semantic error: expected a line number; a place cannot be a tracepoint, and has no prefix such as `kprobe:`",
+                ));
+            }
             ':' => match field.line_span()? {
                 LineSpan { first, last: None } => Position::Line(first),
                 span => Position::Lines(span),
