@@ -91,6 +91,14 @@ fn parameters_that_fit_no_overload_get_a_list_of_those_that_there_are() {
 }
 
 #[test]
+fn a_member_of_a_virtual_base_is_left_out_for_its_layout() {
+    let scratch = built("g++ -g classes.cc -o app");
+    scratch
+        .probedex(&["probe", "-x", "./app", "-D", "through_virtual b->root"])
+        .fails(1, &["a virtual base"]);
+}
+
+#[test]
 fn constructors_destructors_operators_and_lambdas_have_events_of_their_own() {
     let scratch = Scratch::new();
     scratch.shell(&format!("g++ -g -O2 '{}' -o app", repository("fixtures/traced/idioms.cpp").display()));

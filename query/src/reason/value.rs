@@ -66,7 +66,7 @@ pub enum Unavailable {
     Undecoded,
     /// The compiler is known to get such a location wrong.
     Misplaced,
-    /// Its type has a descriptor, gaps or reversed bytes.
+    /// Its type has a descriptor, a virtual base, gaps or reversed bytes.
     Layout,
     /// It is a field of a variant that is known not to be active, or an element that a slice is known to lack.
     Absent,
@@ -203,7 +203,7 @@ impl Display for Unavailable {
             Self::BelowStack => "its slot is below the stack pointer here, where the probe's own trap overwrites it",
             Self::Undecoded => "its location has an operation that probedex does not decode",
             Self::Misplaced => "its location here is of a kind that the compiler is known to get wrong",
-            Self::Layout => "no fetch follows its layout: it has a descriptor, bounds set at run time, gaps or reversed bytes",
+            Self::Layout => "no fetch follows its layout: it has a descriptor, bounds set at run time, a virtual base, gaps or reversed bytes",
             Self::Absent => "it never exists here: the enum holds another variant, or the slice has no such element",
             Self::DeviceMemory => "it is behind an __iomem pointer, and a read could disturb the device",
             Self::External => "it is defined in another module or library",

@@ -139,7 +139,7 @@ impl<'t, T: Types> Walk<'t, T> {
         let guard = answer(variant_guard(self.types, &value, record, &members, name))?;
         let storage = value.storage.and_then(|whole| {
             // A member of a virtual base class has no fixed offset.
-            let part = whole.part(bit_offset.ok_or(Unavailable::Computed)?, width_of(record));
+            let part = whole.part(bit_offset.ok_or(Unavailable::Layout)?, width_of(record));
             match guard? {
                 Some(guard) => part.guarded(guard, self.types.arch()),
                 None => Ok(part),
