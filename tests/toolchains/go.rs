@@ -105,6 +105,23 @@ fn recursive_types(go: Go) {
     assert!(line.ends_with(fields), "{line}");
 }
 
+fn named_arrays(go: Go) {
+    let scratch = Scratch::new();
+    go.build(&scratch, repository("fixtures/programs/arrays.go"), "amd64", &[], "app");
+    let index = |jobs| {
+        scratch.probedex(&["index", "app", jobs, "-o", "app.db"]).ok();
+        std::fs::read(scratch.path("app.db")).unwrap()
+    };
+    let expected = index("-j1");
+    assert!(
+        ["-j2", "-j3", "-j8"].into_iter().all(|jobs| index(jobs) == expected),
+        "the threads change the index"
+    );
+    let query = "SELECT name, type FROM locals WHERE name IN ('key', 'nonce', 'plain') AND file LIKE '%arrays.go' ORDER BY 1";
+    let types = scratch.probedex(&["sql", "app.db", query]).ok();
+    assert_eq!(types, "name,type\nkey,main.Key\nnonce,main.Nonce\nplain,[5]int16\n");
+}
+
 /// gdb cannot read some of the values that Go's convention gives.
 const GDB_START: &str = r#"set language c
 handle SIGURG nostop noprint pass
@@ -167,6 +184,8 @@ fn gofmt_agrees_with_gdb(go: Go) {
 cases! {
     names_debian: names(Go::Debian);
     names_newest: names(Go::Newest);
+    named_arrays_debian: named_arrays(Go::Debian);
+    named_arrays_newest: named_arrays(Go::Newest);
     recursive_types_debian: recursive_types(Go::Debian);
     recursive_types_newest: recursive_types(Go::Newest);
     stripped_debian: stripped(Go::Debian, &[]);

@@ -2,7 +2,7 @@
 
 use probedex_schema::TypeKind;
 
-use super::keys::{array_summary, known_size};
+use super::keys::{array_name, array_summary, known_size};
 use super::{Types, tags};
 use crate::draft::{DraftMember, DraftType, Key, exact};
 use crate::input::text;
@@ -122,7 +122,7 @@ impl<'u> Types<'u> {
             (draft.count, draft.first_index, draft.stride) =
                 (dimension.count, dimension.first_index, dimension.stride);
             draft.irregular = dimension.is_irregular;
-            let key = array_summary(&dimensions[skipped..], element).key;
+            let key = array_summary(array_name(array)?, &dimensions[skipped..], element).key;
             draft.target = target.replace(key);
             self.drafts.insert(key, draft);
         }

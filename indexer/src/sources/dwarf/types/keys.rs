@@ -91,10 +91,8 @@ impl<'u> Types<'u> {
         }
         let target = if self.points_to_itself(entry)? { VOID } else { self.target_summary(entry)? };
         if kind == TypeKind::Array {
-            return Ok(array_summary(
-                &dimensions(entry, known_size(target.size), self.unit.language),
-                target,
-            ));
+            let dimensions = dimensions(entry, known_size(target.size), self.unit.language);
+            return Ok(array_summary(array_name(entry)?, &dimensions, target));
         }
         let mut key = Key::NONE.and(target.key, entry.tag().0.into());
         if entry.tag() == gimli::DW_TAG_ptr_to_member_type {
@@ -240,9 +238,14 @@ impl<'u> Types<'u> {
     }
 }
 
-pub(super) fn array_summary(dimensions: &[Dimension], element: KeyAndSize) -> KeyAndSize {
+/// In Go, `type Key [16]byte` and `[16]byte` are two arrays that differ only in their names.
+pub(super) fn array_name(array: Entry<'_>) -> Result<Key> {
+    if array.has(At::Name) { array.name_key() } else { Ok(Key::NONE) }
+}
+
+pub(super) fn array_summary(name: Key, dimensions: &[Dimension], element: KeyAndSize) -> KeyAndSize {
     let (mut key, mut size) =
-        (Key::NONE.and(element.key, gimli::DW_TAG_array_type.0.into()), known_size(element.size));
+        (name.and(element.key, gimli::DW_TAG_array_type.0.into()), known_size(element.size));
     for dimension @ &Dimension { count, first_index, stride, is_irregular } in dimensions {
         let is_as_in_c = first_index.is_none() && stride.is_none() && !is_irregular;
         key = key.and(if is_as_in_c { Key::NONE } else { Key::of(dimension) }, count.unwrap_or(UNKNOWN));
@@ -330,7 +333,7 @@ mod tests {
         let array = |counts: &[Option<u64>]| {
             let dimensions: Vec<_> =
                 counts.iter().map(|&count| Dimension { count, ..Dimension::default() }).collect();
-            array_summary(&dimensions, KeyAndSize { key: Key::of("int"), size: 4 })
+            array_summary(Key::NONE, &dimensions, KeyAndSize { key: Key::of("int"), size: 4 })
         };
         let all = [
             array(&[Some(2), Some(3)]),
