@@ -1,6 +1,7 @@
 """`probedex decode` against llvm-gsymutil's lookups of the same addresses."""
 
 import random
+import re
 import shlex
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import Word, output
+from measure import Failed, Word, output
 from subject import Subject
 from table import FASTER, Row, Target, attempt, duration
 
@@ -76,5 +77,9 @@ def _reading(stdin: Path, *command: Word) -> list[Word]:
 
 def _compare(work: str, kernel: Subject, ours: list[Word], theirs: list[Word], factor: int) -> Row:
     own, peer = kernel.timer.medians(ours, theirs)
+    # Skipping frames would look like speed. Symbols that are no functions account for a few.
+    counts = re.search(r"(\d+) of (\d+) frames? not decoded", own.stderr.replace(",", ""))
+    if counts and int(counts[1]) * 100 > int(counts[2]):
+        raise Failed(tuple(ours), own.status, own.stderr)
     cells = duration(own.seconds), f"gsymutil {duration(peer.seconds)}"
     return Row(work, *cells, peer.seconds / own.seconds, FASTER, Target("at least", factor))

@@ -36,8 +36,11 @@ def vmlinux(kernel: Subject) -> Iterator[Row]:
         kernel.probe_command(*query, source=kernel.path), kernel.probe_command(*query)
     )
     yield time_row("`-k vmlinux`, warm cache", cached, "`-k INDEX`", direct, 1.3)
-    every, ours = kernel.timer.medians(kernel.probe_command(*EVERY_SITE, "-D", "* $params"), index)
-    yield time_row("`-D '* $params'`", every, "indexing", ours, 1)
+    every, ours = kernel.timer.medians(
+        kernel.probe_command(*EVERY_SITE, "-D", "* $params"),
+        kernel.index_command("timed.db", "-j", "2"),
+    )
+    yield time_row("`-D '* $params'`", every, "indexing at `-j 2`", ours, 1)
 
 
 def _threads(kernel: Subject) -> Iterator[Row]:

@@ -65,9 +65,11 @@ def against_perf(kernel: Subject) -> Iterator[Row]:
     (source / FILE).parent.mkdir(parents=True, exist_ok=True)
     (source / FILE).write_text("".join(f"line{number}\n" for number in range(1, 3000)))
     lines = _probeable_lines(kernel, source)
+    # The script around perf is no part of perf's time.
+    wrapper = kernel.timer.median("env", "PERF=/bin/true", PERF).seconds
     for factor, template in CASES:
         text = template.format(file=FILE, **lines)
-        yield attempt(f"`{text}`", partial(_row, kernel, source, text, factor))
+        yield attempt(f"`{text}`", partial(_row, kernel, source, text, factor, wrapper))
 
 
 def _probeable_lines(kernel: Subject, source: Path) -> dict[str, str]:
@@ -80,7 +82,7 @@ def _probeable_lines(kernel: Subject, source: Path) -> dict[str, str]:
     return {"relative": relative, "line": line}
 
 
-def _row(kernel: Subject, source: Path, text: str, factor: int) -> Row:
+def _row(kernel: Subject, source: Path, text: str, factor: int, wrapper: float) -> Row:
     arguments = shlex.split(text)
     if "-L" in arguments or ";" in text:
         arguments = ["-s", str(source), *arguments]
@@ -91,7 +93,8 @@ def _row(kernel: Subject, source: Path, text: str, factor: int) -> Row:
         [PERF, "-k", kernel.path, *(("--max-probes", "20000") if glob else ()), *arguments],
         peer_may_fail=True,
     )
+    seconds = perf.seconds - wrapper
     # perf abandons a query at its first awkward site; its time is then a lower bound.
-    peer = f"perf {duration(perf.seconds)}" + (", then fails" if perf.status else "")
-    ratio = perf.seconds / ours.seconds
+    peer = f"perf {duration(seconds)}" + (", then fails" if perf.status else "")
+    ratio = seconds / ours.seconds
     return Row(f"`{text}`", duration(ours.seconds), peer, ratio, FASTER, Target("at least", factor))
