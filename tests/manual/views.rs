@@ -176,6 +176,27 @@ fn no_join_of_three_views_scans_a_table() {
     check_plans(&toy_index(), &queries, &[]);
 }
 
+/// Thousands of functions have a variable called `ret`, so its name is the worse of the two keys.
+#[test]
+fn a_variable_of_a_given_function_is_not_searched_by_its_name() {
+    let mut queries = Vec::new();
+    for view in ["locals", "variable_locations"] {
+        for key in ["function", "function_id", "scope_id", "address"] {
+            queries.push(format!("SELECT * FROM {view} WHERE name = 'ret' AND {key} = 5"));
+        }
+        for join in [
+            "functions x ON x.id = v.function_id",
+            "functions x ON x.name = v.function",
+            "inline_instances x USING (function_id)",
+        ] {
+            queries.push(format!("SELECT * FROM {view} v JOIN {join} WHERE x.name = 'a' AND v.name = 'ret'"));
+        }
+    }
+    for (query, plan) in plans(&toy_index(), &queries) {
+        assert!(!plan.contains("_variable_traits_by_name (name=?)"), "{query}\n{plan}");
+    }
+}
+
 /// The stock shell cannot look these up, but it must not unpack them again for each row that it joins.
 #[test]
 fn a_join_by_an_unpacked_address_reads_its_view_once() {

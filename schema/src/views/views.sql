@@ -56,7 +56,7 @@ SELECT v.name, iif(v.parameter, 'parameter', 'local') AS kind, v.type_id, d.name
   i.id AS scope_id, j.key AS position, i.address, d.file, {line of variable j} AS line, d.object
 FROM _declarations d, json_each({variables of d}) j
 JOIN _variable_traits v ON v.id = {row of variable j}
-  AND likelihood(d.id BETWEEN v.declaration AND v.declaration + v.span, 0.01)
+  AND likelihood(d.id BETWEEN v.declaration AND v.declaration + v.span, 0.005)
 JOIN _instances i ON {i is an instance of d}
 JOIN _bodies b ON {b holds i};
 
@@ -83,7 +83,7 @@ SELECT v.name, i.name AS function, i.function_id, i.id AS scope_id,
 FROM _scopes i, json_each({locations of i}) j
 JOIN _variable_traits v
   ON v.id = {row of the variable of location j}
-  AND likelihood(i.declaration BETWEEN v.declaration AND v.declaration + v.span, 0.01);
+  AND likelihood(i.declaration BETWEEN v.declaration AND v.declaration + v.span, 0.005);
 
 CREATE VIEW pubnames AS
 SELECT name, kind, address, iif(address ISNULL, NULL, printf('0x%x', address)) AS address_hex,
@@ -186,7 +186,8 @@ FROM _objects;
 -- kernel's, and depart from those in two ways:
 --
 -- - An index of names is understated. SQLite takes a GLOB to match one name in 64, and would rather scan a
---   view than join that many rows.
+--   view than join that many rows. One variable's name is given many rows all the same, because a name such as
+--   `ret` is a worse place to start than any function.
 -- - The tables that the views join by a range, and the parts of a body, are overstated. Each `likelihood`
 --   shrinks the estimate of a view's rows, and a view must not seem so small that a join scans it for each row.
 --
@@ -201,7 +202,7 @@ INSERT INTO sqlite_stat1 VALUES
 ('_declarations', NULL, '86000'),
 ('_declarations', '_declarations_by_name', '1000 1'),
 ('_variable_traits', NULL, '1000000'),
-('_variable_traits', '_variable_traits_by_name', '1000 1 sz=250'),
+('_variable_traits', '_variable_traits_by_name', '1000 100 sz=250'),
 ('_bodies', '_bodies', '100000 10 1'),
 ('_bodies', '_bodies_by_address', '48000 1 sz=250'),
 ('_bodies', '_bodies_by_host_name', '1000 1 sz=250'),
