@@ -33,11 +33,14 @@ def against_gsymutil(kernel: Subject) -> Iterator[Row]:
 
 
 def _functions(vmlinux: Path) -> list[Function]:
-    listing = output("llvm-nm-19", "-nS", "--defined-only", vmlinux)
+    # Only this format has the symbol's type. Its letter is `t` for a variable too, if `.data` is
+    # marked as executable, which it is in 7.3.
+    listing = output("llvm-nm-19", "-n", "--format=sysv", "--defined-only", vmlinux)
+    symbols = [line.replace(" ", "").split("|") for line in listing.splitlines() if "|" in line]
     return [
-        Function(name, int(start, 16), int(size, 16), int(following[0], 16) - int(start, 16))
-        for (start, size, kind, name), following in pairwise(map(str.split, listing.splitlines()))
-        if kind in "tT" and int(size, 16) > 1 and start != following[0]
+        Function(name, int(start, 16), int(size, 16), int(following[1], 16) - int(start, 16))
+        for (name, start, _, kind, size, *_), following in pairwise(symbols)
+        if kind == "FUNC" and int(size, 16) > 1 and start != following[1]
         if not name.startswith(("__pfx_", "__cfi_"))
     ]
 
