@@ -11,6 +11,7 @@ mod frames;
 mod graph;
 mod hoisted_copies;
 mod made_types;
+mod members;
 mod names;
 mod order;
 mod points;

@@ -16,6 +16,7 @@ use super::covering::InlinedCode;
 use super::file_contents::FileContents;
 use super::graph::Graph;
 use super::made_types::{MadeTypes, TypeRecipe};
+use super::members::MemberTable;
 use super::variables::{Visibility, Whereabouts};
 use crate::error::{Error, Result};
 use crate::reason::similar;
@@ -43,6 +44,7 @@ struct Caches {
     stripped_types: Cache<TypeId, Option<Arc<Type>>>,
     definitions: Cache<TypeId, Arc<[Arc<Type>]>>,
     members: Cache<TypeId, Arc<[Member]>>,
+    member_tables: Cache<TypeId, Arc<MemberTable>>,
     globals: Cache<String, Arc<[Global]>>,
     global_ids: Cache<UnitId, Arc<[GlobalId]>>,
     unit_globals: Cache<UnitId, Arc<[Global]>>,
@@ -260,6 +262,12 @@ impl<'a> Target<'a> {
 
     pub(crate) fn members(&self, id: TypeId) -> Result<Arc<[Member]>> {
         self.caches.members.get(id, || self.index.members(id).map(Arc::from))
+    }
+
+    pub(crate) fn member_table(&self, id: TypeId) -> Result<Arc<MemberTable>> {
+        self.caches
+            .member_tables
+            .get(id, || self.members(id).map(|members| Arc::new(MemberTable::new(&members))))
     }
 
     pub(crate) fn unit(&self, id: UnitId) -> Result<Arc<Unit>> {

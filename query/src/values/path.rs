@@ -9,7 +9,7 @@ use probedex_schema::{
 use super::context::SiteContext;
 use super::outcome::{Outcome, answer, mismatch};
 use super::storage::{Decider, Guard, Storage};
-use super::types::{all_members, bare_type, is_indirect, is_record, type_size};
+use super::types::{bare_type, is_indirect, is_record, member_named, type_size};
 use super::value::{Subscript, TypedValue, Value};
 use crate::error::Result;
 use crate::languages::go::embedding::ways_to;
@@ -26,7 +26,10 @@ pub(crate) trait Types {
     fn has_address_spaces(&self) -> bool;
     /// The type under any typedefs and qualifiers.
     fn bare(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<Arc<Type>>>;
-    fn members(&self, record: &Type, unit: UnitId) -> Outcome<Arc<[Member]>>;
+    /// The direct members.
+    fn members(&self, record: &Type) -> Outcome<Arc<[Member]>>;
+    /// A member of the record itself, or of one of its anonymous parts or bases.
+    fn member_named(&self, record: &Type, unit: UnitId, name: &str) -> Outcome<Option<Member>>;
     fn enumerators(&self, owner: &Type) -> Outcome<Vec<Enumerator>>;
     fn size(&self, id: Option<TypeId>, unit: UnitId) -> Outcome<Option<u64>>;
     /// Whether the index may describe the type wrongly.
@@ -50,8 +53,12 @@ impl Types for SiteContext<'_> {
         bare_type(self.target, id, unit)
     }
 
-    fn members(&self, record: &Type, unit: UnitId) -> Outcome<Arc<[Member]>> {
-        all_members(self.target, record, unit)
+    fn members(&self, record: &Type) -> Outcome<Arc<[Member]>> {
+        Ok(self.target.members(record.id)?)
+    }
+
+    fn member_named(&self, record: &Type, unit: UnitId, name: &str) -> Outcome<Option<Member>> {
+        member_named(self.target, record, unit, name)
     }
 
     fn enumerators(&self, owner: &Type) -> Outcome<Vec<Enumerator>> {
@@ -126,8 +133,8 @@ impl<'t, T: Types> Walk<'t, T> {
     }
 
     fn member(&self, value: Value, record: &Type, name: &str) -> Outcome<Value> {
-        let members = self.types.members(record, value.unit)?;
-        let Some(member) = members.iter().find(|member| member.name.as_deref() == Some(name)) else {
+        let members = self.types.members(record)?;
+        let Some(member) = self.types.member_named(record, value.unit, name)? else {
             if let Some(embedded) = self.holder_of_promoted(&value, record, members.clone(), name)? {
                 return Walk::new(self.types, self.user).step(embedded, &Step::Dot(name.into()), None);
             }
@@ -135,7 +142,7 @@ impl<'t, T: Types> Walk<'t, T> {
             let unknown = UnknownMember { record: record.id, unit: value.unit, spelling, name };
             return Err(Unavailable::NoSuchMember(Box::new(unknown)).into());
         };
-        let Member { type_id, bit_size, bit_offset, .. } = *member;
+        let Member { type_id, bit_size, bit_offset, .. } = member;
         let guard = answer(variant_guard(self.types, &value, record, &members, name))?;
         let storage = value.storage.and_then(|whole| {
             // A member of a virtual base class has no fixed offset.
@@ -163,7 +170,7 @@ impl<'t, T: Types> Walk<'t, T> {
             };
             // An interface has members only in the DWARF.
             let record = found.filter(|found| is_record(found) && !is_interface(found));
-            record.map_or(Ok(Arc::default()), |record| self.types.members(&record, value.unit))
+            record.map_or(Ok(Arc::default()), |record| self.types.members(&record))
         };
         match &ways_to(name, members, fields_of)?[..] {
             [] => Ok(None),
@@ -222,8 +229,7 @@ impl<'t, T: Types> Walk<'t, T> {
         }
         // What can be told of a Go interface is its type, and so whether it is nil.
         if is_interface(&found)
-            && let Some(name) =
-                self.types.members(&found, value.unit)?.first().and_then(|first| first.name.as_deref())
+            && let Some(name) = self.types.members(&found)?.first().and_then(|first| first.name.as_deref())
         {
             value = self.member(value, &found, name)?;
             found = type_of(self.types, &value)?;
@@ -376,7 +382,11 @@ mod tests {
             })))
         }
 
-        fn members(&self, _: &Type, _: UnitId) -> Outcome<Arc<[Member]>> {
+        fn member_named(&self, record: &Type, _: UnitId, name: &str) -> Outcome<Option<Member>> {
+            Ok(self.members(record)?.iter().find(|member| member.name.as_deref() == Some(name)).cloned())
+        }
+
+        fn members(&self, _: &Type) -> Outcome<Arc<[Member]>> {
             let member = |position, name: &str, type_id, offset: u64| Member {
                 owner: NODE,
                 position,

@@ -60,22 +60,64 @@ pub(crate) fn all_members(target: &Target<'_>, owner: &Type, unit: UnitId) -> Ou
     if direct.iter().all(|member| member.name.is_some()) {
         return Ok(direct);
     }
-    let (mut named, mut parts) = (Vec::new(), vec![(owner.id, Some(0u64))]);
+    let mut named = Vec::new();
+    for part in parts_of(target, owner, unit)? {
+        let members = target.members(part.id)?;
+        named.extend(
+            members.iter().filter(|member| member.name.is_some()).map(|member| part.in_whole(member)),
+        );
+    }
+    Ok(named.into())
+}
+
+/// The first of [`all_members`] that is called `name`.
+pub(super) fn member_named(
+    target: &Target<'_>,
+    owner: &Type,
+    unit: UnitId,
+    name: &str,
+) -> Outcome<Option<Member>> {
+    for part in parts_of(target, owner, unit)? {
+        if let Some(member) = target.member_table(part.id)?.named(name) {
+            return Ok(Some(part.in_whole(member)));
+        }
+    }
+    Ok(None)
+}
+
+/// A struct or a union whose members count as those of a whole.
+#[derive(Clone, Copy)]
+struct Part {
+    id: TypeId,
+    /// Bits from the start of the whole. A virtual base has no fixed offset.
+    start: Option<u64>,
+}
+
+impl Part {
+    fn offset_of(self, member: &Member) -> Option<u64> {
+        self.start.zip(member.bit_offset).map(|(start, offset)| start.wrapping_add(offset))
+    }
+
+    fn in_whole(self, member: &Member) -> Member {
+        Member { bit_offset: self.offset_of(member), ..member.clone() }
+    }
+}
+
+/// `owner`, and then its anonymous parts and bases, nearest first.
+fn parts_of(target: &Target<'_>, owner: &Type, unit: UnitId) -> Outcome<Vec<Part>> {
+    let mut parts = vec![Part { id: owner.id, start: Some(0) }];
     for next in 0..STEPS {
-        let Some(&(part, start)) = parts.get(next) else { break };
-        for member in target.members(part)?.iter() {
-            let bit_offset = start.zip(member.bit_offset).map(|(start, offset)| start.wrapping_add(offset));
-            if member.name.is_some() {
-                named.push(Member { bit_offset, ..member.clone() });
-            } else if let Some(inner) = known_type(target, member.type_id, unit)?
+        let Some(&part) = parts.get(next) else { break };
+        for member in target.member_table(part.id)?.unnamed() {
+            if let Some(inner) = known_type(target, member.type_id, unit)?
                 // The members of a second part of one type are all hidden.
-                && !parts.iter().any(|&(known, _)| known == inner.id)
+                && !parts.iter().any(|known| known.id == inner.id)
             {
-                parts.push((inner.id, bit_offset));
+                parts.push(Part { id: inner.id, start: part.offset_of(member) });
             }
         }
     }
-    Ok(named.into())
+    Ok(parts)
 }
 
 /// The bits of each number, pointer and union in `whole`, in order. `None` if they are not all known.
