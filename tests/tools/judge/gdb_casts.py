@@ -23,6 +23,9 @@ from judge.gdb_members import struct_names, walk
 
 ADDRESS = 1 << 40
 SCALARS = gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_BOOL
+# gdb takes no subscript on some arrays of length 0, and cannot add to a pointer to a struct
+# of size 0.
+GDB_LIMITS = "no such vector element", "pointer math on incomplete type"
 
 
 def convert(tag: str, other: str, rng: random.Random) -> tuple[str, str] | None:
@@ -93,8 +96,7 @@ def main() -> None:
         try:
             row = path_through_casts(names, rng)
         except gdb.error as error:
-            # gdb takes no subscript on some arrays of length 0.
-            if "no such vector element" not in str(error):
+            if not any(limit in str(error) for limit in GDB_LIMITS):
                 raise
             continue
         if row:
