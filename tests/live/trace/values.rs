@@ -92,8 +92,7 @@ fn a_fault_is_never_a_number_even_after_the_buffer_has_wrapped() {
         assert_eq!(events.last().unwrap()["values"]["pos"], 599);
         for event in &events {
             let number = event["values"]["pos"].as_u64().unwrap();
-            // Linux 5.10 and 6.1 cannot tell a fault from a number of a process whose first byte is 0.
-            let seems_faulted = number % 3 == 0 || !kernel.is_recent() && (1000 + number) % 256 == 0;
+            let seems_faulted = number % 3 == 0 || kernel.hides_zero_bytes() && (1000 + number) % 256 == 0;
             assert_eq!(
                 event["values"]["value"],
                 if seems_faulted { Value::Null } else { json!(1000 + number) }
