@@ -267,7 +267,7 @@ impl<'a> Target<'a> {
     pub(crate) fn member_table(&self, id: TypeId) -> Result<Arc<MemberTable>> {
         self.caches
             .member_tables
-            .get(id, || self.members(id).map(|members| Arc::new(MemberTable::new(&members))))
+            .get(id, || self.members(id).map(|members| Arc::new(MemberTable::new(members))))
     }
 
     pub(crate) fn unit(&self, id: UnitId) -> Result<Arc<Unit>> {
