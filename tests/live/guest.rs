@@ -76,15 +76,6 @@ impl Kernel {
         !matches!(self.version, "5.10" | "6.1")
     }
 
-    /// Whether a number of a process whose first byte is 0 always looks like a fault. That differs within 6.1, and
-    /// 6.1.172 is the latest release that is known to tell the two apart.
-    pub fn hides_zero_bytes(&self) -> bool {
-        let config = std::fs::read_to_string(self.corpus.join("config")).expect("the corpus has it");
-        let stable =
-            config.split_whitespace().find_map(|word| word.strip_prefix("6.1.")?.parse::<u32>().ok());
-        self.version == "5.10" || self.version == "6.1" && stable.expect("the config names its release") > 172
-    }
-
     /// Whether it has histograms and synthetic events, which Debian's 5.10 is built without.
     pub fn has_histograms(&self) -> bool {
         self.version != "5.10"

@@ -17,6 +17,7 @@ pub const SLACK_FIELD: &str = "__slack";
 /// Before Linux 6.15, `strncpy_from_user_nofault` gives an empty string of a process the length 0, just as after
 /// a fault, and so does the mark of a number whose first byte is 0. But a byte was set aside for that string,
 /// and none for a fault. So if as many bytes are left as strings have the length 0, none of those has faulted.
+/// Linux 5.10 and late releases of 6.1 set this locator's length to 0, so there such a string counts as a fault.
 pub const GAUGE_FIELD: &str = "__gauge";
 /// The stack pointer.
 pub const STACK_FIELD: &str = "__stack";

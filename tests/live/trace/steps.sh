@@ -32,6 +32,14 @@ state() {
   cd /in || return
 }
 
+# zero_byte: print the kernel's own text for an empty string of a process, and for a fault after it.
+zero_byte() {
+  printf '%s\n' 'p:zero/byte vfs_write zero=+u0(%si):ustring unreachable=+0(+u0(\-1)):string' | append
+  record zero dd if=/dev/zero of=/dev/null bs=1 count=1 status=none | grep '^ *dd-'
+  echo '-:zero/byte' | append
+  : > $tracing/trace
+}
+
 questions() {
   ip link set lo up
   step trace-opens trace 'path_openat nd->name->name' -- ./workload opens
@@ -144,6 +152,8 @@ company() {
 }
 
 closed_pipe() { trace vfs_write -- ./workload flood 100000 | head -n 1; }
+
+step zero-byte zero_byte
 
 # Someone else is using the top instance, with options that a new one inherits.
 echo 'p:neighbour/rare ksys_sync' >> $tracing/dynamic_events

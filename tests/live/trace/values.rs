@@ -90,9 +90,11 @@ fn a_fault_is_never_a_number_even_after_the_buffer_has_wrapped() {
         let events = objects(kernel, "trace-faults");
         assert_eq!(events.len() + lost("trace-faults"), 600);
         assert_eq!(events.last().unwrap()["values"]["pos"], 599);
+        // If the kernel's own text shows no trace of a zero byte, a number that starts with one looks like a fault.
+        let hides_zero_bytes = kernel.step("zero-byte").ok().contains("zero=(fault) unreachable=(fault)");
         for event in &events {
             let number = event["values"]["pos"].as_u64().unwrap();
-            let seems_faulted = number % 3 == 0 || kernel.hides_zero_bytes() && (1000 + number) % 256 == 0;
+            let seems_faulted = number % 3 == 0 || hides_zero_bytes && (1000 + number) % 256 == 0;
             assert_eq!(
                 event["values"]["value"],
                 if seems_faulted { Value::Null } else { json!(1000 + number) }
