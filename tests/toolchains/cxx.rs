@@ -202,3 +202,32 @@ fn a_real_program_has_the_names_of_nm_and_the_values_of_gdb() {
     assert!(wrong.is_empty(), "{wrong:#?}");
     assert!(all > 400 && texts > 40 && in_lambdas > 10);
 }
+
+/// Each type is written as it is spelled. The C and the C++ are one program, in which similar types must not merge.
+#[test]
+fn a_function_type_is_spelled_as_its_source_has_it() {
+    let in_c = ["int (*)()", "int (*)(void)", "int (*)(int, ...)"];
+    let in_cxx = [
+        "int (*)(...)",
+        "int (S::*)(int)",
+        "int (S::*)(int) const",
+        "int (S::*)(int) volatile",
+        "int (S::*)(int) const volatile",
+        "int (S::*)(int) &",
+        "int (S::*)(int) const &&",
+    ];
+    let declared = |prefix: &str, types: &[&str]| -> String {
+        let named =
+            |(at, spelled): (usize, &&str)| spelled.replacen("*)", &format!("*{prefix}{at})"), 1) + ";\n";
+        types.iter().enumerate().map(named).collect()
+    };
+    let scratch = Scratch::new();
+    scratch.write("a.c", declared("a", &in_c));
+    scratch.write("b.cc", format!("struct S {{}};\n{}int main() {{}}", declared("b", &in_cxx)));
+    for compiler in ["gcc", "clang-19"] {
+        scratch.shell(&format!("{compiler} -g a.c b.cc -o app"));
+        scratch.probedex(&["index", "app", "-o", "app.db"]).ok();
+        let spelled = scratch.shell("sqlite3 app.db 'SELECT type FROM variables ORDER BY name'");
+        assert_eq!(spelled.lines().collect::<Vec<_>>(), [&in_c[..], &in_cxx].concat(), "{compiler}");
+    }
+}

@@ -38,9 +38,9 @@ impl Declarator {
         Self { text, starts_with_pointer: false, qualifiers: self.qualifiers }
     }
 
-    /// A function has no qualifiers, and they would read as those of its result.
-    pub(super) fn function(self, parameters: &str) -> Self {
-        Self { qualifiers: Vec::new(), ..self }.array(&format!("({parameters})"))
+    /// A function has no qualifiers, and they would read as those of its result. A method has its own as the `ending`.
+    pub(super) fn function(self, parameters: &str, ending: &str) -> Self {
+        Self { qualifiers: Vec::new(), ..self }.array(&format!("({parameters}){ending}"))
     }
 
     /// The whole spelling, where the innermost type is `name` after a `keyword` such as `struct `.

@@ -1,6 +1,7 @@
 //! Types as C writes them.
 
 use gimli::DwLang;
+use probedex_schema::{RefQualifier, TypeKind};
 
 use super::{scope, templates};
 use crate::input::text;
@@ -10,6 +11,7 @@ use crate::sources::dwarf::Result;
 use crate::sources::dwarf::reader::arrays::bounds;
 use crate::sources::dwarf::reader::attribute::At;
 use crate::sources::dwarf::reader::entry::{Entry, Units};
+use crate::sources::dwarf::reader::type_entries::{kind_of, ref_qualifier};
 
 /// The steps that one spelling may take. Types that share their parts can have a spelling of
 /// exponential length.
@@ -21,6 +23,10 @@ const ARGUMENT_STEPS: u32 = 64;
 /// The bytes of a type's name. C++ templates make names of many kilobytes, which would be most of an
 /// index, so a longer one is cut and ends in a hash of the whole.
 const NAME_LENGTH: usize = 400;
+
+/// In the order in which they are written, which need not be that of the DWARF.
+const METHOD_QUALIFIERS: [(gimli::DwTag, &str); 2] =
+    [(gimli::DW_TAG_const_type, " const"), (gimli::DW_TAG_volatile_type, " volatile")];
 
 struct Speller<'u> {
     units: &'u dyn Units,
@@ -69,6 +75,15 @@ pub(crate) fn spell_argument<'u>(entry: Option<Entry<'u>>, units: &'u dyn Units)
     )
 }
 
+/// Whether a function type is C's `int ()`, which DWARF describes like the `int (...)` of C++. `language` is that of
+/// the unit being walked.
+#[inline]
+pub(crate) fn lacks_prototype(function: Entry<'_>, language: Option<DwLang>) -> bool {
+    !function.flag(At::Prototyped)
+        && function.unit.language.or(language).is_some_and(|language| !templates::is_cxx(language))
+        && function.children().next().is_some_and(|first| first.tag() == gimli::DW_TAG_unspecified_parameters)
+}
+
 impl<'u> Speller<'u> {
     fn around(&mut self, entry: Option<Entry<'u>>, skipped: usize, inner: Declarator) -> Result<String> {
         let Some(entry) = entry else { return Ok(inner.around("", "void")) };
@@ -109,13 +124,18 @@ impl<'u> Speller<'u> {
                     .map(|dimension| dimension.count.map_or("[]".into(), |n| format!("[{n}]")));
                 inner.array(&lengths.collect::<String>())
             }
-            gimli::DW_TAG_subroutine_type => inner.function(&self.parameters(entry)?),
+            gimli::DW_TAG_subroutine_type => {
+                inner.function(&self.parameters(entry)?, &self.method_qualifiers(entry)?)
+            }
             _ => return Ok(inner.around("", "?")),
         };
         self.around(target, 0, outer)
     }
 
     fn parameters(&mut self, function: Entry<'u>) -> Result<String> {
+        if lacks_prototype(function, self.language) {
+            return Ok(String::new());
+        }
         let mut parameters = Vec::new();
         for child in function.children().take(STEPS as usize) {
             match child.tag() {
@@ -128,5 +148,22 @@ impl<'u> Speller<'u> {
             }
         }
         Ok(if parameters.is_empty() && !self.is_argument { "void".into() } else { parameters.join(", ") })
+    }
+
+    /// What follows the parameters of a method, such as ` const &`. Its `this` points to a class with those qualifiers.
+    fn method_qualifiers(&self, function: Entry<'u>) -> Result<String> {
+        let type_of = |entry: Option<Entry<'u>>| entry.map_or(Ok(None), |entry| entry.type_(self.units));
+        let this = function.children().next().filter(|first| first.flag(At::Artificial));
+        let (mut class, mut tags) = (type_of(type_of(this)?)?, Vec::new());
+        while let Some(outer) = class.filter(|_| tags.len() < METHOD_QUALIFIERS.len()) {
+            tags.push(outer.tag());
+            class = type_of(class)?.filter(|_| kind_of(outer) == TypeKind::Qualified);
+        }
+        let words = METHOD_QUALIFIERS.iter().filter(|(tag, _)| tags.contains(tag)).map(|&(_, word)| word);
+        let sign = ref_qualifier(function).map(|qualifier| match qualifier {
+            RefQualifier::Lvalue => " &",
+            RefQualifier::Rvalue => " &&",
+        });
+        Ok(words.chain(sign).collect())
     }
 }

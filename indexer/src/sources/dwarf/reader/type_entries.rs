@@ -1,7 +1,7 @@
 //! What the entries of a type say: its kind, its parts and where they lie.
 
 use gimli::{AttributeValue, Operation};
-use probedex_schema::TypeKind;
+use probedex_schema::{RefQualifier, TypeKind};
 
 use super::attribute::At;
 use super::entry::{Entry, Units};
@@ -70,6 +70,16 @@ pub(crate) fn is_irregular(entry: Entry<'_>) -> bool {
     entry.has(At::DataLocation)
         || entry.has(At::Bias)
         || entry.number(At::Endianity) == Some(other_order.0.into())
+}
+
+/// The `&` or `&&` after the parameters of a method, or of a method's type.
+#[inline]
+pub(crate) fn ref_qualifier(function: Entry<'_>) -> Option<RefQualifier> {
+    if function.flag(At::Reference) {
+        Some(RefQualifier::Lvalue)
+    } else {
+        function.flag(At::RvalueReference).then_some(RefQualifier::Rvalue)
+    }
 }
 
 /// Whether `entry` is a data member or a base class. A static member takes no room in its struct.

@@ -11,12 +11,12 @@ use crate::draft::Key;
 use crate::error::Fault;
 use crate::limits;
 use crate::sources::dwarf::Result;
-use crate::sources::dwarf::names::{self, templates};
+use crate::sources::dwarf::names::{self, spelling, templates};
 use crate::sources::dwarf::reader::arrays::{Dimension, dimensions};
 use crate::sources::dwarf::reader::attribute::At;
 use crate::sources::dwarf::reader::entry::Entry;
 use crate::sources::dwarf::reader::type_entries::{
-    Placement, enumerators, is_irregular, is_member, is_signed, is_tagged, kind_of, placement,
+    Placement, enumerators, is_irregular, is_member, is_signed, is_tagged, kind_of, placement, ref_qualifier,
 };
 use crate::sources::dwarf::reader::variant_parts::{discriminant, tag_member, variants};
 
@@ -119,7 +119,12 @@ impl<'u> Types<'u> {
             TypeKind::Function if self.is_go() => UNKNOWN,
             TypeKind::Function => {
                 for parameter in entry.children() {
-                    key = key.and(self.summary_of_type_of(parameter)?.key, 0);
+                    key = key
+                        .and(self.summary_of_type_of(parameter)?.key, parameter.flag(At::Artificial).into());
+                }
+                let marks = (ref_qualifier(entry), spelling::lacks_prototype(entry, self.unit.language));
+                if marks != (None, false) {
+                    key = key.and(Key::of(marks), 0);
                 }
                 UNKNOWN
             }

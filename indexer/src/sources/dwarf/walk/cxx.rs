@@ -8,6 +8,7 @@ use crate::sources::dwarf::Result;
 use crate::sources::dwarf::names::{lambdas, templates};
 use crate::sources::dwarf::reader::attribute::At;
 use crate::sources::dwarf::reader::entry::{Entry, EntryId, Units};
+use crate::sources::dwarf::reader::type_entries::ref_qualifier;
 
 /// All of it is empty for a function in another language.
 #[derive(Clone, Copy, Default, Hash, PartialEq, Eq)]
@@ -61,15 +62,10 @@ impl<'u> Walk<'u> {
             return Ok(CxxFacts::default());
         }
         let declared = function.declaration(self.units)?;
-        let ref_qualifier = if declared.flag(At::Reference) {
-            Some(RefQualifier::Lvalue)
-        } else {
-            declared.flag(At::RvalueReference).then_some(RefQualifier::Rvalue)
-        };
         let is_variadic =
             declared.children().any(|child| child.tag() == gimli::DW_TAG_unspecified_parameters);
         let held_by = self.lambda_of(function)?.map(|class| self.holder_of(class)).transpose()?.flatten();
-        Ok(CxxFacts { ref_qualifier, is_variadic, held_by })
+        Ok(CxxFacts { ref_qualifier: ref_qualifier(declared), is_variadic, held_by })
     }
 
     /// The `add` of `auto add = [](int n) { … };`, where `class` is that of the lambda.
