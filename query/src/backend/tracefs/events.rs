@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::definition::{Argument, Definition};
 use super::limits;
-use super::names::{event_stem, fitted};
+use super::names::{EventStems, fitted};
 use super::probe::ProbedSite;
 use crate::spec::{Element, FetchType, Format, is_identifier};
 
@@ -42,22 +42,23 @@ fn same_fields(a: &Definition, b: &Definition) -> bool {
 
 /// The function that the stem of `probed` is made from, if others can give that stem too. Go's `main.T.M` and
 /// `main.(*T).M` do, and so do C++'s `twice<int>` and `twice<int*>`. They must not share an event.
-fn namesake(probed: &ProbedSite) -> Option<CompactString> {
+fn namesake(probed: &ProbedSite, stems: &EventStems) -> Option<CompactString> {
     let (site, declaration) = (&probed.site, &probed.site.scope.as_ref()?.declaration);
     if declaration.scope.is_none() && is_identifier(&declaration.name) {
         return None;
     }
     let function = if site.is_in_go() { site.function()? } else { declaration.qualified_name().into() };
-    probed.definition.event.starts_with(event_stem(&function, site.is_in_go()).as_str()).then_some(function)
+    probed.definition.event.starts_with(stems.of(&function, site.is_in_go()).as_str()).then_some(function)
 }
 
 /// The positions in `sites` of those that have one stem and group, in the order of first appearance.
 /// Until the events are named, a definition's `event` is its stem.
 pub(crate) fn families(sites: &[ProbedSite]) -> Vec<Vec<usize>> {
     let (mut numbers, mut families) = (HashMap::default(), Vec::<Vec<usize>>::new());
+    let stems = EventStems::default();
     for (position, site) in sites.iter().enumerate() {
         let number = *numbers
-            .entry((&site.definition.group, &site.definition.event, namesake(site)))
+            .entry((&site.definition.group, &site.definition.event, namesake(site, &stems)))
             .or_insert(families.len());
         families.resize_with(families.len().max(number + 1), Vec::new);
         families[number].push(position);

@@ -8,6 +8,7 @@ use super::limits;
 use crate::languages::name_in_words;
 use crate::languages::rust::names::shortened;
 use crate::spec::is_identifier;
+use crate::target::Cache;
 
 /// `text` as a C identifier. Each run of other characters becomes one `_`, or goes at either end.
 pub(crate) fn as_identifier(text: &str) -> CompactString {
@@ -54,6 +55,19 @@ pub(crate) fn event_stem(function: &str, is_go: bool) -> CompactString {
         ));
     }
     whole
+}
+
+/// Remembers each [`event_stem`]. A C++ or Rust function can have a long name and thousands of inlined copies.
+#[derive(Default)]
+pub(super) struct EventStems(Cache<(CompactString, bool), CompactString>);
+
+impl EventStems {
+    pub(super) fn of(&self, function: &str, is_go: bool) -> CompactString {
+        if is_identifier(function) {
+            return function.into();
+        }
+        self.0.get_or_make((function.into(), is_go), || event_stem(function, is_go))
+    }
 }
 
 /// `probe_` and a program's file name, up to its first character that a group cannot have.

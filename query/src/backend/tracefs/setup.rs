@@ -11,7 +11,7 @@ use super::definition::ProbeKind;
 use super::limits;
 use super::max_active::initial_max_active;
 use super::mode::Mode;
-use super::names::{as_identifier, event_stem, fitted, program_group};
+use super::names::{EventStems, as_identifier, fitted, program_group};
 use super::obstacles::TracefsRules;
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -29,6 +29,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) rules: TracefsRules<'a>,
     pub(crate) mode: Mode,
     group: CompactString,
+    stems: EventStems,
     pub(super) max_active: Option<u32>,
     pub(super) reads_return_value: bool,
     /// The path of a program, if a definition can hold it.
@@ -84,6 +85,7 @@ impl<'a> Setup<'a> {
             rules: TracefsRules::new(target, options),
             mode,
             group: spec.group.as_ref().map_or(default_group, Into::into),
+            stems: EventStems::default(),
             max_active: if mode.is_return { initial_max_active(target, kind)? } else { None },
             reads_return_value: spec.reads_return_value(),
             path: target.path().and_then(usable_path),
@@ -104,15 +106,16 @@ impl<'a> Setup<'a> {
     pub(crate) fn event_stem(&self, site: &Site) -> Result<CompactString> {
         let own = || {
             let function = site.function().map_or_else(|| holder_name(self.target, site.address()), Ok)?;
-            Result::Ok(event_stem(&function, site.is_in_go()))
+            Result::Ok(self.stems.of(&function, site.is_in_go()))
         };
         let stem = match (&self.spec.event, &*self.place, &site.marker) {
             (Some(event), ..) => event.into(),
             (_, _, Some(marker)) => as_identifier(&marker.name),
             (_, PlaceSpec::Address { value, .. }, _) => format_compact!("abs_{value:x}"),
-            (_, PlaceSpec::Function(function, _), _) => {
-                function.name.as_literal().map_or_else(own, |name| Ok(event_stem(name, site.is_in_go())))?
-            }
+            (_, PlaceSpec::Function(function, _), _) => function
+                .name
+                .as_literal()
+                .map_or_else(own, |name| Ok(self.stems.of(name, site.is_in_go())))?,
             _ => own()?,
         };
         if let (None, PlaceSpec::Function(_, Position::Call)) = (&self.spec.event, &*self.place) {
