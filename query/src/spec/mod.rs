@@ -7,6 +7,7 @@ mod argument;
 mod c;
 mod cxx_names;
 mod fetch;
+mod file_names;
 mod filter;
 mod glob;
 mod go_names;

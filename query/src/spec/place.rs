@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::cxx_names;
+use super::file_names;
 use super::glob::Glob;
 use super::go_names;
 use super::limits::SpecLimits;
@@ -218,10 +219,17 @@ impl<'a> Field<'a> {
     }
 }
 
+/// The characters of `text`, where those that belong to a path or to a Go name count as escaped.
+pub(super) fn characters_of_place(text: &str) -> Result<Vec<Character>, SyntaxError> {
+    let mut characters = characters(text)?;
+    file_names::protect(&mut characters);
+    go_names::protect(&mut characters);
+    Ok(characters)
+}
+
 /// Without `has_files`, a name with a dot or a slash is a function's too, as in Go.
 pub(super) fn parse(text: &str, has_files: bool) -> Result<PlaceSpec, SyntaxError> {
-    let mut characters = characters(text)?;
-    go_names::protect(&mut characters);
+    let characters = characters_of_place(text)?;
     let whole = Field { characters: &characters, end: text.len() };
     let is_marker = text.starts_with("sdt_")
         && text

@@ -1,9 +1,8 @@
 //! Parsing the range of lines that `-L` shows.
 
-use super::go_names;
-use super::place::{Field, FunctionSpec, LineSpan};
+use super::place::{Field, FunctionSpec, LineSpan, characters_of_place};
 use super::syntax_error::SyntaxError;
-use super::words::{characters, split_words};
+use super::words::split_words;
 
 /// `FUNC[@FILE][:FIRST[+COUNT|-LAST]]` or `FILE[:FIRST[+COUNT|-LAST]]`.
 #[derive(Clone, Debug)]
@@ -34,8 +33,7 @@ impl LineRange {
     }
 
     fn parse_word(text: &str) -> Result<Self, SyntaxError> {
-        let mut characters = characters(text)?;
-        go_names::protect(&mut characters);
+        let characters = characters_of_place(text)?;
         let (head, mut rest) = Field { characters: &characters, end: text.len() }.split("@:;%");
         let (mut file, mut lines) = (None, None);
         while let Some((separator, tail)) = rest {
