@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use probedex_schema::{
-    Declaration, ImageKind, NameClues, NameUses, ObjectId, Symbol, SymbolKind, is_mangled, split_scope,
+    AddressRange, Declaration, ImageKind, NameClues, NameUses, ObjectId, Symbol, SymbolKind, is_mangled,
+    split_scope,
 };
 
 use super::rules::Finder;
 use crate::error::{Error, Home, Result};
 use crate::languages::{cxx, go, rust};
 use crate::spec::{FunctionSpec, Glob};
-use crate::target::{SourceNames, Target, glob_matches, path_matches, scope_matches};
+use crate::target::{SourceNames, Target, files_matching, glob_matches, path_matches, scope_matches};
+
+/// Up to this many names are looked up sooner than the functions of a file are listed.
+const FEW_NAMES: usize = 200;
 
 /// What a name or a glob matches.
 #[derive(Default)]
@@ -85,14 +90,11 @@ fn functions_meant(Finder { target, hosted, .. }: Finder<'_>, spec: &FunctionSpe
     };
     let is_settled = !spec.text.contains('[') && !matches.is_empty();
     if !is_settled && go::names::is_go_program(target)? {
-        matches = with_names(target, &spec.name, go::names::functions_meant(target, &spec.name)?)?;
+        matches = candidates(target, spec, go::names::functions_meant(target, &spec.name)?)?;
     } else if literal.is_none() {
         let everywhere = || names_matching(target, &spec.name, target.object.id);
-        matches = with_names(
-            target,
-            &spec.name,
-            hosted.map_or_else(everywhere, |hosted| Ok(hosted.names.clone()))?,
-        )?;
+        matches =
+            candidates(target, spec, hosted.map_or_else(everywhere, |hosted| Ok(hosted.names.clone()))?)?;
     }
     if let Some(name) = literal.filter(|_| matches.is_empty()) {
         let cxx::names::Meant { declarations, symbols } = cxx::names::functions_meant(target, name)?;
@@ -179,6 +181,37 @@ pub(super) fn with_names(
         }
     }
     Ok(matches)
+}
+
+/// Like [`with_names`], but it may leave out functions that the `@FILE` of `spec` rules out.
+fn candidates(target: &Target<'_>, spec: &FunctionSpec, names: Vec<(String, NameUses)>) -> Result<Functions> {
+    if let Some(file) = spec.file.as_ref().filter(|_| names.len() > FEW_NAMES) {
+        let in_file = names_in(target, file)?;
+        let likely = names.iter().filter(|(name, _)| in_file.contains(name)).cloned().collect();
+        let matches = with_names(target, &spec.name, likely)?;
+        // If the file has none of them, the error says where they are.
+        if !matches.is_empty() {
+            return Ok(matches);
+        }
+    }
+    with_names(target, &spec.name, names)
+}
+
+/// The names that the source and the symbol table have for the functions of the files that `suffix` names.
+fn names_in(target: &Target<'_>, suffix: &str) -> Result<HashSet<String>> {
+    let mut names = HashSet::default();
+    for file in files_matching(target, suffix)? {
+        for declaration in target.file_contents.declarations(file.id)?.iter() {
+            names.insert(declaration.qualified_name().into());
+            for body in target.index.instances_of(declaration, false)? {
+                target.index.symbols_downward(AddressRange::sized(body.address, 1), |symbol| {
+                    names.insert(symbol.name);
+                    true
+                })?;
+            }
+        }
+    }
+    Ok(names)
 }
 
 /// Applies the `@FILE` of a spec. If nothing is left, the error names the files that do have `name`.

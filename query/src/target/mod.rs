@@ -37,7 +37,7 @@ pub(crate) use self::reader::Sharers;
 pub use self::reader::Target;
 pub(crate) use self::source_names::SourceNames;
 pub use self::sources::sources_named;
-pub(crate) use self::sources::{path_matches, source_file, source_lines, source_path};
+pub(crate) use self::sources::{files_matching, path_matches, source_file, source_lines, source_path};
 pub(crate) use self::variables::{Visibility, Whereabouts};
 
 /// Hand-built functions for the tests of other modules.

@@ -13,12 +13,19 @@ pub(crate) fn path_matches(file: &File, suffix: &str) -> bool {
     file.full_path().ends_with(suffix.trim_start_matches("./"))
 }
 
+/// The files of any object whose paths end in `suffix`.
+pub(crate) fn files_matching(target: &Target<'_>, suffix: &str) -> Result<Vec<File>> {
+    let name = Path::new(suffix).file_name().unwrap_or_default().to_string_lossy();
+    let mut files = target.index.files_named(&name)?;
+    files.retain(|file| path_matches(file, suffix));
+    Ok(files)
+}
+
 /// The one file with code in this object that `suffix` names.
 pub(crate) fn source_file(target: &Target<'_>, suffix: &str) -> Result<File> {
-    let name = Path::new(suffix).file_name().unwrap_or_default().to_string_lossy();
     let mut files = Vec::new();
-    for file in target.index.files_named(&name)? {
-        if path_matches(&file, suffix) && target.index.has_lines(file.id, target.extent())? {
+    for file in files_matching(target, suffix)? {
+        if target.index.has_lines(file.id, target.extent())? {
             files.push(file);
         }
     }
