@@ -78,28 +78,28 @@ impl CopyInBlocks<'_> {
         block.and_then(|block| self.first_in(AddressRange { start: mark, ..block })).unwrap_or(mark)
     }
 
-    /// The instruction that each call runs first, and runs once. `statements` are those of the whole body.
+    /// The instruction that each call runs first, and runs once. `statements` are those of the whole body, in order.
     ///
     /// The register allocator's moves and spills take the line of some instruction nearby, and are never statements.
     /// So only the copy's statements count at first, if they `are_known`. A stripped program calls every line one.
     fn start(&self, statements: &[Address], are_known: bool) -> Option<Start> {
         let blocks = self.blocks;
-        let (mut own, mut callers) = (HashSet::default(), HashSet::default());
-        for (address, id) in statements.iter().filter_map(|&address| Some((address, blocks.at(address)?))) {
-            if self.holds(address) {
-                own.insert(id)
-            } else {
-                callers.insert(id)
-            };
-        }
+        let statements_in = |range: AddressRange| {
+            let below = |end| statements.partition_point(|&statement| statement < end);
+            statements[below(range.start)..below(range.end)].iter().copied()
+        };
+        let own_statements = self.ranges.iter().flat_map(|&range| statements_in(range));
+        let own: HashSet<BlockId> = own_statements.filter_map(|address| blocks.at(address)).collect();
+        let is_callers =
+            |id: BlockId| statements_in(blocks.list[id].range).any(|address| !self.holds(address));
         let by_statements = if are_known { self.met_first(&own) } else { None };
         let first = by_statements.or_else(|| self.met_first(&self.all_blocks()))?;
 
         // A round of the caller's loop passes one of its statements, and a round of the copy's own loop does not.
         let ends_in_copy = |id: BlockId| self.holds(blocks.list[id].range.end.minus(1));
-        let in_round = blocks.flood([first], Direction::Forward, |id| callers.contains(&id));
+        let in_round = blocks.flood([first], Direction::Forward, is_callers);
         let is_of_own_loop = |&id: &BlockId| {
-            let is_in_round = in_round.contains(&id) && !callers.contains(&id);
+            let is_in_round = in_round.contains(&id) && !is_callers(id);
             // The flood cannot follow a jump table, and only real statements show whose a block is.
             is_in_round || ends_in_copy(id) && (by_statements.is_none() || own.contains(&id))
         };

@@ -54,16 +54,18 @@ fn among(graph: &Graph, entry: Address, ranges: &[AddressRange]) -> CallsBegin {
             && code.first_shared(ranges).map(Point::first).is_some_and(repeats)
             && !is_head_of_own_loop(code.start)
     };
-    let loops: Vec<AddressRange> = graph.backward_jumps().filter(is_callers_loop).collect();
     // What is hoisted out of a loop goes just before it, on every path there. A loop that can be reached in another
     // way has only a duplicate of the copy's code. Padding never runs at all if the loop is entered in its middle.
     let (top, own_entry) = (Point::first(graph.entry), Point::first(entry));
-    let follows_entry = |code: &&AddressRange| {
+    let has_other_way_in = |code: &AddressRange| {
         let head = Point::first(code.start);
-        graph.runs_into(entry, **code)
-            && !(graph.leads_to(top, head, own_entry) && graph.leads_to(top, own_entry, head))
+        graph.leads_to(top, head, own_entry) && graph.leads_to(top, own_entry, head)
     };
-    let Some(&rounds) = loops.iter().filter(follows_entry).min_by_key(|code| code.size()) else {
+    // The first test rules out nearly every loop, and is the only one that takes no search.
+    let follows_entry = |code: &AddressRange| {
+        graph.runs_into(entry, *code) && is_callers_loop(code) && !has_other_way_in(code)
+    };
+    let Some(rounds) = graph.backward_jumps().filter(follows_entry).min_by_key(|code| code.size()) else {
         return CallsBegin::AtEntry;
     };
     // Each round has to be one call.
@@ -74,7 +76,7 @@ fn among(graph: &Graph, entry: Address, ranges: &[AddressRange]) -> CallsBegin {
     let Some(start) = rounds.first_shared(ranges).filter(is_in_every_round) else {
         return CallsBegin::AtEntry;
     };
-    if loops.iter().any(|other| !other.overlaps(rounds)) {
+    if graph.backward_jumps().any(|other| !other.overlaps(rounds) && is_callers_loop(&other)) {
         CallsBegin::InSeveralPlaces
     } else {
         CallsBegin::InLoop(start)

@@ -55,6 +55,7 @@ struct Caches {
     holders: RangeCache<Arc<[Symbol]>>,
     graphs: Cache<InstanceId, Arc<Graph>>,
     sharers: Cache<Address, Sharers>,
+    statements: Cache<InstanceId, Arc<[Address]>>,
     effects: Cache<Address, Arc<[Effect]>>,
     line_pages: Cache<Address, Arc<[(FileId, LineRow)]>>,
 }
@@ -368,18 +369,20 @@ impl<'a> Target<'a> {
     }
 
     /// Where the line table says that statements start in `instance`, in order.
-    pub(crate) fn statements_in(&self, instance: &Instance) -> Result<Vec<Address>> {
-        let mut statements = Vec::new();
-        for range in instance.ranges() {
-            for page in pages_of(range) {
-                let rows = self.rows_near(page)?;
-                let rest = &rows[rows.partition_point(|(_, row)| row.point.address < range.start)..];
-                let own = rest.iter().map(|(_, row)| row).take_while(|row| row.point.address < range.end);
-                statements.extend(own.filter(|row| row.statement).map(|row| row.point.address));
+    pub(crate) fn statements_in(&self, instance: &Instance) -> Result<Arc<[Address]>> {
+        self.caches.statements.get(instance.id, || {
+            let mut statements = Vec::new();
+            for range in instance.ranges() {
+                for page in pages_of(range) {
+                    let rows = self.rows_near(page)?;
+                    let rest = &rows[rows.partition_point(|(_, row)| row.point.address < range.start)..];
+                    let own = rest.iter().map(|(_, row)| row).take_while(|row| row.point.address < range.end);
+                    statements.extend(own.filter(|row| row.statement).map(|row| row.point.address));
+                }
             }
-        }
-        statements.sort_unstable();
-        Ok(statements)
+            statements.sort_unstable();
+            Result::Ok(statements.into())
+        })
     }
 
     /// The calls and stores in `instance`, in order, if the index has them.

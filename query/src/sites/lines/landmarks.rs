@@ -18,7 +18,7 @@ use foldhash::{HashMap, HashSet};
 use probedex_schema::{AddressRange, Effect, FlowKind};
 
 use super::verdict::Verdict;
-use crate::target::{BlockId, Blocks, Direction};
+use crate::target::{BlockId, Blocks, Cache, Direction};
 
 /// LLVM aligns the head of a loop to this.
 const LOOP_ALIGNMENT: u64 = 16;
@@ -61,6 +61,8 @@ pub(super) struct Attributed {
     /// In address order.
     runs: Vec<LineRun>,
     is_inlined: bool,
+    /// Each is asked for twice: for the sites of its line, and for the executions that those miss.
+    verdicts: Cache<u32, Arc<Verdict>>,
 }
 
 impl Attributed {
@@ -73,6 +75,7 @@ impl Attributed {
             by_line: HashMap::default(),
             runs: Vec::new(),
             is_inlined,
+            verdicts: Cache::default(),
         };
         for run in &runs {
             let Some(first) = blocks.at(run.range.start) else { continue };
@@ -139,11 +142,14 @@ impl Attributed {
     }
 
     /// Where to probe `line`, and how far the hits can be trusted.
-    ///
+    pub(super) fn verdict(&self, line: u32) -> Arc<Verdict> {
+        self.verdicts.get_or_make(line, || self.judge(line).into())
+    }
+
     /// The sites are the first blocks with a landmark of the line that control can come to, or the first with any
     /// of its code if it has no landmark. A block that only later rounds of a loop run is added. A site that may
     /// fire without the line running is doubtful, and any sign of a further copy of the line makes it `unseen`.
-    pub(super) fn verdict(&self, line: u32) -> Verdict {
+    fn judge(&self, line: u32) -> Verdict {
         let mut verdict = Verdict::default();
         let Some(all) = self.by_line.get(&line) else { return verdict };
         let starts = |id| self.of_line(id, line).map(|piece| piece.run.range.start);
@@ -335,23 +341,23 @@ mod tests {
         // 1: if (x)   2: *p = *q;
         let code = function(40, &[(20, branch(30)), (40, Leave)]);
         let code = attributed(code, &[(0, 2), (10, 1), (20, 2), (30, 3)], &[20]);
-        assert_eq!(code.verdict(2), exactly_at(20));
+        assert_eq!(code.judge(2), exactly_at(20));
     }
 
     #[test]
     fn arithmetic_ahead_of_its_test_is_in_doubt() {
         let code =
             attributed(function(40, &[(20, branch(30)), (40, Leave)]), &[(0, 2), (10, 1), (20, 3)], &[20]);
-        assert_eq!(code.verdict(2), Verdict { doubtful: vec![Address(0)], ..Verdict::default() });
+        assert_eq!(code.judge(2), Verdict { doubtful: vec![Address(0)], ..Verdict::default() });
     }
 
     #[test]
     fn a_callee_that_starts_with_a_loop_is_probed_before_the_loop() {
         let blocks = || function(40, &[(30, branch(20)), (40, Leave)]);
         let with_lead_in = attributed(blocks(), &[(0, 1), (10, -2), (30, 3)], &[0, 22]);
-        assert_eq!(with_lead_in.verdict(2).sites, [[Address(10)]]);
+        assert_eq!(with_lead_in.judge(2).sites, [[Address(10)]]);
         let without = attributed(blocks(), &[(0, 1), (20, -2), (30, 3)], &[0, 22]);
-        assert_eq!(without.verdict(2), Verdict { doubtful: vec![Address(20)], ..Verdict::default() });
+        assert_eq!(without.judge(2), Verdict { doubtful: vec![Address(20)], ..Verdict::default() });
     }
 
     #[test]
@@ -361,6 +367,6 @@ mod tests {
             &[(0, 1), (10, 2), (25, 1), (30, 3)],
             &[10, 15, 20],
         );
-        assert_eq!(code.verdict(2), Verdict { unseen: Some(Address(10)), ..exactly_at(10) });
+        assert_eq!(code.judge(2), Verdict { unseen: Some(Address(10)), ..exactly_at(10) });
     }
 }
