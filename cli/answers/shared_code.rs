@@ -1,7 +1,7 @@
 //! Telling the user which other functions a probe also fires for.
 
 use anyhow::Result;
-use probedex_query::KeptSite;
+use probedex_query::{KeptSite, shortlist};
 
 use super::answer::Answer;
 use crate::output::terminal;
@@ -28,13 +28,11 @@ pub fn report(answers: &[Answer<'_, impl KeptSite>]) -> Result<bool> {
         return Ok(true);
     }
     for (target, site, others) in &shared {
-        let (named, rest) = others.split_at(others.len().min(FEW));
-        let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
         let (own, place) =
             (site.function().unwrap_or_else(|| "the site".into()), target.label(site.address())?);
         terminal::say(format_args!(
-            "{own} shares its code at {place} with {}{rest}, whose calls are hits too",
-            named.join(", ")
+            "{own} shares its code at {place} with {}, whose calls are hits too",
+            shortlist(others, FEW)
         ));
     }
     Ok(!shared.is_empty())

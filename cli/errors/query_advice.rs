@@ -1,6 +1,6 @@
 //! The flags that help with an error or a reason of `probedex-query`, which knows none itself.
 
-use probedex_query::{BootError, Error, Home, ReturnAddress, SiteReason, Unavailable};
+use probedex_query::{BootError, Error, Home, ReturnAddress, SiteReason, Unavailable, shortlist};
 
 /// The message of `error` with the flags that help, if it is one of the library's and there are any.
 pub fn message(error: &(dyn std::error::Error + 'static)) -> Option<String> {
@@ -15,7 +15,7 @@ pub fn message(error: &(dyn std::error::Error + 'static)) -> Option<String> {
         Error::AmbiguousModule(_) => format!("{error}; name the file with -m PATH"),
         Error::InAnotherObject { name, object, homes } => {
             let homes: Vec<String> = homes.iter().map(how_to_reach).collect();
-            format!("{name} is not in {object}; it is in {}", homes.join(", "))
+            format!("{name} is not in {object}; it is in {}", shortlist(&homes, 5))
         }
         Error::OnlyInlined { .. } => format!("{error}, and --no-inlines leaves those out"),
         Error::NotInside(place) => format!("no site of {place} is inside a function that --in matches"),

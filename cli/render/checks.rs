@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use probedex_query::{Detail, Finding, Status, Subject, Verdict};
+use probedex_query::{Detail, Finding, Status, Subject, Verdict, shortlist};
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
@@ -61,19 +61,11 @@ fn detail_text(detail: &Detail) -> String {
 
 /// What a script can do about `finding`.
 fn advice(Finding { attach_to, status, .. }: &Finding) -> String {
-    let (shown, rest) = attach_to.points.split_at(attach_to.points.len().min(if terminal::is_verbose() {
-        usize::MAX
-    } else {
-        PLACES_SHOWN
-    }));
-    if shown.is_empty() {
+    if attach_to.points.is_empty() {
         return String::new();
     }
-    let mut text =
-        format!("; {}attach to {}", if *status == Status::Fails { "" } else { "also " }, shown.join(", "));
-    if !rest.is_empty() {
-        text += &format!(" and {} more", rest.len());
-    }
+    let points = shortlist(&attach_to.points, if terminal::is_verbose() { usize::MAX } else { PLACES_SHOWN });
+    let mut text = format!("; {}attach to {points}", if *status == Status::Fails { "" } else { "also " });
     if attach_to.is_partial {
         text += ", which will still miss some calls";
     }

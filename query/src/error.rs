@@ -5,7 +5,7 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use crate::reason::{DebugPackage, SiteReason, Suggestions, Unavailable};
+use crate::reason::{DebugPackage, SiteReason, Suggestions, Unavailable, shortlist};
 use crate::site::Skipped;
 use crate::spec::Span;
 
@@ -28,9 +28,9 @@ pub enum Error {
     NoSuchFunction { name: String, object: String, similar: Vec<String>, note: String },
     #[error("no overload matches {name}; try {}{}", overloads.join(" or "), if *others > 0 { format!(", or one of {others} more") } else { String::new() })]
     NoSuchOverload { name: String, overloads: Vec<String>, others: usize },
-    #[error("{name} is not in {object}; it is in {}", homes.iter().map(Home::to_string).collect::<Vec<_>>().join(", "))]
+    #[error("{name} is not in {object}; it is in {}", shortlist(homes, 5))]
     InAnotherObject { name: String, object: String, homes: Vec<Home> },
-    #[error("{name} is not defined in {file}; it is in {}", files.join(", "))]
+    #[error("{name} is not defined in {file}; it is in {}", shortlist(files, 8))]
     InAnotherFile { name: String, file: String, files: Vec<String> },
     #[error("{name} exists only as inlined copies")]
     OnlyInlined { name: String },
@@ -56,11 +56,11 @@ pub enum Error {
     NoParameterType(Span),
     #[error("no source file with code in {object} matches {name}")]
     NoSuchFile { name: String, object: String },
-    #[error("{name} matches several files; give more of the path: {}", files.join(", "))]
+    #[error("{name} matches several files; give more of the path: {}", shortlist(files, 12))]
     AmbiguousFile { name: String, files: Vec<String> },
-    #[error("{name} names several functions; pick one with NAME@FILE: {}", choices.join(", "))]
+    #[error("{name} names several functions; pick one with NAME@FILE: {}", shortlist(choices, 12))]
     AmbiguousFunction { name: String, choices: Vec<String> },
-    #[error("{name} fits functions of several packages; write one of {}", choices.join(", "))]
+    #[error("{name} fits functions of several packages; write one of {}", shortlist(choices, 8))]
     AmbiguousPackage { name: String, choices: Vec<String> },
     #[error("there is no DWARF for {0}, so it has no lines; build with -g or install the debug package")]
     NoLines(String),
@@ -152,9 +152,6 @@ struct Lines<'a>(&'a [u32]);
 
 impl Display for Lines<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shown, rest) = self.0.split_at(self.0.len().min(8));
-        let numbers: Vec<String> = shown.iter().map(u32::to_string).collect();
-        write!(f, "{} {}", if self.0.len() == 1 { "line" } else { "lines" }, numbers.join(", "))?;
-        if rest.is_empty() { Ok(()) } else { write!(f, " and {} more", rest.len()) }
+        write!(f, "{} {}", if self.0.len() == 1 { "line" } else { "lines" }, shortlist(self.0, 8))
     }
 }

@@ -66,7 +66,8 @@ pub use probedex_schema::{
     Address, AddressRange, Base, Chain, Expr, ImageKind, Index, Machine, NoValue, Refusal, ReturnAddress,
 };
 pub use reason::{
-    BpftraceLimit, DebugPackage, KernelRule, NeedsDwarf, SiteReason, Unattachable, Unavailable, UnknownMember,
+    BpftraceLimit, DebugPackage, KernelRule, NeedsDwarf, SiteReason, Unattachable, Unavailable,
+    UnknownMember, shortlist,
 };
 pub use site::{Site, SiteKey, Skipped};
 pub use sites::{ProbeRules, shared_with};

@@ -70,3 +70,20 @@ fn a_path_needs_no_escape_for_its_signs() {
     let listing = answer("-L", &format!("{path}:3+1"));
     assert!(listing.contains("n * 3") && !listing.contains("return"), "{listing}");
 }
+
+#[test]
+fn an_error_counts_the_choices_that_it_does_not_show() {
+    let scratch = Scratch::new();
+    for n in 10..30 {
+        scratch.shell(&format!("mkdir {n}"));
+        scratch.write(
+            &format!("{n}/core.c"),
+            format!("static int f(void) {{ return {n}; }}\nvoid *p{n} = f;\n"),
+        );
+    }
+    scratch.shell("cc -g -shared -nostdlib */core.c -o many.so");
+    let run = |option, spec| scratch.probedex(&["probe", "-x", "many.so", option, spec]);
+    run("-D", "f@other.c").fails(1, &["17/core.c and 12 more"]);
+    run("-D", "core.c:1").fails(1, &["core.c and 8 more"]);
+    run("-L", "f").fails(1, &["(line 1) and 8 more"]);
+}

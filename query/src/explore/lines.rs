@@ -158,7 +158,7 @@ fn only_source_function(finder: Finder<'_>, spec: &FunctionSpec) -> Result<Sourc
             let (name, file) = (function.declarations[0].qualified_name(), target.file(function.file)?);
             Ok(format!("{name}@{} (line {})", file.path, function.line))
         };
-        let choices = functions.iter().take(12).map(choice).collect::<Result<_>>()?;
+        let choices = functions.iter().map(choice).collect::<Result<_>>()?;
         Err(Error::AmbiguousFunction { name: spec.text.clone(), choices })
     })
 }

@@ -225,7 +225,6 @@ fn keep_those_in(target: &Target<'_>, file: &str, name: &str, matches: &mut Func
     matches.retain(target, is_in_file)?;
     elsewhere.sort_unstable();
     elsewhere.dedup();
-    elsewhere.truncate(8);
     if !matches.is_empty() {
         Ok(())
     } else if elsewhere.is_empty() {
@@ -263,7 +262,7 @@ fn not_found(target: &Target<'_>, spec: &FunctionSpec) -> Result<Error> {
         return Ok(Error::InAnotherObject {
             name,
             object,
-            homes: homes.iter().take(5).map(describe).collect::<Result<_>>()?,
+            homes: homes.iter().map(describe).collect::<Result<_>>()?,
         });
     }
     Ok(Error::NoSuchFunction { name, object, similar: Vec::new(), note: String::new() })

@@ -49,10 +49,7 @@ pub(crate) fn source_file(target: &Target<'_>, suffix: &str) -> Result<File> {
             let shown = |file: &File| {
                 if is_enough(file) { file.path.clone() } else { file.full_path().display().to_string() }
             };
-            Err(Error::AmbiguousFile {
-                name: suffix.into(),
-                files: files.iter().take(12).map(shown).collect(),
-            })
+            Err(Error::AmbiguousFile { name: suffix.into(), files: files.iter().map(shown).collect() })
         }
     }
 }

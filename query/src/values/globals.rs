@@ -14,7 +14,7 @@ use super::storage::Storage;
 use super::types::type_size;
 use super::value::Value;
 use crate::error::Result;
-use crate::reason::Unavailable;
+use crate::reason::{Unavailable, shortlist};
 use crate::target::scope_matches;
 
 /// Where a global was found, the farthest from the site first.
@@ -64,13 +64,11 @@ pub(crate) fn find_global(context: &SiteContext<'_>, path: &str) -> Outcome<Opti
     let mut found: Vec<&Global> = all.iter().filter(|global| rank(global) == Some(best)).collect();
     found.dedup_by_key(|global| (global.address, global.location));
     let [global] = found[..] else {
-        let names = found
-            .iter()
-            .take(4)
-            .map(|global| format!("{}::{name}", global.scope.as_deref().unwrap_or_default()));
+        let names =
+            found.iter().map(|global| format!("{}::{name}", global.scope.as_deref().unwrap_or_default()));
         return Err(Unavailable::Ambiguous(format!(
             "several variables have that name: {}",
-            names.collect::<Vec<_>>().join(", ")
+            shortlist(&names.collect::<Vec<_>>(), 4)
         ))
         .into());
     };

@@ -138,10 +138,7 @@ fn keep_nearest(wanted: &str, names: &mut Vec<(String, NameUses)>) -> Result<()>
     names.retain(|(name, _)| !is_wrapper(&plain(name)));
     if names.iter().any(|(name, _)| package_of(name) != package_of(&names[0].0)) {
         let choices: BTreeSet<String> = names.iter().map(|(name, _)| plain(name)).collect();
-        return Err(Error::AmbiguousPackage {
-            name: wanted.into(),
-            choices: choices.into_iter().take(8).collect(),
-        });
+        return Err(Error::AmbiguousPackage { name: wanted.into(), choices: choices.into_iter().collect() });
     }
     Ok(())
 }
