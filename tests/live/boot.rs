@@ -47,13 +47,19 @@ pub fn parameters(kernel: &Kernel) -> String {
     )
 }
 
+/// The kernel prints the last name that it saved for a process. For process 1, timing decides whether that is
+/// the name from before it ran `/init`.
+fn boot_trace(kernel: &Kernel) -> String {
+    kernel.step("boot-trace").ok().replace("swapper/0-1 ", "init-1 ")
+}
+
 #[test]
 fn a_generated_command_line_records_init_code() {
     for kernel in &*KERNELS {
-        let trace = kernel.step("boot-trace").ok();
-        assert_eq!(records(&trace, "swapper/0", "entered"), ["note=\"early\""], "{trace}");
-        assert_eq!(records(&trace, "swapper/0", "returned__return"), ["arg1=0"], "{trace}");
-        let calls = records(&trace, "swapper/0", "called");
+        let trace = boot_trace(kernel);
+        assert_eq!(records(&trace, "init", "entered"), ["note=\"early\""], "{trace}");
+        assert_eq!(records(&trace, "init", "returned__return"), ["arg1=0"], "{trace}");
+        let calls = records(&trace, "init", "called");
         assert!(calls.iter().any(|fields| fields.starts_with("function=populate_rootfs+0x0/")), "{trace}");
         kernel.offline("probe", &["-D", "populate_rootfs"]).fails(1, &["init"]);
     }
@@ -62,12 +68,12 @@ fn a_generated_command_line_records_init_code() {
 #[test]
 fn a_bootconfig_gives_definitions_that_the_kernel_records() {
     for kernel in &*KERNELS {
-        let trace = kernel.step("boot-trace").ok();
+        let trace = boot_trace(kernel);
         assert!(
             trace.lines().any(|line| line.contains(": unpack: (") && line.ends_with("note=\"config\"")),
             "{trace}"
         );
-        assert_eq!(records(&trace, "swapper/0", "left__return"), ["arg1=0"], "{trace}");
+        assert_eq!(records(&trace, "init", "left__return"), ["arg1=0"], "{trace}");
     }
 }
 
