@@ -76,11 +76,9 @@ pub(crate) fn nodes_at(target: &Target<'_>, entry: Address) -> Result<Vec<CallNo
     for function in target.functions_entered_at(entry)? {
         names.push(target.declaration(function.declaration)?.name.clone());
     }
-    let at_entry = probedex_schema::AddressRange::sized(entry, 1);
-    target.index.symbols_downward(at_entry, |symbol| {
-        names.extend(symbol.name.split('.').next().map(String::from));
-        true
-    })?;
+    for symbol in target.index.symbol_names_in(probedex_schema::AddressRange::sized(entry, 1))? {
+        names.extend(symbol.split('.').next().map(String::from));
+    }
     // A label inside a function goes by that function's name.
     if let Some(body) = target.code_at(entry)?.and_then(|code| code.body) {
         names.push(target.declaration(target.instance(body)?.declaration)?.name.clone());

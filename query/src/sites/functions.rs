@@ -204,10 +204,7 @@ fn names_in(target: &Target<'_>, suffix: &str) -> Result<HashSet<String>> {
         for declaration in target.file_contents.declarations(file.id)?.iter() {
             names.insert(declaration.qualified_name().into());
             for body in target.index.instances_of(declaration, false)? {
-                target.index.symbols_downward(AddressRange::sized(body.address, 1), |symbol| {
-                    names.insert(symbol.name);
-                    true
-                })?;
+                names.extend(target.index.symbol_names_in(AddressRange::sized(body.address, 1))?);
             }
         }
     }

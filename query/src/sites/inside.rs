@@ -67,10 +67,7 @@ pub(super) fn hosted(
     for &id in &bodies {
         let body = target.instance(id)?;
         for range in body.ranges().chain([AddressRange::sized(body.address, 1)]) {
-            target.index.symbols_downward(range, |symbol| {
-                names.insert(symbol.name);
-                true
-            })?;
+            names.extend(target.index.symbol_names_in(range)?);
         }
         for instance in copies_in(target.index, &body)?.into_iter().map(Arc::new).chain([body]) {
             hosted.instances.entry(instance.declaration).or_default().insert(instance.id, instance);

@@ -292,6 +292,16 @@ impl Index {
         self.scan(clause, Down, [sql_address(range.start), sql_address(range.end)], wanted)
     }
 
+    /// The names of the symbols in `range`, from the highest address down.
+    pub fn symbol_names_in(&self, range: AddressRange) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        self.symbols_downward(range, |symbol| {
+            names.push(symbol.name);
+            true
+        })?;
+        Ok(names)
+    }
+
     /// The symbols at the highest address in `range` that has any, the kernel's preferred one first. An
     /// [implementation](SymbolKind::Implementation) only borrows its name, and does not count.
     pub fn last_symbols_in(&self, range: AddressRange) -> Result<Vec<Symbol>> {
