@@ -15,7 +15,7 @@ pub fn message(error: &(dyn std::error::Error + 'static)) -> Option<String> {
         Error::AmbiguousModule(_) => format!("{error}; name the file with -m PATH"),
         Error::InAnotherObject { name, object, homes } => {
             let homes: Vec<String> = homes.iter().map(how_to_reach).collect();
-            format!("{name} is not in {object}; it is in {}", shortlist(&homes, 5))
+            format!("{name} is not in {object}; it is in {}", shortlist(&homes, Home::SHOWN))
         }
         Error::OnlyInlined { .. } => format!("{error}, and --no-inlines leaves those out"),
         Error::NotInside(place) => format!("no site of {place} is inside a function that --in matches"),

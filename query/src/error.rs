@@ -28,7 +28,7 @@ pub enum Error {
     NoSuchFunction { name: String, object: String, similar: Vec<String>, note: String },
     #[error("no overload matches {name}; try {}{}", overloads.join(" or "), if *others > 0 { format!(", or one of {others} more") } else { String::new() })]
     NoSuchOverload { name: String, overloads: Vec<String>, others: usize },
-    #[error("{name} is not in {object}; it is in {}", shortlist(homes, 5))]
+    #[error("{name} is not in {object}; it is in {}", shortlist(homes, Home::SHOWN))]
     InAnotherObject { name: String, object: String, homes: Vec<Home> },
     #[error("{name} is not defined in {file}; it is in {}", shortlist(files, 8))]
     InAnotherFile { name: String, file: String, files: Vec<String> },
@@ -125,6 +125,11 @@ pub enum Home {
     Vmlinux,
     /// The module of this name.
     Module(String),
+}
+
+impl Home {
+    /// How many of them a message names.
+    pub const SHOWN: usize = 5;
 }
 
 impl Display for Home {
